@@ -1,0 +1,84 @@
+"""Plan a learning-rate schedule once, see it, and get the same numbers in every framework.
+
+>>> import lrplan as lp
+>>> s = lp.cosine(3e-4, warmup=100, total=1000, floor="10%")
+>>> s(100)
+0.0003
+
+The names in `__all__` and the modules of `lrplan.adapters` are public. Each loads on first use.
+"""
+
+from importlib import import_module
+
+__version__ = "0.1.0"
+
+TYPE_CHECKING = False  # Importing `typing` for this would be most of our import time.
+if TYPE_CHECKING:
+    from lrplan.core import (
+        Phase,
+        Plateau,
+        Run,
+        Schedule,
+        ScheduleError,
+        chain,
+        constant,
+        cosine,
+        cyclic,
+        dialect,
+        exponential,
+        from_json,
+        hold,
+        inverse_sqrt,
+        linear,
+        multistep,
+        one_cycle,
+        parse,
+        piecewise,
+        polynomial,
+        ramp,
+        step,
+        table,
+        wsd,
+    )
+    from lrplan.readers import load
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "adapters":
+            return import_module("lrplan.adapters")
+        if name not in __all__:
+            raise AttributeError(f"module 'lrplan' has no attribute {name!r}")
+        home = import_module("lrplan.readers" if name == "load" else "lrplan.core")
+        return globals().setdefault(name, getattr(home, name))
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__", "adapters"]
+
+
+__all__ = [
+    "Phase",
+    "Plateau",
+    "Run",
+    "Schedule",
+    "ScheduleError",
+    "chain",
+    "constant",
+    "cosine",
+    "cyclic",
+    "dialect",
+    "exponential",
+    "from_json",
+    "hold",
+    "inverse_sqrt",
+    "linear",
+    "load",
+    "multistep",
+    "one_cycle",
+    "parse",
+    "piecewise",
+    "polynomial",
+    "ramp",
+    "step",
+    "table",
+    "wsd",
+]

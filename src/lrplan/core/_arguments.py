@@ -1,0 +1,191 @@
+"""Checking and normalising arguments. A parameter's annotation says how.
+
+Normalised values are hashable and made of JSON's types, so equal calls compare and save alike.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from fractions import Fraction
+from itertools import islice
+from types import NoneType
+from typing import Annotated, Any, get_args, get_origin
+
+from lrplan.core._errors import ScheduleError, brief, suggest
+from lrplan.core._numbers import count, exact, real, spell, spell_exact, whole
+from lrplan.core._shapes import SHAPES
+from lrplan.core._units import length, period
+
+Accept = Callable[[str, Any], Any]
+
+MAX_ITEMS = 10_000_000
+MAX_NESTING = 32
+_MAX_RATE = 1e12
+
+
+class Options(Mapping[Any, Any]):
+    """A mapping that cannot change, and so can be hashed."""
+
+    def __init__(self, items: Iterable[tuple[Any, Any]] = ()) -> None:
+        self._items = dict(items)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._items[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._items.items()))
+
+    def __repr__(self) -> str:
+        return repr(self._items)
+
+
+def rate(name: str, value: Any) -> float:
+    """Accept a finite number that is not negative."""
+    number = value + 0.0 if type(value) is float and abs(value) <= _MAX_RATE else real(name, value)
+    if number < 0:
+        raise ScheduleError(f"{name}={brief(value)} is negative. Use 0 or more.")
+    if number > _MAX_RATE:
+        raise ScheduleError(f"{name}={brief(value)} is too large. The limit is 1e12.")
+    return number
+
+
+def positive(name: str, value: Any) -> float:
+    """Accept a finite number above 0."""
+    if real(name, value) <= 0:
+        raise ScheduleError(f"{name}={brief(value)} is not above 0. Use a positive number.")
+    return rate(name, value)
+
+
+def level(name: str, value: Any) -> float | str:
+    """Accept a value, or a percentage of the peak."""
+    if not (isinstance(value, str) and value.rstrip().endswith("%")):
+        return rate(name, value)
+    share = exact(value.rstrip()[:-1])
+    if share is None or not 0 <= share <= 10**6 or share.denominator > 10**30:
+        raise ScheduleError(f'{name}={brief(value)} is no share of the peak. Write one like "10%".')
+    return f"{spell_exact(share)}%" if share else 0.0
+
+
+def level_of(peak: float, value: float | str) -> float:
+    """Resolve a normalised level. In decimals, 10% of 3e-4 is exactly 3e-5."""
+    if isinstance(value, str):
+        return float(Fraction(repr(peak)) * Fraction(value[:-1]) / 100)
+    return value
+
+
+def below_peak(name: str, value: float | str, peak: float) -> float:
+    """Resolve a level that may not exceed the peak."""
+    if (number := level_of(peak, value)) > peak:
+        shown = value if isinstance(value, str) else spell(value)
+        raise ScheduleError(
+            f"{name}={shown} is above the peak of {spell(peak)}. "
+            f'Lower it, or give a share of the peak, as in {name}="10%".'
+        )
+    return number
+
+
+def one_of(*choices: str) -> Accept:
+    """Accept one of a few words."""
+
+    def accept(name: str, value: Any) -> str:
+        if not isinstance(value, str) or value not in choices:
+            raise ScheduleError(f"{name}={brief(value)} is unknown. {suggest(value, choices)}")
+        return str(value)
+
+    return accept
+
+
+def is_listlike(value: Any) -> bool:
+    """Tell lists, tuples, ranges, arrays and the like from single values."""
+    single = isinstance(value, (str, bytes, Mapping)) or getattr(value, "ndim", None) == 0
+    return isinstance(value, Iterable) and not single
+
+
+def several(accept: Accept, *, most: int = MAX_ITEMS) -> Accept:
+    """Accept a list of items."""
+
+    def accept_all(name: str, values: Any) -> tuple[Any, ...]:
+        if not is_listlike(values):
+            raise ScheduleError(f"{name}={brief(values)} is not a list. Write it in [brackets].")
+        exact_array = str(getattr(values, "dtype", "")) == "float64"
+        items = list(islice(values.tolist() if exact_array else values, most + 1))
+        if len(items) > most:
+            raise ScheduleError(f"{name} is too long. The limit is {most:,} entries.")
+        return tuple(accept(f"{name}[{i}]", item) for i, item in enumerate(items))
+
+    return accept_all
+
+
+def plain(name: str, value: Any) -> Any:
+    """Accept nested data of any layout, reading text that is a number as one."""
+    budget = iter(range(100_000))
+
+    def freeze(item: Any, depth: int) -> Any:
+        if depth > MAX_NESTING or next(budget, None) is None:
+            raise ScheduleError(
+                f"{name} is too large. The limits are {MAX_NESTING} levels and 100,000 values."
+            )
+        if isinstance(item, Mapping):
+            return Options(sorted_pairs((str(k), freeze(v, depth + 1)) for k, v in item.items()))
+        if is_listlike(item):
+            return tuple(freeze(entry, depth + 1) for entry in item)
+        if (
+            item is None
+            or isinstance(item, bool)
+            or (isinstance(item, str) and exact(item) is None)
+        ):
+            return item
+        number = real(name, item)
+        return int(number) if number.is_integer() and not isinstance(item, float) else number
+
+    return freeze(value, 0)
+
+
+def sorted_pairs(pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    """Order pairs by their key alone."""
+    return sorted(pairs, key=lambda pair: pair[0])
+
+
+def _flag(name: str, value: Any) -> bool:
+    word = (
+        str(value).lower() if isinstance(value, (bool, int, str)) or hasattr(value, "item") else ""
+    )
+    if word not in ("true", "false", "1", "0"):
+        raise ScheduleError(f"{name}={brief(value)} is neither True nor False.")
+    return word in ("true", "1")
+
+
+def _text(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise ScheduleError(f"{name}={brief(value)} is not text. Put it in quotes.")
+    return str(value)
+
+
+def acceptor(hint: Any) -> Accept:
+    """Find the function that normalises values of an annotated type."""
+    origin, inner = get_origin(hint), get_args(hint)
+    if origin is Annotated:
+        accept: Accept = inner[1]
+        return accept
+    if origin is Sequence:
+        return several(acceptor(inner[0]), most=100_000)
+    if NoneType in inner:
+        required = acceptor(inner[0])
+        return lambda name, value: None if value is None else required(name, value)
+    by_type: dict[Any, Accept] = {float: real, int: whole, bool: _flag, str: _text, Any: plain}
+    return by_type[hint]
+
+
+Rate = Annotated[float, rate]
+Positive = Annotated[float, positive]
+Count = Annotated[int, count]
+Level = Annotated[float | str, level]
+Length = Annotated[float | str, length]
+Period = Annotated[float | str, period]
+ShapeName = Annotated[str, one_of(*SHAPES)]

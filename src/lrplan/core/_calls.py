@@ -1,0 +1,192 @@
+"""The call that a user wrote, as plain data, and the registry that turns it into a curve."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar, get_type_hints
+
+from lrplan.core import _lazy
+from lrplan.core._arguments import MAX_NESTING, Accept, Options, acceptor, plain, sorted_pairs
+from lrplan.core._curve import Curve
+from lrplan.core._errors import ScheduleError, brief, suggest
+from lrplan.core._run import NOTHING_KNOWN, Run, fill
+from lrplan.core._span import Span
+from lrplan.core._timeline import Timeline
+
+Builder = TypeVar("Builder", bound=Callable[..., Curve])
+
+MAX_WORK = 20_000
+"""The most calls that placing one schedule may visit."""
+
+
+class Parameters:
+    """Binds and normalises the arguments of a function, after the first `skip` of them."""
+
+    def __init__(self, name: str, function: Callable[..., Any], skip: int = 1) -> None:
+        self.name = name
+        self._function = function
+        listed = list(inspect.signature(function).parameters.values())[skip:]
+        self.open_ended = any(p.kind is p.VAR_KEYWORD for p in listed)
+        self.named = {
+            p.name: p for p in listed if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
+        }
+        self.positional = [p.name for p in listed if p.kind is p.POSITIONAL_OR_KEYWORD]
+
+    @cached_property
+    def _accept(self) -> dict[str, Accept]:
+        function = getattr(self._function, "func", self._function)  # Look inside a partial.
+        hints = get_type_hints(function, include_extras=True)
+        return {name: acceptor(hints[name]) for name in self.named}
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        """The normalised default of each parameter that has one."""
+        given = {name: p.default for name, p in self.named.items() if p.default is not p.empty}
+        return {name: self._accept[name](name, value) for name, value in given.items()}
+
+    def bind(self, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """Give every parameter its normalised value, in the order of the signature."""
+        given = dict(zip(self.positional, args, strict=False))
+        if len(args) > len(self.positional) or given.keys() & keywords.keys():
+            options = ", ".join(n if n in self.positional else f"{n}=..." for n in self.named)
+            raise ScheduleError(f"{self.name} got too many values. It takes ({options}).")
+        given.update(keywords)
+        unknown = sorted_pairs(
+            (key, value) for key, value in given.items() if key not in self.named
+        )
+        if unknown and not self.open_ended:
+            key = unknown[0][0]
+            raise ScheduleError(
+                f"{self.name} has no option {brief(key)}. {suggest(key, self.named)}"
+            )
+        if missing := [
+            name for name in self.named if name not in given and name not in self.defaults
+        ]:
+            raise ScheduleError(f"{self.name} needs {' and '.join(f'{n}=...' for n in missing)}.")
+        return {
+            name: accept(name, given[name]) if name in given else self.defaults[name]
+            for name, accept in self._accept.items()
+        } | {key: plain(key, value) for key, value in unknown}
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A recipe, part, method or dialect entry.
+
+    Its builder takes a span, then `inputs` other schedules (None for any number), then options.
+    It places each input `passes` times.
+    """
+
+    build: Callable[..., Curve]
+    parameters: Parameters
+    inputs: int | None
+    passes: int
+
+
+KINDS: dict[str, Kind] = {}
+
+
+def register(name: str, *, inputs: int | None = 0, passes: int = 1) -> Callable[[Builder], Builder]:
+    """Make a builder known under the name that the text and JSON forms use."""
+
+    def add(build: Builder) -> Builder:
+        KINDS[name] = Kind(build, Parameters(name, build, 1 + (inputs or 0)), inputs, passes)
+        return build
+
+    return add
+
+
+def find(name: str) -> Kind:
+    """Look a kind up, loading its dialect if need be."""
+    if name in KINDS:
+        return KINDS[name]
+    library, dot, _ = name.partition(".")
+    if dot and library not in _lazy.DIALECTS:
+        raise ScheduleError(
+            f"There is no dialect {brief(library)}. {suggest(library, _lazy.DIALECTS)}"
+        )
+    if dot:
+        _lazy.load_dialect(library)
+    if name not in KINDS:
+        known = [k for k in KINDS if (k.startswith(library + ".") if dot else "." not in k)]
+        raise ScheduleError(f"There is no schedule {brief(name)}. {suggest(name, known)}")
+    return KINDS[name]
+
+
+@dataclass(frozen=True)
+class Call:
+    """A kind's name, the schedules that it is made of, its normalised options, and its run."""
+
+    name: str
+    of: tuple[Call, ...]
+    args: Options
+    run: Run = NOTHING_KNOWN
+
+    @staticmethod
+    def make(
+        name: str, of: tuple[Call, ...], args: tuple[Any, ...], keywords: Mapping[str, Any]
+    ) -> Call:
+        """Check and normalise a call."""
+        kind = find(name)
+        if name == "chain":  # Chains nest without meaning, unless the inner one has its own run.
+            flat = (part.of if part == Call(name, part.of, Options()) else (part,) for part in of)
+            of = tuple(part for parts in flat for part in parts)
+        if (len(of) != kind.inputs) if kind.inputs is not None else not of:
+            wanted = "at least 1" if kind.inputs is None else kind.inputs
+            raise ScheduleError(f"{name} is made of {wanted} other schedules, not {len(of)}.")
+        call = Call(name, of, Options(kind.parameters.bind(args, keywords).items()))
+        if call.depth > MAX_NESTING or call.work > MAX_WORK:
+            raise ScheduleError(
+                f"The schedule is too intricate. The limits are {MAX_NESTING} levels of nesting "
+                f"and {MAX_WORK // 2:,} parts. For many values, use piecewise or table."
+            )
+        return call
+
+    @cached_property
+    def depth(self) -> int:
+        """The levels of nesting."""
+        return 1 + max((call.depth for call in self.of), default=0)
+
+    @cached_property
+    def work(self) -> int:
+        """The number of calls that `place` visits."""
+        return 1 + KINDS[self.name].passes * sum(call.work for call in self.of)
+
+    @cached_property
+    def facts(self) -> Run:
+        """This call's run, with what the runs of its inputs know about units. Inner ones win."""
+        facts = NOTHING_KNOWN
+        for call in self.of:
+            if call.facts != NOTHING_KNOWN:
+                facts = fill(facts, replace(call.facts, length=None))
+        return self.run if facts is NOTHING_KNOWN else fill(facts, self.run)
+
+    def over(self, run: Run) -> Call:
+        """Fill in what this call's run leaves open."""
+        return replace(self, run=fill(self.run, run))
+
+    def place(self, span: Span) -> Curve:
+        """Build the curve on a span."""
+        if self.facts != NOTHING_KNOWN:
+            span = replace(span, timeline=Timeline(fill(self.facts, span.timeline.run)))
+        if self.run.length is not None:
+            span = span.lasting(self.run.length)
+        curve = KINDS[self.name].build(span, *self.of, **self.args)
+        length = curve.length or span.length or curve.horizon
+        if length is None:
+            return curve
+        total = span.step(span.after(span.start, length))
+        return curve.but(length=span.measure(length), horizon=None, total=total)
+
+    def resolve(self) -> Curve:
+        """Build the curve of a whole run."""
+        try:
+            curve = self.place(Span(Timeline(NOTHING_KNOWN)))
+        except OverflowError:
+            raise ScheduleError("The schedule's values overflow. Use smaller factors.") from None
+        if curve.total == 0:
+            raise ScheduleError("The schedule's total rounds to 0 steps. Use at least 1 step.")
+        return curve

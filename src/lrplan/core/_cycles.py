@@ -1,0 +1,102 @@
+"""Ways to cut the clock into cycles. The cycle is found with integers, never a logarithm."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+from lrplan.core._numbers import nearest
+from lrplan.core._ops import Clock, Ops, Value
+
+MAX_CYCLES = 20_000
+"""The most cycles of unequal length in one curve. Equal ones have no limit."""
+
+
+class Cycles(ABC):
+    """A division of the clock."""
+
+    @abstractmethod
+    def locate(self, t: Clock, ops: Ops) -> tuple[Value, Clock]:
+        """Give the number of the cycle, from 0, and the position inside it."""
+
+
+@dataclass(frozen=True)
+class Every(Cycles):
+    """Cycle `k` starts at `phase + k * period`, rounded half up, so that no error builds up.
+
+    The period is at least a step, and the phase rounds to 0.
+    """
+
+    period: Fraction | int
+    phase: Fraction = Fraction(0)
+
+    def locate(self, t: Clock, ops: Ops) -> tuple[Value, Clock]:
+        if ops.largest is not None and self.period > ops.largest:
+            return t.n * 0, t
+        if self.period.denominator == 1 or ops.fit(Fraction(self.period)).denominator == 1:
+            steps = nearest(Fraction(self.period))
+            return t.n // steps, Clock(t.n % steps, t.part)
+        speed = ops.fit(1 / Fraction(self.period))
+        cycle, ticks, per_cycle = ops.scale(t.n, [speed])
+        ticks = ticks + (math.ceil((Fraction(1, 2) - self.phase) * speed.numerator) - 1)
+        return cycle + ticks // per_cycle, Clock(ticks % per_cycle // speed.numerator, t.part)
+
+
+@dataclass(frozen=True)
+class Listed(Cycles):
+    """Cycles with listed starts. A `tail` divides the last one further, without end.
+
+    In cycle `k` the inner clock starts `leads[k]` steps in, and moves by `speeds[k]` a step.
+    """
+
+    starts: tuple[int, ...]
+    speeds: tuple[Fraction, ...] | None = None
+    leads: tuple[float, ...] | None = None
+    tail: Every | None = None
+
+    def locate(self, t: Clock, ops: Ops) -> tuple[Value, Clock]:
+        cycle = index = ops.search(self.starts, t.n)
+        n = t.n - ops.take(self.starts, index)
+        if self.tail:
+            more, inside = self.tail.locate(Clock(n), ops)
+            listed = index < len(self.starts) - 1
+            cycle, n = ops.where(listed, index, index + more), ops.where(listed, n, inside.n)
+        part = t.part
+        if self.leads:
+            part = ops.take(self.leads, index) + (0.0 if part is None else part)
+        if self.speeds is None:
+            return cycle, Clock(n, part)
+        reachable = bisect_right(self.starts, ops.largest or self.starts[-1])
+        return cycle, stretch(Clock(n, part), self.speeds[:reachable], index, ops)
+
+
+@dataclass(frozen=True)
+class Widening(Cycles):
+    """In cycle `k`, from 1, which ends on `k * period`, the inner clock shows `t / k`."""
+
+    period: Fraction | int
+
+    def locate(self, t: Clock, ops: Ops) -> tuple[Value, Clock]:
+        cycles, rest, _ = ops.scale(t.n, [ops.fit(1 / Fraction(self.period))])
+        k = ops.maximum(ops.where(rest > 0, cycles + 1, cycles), 1)
+        return k - 1, Clock(t.n // k, Clock(t.n % k, t.part).real(ops) / ops.real(k))
+
+
+def stretch(
+    t: Clock, speeds: Sequence[Fraction], index: Value, ops: Ops, lead: float | None = None
+) -> Clock:
+    """Multiply a clock by `speeds[index]`, and add a `lead` of less than a step."""
+    n, rest, denominator = ops.scale(t.n, [ops.fit(speed) for speed in speeds], index)
+    part = ops.real(rest) / ops.real(denominator)
+    if t.part is None and lead is None:
+        return Clock(n, part)
+    if t.part is not None:
+        speed = float(speeds[0]) if index is None else ops.take([*map(float, speeds)], index)
+        part = part + t.part * speed
+    part = ops.maximum(part + (lead or 0.0), 0.0)
+    carry = ops.floor(part)
+    return Clock(n + carry, part - ops.real(carry))

@@ -1,0 +1,80 @@
+"""The saved form. Defaults are written out, so that a later default cannot change an old run."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from lrplan.core._arguments import MAX_NESTING
+from lrplan.core._calls import Call
+from lrplan.core._errors import ScheduleError, brief
+from lrplan.core._run import NOTHING_KNOWN, run_from
+
+SCHEDULE_FORMAT = "lrplan.schedule"
+_VERSION = 1
+
+
+def dump(kind: str, version: int, **content: Any) -> str:
+    """Write a versioned document."""
+    return json.dumps(
+        {"format": kind, "version": version, **content}, default=dict, allow_nan=False
+    )
+
+
+def load(text: str | bytes, kind: str, newest: int) -> dict[str, Any]:
+    """Read a versioned document, refusing other kinds and later versions."""
+    try:
+        document = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise ScheduleError(f"This is not the JSON of an {kind}: {error}.") from None
+    if not isinstance(document, dict) or document.get("format") != kind:
+        raise ScheduleError(f'This JSON is not an {kind}: it lacks "format": "{kind}".')
+    version = document.get("version")
+    if type(version) is not int or version < 1:
+        raise ScheduleError(f"This {kind} is damaged: version={brief(version)}.")
+    if version > newest:
+        raise ScheduleError(
+            f"This {kind} has format version {version}, and this release reads up to version "
+            f"{newest}. Upgrade lrplan."
+        )
+    return document
+
+
+def encode(call: Call) -> dict[str, Any]:
+    """Turn a call into JSON's types."""
+    return {
+        "name": call.name,
+        "of": [encode(part) for part in call.of],
+        "args": call.args,
+        "run": None if call.run == NOTHING_KNOWN else asdict(call.run),
+    }
+
+
+def decode(data: Any, depth: int = 0) -> Call:
+    """Rebuild a call, with every check that a new one gets."""
+    if depth > MAX_NESTING:
+        raise ScheduleError(f"The saved schedule is nested over the limit of {MAX_NESTING} levels.")
+    match data:
+        case {
+            "name": str(name),
+            "of": list(of),
+            "args": Mapping() as args,
+            "run": None | dict() as run,
+        } if len(data) == 4:
+            call = Call.make(name, tuple(decode(part, depth + 1) for part in of), (), args)
+            return call.over(run_from((), run)) if run else call
+    raise ScheduleError(
+        f'The saved schedule is damaged: {brief(data)} should hold "name", "of", "args" and "run".'
+    )
+
+
+def write_json(call: Call) -> str:
+    """Save a schedule."""
+    return dump(SCHEDULE_FORMAT, _VERSION, schedule=encode(call))
+
+
+def read_json(text: str | bytes) -> Call:
+    """Read a saved schedule."""
+    return decode(load(text, SCHEDULE_FORMAT, _VERSION).get("schedule"))

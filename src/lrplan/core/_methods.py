@@ -1,0 +1,129 @@
+"""The builders behind `Schedule`'s methods, which are documented there."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+from typing import Annotated
+
+from lrplan.core._arguments import Count, Length, Level, Period, Positive, Rate, level_of, one_of
+from lrplan.core._calls import Call, register
+from lrplan.core._curve import WARMUP, Curve, lay
+from lrplan.core._cycles import MAX_CYCLES
+from lrplan.core._errors import ScheduleError, UnresolvedError
+from lrplan.core._nodes import Combine, Const, Node, Stair
+from lrplan.core._parts import own_length
+from lrplan.core._repeats import repeated
+from lrplan.core._span import Span, check_fits, too_long
+
+Mode = Annotated[str, one_of("shift", "overlay", "mask")]
+
+
+@register("warmup", inputs=1, passes=3)
+def _warmup(span: Span, inner: Call, length: Length, mode: Mode = "shift") -> Curve:
+    check_fits(None, ("length", length))
+    own = own_length(inner, span)
+    if own is not None and span.whole is None:
+        inner.place(span)  # Its length may be a share of a run that is not known yet.
+    whole = span.lasting(own)
+    warm = whole.after(span.start, length)
+    steps = span.step(warm)
+    if whole.length and (own is None or mode != "shift") and steps > span.step(whole.end):
+        raise too_long(f"the run of {span.step(whole.end)} steps", ("length", length))
+
+    if mode == "shift":
+        rest = span.starting(warm, span.previous)
+        if own is None and span.length:
+            rest = rest.offering(span.between(warm, span.end))
+        curve = inner.place(rest)
+        if curve.length:
+            curve = curve.but(length=span.between(span.start, span.after(warm, curve.length)))
+        curve = curve.after(steps)
+    else:
+        curve = inner.place(span)
+    rise: Node = span.ramp(0.0, 1.0 if mode == "mask" else curve.value(steps), span.start, warm)
+    if mode == "mask":
+        rise = Combine("*", curve.node, rise)
+    warmed = lay((WARMUP, steps, rise), (None, None, curve), peak=curve.peak)
+    return curve.but(node=warmed.node, names=warmed.names, marks=warmed.marks)
+
+
+@register("staircase", inputs=1)
+def _staircase(span: Span, inner: Call, every: Period) -> Curve:
+    curve = inner.place(span)
+    span = span.lasting(curve.length)
+    stairs = Stair(curve.node, span.cycles(span.start, every))
+    return curve.but(node=stairs, marks=(*curve.marks, *span.marks(span.start, every)))
+
+
+@register("clip", inputs=1)
+def _clip(span: Span, inner: Call, low: Level | None = None, high: Level | None = None) -> Curve:
+    if isinstance(low, float) and isinstance(high, float):
+        _check_order(low, high)
+    curve = inner.place(span)
+    node, bottom, top = curve.node, 0.0, float("inf")
+    if low is not None:
+        node = Combine("max", node, Const(bottom := level_of(curve.peak, low)))
+    if high is not None:
+        node = Combine("min", node, Const(top := level_of(curve.peak, high)))
+    _check_order(bottom, top)
+    floor = None if curve.floor is None else min(max(curve.floor, bottom), top)
+    return curve.but(node=node, peak=min(max(curve.peak, bottom), top), floor=floor)
+
+
+def _check_order(low: float, high: float) -> None:
+    if low > high:
+        raise ScheduleError(f"low={low} is above high={high}. Swap them.")
+
+
+@register("repeat", inputs=1, passes=3)
+def _repeat(
+    span: Span, inner: Call, times: Count | None = None, *, grow: Positive = 1, shrink: Rate = 1
+) -> Curve:
+    if times is None and grow < 1:
+        raise ScheduleError(f"With grow={grow}, the cycles dwindle to nothing. Give `times`.")
+    if own_length(inner, span) is not None:
+        return repeated(span, inner.place, times, grow, shrink)
+    if times is None:
+        raise ScheduleError("An endless repeat needs a cycle of known length. Give it a total.")
+    if span.length is None:
+        raise UnresolvedError("total_steps")
+    growth = Fraction(repr(grow))
+    shares = times if grow == 1 else (growth ** min(times, MAX_CYCLES) - 1) / (growth - 1)
+    share = span.length.times(1 / Fraction(shares))
+    return repeated(span, lambda where: inner.place(where.offering(share)), times, grow, shrink)
+
+
+@register("scale", inputs=1)
+def _scale(span: Span, inner: Call, by: Rate) -> Curve:
+    return scaled(inner.place(span), by)
+
+
+def scaled(curve: Curve, by: float) -> Curve:
+    """Multiply a curve by a number."""
+    return _times(curve, Curve(Const(by), by, (), floor=by))
+
+
+@register("product", inputs=2)
+def _product(span: Span, left: Call, right: Call) -> Curve:
+    try:
+        first = left.place(span)
+    except UnresolvedError:  # One factor's total serves the other, if the run has none.
+        second = right.place(span)
+        first = left.place(span if span.length else span.lasting(second.length))
+    else:
+        second = right.place(span if span.length else span.lasting(first.length))
+    lead, other = (second, first) if len(second.names) > len(first.names) else (first, second)
+    length = max(first, second, key=lambda curve: curve.total or 0).length
+    return _times(lead, other).but(length=length).inheriting(first, second)
+
+
+def _times(curve: Curve, other: Curve) -> Curve:
+    if curve.peak * other.peak > 1e18:
+        raise OverflowError
+    return curve.but(
+        node=Combine("*", curve.node, other.node),
+        peak=curve.peak * other.peak,
+        floor=None if curve.floor is None or other.floor is None else curve.floor * other.floor,
+        marks=(*curve.marks, *other.marks),
+        glimpse=max(curve.glimpse, other.glimpse),
+    )

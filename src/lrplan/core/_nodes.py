@@ -1,0 +1,190 @@
+"""The nodes that every curve is made of. Each holds one formula on an integer clock from 0."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal
+
+from lrplan.core._cycles import Cycles, stretch
+from lrplan.core._ops import Clock, Ops, Progress, Value
+from lrplan.core._shapes import LINEAR, Shape
+
+_MAX_GROWTH = 1e20
+"""A factor above 1 stops compounding here, so that values stay finite even in float32."""
+
+
+class Node(ABC):
+    """A value at every step."""
+
+    @abstractmethod
+    def at(self, t: Clock, ops: Ops) -> Value:
+        """Compute the value at `t`."""
+
+    def after(self, steps: int) -> Node:
+        """Start this node's clock at a later step."""
+        return Shift(self, steps) if steps else self
+
+
+@dataclass(frozen=True)
+class Const(Node):
+    """One value."""
+
+    value: float
+
+    def at(self, t: Clock, ops: Ops) -> Value:
+        return float(self.value)
+
+    def after(self, steps: int) -> Node:
+        return self
+
+
+@dataclass(frozen=True)
+class Ramp(Node):
+    """From `start` at step 0 to `end` at step `length`, which need not be whole, and flat after.
+
+    A shape can miss `start` in the last digit. A `pinned` ramp gives it exactly at step 0.
+    """
+
+    start: float
+    end: float
+    length: float
+    shape: Shape = LINEAR
+    pinned: bool = True
+
+    def at(self, t: Clock, ops: Ops) -> Value:
+        start, end = float(self.start), float(self.end)
+        if start == end or self.length <= 0:
+            return end
+        x = Progress(t, self.length, ops)
+        value = self.shape.between(start, end, x, ops)
+        if self.pinned and (start < end or end + (start - end) != start):
+            return ops.where(t.real(ops) > 0, value, start)
+        return value
+
+
+@dataclass(frozen=True)
+class Geometric(Node):
+    """`value`, multiplied smoothly by `factor` over every `every` steps."""
+
+    value: float
+    factor: float
+    every: float = 1
+
+    def at(self, t: Clock, ops: Ops) -> Value:
+        return self.value * _compound(self.factor, t.real(ops) / float(self.every), ops)
+
+
+@dataclass(frozen=True)
+class InverseSqrt(Node):
+    """`value * sqrt(timescale / (timescale + t))`."""
+
+    value: float
+    timescale: float
+
+    def at(self, t: Clock, ops: Ops) -> Value:
+        timescale = float(self.timescale)
+        return self.value * ops.apply("sqrt", timescale / (timescale + t.real(ops)))
+
+
+@dataclass(frozen=True)
+class Table(Node):
+    """Each value from its start on, or without `starts` one value a step. The last one stays."""
+
+    values: tuple[float, ...]
+    starts: tuple[int, ...] | None = None
+
+    def at(self, t: Clock, ops: Ops) -> Value:
+        if self.starts is None:
+            return ops.take(self.values, ops.minimum(t.n, len(self.values) - 1))
+        return ops.take(self.values, ops.search(self.starts, t.n))
+
+
+@dataclass(frozen=True)
+class Chain(Node):
+    """Each part from its start on. The parts share the chain's clock."""
+
+    starts: tuple[int, ...]
+    parts: tuple[Node, ...]
+
+    def at(self, t: Clock, ops: Ops) -> Value:
+        return ops.choose(t, self.starts, self.parts)
+
+
+@dataclass(frozen=True)
+class Shift(Node):
+    """`inner`, with its step 0 at step `by`. A chain keeps earlier steps away from it."""
+
+    inner: Node
+    by: int
+
+    def at(self, t: Clock, ops: Ops) -> Value:
+        return self.inner.at(Clock(t.n - self.by, t.part), ops)
+
+
+@dataclass(frozen=True)
+class Stretch(Node):
+    """`inner`, on a clock that starts at `lead` and moves by `speed` at each step."""
+
+    inner: Node
+    speed: Fraction
+    lead: Fraction = Fraction(0)
+
+    def at(self, t: Clock, ops: Ops) -> Value:
+        steps, part = divmod(self.lead, 1)
+        n, rest = stretch(t, [self.speed], None, ops, float(part) or None)
+        return self.inner.at(Clock(n + steps if steps else n, rest), ops)
+
+
+@dataclass(frozen=True)
+class Stair(Node):
+    """`inner`, held through each cycle at its value on the cycle's first step."""
+
+    inner: Node
+    cycles: Cycles
+
+    def at(self, t: Clock, ops: Ops) -> Value:
+        _, inside = self.cycles.locate(Clock(t.n), ops)
+        return self.inner.at(Clock(t.n - inside.n), ops)
+
+
+@dataclass(frozen=True)
+class Repeat(Node):
+    """`inner`, started again with each cycle and multiplied by `shrink` once more."""
+
+    inner: Node
+    cycles: Cycles
+    shrink: float = 1.0
+
+    def at(self, t: Clock, ops: Ops) -> Value:
+        cycle, inside = self.cycles.locate(t, ops)
+        value = self.inner.at(inside, ops)
+        return value if self.shrink == 1 else value * _compound(self.shrink, ops.real(cycle), ops)
+
+
+@dataclass(frozen=True)
+class Combine(Node):
+    """The sum, product, lesser or greater of two nodes."""
+
+    how: Literal["+", "*", "min", "max"]
+    left: Node
+    right: Node
+
+    def at(self, t: Clock, ops: Ops) -> Value:
+        a, b = self.left.at(t, ops), self.right.at(t, ops)
+        if self.how in ("min", "max"):
+            return ops.minimum(a, b) if self.how == "min" else ops.maximum(a, b)
+        return a + b if self.how == "+" else a * b
+
+
+def at_least(node: Node, floor: float) -> Node:
+    """Keep a node that is never negative from falling below `floor`."""
+    return Combine("max", node, Const(floor)) if floor else node
+
+
+def _compound(factor: float, times: Value, ops: Ops) -> Value:
+    if factor > 1:
+        times = ops.minimum(times, math.log(_MAX_GROWTH) / math.log(factor))
+    return ops.compound(float(factor), times)

@@ -1,0 +1,82 @@
+"""Reading numbers as people write them, and writing them back exactly."""
+
+from __future__ import annotations
+
+import math
+import re
+from decimal import Context, Decimal
+from fractions import Fraction
+from typing import Any
+
+from lrplan.core._errors import ScheduleError, brief
+
+MAX_STEP = 2**53
+"""Beyond this, float64 cannot tell neighbouring steps apart."""
+
+_SUFFIXES = {"T": 10**12, "B": 10**9, "M": 10**6, "k": 10**3}
+_NUMBER = re.compile(
+    r"\s*([-+]?(?:\d[\d_]{0,40}\.?\d{0,400}|\.\d{1,400})(?:[eE][-+]?\d{1,3})?)([kKMBT]?)\s*",
+    re.ASCII,
+)
+
+
+def exact(value: Any) -> Fraction | None:
+    """Return the decimal that the user wrote (0.1 is one tenth), or None if it is no number."""
+    if getattr(value, "ndim", None) == 0:  # NumPy scalars and 0-d tensors
+        # float32's 3e-4 widens to 0.00030000001; its own shortest spelling is what was meant.
+        value = str(value) if type(value).__name__ in ("float32", "float16") else value.item()
+    if isinstance(value, bool):
+        return None
+    if isinstance(value, (int, Fraction)):
+        return Fraction(value)
+    if isinstance(value, (float, Decimal)):
+        return Fraction(str(value)) if math.isfinite(value) else None
+    if isinstance(value, str) and (match := _NUMBER.fullmatch(value)):
+        digits, suffix = match.groups()
+        return Fraction(digits.replace("_", "")) * _SUFFIXES.get(suffix.replace("K", "k"), 1)
+    return None
+
+
+def real(name: str, value: Any) -> float:
+    """Accept any finite number."""
+    number = exact(value)
+    if number is None or abs(number) > 1e300:
+        raise ScheduleError(f"{name}={brief(value)} is not a finite number. Write one like 3e-4.")
+    return float(number)
+
+
+def whole(name: str, value: Any) -> int:
+    """Accept any whole number, also when written as 1e5 or "10k"."""
+    number = exact(value)
+    if number is None or number.denominator != 1:
+        raise ScheduleError(f"{name}={brief(value)} is not a whole number. Write one like 1000.")
+    if abs(number) > MAX_STEP:
+        raise ScheduleError(f"{name}={brief(value)} is too large. The limit is 2**53.")
+    return int(number)
+
+
+def count(name: str, value: Any, least: int = 1) -> int:
+    """Accept a whole number of at least `least`."""
+    if (number := whole(name, value)) < least:
+        raise ScheduleError(f"{name}={brief(value)} is too small. Use {least} or more.")
+    return number
+
+
+def nearest(number: Fraction) -> int:
+    """Round half up."""
+    return (2 * number.numerator + number.denominator) // (2 * number.denominator)
+
+
+def spell(number: float) -> str:
+    """Write a float so that it reads back identically, small ones in the usual 3e-4 style."""
+    if number and not 0.01 <= abs(number) < 1e16:
+        return f"{Decimal(repr(number)).normalize():e}".replace("e+", "e")
+    return repr(number).removesuffix(".0")
+
+
+def spell_exact(number: Fraction, *, suffix: bool = False) -> str:
+    """Write a decimal fraction in full, or as 2B or 1.5M where `suffix` loses nothing."""
+    for letter, size in _SUFFIXES.items() if suffix else ():
+        if number >= size and number * 100 % size == 0:
+            return spell_exact(number / size) + letter
+    return f"{Context(prec=60).divide(number.numerator, number.denominator):f}"

@@ -1,0 +1,144 @@
+"""The small namespace of operations that every formula is written against.
+
+A formula never branches on the step and never calls `math`. It uses Python's arithmetic
+operators and the methods of `Ops`, so the same lines yield generated scalar code, NumPy arrays
+and traced graphs.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any, NamedTuple, Protocol
+
+Value = Any
+"""A Python number, or whatever a namespace computes with: a symbol, an array or a tensor."""
+
+
+class Clock(NamedTuple):
+    """A position: whole steps, and the part of a step that stretching a curve leaves over.
+
+    Boundaries look at the integer `n` alone, so they are exact in any float precision.
+    """
+
+    n: Value
+    part: Value | None = None
+
+    def real(self, ops: Ops) -> Value:
+        """Convert to a float, which is the last thing to do with a clock."""
+        return ops.real(self.n) if self.part is None else ops.real(self.n) + self.part
+
+
+class Formula(Protocol):
+    """Anything that has a value at each position."""
+
+    def at(self, t: Clock, ops: Ops) -> Value:
+        """Compute the value at `t`."""
+
+
+class Progress:
+    """How far a clock is through a span. Each share is computed only if a shape asks for it."""
+
+    def __init__(self, t: Clock, length: float, ops: Ops) -> None:
+        self.t = Clock(ops.minimum(t.n, math.ceil(length)), t.part)
+        self.length = length
+        self.ops = ops
+        self.overshoots = t.part is not None or length != int(length)
+
+    @property
+    def done(self) -> Value:
+        """The share behind, from 0 to 1."""
+        share = self.t.real(self.ops) / float(self.length)
+        return self.ops.minimum(share, 1.0) if self.overshoots else share
+
+    @property
+    def left(self) -> Value:
+        """The share ahead, from 1 to 0."""
+        return self.ops.left(self)
+
+
+class Ops(ABC):
+    """Operations in float64. A namespace with less precision overrides the last three."""
+
+    largest: int | None
+    """The largest integer that the namespace can hold, if there is one."""
+
+    @abstractmethod
+    def apply(self, function: str, *values: Value) -> Value:
+        """Call `cos`, `sin`, `sqrt` or `exp`."""
+
+    @abstractmethod
+    def real(self, n: Value) -> Value:
+        """Convert an integer to a float."""
+
+    @abstractmethod
+    def floor(self, x: Value) -> Value:
+        """Round a float down to an integer."""
+
+    @abstractmethod
+    def where(self, condition: Value, yes: Value, no: Value) -> Value:
+        """Pick between two values, both already computed."""
+
+    @abstractmethod
+    def take(self, table: Sequence[float], index: Value) -> Value:
+        """Look an entry up in a table of floats, or of integers."""
+
+    @abstractmethod
+    def search(self, starts: Sequence[int], n: Value) -> Value:
+        """Find the index of the last start at or before `n`. The first start is 0."""
+
+    @abstractmethod
+    def choose(self, t: Clock, starts: Sequence[int], parts: Sequence[Formula]) -> Value:
+        """Evaluate the last part that starts at or before `t`, and show no part another step."""
+
+    def minimum(self, a: Value, b: Value) -> Value:
+        """Take the lesser value."""
+        return self.where(a < b, a, b)
+
+    def maximum(self, a: Value, b: Value) -> Value:
+        """Take the greater value."""
+        return self.where(b < a, a, b)
+
+    def left(self, progress: Progress) -> Value:
+        """Compute the share of a span that is still ahead."""
+        return 1.0 - progress.done
+
+    def half_cosine(self, progress: Progress) -> Value:
+        """Fall from 1 to 0 along half a cosine."""
+        return (1.0 + self.apply("cos", math.pi * progress.done)) * 0.5
+
+    def compound(self, factor: float, times: Value) -> Value:
+        """Raise a constant factor to a power that is not negative."""
+        return factor**times
+
+    def fit(self, ratio: Fraction) -> Fraction:
+        """Return `ratio`, or the nearest one whose terms leave `scale` room to work."""
+        if self.largest is None:
+            return ratio
+        room = (self.largest + 1) // 4
+        if ratio <= 1:
+            return ratio.limit_denominator(room)
+        return 1 / max((1 / ratio).limit_denominator(room), Fraction(1, room))
+
+    def scale(self, n: Value, ratios: Sequence[Fraction], index: Value = None) -> tuple[Value, ...]:
+        """Multiply by `ratios[index]`, giving whole part, remainder and denominator exactly.
+
+        The product `n * numerator` would overflow int32 within a few thousand steps, so this is
+        long multiplication, as many bits at a time as fit. Usually one round is enough.
+        """
+        tops, bottoms = [r.numerator for r in ratios], [r.denominator for r in ratios]
+        top = tops[0] if len(set(tops)) == 1 else self.take(tops, index)
+        bottom = bottoms[0] if len(set(bottoms)) == 1 else self.take(bottoms, index)
+        if set(tops) == {1}:
+            return n // bottom, n % bottom, bottom
+        if self.largest is None:
+            n = n * top
+            return n // bottom, n % bottom, bottom
+        width = ((self.largest + 1) // (2 * max(bottoms))).bit_length() - 1
+        base, small, quotient, rest = 2**width, n % bottom, 0, 0
+        for shift in reversed(range(0, max(tops).bit_length(), width)):
+            rest = rest * base + small * (top // 2**shift % base)
+            quotient, rest = quotient * base + rest // bottom, rest % bottom
+        return n // bottom * top + quotient, rest, bottom

@@ -1,0 +1,204 @@
+"""Parts that chain into any other schedule, and schedules given point by point."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from itertools import pairwise
+from typing import Annotated, Any
+
+from lrplan.core._arguments import Length, Options, Rate, ShapeName, rate, several
+from lrplan.core._calls import Call, register
+from lrplan.core._curve import WARMUP, Curve, Piece, lay
+from lrplan.core._errors import ScheduleError, UnresolvedError, brief
+from lrplan.core._nodes import Const, Table
+from lrplan.core._schedule import Schedule, as_schedule, call_of, recipe
+from lrplan.core._shapes import SHAPES
+from lrplan.core._span import Point, Span, check_fits
+from lrplan.core._units import Duration, duration, length
+
+MAX_POINTS = 10_000
+
+
+def _points(name: str, value: Any) -> Options:
+    if not isinstance(value, Mapping) or not 0 < len(value) <= MAX_POINTS:
+        raise ScheduleError(
+            f"{name}={brief(value)} is not 1 to {MAX_POINTS:,} positions with their values. "
+            'Write it like {0: 0.0, "10%": 1e-3, "100%": 0.0}.'
+        )
+    points = {length("position", at): rate(f"{name}[{brief(at)}]", v) for at, v in value.items()}
+    if len(points) < len(value):
+        raise ScheduleError(f"{name}={brief(value)} names one position twice. Keep one.")
+    return Options(sorted(points.items(), key=lambda point: duration(point[0])[::-1]))
+
+
+Points = Annotated[Mapping[Any, float], _points]
+Values = Annotated[Sequence[float] | Any, several(rate)]
+
+
+def _direction(start: float, end: float, *, opening: bool) -> str:
+    if end > start:
+        return WARMUP if opening else "rise"
+    return "decay" if end < start else "stable"
+
+
+def _or_previous(span: Span, value: float | None) -> float:
+    if value is None and span.previous is None:
+        raise UnresolvedError("start")
+    return (span.previous or 0.0) if value is None else value
+
+
+@recipe
+def ramp(
+    span: Span,
+    start: Rate | None = None,
+    to: Rate | None = None,
+    *,
+    over: Length | None = None,
+    shape: ShapeName = "linear",
+) -> Curve:
+    """Go from `start` to `to`, and stay there.
+
+    In a chain, `start` defaults to where the last part ended. `over` defaults to the room left.
+
+    >>> lp.ramp(0, 1.0, over=4).values(6)
+    array([0.  , 0.25, 0.5 , 0.75, 1.  , 1.  ])
+    """
+    if to is None:
+        raise ScheduleError("ramp needs a value to go to, as in ramp(0, 1e-3) or ramp(to=0).")
+    SHAPES[shape].check(to if start is None else start, to)
+    first, span = _or_previous(span, start), span.lasting(over)
+    name = _direction(first, to, opening=True)
+    node = span.ramp(first, to, span.start, span.end, SHAPES[shape])
+    pieces = (name, span.step(span.end), node), ("stable", None, Const(to))
+    return lay(*pieces, peak=max(first, to), floor=to, length=span.length)
+
+
+@recipe
+def hold(span: Span, value: Rate | None = None, *, over: Length | None = None) -> Curve:
+    """Keep a value. In a chain, it defaults to where the last part ended.
+
+    >>> lp.chain(lp.hold(1.0, over=2), lp.hold(0.1)).values(4)
+    array([1. , 1. , 0.1, 0.1])
+    """
+    held = _or_previous(span, value)
+    return lay(
+        ("stable", None, Const(held)), peak=held, floor=held, length=span.lasting(over).length
+    )
+
+
+def chain(*parts: Schedule) -> Schedule:
+    """Run schedules one after another. One may leave its length open, and takes what remains.
+
+    >>> s = lp.chain(lp.ramp(0, 1.0, over="10%"), lp.hold(), lp.ramp(to=0, over="20%")).over(100)
+    >>> s(5), s(50), s(90)
+    (0.5, 1.0, 0.5)
+    """
+    calls = tuple(call_of(as_schedule("part", part)) for part in parts)
+    return Schedule(Call.make("chain", calls, (), {}))
+
+
+def own_length(call: Call, span: Span) -> Duration | None:
+    """Find how long a schedule lasts when it is offered no room: None if that is open."""
+    # Stand-ins, so that only a missing length of the schedule's own counts as open.
+    probe = replace(span, length=None, whole=span.whole or Duration(Fraction(10**12)), previous=1.0)
+    try:
+        return call.place(probe).length
+    except UnresolvedError as error:
+        if error.needs != ("total_steps",):
+            raise
+        return None
+
+
+@register("chain", inputs=None, passes=2)
+def _chain(span: Span, *parts: Call) -> Curve:
+    given = [(k, part.args[k]) for part in parts for k in ("over", "total") if part.args.get(k)]
+    check_fits(None, *given)
+    lengths = [own_length(part, span) for part in parts]
+    if lengths.count(None) > 1:
+        which = " and ".join(str(i) for i, size in enumerate(lengths, 1) if size is None)
+        raise ScheduleError(
+            f"Parts {which} of the chain have no length. Give all but one a length."
+        )
+    point, previous, warmed = span.start, span.previous, 0
+    curves: list[Curve] = []
+    pieces: list[Piece] = []
+    for i, part in enumerate(parts):
+        place = span.starting(point, previous)
+        if lengths[i] is None and (span.length or i + 1 < len(parts)):
+            place = place.offering(_room(span, point, lengths[i + 1 :]))
+        curve = part.place(place)
+        start = span.step(point)
+        if start != warmed:  # Only a rise that the run opens with is a warm-up.
+            names = tuple((at, "rise" if name == WARMUP else name) for at, name in curve.names)
+            curve = curve.but(names=names)
+        warmed += curve.warmup
+        curves.append(curve)
+        if curve.length is not None:
+            point, previous = span.after(point, curve.length), curve.value(curve.total or 0)
+        pieces.append((None, span.step(point) if i + 1 < len(parts) else None, curve.after(start)))
+    # Parts that are shares of the run have no total without it, so the run's length is the total.
+    shares = any(duration(value).unit == "%" for _, value in given)
+    short = shares and span.length and span.end.at > point.at
+    own = None if curves[-1].length is None or short else span.between(span.start, point)
+    whole = lay(*pieces, peak=max(c.peak for c in curves), floor=curves[-1].floor, length=own)
+    return whole.inheriting(*curves)
+
+
+def _room(span: Span, start: Point, later: Sequence[Duration | None]) -> Duration:
+    """Measure what the later parts leave for the open one."""
+    end = span.end
+    for size in reversed(later):
+        end = span.before(end, size or 0)._replace(unit=span.end.unit)
+    if span.step(end) < span.step(start):
+        raise ScheduleError(
+            f"The chain's parts are {span.step(start) - span.step(end)} steps longer than the run "
+            f"of {span.step(span.end)} steps. Shorten them, or lengthen the run."
+        )
+    return span.between(start, end)
+
+
+@recipe
+def piecewise(span: Span, points: Points, *, shape: ShapeName = "linear") -> Curve:
+    """Pass through `{position: value}`. Before the first point and after the last, it is flat.
+
+    Without a run, its total is the last position.
+
+    >>> lp.piecewise({0: 0.0, 2: 1.0, 6: 0.0}).values()
+    array([0.  , 0.5 , 1.  , 0.75, 0.5 , 0.25])
+    """
+    if len(points) > 1:
+        SHAPES[shape].check(min(points.values()), max(points.values()))
+    knots = sorted(
+        ((span.after(span.start, at), v) for at, v in points.items()), key=lambda k: k[0].at
+    )
+    (first, opening), (last, closing) = knots[0], knots[-1]
+    pieces: list[Piece] = [("stable", span.step(first), Const(opening))]
+    rising = not span.step(first)
+    for (a, start), (b, end) in pairwise(knots):
+        rising = rising and end > start
+        name = _direction(start, end, opening=rising)
+        pieces.append((name, span.step(b), span.ramp(start, end, a, b, SHAPES[shape])))
+    return lay(
+        *pieces,
+        ("stable", None, Const(closing)),
+        peak=max(points.values()),
+        floor=closing,
+        horizon=span.between(span.start, last) if span.step(last) else None,
+    )
+
+
+@recipe
+def table(span: Span, values: Values) -> Curve:
+    """Use one listed value at each step, and the last one after that.
+
+    >>> lp.table([0.1, 0.3, 0.2]).values(4)
+    array([0.1, 0.3, 0.2, 0.2])
+    """
+    if not values:
+        raise ScheduleError("values is empty. List at least one value.")
+    node, steps = Table(tuple(values)), len(values)
+    return Curve(
+        node, max(values), ((0, "table"),), range(steps), values[-1], Duration(Fraction(steps))
+    )

@@ -1,0 +1,293 @@
+"""The schedules that most runs use, each in one call.
+
+All count `total` with the warm-up. The warm-up is a line from `start` that reaches the peak at
+step `warmup`. For `start` and `floor`, a percentage is of the peak.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from lrplan.core._arguments import (
+    Length,
+    Level,
+    Period,
+    Positive,
+    Rate,
+    ShapeName,
+    below_peak,
+    is_listlike,
+    level_of,
+    several,
+)
+from lrplan.core._curve import Curve
+from lrplan.core._errors import ScheduleError
+from lrplan.core._levels import drops
+from lrplan.core._nodes import Combine, Const, Geometric, InverseSqrt, Repeat
+from lrplan.core._outline import Outline
+from lrplan.core._repeats import repeated
+from lrplan.core._schedule import recipe
+from lrplan.core._shapes import COSINE, EXPONENTIAL, LINEAR, SHAPES, Polynomial
+from lrplan.core._span import Span, check_fits
+from lrplan.core._units import duration, length
+
+
+def _positions(name: str, value: Any) -> tuple[int | str, ...]:
+    positions = several(length, most=100_000)(name, value if is_listlike(value) else [value])
+    return tuple(sorted(positions, key=lambda at: duration(at)[::-1]))
+
+
+Positions = Annotated[Sequence[float | str] | float | str, _positions]
+
+
+@recipe
+def constant(
+    span: Span, peak: Rate, *, warmup: Length = 0, start: Level = 0, total: Period | None = None
+) -> Curve:
+    """Warm up, then hold the peak.
+
+    >>> lp.constant(1.0, warmup=4).values(6)
+    array([0.  , 0.25, 0.5 , 0.75, 1.  , 1.  ])
+    """
+    outline = Outline(span, peak, warmup, start, 0, total)
+    return outline.then(("stable", None, Const(peak)), floor=peak)
+
+
+@recipe
+def linear(
+    span: Span,
+    peak: Rate,
+    *,
+    warmup: Length = 0,
+    start: Level = 0,
+    floor: Level = 0,
+    total: Period | None = None,
+) -> Curve:
+    """Warm up, then fall in a line to the floor at `total`.
+
+    >>> lp.linear(1.0, warmup=2, total=6).values()
+    array([0.  , 0.5 , 1.  , 0.75, 0.5 , 0.25])
+    """
+    return Outline(span, peak, warmup, start, floor, total).decay(LINEAR)
+
+
+@recipe
+def cosine(
+    span: Span,
+    peak: Rate,
+    *,
+    warmup: Length = 0,
+    start: Level = 0,
+    floor: Level = 0,
+    total: Period | None = None,
+) -> Curve:
+    """Warm up, then follow `floor + (peak - floor) * (1 + cos(pi * x)) / 2`, with x from 0 to 1.
+
+    >>> s = lp.cosine(1.0, warmup=100, total=1100, floor="20%")
+    >>> s(100), s(600), s(1100)
+    (1.0, 0.6000000000000001, 0.2)
+    """
+    return Outline(span, peak, warmup, start, floor, total).decay(COSINE)
+
+
+@recipe
+def polynomial(
+    span: Span,
+    peak: Rate,
+    *,
+    warmup: Length = 0,
+    start: Level = 0,
+    power: Positive = 2,
+    floor: Level = 0,
+    total: Period | None = None,
+) -> Curve:
+    """Warm up, then follow `floor + (peak - floor) * (1 - x) ** power`, with x from 0 to 1.
+
+    >>> lp.polynomial(1.0, total=10)(5)
+    0.25
+    """
+    return Outline(span, peak, warmup, start, floor, total).decay(Polynomial(power))
+
+
+@recipe
+def wsd(
+    span: Span,
+    peak: Rate,
+    *,
+    warmup: Length = 0,
+    start: Level = 0,
+    decay: Length = "20%",
+    shape: ShapeName = "linear",
+    floor: Level = 0,
+    total: Period | None = None,
+) -> Curve:
+    """Warm up, stay at the peak, then fall to the floor over the last `decay`.
+
+    >>> s = lp.wsd(1.0, warmup=10, total=100)
+    >>> s(80), s(90), s(100)
+    (1.0, 0.5, 0.0)
+    """
+    SHAPES[shape].check(peak, level_of(peak, floor))
+    check_fits(total, ("warmup", warmup), ("decay", decay))
+    return Outline(span, peak, warmup, start, floor, total).decay(SHAPES[shape], over=decay)
+
+
+@recipe
+def step(
+    span: Span,
+    peak: Rate,
+    *,
+    warmup: Length = 0,
+    start: Level = 0,
+    every: Period,
+    factor: Rate = 0.1,
+    floor: Level = 0,
+    total: Period | None = None,
+) -> Curve:
+    """Warm up, then multiply by `factor` after each `every`, but never go below the floor.
+
+    >>> lp.step(1.0, every=2, factor=0.5).values(6)
+    array([1.  , 1.  , 0.5 , 0.5 , 0.25, 0.25])
+    """
+    outline = Outline(span, peak, warmup, start, floor, total)
+    stairs = Repeat(Const(peak), outline.span.cycles(outline.warm, every), factor)
+    curve = outline.endless(stairs.after(outline.warmup), every, factor)
+    return curve.but(marks=(*curve.marks, *outline.span.marks(outline.warm, every)))
+
+
+@recipe
+def exponential(
+    span: Span,
+    peak: Rate,
+    *,
+    warmup: Length = 0,
+    start: Level = 0,
+    factor: Rate | None = None,
+    every: Period = 1,
+    floor: Level = 0,
+    total: Period | None = None,
+) -> Curve:
+    """Warm up, then follow `peak * factor ** (steps since / every)`, never below the floor.
+
+    Without `factor`, it falls at the rate that reaches `floor` at `total`.
+
+    >>> lp.exponential(1.0, factor=0.25, every=10)(5), lp.exponential(1.0, floor=0.25, total=10)(5)
+    (0.5, 0.5)
+    """
+    if factor is None and not level_of(peak, floor):
+        raise ScheduleError('exponential needs a factor, or a floor above 0 such as floor="1%".')
+    if factor is None and every != 1:
+        raise ScheduleError(f"every={every} has no effect without a factor. Give one, or drop it.")
+    outline = Outline(span, peak, warmup, start, floor, total)
+    if factor is None:
+        return outline.decay(EXPONENTIAL)
+    node = outline.span.paced(lambda steps: Geometric(peak, factor, steps), outline.warm, every)
+    return outline.endless(node, every, factor)
+
+
+@recipe
+def multistep(
+    span: Span,
+    peak: Rate,
+    *,
+    warmup: Length = 0,
+    start: Level = 0,
+    at: Positions,
+    factor: Rate = 0.1,
+    floor: Level = 0,
+    total: Period | None = None,
+) -> Curve:
+    """Warm up, and multiply by `factor` from each position in `at`, counted from step 0.
+
+    >>> lp.multistep(1.0, at=[2, "75%"], factor=0.5, total=4).values()
+    array([1.  , 1.  , 0.5 , 0.25])
+    """
+    outline = Outline(span, peak, warmup, start, floor, total)
+    span = outline.span
+    steps = [span.step(span.after(span.start, position)) for position in _positions("at", at)]
+    curve = drops(peak, steps, factor, outline.floor)
+    return outline.then((None, None, curve), floor=curve.floor)
+
+
+@recipe
+def inverse_sqrt(
+    span: Span,
+    peak: Rate,
+    *,
+    warmup: Length = 0,
+    start: Level = 0,
+    timescale: Period | None = None,
+    floor: Level = 0,
+    total: Period | None = None,
+) -> Curve:
+    """Warm up, then follow `peak * sqrt(timescale / (timescale + steps since))`.
+
+    The timescale defaults to the warm-up, and to 1 step if there is none.
+
+    >>> lp.inverse_sqrt(1.0, warmup=100)(400)
+    0.5
+    """
+    outline = Outline(span, peak, warmup, start, floor, total)
+    in_steps = outline.warm.unit == "steps" or not outline.warmup
+    scale = timescale or (max(outline.warmup, 1) if in_steps else warmup)
+    node = outline.span.paced(lambda steps: InverseSqrt(peak, steps), outline.warm, scale)
+    return outline.endless(node, scale)
+
+
+@recipe
+def one_cycle(
+    span: Span,
+    peak: Rate,
+    *,
+    rise: Length = "30%",
+    start: Level = "4%",
+    floor: Level = 0,
+    shape: ShapeName = "cosine",
+    total: Period | None = None,
+) -> Curve:
+    """Rise from `start` to the peak over `rise`, then fall to the floor at `total`.
+
+    >>> s = lp.one_cycle(1.0, total=100)
+    >>> s(0), s(30), s(65), s(102)
+    (0.04, 1.0, 0.5, 0.0)
+    """
+    SHAPES[shape].check(level_of(peak, start) if rise else peak, level_of(peak, floor))
+    outline = Outline(span, peak, rise, start, floor, total, rise=SHAPES[shape], called="rise")
+    return outline.decay(SHAPES[shape])
+
+
+@recipe
+def cyclic(
+    span: Span,
+    peak: Rate,
+    *,
+    period: Period,
+    floor: Level = 0,
+    rise: Length = "50%",
+    shrink: Rate = 1,
+    shape: ShapeName = "linear",
+    total: Period | None = None,
+) -> Curve:
+    """Rise from the floor to the peak and fall back, once every `period`.
+
+    `rise` is of the period. Each cycle's height above the floor is `shrink` times the last one's.
+
+    >>> lp.cyclic(1.0, period=4, shrink=0.5).values(8)
+    array([0.  , 0.5 , 1.  , 0.5 , 0.  , 0.25, 0.5 , 0.25])
+    """
+    low, form = below_peak("floor", floor, peak), SHAPES[shape]
+    form.check(peak, low)
+    check_fits(None, ("rise", rise))
+    lift = low if shrink != 1 else 0.0
+
+    def cycle(where: Span) -> Curve:
+        wave = Outline(where, peak, rise, low, low, period, rise=form, called="rise").decay(form)
+        above = Combine("+", wave.node, Const(-lift)) if lift else wave.node
+        return wave.but(
+            node=above, names=((0, "cycle"),), total=where.step(where.lasting(period).end)
+        )
+
+    span = span.lasting(total)
+    curve = repeated(span, cycle, None, 1, shrink).but(length=span.length)
+    return curve.but(node=Combine("+", curve.node, Const(lift))) if lift else curve

@@ -1,0 +1,77 @@
+"""Laying one curve out again and again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from fractions import Fraction
+from itertools import islice, pairwise, takewhile
+
+from lrplan.core._curve import WARMUP, Curve, Piece, lay
+from lrplan.core._cycles import MAX_CYCLES, Cycles, Listed
+from lrplan.core._errors import ScheduleError
+from lrplan.core._nodes import Const, Geometric, Repeat
+from lrplan.core._numbers import MAX_STEP, spell
+from lrplan.core._scalar import scalar
+from lrplan.core._span import Point, Span
+
+_NAMED_CYCLES = 8
+
+
+def repeated(
+    span: Span, cycle: Callable[[Span], Curve], times: int | None, grow: float, shrink: float
+) -> Curve:
+    """Repeat the curve that `cycle` builds. Longer and shorter cycles are stretched copies."""
+    first = model = cycle(span.offering(None))
+    if first.length is None or not first.total:
+        raise ScheduleError("A cycle needs a length of at least 1 step. Give it a total.")
+    length, growth = span.measure(first.length), Fraction(repr(grow))
+    if length.unit != "steps":  # Later cycles must not copy the first one's changes of batch size.
+        model = cycle(span.starting(Point(Fraction(span.timeline.stages[-1].step)), span.previous))
+    points = takewhile(lambda p: p.at <= MAX_STEP, span.boundaries(span.start, length, growth))
+    count = 100 if grow == 1 else MAX_CYCLES + 1
+    listed = list(islice(points, min(count, times or count) + 1))
+    starts = [span.step(point) for point in listed]
+    if grow == 1:
+        cycles = _with_speeds(span.cycles(span.start, length), model)
+        end = span.after(span.start, length.times(times)) if times else None
+    elif len(starts) > count or (times and len(starts) <= times):
+        raise ScheduleError(
+            f"With grow={spell(grow)}, the cycles pass the limit of {MAX_CYCLES:,} cycles or 2**53 "
+            "steps. Give a smaller `times`, or a `grow` further from 1."
+        )
+    else:
+        sizes = [b - a for a, b in pairwise(starts)]
+        sizes += [] if times else [round((sizes[-1] if sizes else first.total) * growth)]
+        speeds = tuple(Fraction(model.total or 1, size) for size in sizes)
+        cycles, end = Listed(tuple(starts[: len(sizes)]), speeds), listed[-1] if times else None
+
+    body = first.but(node=Repeat(model.node, cycles, shrink))
+    marks = [
+        a + m * (b - a) // first.total for a, b in pairwise(starts[:101]) for m in first.marks[:50]
+    ]
+    named = [(start, f"cycle {i}") for i, start in enumerate(starts[:_NAMED_CYCLES], 1)]
+    named += [(start, "later cycles") for start in starts[_NAMED_CYCLES : _NAMED_CYCLES + 1]]
+    pieces: list[Piece] = [
+        (WARMUP, min(first.warmup, first.total), body if model is first else first),
+        ("cycle 1", 0 if model is first else first.total, first),
+        (
+            None,
+            span.step(end) if end else None,
+            body.but(names=tuple(named), marks=(*starts[:100], *marks)),
+        ),
+    ]
+    last = None
+    if times:
+        last = scalar(Geometric(model.value(model.total or 0), shrink))(times - 1)
+        pieces.append(("floor", None, Const(last)))
+    curve = lay(*pieces, peak=first.peak, floor=last, glimpse=starts[:5][-1])
+    exact = span.between(span.start, end) if end else None
+    return curve.but(length=exact).inheriting(first)
+
+
+def _with_speeds(cycles: Cycles, model: Curve) -> Cycles:
+    """Stretch the cycles that a batch-size ramp makes longer or shorter than the model."""
+    if not isinstance(cycles, Listed):
+        return cycles
+    speeds = [Fraction(model.total or 1, b - a) for a, b in pairwise(cycles.starts)]
+    return Listed(cycles.starts, (*speeds, Fraction(1)), tail=cycles.tail)

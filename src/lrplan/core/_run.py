@@ -1,0 +1,123 @@
+"""The facts about a training run that relate one unit to another."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from lrplan.core._errors import ScheduleError, brief, suggest
+from lrplan.core._numbers import count, real, whole
+from lrplan.core._units import duration, length, period
+
+MAX_BATCH_SIZES = 10_000
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Run:
+    """What is known about a training run. Every fact is optional.
+
+    Args:
+        length: In steps or any unit but percent.
+        steps_per_epoch: Optimizer updates in one epoch. It wins over `dataset_size`.
+        dataset_size: Samples in one epoch.
+        batch_size: Samples in one update, over all devices and after accumulation. A list of
+            `(position, size)` pairs gives the size from each position on, starting at 0.
+        seq_len: Tokens in one sample.
+
+    >>> run = lp.Run("300B tokens", batch_size=1024, seq_len=4096)
+    >>> lp.constant(1e-3).over(run).total
+    71526
+    """
+
+    length: int | str | None
+    steps_per_epoch: int | float | None
+    dataset_size: int | None
+    batch_size: int | tuple[tuple[int | str, int], ...] | None
+    seq_len: int | None
+
+    def __init__(
+        self,
+        length: float | str | None = None,
+        *,
+        steps_per_epoch: float | str | None = None,
+        dataset_size: int | str | None = None,
+        batch_size: Any = None,
+        seq_len: int | str | None = None,
+    ) -> None:
+        for name, value, accept in (
+            ("length", length, _run_length),
+            ("steps_per_epoch", steps_per_epoch, _steps_per_epoch),
+            ("dataset_size", dataset_size, count),
+            ("batch_size", batch_size, _batch_size),
+            ("seq_len", seq_len, count),
+        ):
+            object.__setattr__(self, name, None if value is None else accept(name, value))
+
+    def __repr__(self) -> str:
+        known = known_facts(self)
+        first = [repr(known.pop("length"))] if "length" in known else []
+        return f"Run({', '.join(first + [f'{key}={value!r}' for key, value in known.items()])})"
+
+
+def known_facts(run: Run) -> dict[str, Any]:
+    """List the facts that are set, by name."""
+    facts = {field.name: getattr(run, field.name) for field in fields(run)}
+    return {name: value for name, value in facts.items() if value is not None}
+
+
+def run_from(args: tuple[Any, ...], keywords: Mapping[str, Any]) -> Run:
+    """Build a run from arguments that were read from text or a file."""
+    names = [field.name for field in fields(Run)]
+    for key in keywords:
+        if key not in names:
+            raise ScheduleError(f"Run has no option {brief(key)}. {suggest(key, names)}")
+    if len(args) + ("length" in keywords) > 1:
+        raise ScheduleError("Run takes one length. Name the other facts, as in batch_size=256.")
+    return Run(*args, **keywords)
+
+
+def fill(run: Run, other: Run) -> Run:
+    """Complete `run` with the facts of `other`."""
+    filled = Run(**known_facts(other) | known_facts(run))
+    knows_epochs = filled.steps_per_epoch or (filled.dataset_size and filled.batch_size)
+    if isinstance(run.length, str) and isinstance(other.length, int) and not knows_epochs:
+        amount, unit = duration(run.length)
+        if unit == "epochs":  # "3 epochs" that last 3000 steps tell how long an epoch is.
+            return replace(filled, steps_per_epoch=float(other.length / amount))
+    return filled
+
+
+def _run_length(name: str, value: Any) -> int | str:
+    written = period(name, value)
+    if duration(written).unit == "%":
+        raise ScheduleError(f"{name}={brief(value)} is a share of itself. Use steps or a unit.")
+    return written
+
+
+def _steps_per_epoch(name: str, value: Any) -> int | float:
+    steps = real(name, value)
+    if steps < 1:
+        raise ScheduleError(f"{name}={brief(value)} is below 1. Count the updates of one epoch.")
+    return whole(name, value) if steps.is_integer() else steps
+
+
+def _batch_size(name: str, value: Any) -> int | tuple[tuple[int | str, int], ...]:
+    if not isinstance(value, (list, tuple)):
+        return count(name, value)
+    example = 'Write it like [(0, 256), ("1B tokens", 1024)].'
+    if not 0 < len(value) <= MAX_BATCH_SIZES or any(
+        not isinstance(pair, (list, tuple)) or len(pair) != 2 for pair in value
+    ):
+        raise ScheduleError(
+            f"{name}={brief(value)} is not 1 to {MAX_BATCH_SIZES} (position, size) pairs. {example}"
+        )
+    pairs = tuple((length(f"{name} position", at), count(name, size)) for at, size in value)
+    if pairs[0][0] != 0 or any(duration(at).unit == "%" for at, _ in pairs):
+        raise ScheduleError(
+            f"{name}={brief(value)} must start at position 0 and use no percentages. {example}"
+        )
+    return pairs if len({size for _, size in pairs}) > 1 else pairs[0][1]
+
+
+NOTHING_KNOWN = Run()

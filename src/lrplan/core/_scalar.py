@@ -1,0 +1,136 @@
+"""Evaluation at one step: a formula is traced once into a plain Python function.
+
+Walking the nodes at every step costs seven times a hand-written function, and the generated one
+costs the same. Its source holds only numbered variables, fixed operators and the `repr` of exact
+`int` and `float` values. Nothing that a user wrote reaches it.
+"""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import Any
+
+from lrplan.core._numbers import MAX_STEP
+from lrplan.core._ops import Clock, Formula, Ops, Value
+
+_MAX_INDENT = 50  # Python's compiler stops at 100.
+_FUNCTIONS = {f.__name__: f for f in (math.cos, math.sqrt, math.floor, bisect_right, type, int)}
+
+
+def _operator(template: str) -> Callable[[_Symbol, Value], _Symbol]:
+    return lambda self, other: self.writer.emit(template, self, other)
+
+
+class _Symbol:
+    """A variable of the generated function. Arithmetic on it writes the next line."""
+
+    def __init__(self, writer: _Writer, name: str) -> None:
+        self.writer = writer
+        self.name = name
+
+    __add__, __radd__ = _operator("{0} + {1}"), _operator("{1} + {0}")
+    __sub__, __rsub__ = _operator("{0} - {1}"), _operator("{1} - {0}")
+    __mul__, __rmul__ = _operator("{0} * {1}"), _operator("{1} * {0}")
+    __truediv__, __rtruediv__ = _operator("{0} / {1}"), _operator("{1} / {0}")
+    __pow__, __rpow__ = _operator("{0} ** {1}"), _operator("{1} ** {0}")
+    __lt__, __gt__ = _operator("{0} < {1}"), _operator("{0} > {1}")
+    __floordiv__, __mod__ = _operator("{0} // {1}"), _operator("{0} % {1}")
+
+
+def _source(value: Value) -> str:
+    if isinstance(value, _Symbol):
+        return value.name
+    if type(value) not in (int, float) or not math.isfinite(value):
+        raise OverflowError(value)
+    return f"({value!r})"
+
+
+class _Writer(Ops):
+    largest = None
+
+    def __init__(self, scope: dict[str, Any]) -> None:
+        self.scope = scope
+        self.lines: list[str] = []
+        self.indent = 1
+        self.numbers = count()
+
+    def define(self, formula: Formula, t: Clock, head: str) -> Callable[..., float]:
+        self.write(f"return {_source(formula.at(t, self))}")
+        exec("\n".join([head, *self.lines]), self.scope)  # noqa: S102 - see the module docstring
+        function: Callable[..., float] = self.scope.pop("rate")
+        return function
+
+    def write(self, line: str) -> None:
+        self.lines.append(" " * self.indent + line)
+
+    def variable(self) -> _Symbol:
+        return _Symbol(self, f"v{next(self.numbers)}")
+
+    def emit(self, template: str, *values: Value) -> _Symbol:
+        result = self.variable()
+        self.write(f"{result.name} = {template.format(*map(_source, values))}")
+        return result
+
+    def constant(self, value: object) -> _Symbol:
+        name = f"c{len(self.scope)}"
+        self.scope[name] = value
+        return _Symbol(self, name)
+
+    def apply(self, function: str, *values: Value) -> Value:
+        return self.emit(function + "({})", *values)
+
+    def real(self, n: Value) -> Value:
+        return n
+
+    def floor(self, x: Value) -> Value:
+        return self.apply("floor", x)
+
+    def where(self, condition: Value, yes: Value, no: Value) -> Value:
+        if isinstance(condition, bool):
+            return yes if condition else no
+        return self.emit("{1} if {0} else {2}", condition, yes, no)
+
+    def take(self, table: Sequence[float], index: Value) -> Value:
+        return self.emit("{}[{}]", self.constant(table), index)
+
+    def search(self, starts: Sequence[int], n: Value) -> Value:
+        return self.emit("bisect_right({}, {}) - 1", self.constant(starts), n)
+
+    def choose(self, t: Clock, starts: Sequence[int], parts: Sequence[Formula]) -> Value:
+        result = self.variable()
+
+        def branch(low: int, high: int) -> None:
+            if high - low == 1:
+                self.write(f"{result.name} = {_source(self.nested(parts[low], t))}")
+                return
+            middle = (low + high) // 2
+            test = f"if {_source(t.n)} < {_source(starts[middle])}:"
+            for head, half in ((test, (low, middle)), ("else:", (middle, high))):
+                self.write(head)
+                self.indent += 1
+                branch(*half)
+                self.indent -= 1
+
+        branch(0, len(parts))
+        return result
+
+    def nested(self, formula: Formula, t: Clock) -> Value:
+        if self.indent < _MAX_INDENT:
+            return formula.at(t, self)
+        inner = _Writer(self.scope)
+        clock = Clock(_Symbol(inner, "n"), None if t.part is None else _Symbol(inner, "part"))
+        function = self.constant(inner.define(formula, clock, "def rate(n, part):"))
+        return self.emit("{}({}, {})", function, t.n, 0 if t.part is None else t.part)
+
+
+def scalar(
+    formula: Formula, otherwise: Callable[[Any], Any] | None = None
+) -> Callable[[int], float]:
+    """Generate the function of one step. Anything but a valid `int` is passed to `otherwise`."""
+    writer = _Writer({"__builtins__": {}, "otherwise": otherwise, **_FUNCTIONS})
+    if otherwise:
+        writer.write(f"if type(n) is not int or n < 0 or n > {MAX_STEP}: return otherwise(n)")
+    return writer.define(formula, Clock(_Symbol(writer, "n")), "def rate(n):")

@@ -1,0 +1,309 @@
+"""The value that users hold."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, overload
+
+from lrplan.core import _lazy
+from lrplan.core._numbers import count as accept_count
+from lrplan.core._arguments import is_listlike
+from lrplan.core._calls import Call, register
+from lrplan.core._curve import Curve, Phase
+from lrplan.core._errors import ScheduleError, UnresolvedError, brief
+from lrplan.core._json import read_json, write_json
+from lrplan.core._run import Run
+from lrplan.core._scalar import scalar
+from lrplan.core._sketch import Sketch, sketch
+from lrplan.core._span import Span
+from lrplan.core._text import read_text, write_text
+
+if TYPE_CHECKING:
+    import numpy as np
+    from matplotlib.axes import Axes
+    from numpy.typing import ArrayLike, NDArray
+
+    from lrplan.core._plateau import Plateau
+
+P = ParamSpec("P")
+
+_MAX_VALUES = 2**31
+
+
+class Schedule:
+    """The value of a hyperparameter at every update. It is immutable, hashable and picklable.
+
+    `s(n)` is the value that update `n` uses, counted from 0. An array of steps gives an array.
+    Make one with a recipe such as `cosine`, or with `chain`, `dialect`, `parse` or `load`.
+
+    >>> s = lp.cosine(3e-4, warmup=100, total=1000, floor="10%")
+    >>> s(0), s(100), s(1000), s(5000)
+    (0.0, 0.0003, 3e-05, 3e-05)
+    >>> s
+    cosine(3e-4, warmup=100, floor=10%, total=1000)
+    """
+
+    # `__call__` is a slot that holds this schedule's generated function, which saves a Python
+    # frame at every step.
+    __slots__ = ("__call__", "__weakref__", "_call", "_placed", "_sketch")
+    _call: Call
+    _placed: Curve | tuple[str, ...]
+    _sketch: Sketch | None
+    __array_ufunc__ = None  # NumPy scalars then leave `number * schedule` to us.
+
+    def __init__(self, call: Call) -> None:
+        if not isinstance(call, Call):
+            raise ScheduleError("Make a Schedule with a recipe such as cosine(...), or with parse.")
+        try:
+            placed: Curve | tuple[str, ...] = call.resolve()
+        except UnresolvedError as error:
+            placed = error.needs
+        fields = {"_call": call, "_placed": placed, "_sketch": None, "__call__": self._first_call}
+        for name, value in fields.items():
+            object.__setattr__(self, name, value)
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __call__(self, n: int | np.integer[Any]) -> float: ...  # type: ignore[overload-overlap]
+        @overload
+        def __call__(self, n: ArrayLike) -> NDArray[np.float64]: ...
+        def __call__(self, n: Any) -> Any: ...
+
+    def _first_call(self, n: Any) -> Any:
+        function = scalar(curve_of(self).node, self._unusual_call)
+        object.__setattr__(self, "__call__", function)
+        return function(n)
+
+    def _unusual_call(self, n: Any) -> Any:
+        if not is_listlike(n) and "Tracer" not in type(n).__name__:
+            return self(accept_count("step", n, least=0))
+        from lrplan.core._arrays import values_at
+
+        return values_at(curve_of(self).node, n)
+
+    def values(self, count: int | None = None) -> NDArray[np.float64]:
+        """Give the values of the first `count` updates, by default of the whole run.
+
+        >>> lp.linear(1.0, total=4).values()
+        array([1.  , 0.75, 0.5 , 0.25])
+        """
+        from lrplan.core._arrays import first_values
+
+        curve = curve_of(self)
+        count = curve.total if count is None else accept_count("count", count, least=0)
+        if count is None:
+            raise ScheduleError("The schedule has no total. Call values(count), or .over(steps).")
+        if count > _MAX_VALUES:
+            raise ScheduleError(f"{count} values are over the limit of 2**31. Call s(some_steps).")
+        return first_values(curve.node, count)
+
+    @property
+    def total(self) -> int | None:
+        """The planned number of updates, warm-up included, or None while it is unknown."""
+        try:
+            return sketch_of(self).certain(lambda curve: curve.total)
+        except ScheduleError:
+            return None
+
+    @property
+    def peak(self) -> float:
+        """The nominal rate. The highest value used can differ, as under a masked warm-up."""
+        return sketch_of(self).curve.peak
+
+    @property
+    def phases(self) -> tuple[Phase, ...]:
+        """The named spans of the run, with their first and last values.
+
+        >>> [(phase.name, phase.start) for phase in lp.wsd(1.0, warmup=10, total=100).phases]
+        [('warm-up', 0), ('stable', 10), ('decay', 80)]
+        """
+        return curve_of(self).phases()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The quirks of another library that touch this curve."""
+        return sketch_of(self).curve.notes
+
+    @property
+    def plateau(self) -> Plateau | None:
+        """A fresh `Plateau` with the settings of a plateau dialect, which adapters apply."""
+        make = sketch_of(self).curve.plateau
+        return make() if make else None
+
+    @property
+    def run(self) -> Run:
+        """The facts that `over` has supplied."""
+        return self._call.facts
+
+    def over(self, run: Run | float | str) -> Schedule:
+        """Place the schedule on a run, or on a length. What it knows already is kept.
+
+        >>> lp.cosine(1.0, warmup="10%").over(2000).phases[0].end
+        200
+        """
+        return Schedule(self._call.over(run if isinstance(run, Run) else Run(run)))
+
+    def warmup(self, length: float | str, mode: str = "shift") -> Schedule:
+        """Add a linear warm-up from 0.
+
+        `"shift"` delays the schedule. `"overlay"` replaces its first steps by a line up to where
+        it then is. `"mask"` multiplies its first steps by a line up to 1.
+
+        >>> s = lp.linear(1.0, total=4)
+        >>> [s.warmup(2, mode)(1) for mode in ("shift", "overlay", "mask")]
+        [0.5, 0.25, 0.375]
+        """
+        return self._then("warmup", length, mode)
+
+    def staircase(self, every: float | str) -> Schedule:
+        """Hold the value through each `every`.
+
+        >>> lp.linear(1.0, total=4).staircase(2).values()
+        array([1. , 1. , 0.5, 0.5])
+        """
+        return self._then("staircase", every)
+
+    def clip(self, low: float | str | None = None, high: float | str | None = None) -> Schedule:
+        """Keep the value within bounds. A percentage is of the peak.
+
+        >>> lp.linear(1.0, total=4).clip(low="40%", high=0.9).values()
+        array([0.9 , 0.75, 0.5 , 0.4 ])
+        """
+        return self._then("clip", low, high)
+
+    def repeat(self, times: int | None = None, *, grow: float = 1, shrink: float = 1) -> Schedule:
+        """Start again after each total: `grow` times as long and `shrink` times as high.
+
+        After `times` cycles the last value stays. Without `times` there is no end.
+
+        >>> lp.linear(1.0, total=2).repeat(2, grow=2, shrink=0.5).values()
+        array([1.   , 0.5  , 0.5  , 0.375, 0.25 , 0.125])
+        """
+        return self._then("repeat", times, grow=grow, shrink=shrink)
+
+    def __mul__(self, other: Schedule | float) -> Schedule:
+        """Multiply by a number, or step by step by another schedule."""
+        if isinstance(other, Schedule):
+            return Schedule(Call.make("product", (self._call, other._call), (), {}))
+        return self._then("scale", other)
+
+    __rmul__ = __mul__
+
+    def _then(self, name: str, *args: Any, **keywords: Any) -> Schedule:
+        return Schedule(Call.make(name, (self._call,), args, keywords))
+
+    def to_json(self) -> str:
+        """Write the versioned form that `from_json` reads, in this and every later release."""
+        return write_json(self._call)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the schedule with Matplotlib, on `ax` or a new figure, and return the axes."""
+        axes: Axes = _lazy.figures().plot(self, ax)
+        return axes
+
+    def _repr_svg_(self) -> str | None:
+        picture: str | None = _lazy.figures().notebook_picture(self)
+        return picture
+
+    def __repr__(self) -> str:
+        return write_text(self._call)
+
+    def __eq__(self, other: object) -> bool:
+        return self._call == other._call if isinstance(other, Schedule) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._call)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_json, (self.to_json(),)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(
+            f"A Schedule cannot be changed. Build another instead of setting {name}."
+        )
+
+    def __delattr__(self, name: str) -> None:
+        self.__setattr__(name, None)
+
+
+def call_of(schedule: Schedule) -> Call:
+    """Give the call behind a schedule."""
+    return schedule._call
+
+
+def curve_of(schedule: Schedule) -> Curve:
+    """Give a schedule's curve, or name the facts that it lacks."""
+    if isinstance(schedule._placed, Curve):
+        return schedule._placed
+    try:
+        needs = tuple(sketch_of(schedule).assumed)
+    except ScheduleError:
+        needs = schedule._placed
+    raise UnresolvedError(*needs)
+
+
+def sketch_of(schedule: Schedule) -> Sketch:
+    """Give a schedule's curve, on a made-up run if its own is not fully known."""
+    if isinstance(schedule._placed, Curve):
+        return Sketch(schedule._placed, schedule._placed, {})
+    made = schedule._sketch or sketch(schedule._call)
+    object.__setattr__(schedule, "_sketch", made)
+    return made
+
+
+def as_schedule(name: str, value: Any) -> Schedule:
+    """Accept a schedule or its text form."""
+    if isinstance(value, (Schedule, str)):
+        return parse(value) if isinstance(value, str) else value
+    raise ScheduleError(
+        f"{name}={brief(value)} is not a schedule. Pass one such as lrplan.constant(1e-3)."
+    )
+
+
+def recipe(build: Callable[Concatenate[Span, P], Curve]) -> Callable[P, Schedule]:
+    """Turn a builder into the public function that records a call to it."""
+    register(build.__name__)(build)
+
+    @functools.wraps(build)
+    def record(*args: P.args, **keywords: P.kwargs) -> Schedule:
+        return Schedule(Call.make(build.__name__, (), args, keywords))
+
+    public = list(inspect.signature(build).parameters.values())[1:]
+    vars(record)["__signature__"] = inspect.Signature(public, return_annotation="Schedule")
+    return record
+
+
+def dialect(name: str, /, **params: Any) -> Schedule:
+    """Build another library's scheduler, under its own name and options and with its quirks.
+
+    >>> s = lp.dialect("fairseq.inverse_sqrt", lr=[5e-4], warmup_updates=4000)
+    >>> s(4000), s(16000)
+    (0.0005, 0.00025)
+    """
+    if not isinstance(name, str) or "." not in name:
+        raise ScheduleError(
+            f'{brief(name)} names no scheduler. Write library.name, as in "fairseq.cosine". '
+            f"The libraries are {', '.join(_lazy.DIALECTS)}."
+        )
+    return Schedule(Call.make(name, (), (), params))
+
+
+def parse(text: str) -> Schedule:
+    """Read the text form, which is what `str(schedule)` gives. Nothing in it is executed.
+
+    >>> lp.parse("cosine(3e-4, warmup=2%, floor=10%)") == lp.cosine(3e-4, warmup="2%", floor="10%")
+    True
+    """
+    return Schedule(read_text(text))
+
+
+def from_json(text: str | bytes) -> Schedule:
+    """Read what `Schedule.to_json` wrote.
+
+    >>> lp.from_json(lp.linear(0.1).over(500).to_json())
+    linear(0.1).over(500)
+    """
+    return Schedule(read_json(text))

@@ -1,0 +1,191 @@
+"""The stretch of a run that a schedule is placed on. This is where units become steps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from itertools import islice
+from typing import NamedTuple
+
+from lrplan.core._cycles import MAX_CYCLES, Cycles, Every, Listed
+from lrplan.core._errors import ScheduleError, UnresolvedError
+from lrplan.core._nodes import Chain, Node, Ramp, Stretch
+from lrplan.core._numbers import MAX_STEP, nearest
+from lrplan.core._shapes import LINEAR, Shape
+from lrplan.core._timeline import Timeline
+from lrplan.core._units import Duration, duration
+
+Amount = float | str | Duration
+
+
+class Point(NamedTuple):
+    """An exact position in the run, in steps, and the unit of the length that led to it."""
+
+    at: Fraction
+    unit: str = "steps"
+
+
+@dataclass(frozen=True)
+class Span:
+    """Where a schedule starts, how much room it is offered, and what its percentages are of."""
+
+    timeline: Timeline
+    origin: Fraction = Fraction(0)
+    length: Duration | None = None
+    whole: Duration | None = None
+    previous: float | None = None
+    """The value that the part before ended on."""
+
+    @property
+    def start(self) -> Point:
+        """The first position."""
+        return Point(self.origin)
+
+    @property
+    def end(self) -> Point:
+        """The position after the last update."""
+        if self.length is None:
+            raise UnresolvedError("total_steps")
+        return self.after(self.start, self.length)
+
+    def lasting(self, total: Amount | None) -> Span:
+        """Take an explicit total over the room offered, and make percentages refer to the result."""
+        length = self.length if total is None else self.absolute(total)
+        return replace(self, length=length, whole=length)
+
+    def offering(self, length: Duration | None) -> Span:
+        """Offer other room, or none."""
+        return replace(self, length=length)
+
+    def starting(self, point: Point, previous: float | None = None) -> Span:
+        """Begin at another position, with no room offered."""
+        return replace(self, origin=point.at, length=None, previous=previous)
+
+    def absolute(self, amount: Amount) -> Duration:
+        """Turn a percentage into the unit of the whole."""
+        length = amount if isinstance(amount, Duration) else duration(amount)
+        if length.unit != "%":
+            return length
+        if self.whole is None:
+            raise UnresolvedError("total_steps")
+        return self.whole.times(length.amount / 100)
+
+    def measure(self, amount: Amount) -> Duration:
+        """Express an amount in steps, or in samples under a batch-size ramp."""
+        return self.timeline.measure(self.absolute(amount))
+
+    def after(self, point: Point, amount: Amount) -> Point:
+        """Move on by an amount."""
+        length = self.measure(amount)
+        return Point(self.timeline.advance(point.at, length), length.unit)
+
+    def before(self, point: Point, amount: Amount) -> Point:
+        """Move back by an amount."""
+        return self.after(point, self.measure(amount).times(-1))
+
+    def between(self, first: Point, last: Point) -> Duration:
+        """Measure the exact length from one position to another."""
+        return self.timeline.between(first.at, last.at, last.unit)
+
+    def step(self, point: Point) -> int:
+        """Round a position to a step on the schedule's own clock."""
+        step = nearest(point.at) - nearest(self.origin)
+        if step > MAX_STEP:
+            raise ScheduleError("The schedule is longer than the limit of 2**53 steps.")
+        return step
+
+    def steps_per_epoch(self, rounding: Callable[[Fraction], int]) -> int:
+        """Count an epoch's updates, for libraries that know only whole and equal epochs."""
+        amount, unit = self.measure("1 epoch")
+        if unit != "steps":
+            raise ScheduleError(
+                "This dialect needs epochs of equal length, and the batch size changes. "
+                "Give steps_per_epoch, or one batch_size."
+            )
+        return max(1, rounding(amount))
+
+    def ramp(
+        self, start: float, end: float, first: Point, last: Point, shape: Shape = LINEAR
+    ) -> Node:
+        """Go from one value to another between two positions."""
+        shape.check(start, end)
+        first, last = (
+            Point(Fraction(nearest(first.at))),
+            last._replace(at=Fraction(nearest(last.at))),
+        )
+        return self.paced(
+            lambda steps: Ramp(start, end, steps, shape), first, self.between(first, last)
+        )
+
+    def paced(self, make: Callable[[float], Node], first: Point, timescale: Amount) -> Node:
+        """Start `make(timescale in steps)` at a position.
+
+        Under a batch-size ramp, a timescale in samples runs on samples: the node sees the steps
+        that the last batch size would have taken.
+        """
+        (amount, unit), timeline = self.measure(timescale), self.timeline
+        if unit == "steps":
+            return make(float(amount)).after(self.step(first))
+        origin, size = nearest(first.at), timeline.stages[-1].size
+        node, parts = make(float(amount / size)), {}
+        for step in [origin, *(stage.step for stage in timeline.stages if stage.step > origin)]:
+            lead = (timeline.samples_at(step) - timeline.samples_at(origin)) / size
+            start = self.step(Point(Fraction(step)))
+            parts[start] = Stretch(node, timeline.stage_at(step).size / size, lead).after(start)
+        return Chain((0, *list(parts)[1:]), tuple(parts.values()))
+
+    def boundaries(self, first: Point, every: Amount, grow: Fraction | int = 1) -> Iterator[Point]:
+        """Yield `first`, then the end of each cycle, where each is `grow` times the one before."""
+        length, point = self.measure(every), first
+        while True:
+            yield point
+            point, before = self.after(point, length), point
+            if point.at - before.at < 1:
+                shown = every.written if isinstance(every, Duration) else every
+                raise ScheduleError(
+                    f"A cycle of {shown} is shorter than one step here. Use a longer one."
+                    if grow == 1
+                    else f"With grow={float(grow)}, a cycle is shorter than one step. Use fewer."
+                )
+            length = length.times(grow)
+            if length.amount.denominator > 2**128:  # Exact powers of 1.01 would grow without bound.
+                length = Duration(Fraction(round(length.amount * 2**96), 2**96), length.unit)
+
+    def marks(self, first: Point, every: Amount) -> list[int]:
+        """List the steps that the first hundred cycles start on."""
+        points = islice(self.boundaries(first, every), 100)
+        return [self.step(point) for point in points if point.at <= MAX_STEP]
+
+    def cycles(self, first: Point, every: Amount) -> Cycles:
+        """Divide the clock that starts at `first` into cycles of one length."""
+        unit, starts = self.measure(every).unit, []
+        steady = 0 if unit == "steps" else self.timeline.stages[-1].step
+        points = self.boundaries(first, every)
+        for point in points:
+            starts.append(nearest(point.at) - nearest(first.at))
+            if point.at >= steady:
+                break
+            if len(starts) > MAX_CYCLES:
+                raise ScheduleError(
+                    f"Over {MAX_CYCLES} cycles fall inside the batch-size ramp. Count them in steps."
+                )
+        tail = Every(next(points).at - point.at, point.at - nearest(point.at))
+        return Listed(tuple(starts), tail=tail) if len(starts) > 1 else tail
+
+
+def check_fits(total: float | str | None, *parts: tuple[str, float | str]) -> None:
+    """Refuse named lengths that cannot fit, as far as that shows before the run is known."""
+    limits = {"%": Fraction(100)}
+    if total is not None:
+        limits.setdefault(duration(total).unit, duration(total).amount)
+    for unit, limit in limits.items():
+        alike = [(name, value) for name, value in parts if value and duration(value).unit == unit]
+        if sum(duration(value).amount for _, value in alike) > limit:
+            raise too_long("the run" if unit == "%" else f"total={total}", *alike)
+
+
+def too_long(room: str, *parts: tuple[str, float | str]) -> ScheduleError:
+    """Word the error for named lengths that outlast their room."""
+    given = " plus ".join(f"{name}={value}" for name, value in parts if value)
+    return ScheduleError(f"{given} is longer than {room}. Shorten it, or lengthen the run.")

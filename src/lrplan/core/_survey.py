@@ -1,0 +1,55 @@
+"""Questions about a whole curve, answered at a cost that does not grow with its length.
+
+Short curves are evaluated in full. Long ones are sampled evenly and around every mark, and the
+answer is then narrowed down to the step.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lrplan.core._arrays import values_at
+from lrplan.core._curve import Curve
+
+_SAMPLES = 2**12
+
+
+def _spread(first: int, last: int) -> NDArray[np.int64]:
+    return np.linspace(first, last, min(last - first + 1, _SAMPLES)).round().astype(np.int64)
+
+
+def sample(stop: int, *curves: Curve) -> NDArray[np.int64]:
+    """Choose rising steps below `stop` that show the curves, both sides of each jump included."""
+    marks = np.concatenate([np.asarray(curve.marks, dtype=np.int64) for curve in curves])
+    steps = np.concatenate([_spread(0, stop - 1), marks - 1, marks, marks + 1])
+    return np.unique(steps[(steps >= 0) & (steps < stop)])
+
+
+def highest(curve: Curve, stop: int) -> float:
+    """Find the highest value before step `stop`."""
+    steps = sample(stop, curve)
+    while True:
+        values = values_at(curve.node, steps)
+        best = int(values.argmax())
+        low, high = int(steps[max(best - 1, 0)]), int(steps[min(best + 1, len(steps) - 1)])
+        if high - low <= 2:
+            return float(values[best])
+        steps = np.union1d(_spread(low, high), steps[best])
+
+
+def first_difference(a: Curve, b: Curve, stop: int) -> int | None:
+    """Find the first step before `stop` where two curves are over 1e-12 of the peak apart."""
+    if stop <= 0 or a.node == b.node:
+        return None
+    steps = sample(stop, a, b)
+    while True:
+        apart = abs(values_at(a.node, steps) - values_at(b.node, steps)) > 1e-12 * max(
+            a.peak, b.peak
+        )
+        if not apart.any():
+            return None
+        i = int(apart.argmax())
+        if i == 0 or steps[i] - steps[i - 1] == 1:
+            return int(steps[i])
+        steps = _spread(int(steps[i - 1]), int(steps[i]))

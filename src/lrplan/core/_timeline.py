@@ -1,0 +1,97 @@
+"""Exact conversion between steps, samples, tokens and epochs."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from fractions import Fraction
+from functools import cached_property
+from typing import NamedTuple
+
+from lrplan.core._errors import ScheduleError, UnresolvedError
+from lrplan.core._numbers import nearest
+from lrplan.core._run import Run
+from lrplan.core._units import Duration, duration
+
+
+class Stage(NamedTuple):
+    """From update `step` on, with `samples` seen so far, each update takes `size` samples."""
+
+    step: int
+    samples: Fraction
+    size: Fraction
+
+
+class Timeline:
+    """A run's clock. Positions on it are steps, kept as fractions until a boundary is rounded."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    @cached_property
+    def stages(self) -> list[Stage]:
+        """The stretches of constant batch size."""
+        run, zero = self.run, Fraction(0)
+        if isinstance(run.batch_size, int):
+            return [Stage(0, zero, Fraction(run.batch_size))]
+        if run.batch_size is None:
+            if not (run.dataset_size and run.steps_per_epoch):
+                raise UnresolvedError("batch_size")
+            return [Stage(0, zero, run.dataset_size / Fraction(str(run.steps_per_epoch)))]
+        stages = [Stage(0, zero, Fraction(run.batch_size[0][1]))]
+        for position, size in run.batch_size[1:]:
+            last, (amount, unit) = stages[-1], self._plain(duration(position))
+            at = amount if unit == "steps" else last.step + (amount - last.samples) / last.size
+            if (step := nearest(at)) <= last.step:
+                raise ScheduleError(
+                    f"batch_size changes at {position}, which is not after the change before it. "
+                    "List the positions in rising order, at least a step apart."
+                )
+            seen = last.samples + (step - last.step) * last.size
+            stages.append(Stage(step, seen, Fraction(size)))
+        return stages
+
+    def measure(self, length: Duration) -> Duration:
+        """Express a length in steps, or in samples where a batch-size ramp makes its steps vary."""
+        plain = self._plain(length)
+        if plain.unit == "steps" or len(self.stages) > 1:
+            return plain
+        return Duration(plain.amount / self.stages[0].size)
+
+    def stage_at(self, position: Fraction | int) -> Stage:
+        """Find the batch size in force at a position."""
+        return self.stages[max(0, bisect_right(self.stages, position, key=lambda s: s.step) - 1)]
+
+    def samples_at(self, position: Fraction | int) -> Fraction:
+        """Count the samples seen before a position."""
+        stage = self.stage_at(position)
+        return stage.samples + (position - stage.step) * stage.size
+
+    def advance(self, position: Fraction, length: Duration) -> Fraction:
+        """Move on from a position by a measured length, or back by a negative one."""
+        if length.unit == "steps":
+            return position + length.amount
+        samples = self.samples_at(position) + length.amount
+        stage = self.stages[max(0, bisect_right(self.stages, samples, key=lambda s: s.samples) - 1)]
+        return stage.step + (samples - stage.samples) / stage.size
+
+    def between(self, first: Fraction, last: Fraction, unit: str) -> Duration:
+        """Measure from one position to another, in steps or samples."""
+        if unit == "steps":
+            return Duration(last - first)
+        return Duration(self.samples_at(last) - self.samples_at(first), unit)
+
+    def _plain(self, length: Duration) -> Duration:
+        """Turn epochs and tokens into steps or samples."""
+        run, (amount, unit) = self.run, length
+        if unit == "epochs":
+            if run.steps_per_epoch:
+                return Duration(amount * Fraction(str(run.steps_per_epoch)))
+            if run.dataset_size:
+                return Duration(amount * run.dataset_size, "samples")
+            raise UnresolvedError("steps_per_epoch")
+        if unit == "tokens":
+            if run.seq_len:
+                return Duration(amount / run.seq_len, "samples")
+            knows_batch = run.batch_size or (run.dataset_size and run.steps_per_epoch)
+            raise UnresolvedError(*([] if knows_batch else ["batch_size"]), "seq_len")
+        return length

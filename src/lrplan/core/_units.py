@@ -1,0 +1,71 @@
+"""Durations: an exact amount with its unit."""
+
+from __future__ import annotations
+
+import re
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from lrplan.core._errors import ScheduleError, brief, suggest
+from lrplan.core._numbers import MAX_STEP, exact, spell_exact
+
+_UNITS = ("steps", "epochs", "samples", "tokens")
+_WITH_UNIT = re.compile(r"(.*?[\d.][kKMBT]?)\s*(%|[A-Za-z]{2,})", re.ASCII)
+
+
+class Duration(NamedTuple):
+    """An amount of `steps`, `%`, `epochs`, `samples` or `tokens`."""
+
+    amount: Fraction
+    unit: str = "steps"
+
+    def times(self, factor: Fraction | int) -> Duration:
+        """Scale the amount."""
+        return Duration(self.amount * factor, self.unit)
+
+    @property
+    def written(self) -> int | str:
+        """The canonical spelling, which is what schedules store and compare."""
+        if self.unit == "steps" or not self.amount:
+            return int(self.amount)
+        if self.unit == "%":
+            return f"{spell_exact(self.amount)}%"
+        unit = self.unit.removesuffix("s") if self.amount == 1 else self.unit
+        return f"{spell_exact(self.amount, suffix=self.unit != 'epochs')} {unit}"
+
+
+def duration(value: Any, name: str = "length") -> Duration:
+    """Read `2000`, `1e5`, `"10k"`, `"2%"`, `"1.5 epochs"`, `"4M samples"` or `"2B tokens"`."""
+    number, unit, given = value, "steps", f"{name}={brief(value)}"
+    if isinstance(value, str) and (match := _WITH_UNIT.fullmatch(value.strip()[:100])):
+        number, word = match.groups()
+        unit = word if word == "%" else word.lower().removesuffix("s") + "s"
+        if unit not in ("%", *_UNITS):
+            raise ScheduleError(f"{given} has an unknown unit. {suggest(word, _UNITS)}")
+    amount = exact(number)
+    if amount is None:
+        raise ScheduleError(
+            f'{given} is not a duration. Write steps, or one like "2%", "3 epochs" or "2B tokens".'
+        )
+    if amount < 0:
+        raise ScheduleError(f"{given} is negative. Use 0 or more.")
+    if amount > MAX_STEP or amount.denominator > 10**30:
+        raise ScheduleError(f"{given} is out of range. The limits are 2**53 and 30 decimals.")
+    if unit == "steps" and amount.denominator != 1:
+        share = f'For that share of the run, write {name}="{spell_exact(amount * 100)}%".'
+        hint = share if amount < 1 else f"Round it, as in {name}={round(amount)}."
+        raise ScheduleError(f"{given} is not a whole number of steps. {hint}")
+    return Duration(amount, unit)
+
+
+def length(name: str, value: Any) -> int | str:
+    """Accept a duration that may be 0."""
+    return duration(value, name).written
+
+
+def period(name: str, value: Any) -> int | str:
+    """Accept a duration above 0."""
+    number = exact(value)
+    if (number is not None and number <= 0) or (written := length(name, value)) == 0:
+        raise ScheduleError(f"{name}={brief(value)} is not above 0. Use at least 1 step.")
+    return written

@@ -1,0 +1,1 @@
+"""Other libraries' schedulers, as curves. Reach them through `lrplan.dialect`."""

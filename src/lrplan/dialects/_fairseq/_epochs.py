@@ -1,0 +1,192 @@
+"""The schedulers whose rate can change with the epoch. Epochs count from 1."""
+
+from __future__ import annotations
+
+import ast
+import math
+import re
+from bisect import bisect_left
+from collections.abc import Mapping
+
+from lrplan.core._arguments import Rate, rate
+from lrplan.core._calls import register
+from lrplan.core._curve import WARMUP, Curve, lay
+from lrplan.core._cycles import Every
+from lrplan.core._errors import ScheduleError, UnresolvedError, brief
+from lrplan.core._levels import levels
+from lrplan.core._nodes import Combine, Const, Ramp, Repeat
+from lrplan.core._numbers import MAX_STEP
+from lrplan.core._scalar import scalar
+from lrplan.core._shapes import Polynomial
+from lrplan.core._span import Span
+from lrplan.dialects._common import RefusalError, horizon, require
+from lrplan.dialects._fairseq._shared import Rates, listed
+
+_MAX_EPOCHS = 100_000
+_MAX_TABLE_TEXT = 50_000
+
+
+class _Epochs:
+    """Where the epochs start. While their length is unknown, the whole run is epoch 1."""
+
+    def __init__(self, span: Span, *, matter: bool) -> None:
+        self.missing: tuple[str, ...] = ()
+        try:
+            self.length = span.steps_per_epoch(math.ceil) if matter else MAX_STEP + 1
+        except UnresolvedError as error:
+            self.length, self.missing = MAX_STEP + 1, error.needs
+
+    def start(self, epoch: int) -> int:
+        return min(max(epoch - 1, 0) * self.length, MAX_STEP + 1)
+
+    def steps(self, by_epoch: Mapping[int, float]) -> dict[int, float]:
+        starts = {self.start(epoch): value for epoch, value in sorted(by_epoch.items())}
+        return {step: value for step, value in starts.items() if step <= MAX_STEP}
+
+    def finish(self, curve: Curve, *lengths: float) -> Curve:
+        return curve.but(wants=self.missing, horizon=horizon(*lengths)).noting(
+            self.missing
+            and "The rate changes with the epoch. Without steps_per_epoch, this is epoch 1 throughout."
+        )
+
+
+def _levels(by_step: Mapping[int, float]) -> Curve:
+    return levels(list(by_step), list(by_step.values()), max(by_step.values()))
+
+
+@register("fairseq.fixed")
+def fixed(
+    span: Span,
+    *,
+    lr: Rates,
+    force_anneal: int | None = None,
+    lr_shrink: Rate = 0.1,
+    warmup_updates: int = 0,
+    max_update: int = 0,
+) -> Curve:
+    """One entry of `lr` an epoch, then from `force_anneal` on, times `lr_shrink` each epoch."""
+    rates, steps = listed(lr), warmup_updates
+    epochs = _Epochs(span, matter=len(rates) > 1 or force_anneal is not None)
+    curve = _levels(epochs.steps(dict(enumerate(rates, 1))))
+    if force_anneal is not None and (start := epochs.start(force_anneal)) <= MAX_STEP:
+        first = rates[-1] * lr_shrink ** max(1, 2 - force_anneal)
+        annealed = Repeat(Const(first), Every(epochs.length), lr_shrink).after(start)
+        curve = lay((None, start, curve), ("decay", None, annealed), peak=curve.peak)
+    rise = Combine("*", curve.node, Ramp(1 / max(steps, 1), 1.0, steps - 1))
+    curve = lay((WARMUP, steps, rise), (None, None, curve), peak=curve.peak, floor=curve.floor)
+    return epochs.finish(curve, max_update).noting(
+        steps > 0
+        and "The warm-up starts at 1/warmup_updates of the rate, and reaches it one update early."
+    )
+
+
+@register("fairseq.polynomial_decay")
+def polynomial_decay(
+    span: Span,
+    *,
+    lr: Rates,
+    warmup_updates: int = 0,
+    force_anneal: int | None = None,
+    end_learning_rate: Rate = 0.0,
+    power: Rate = 1.0,
+    total_num_update: float | None = None,
+    max_update: int = 0,
+) -> Curve:
+    """Linear warm-up from 0, then `(1 - x) ** power` down to `end_learning_rate`."""
+    rates, steps = listed(lr), warmup_updates
+    total = max_update if total_num_update is None else total_num_update
+    require(
+        total > 0, AssertionError, "polynomial_decay needs total_num_update or max_update above 0."
+    )
+
+    def shape(peak: float, floor: float) -> Curve:
+        fall = Ramp(peak, floor, max(total - steps, 1e-9), Polynomial(power)).after(steps)
+        return lay(
+            (WARMUP, steps, Ramp(0.0, peak, steps)),
+            ("decay", max(math.ceil(total), steps + 1), fall),
+            ("floor", None, Const(floor)),
+            peak=peak,
+            floor=floor,
+        )
+
+    epochs = _Epochs(span, matter=len(rates) > 2 or force_anneal is not None)
+    peaks = dict(enumerate(rates[1:] or rates, 1))
+    curve = shape(peaks[1], end_learning_rate)
+    if len(peaks) > 1 or force_anneal is not None:
+        # The curve is linear in its peak, so any epoch's is `base + peak * gain`.
+        base, gain = shape(0.0, end_learning_rate).node, shape(1.0, 0.0).node
+        if force_anneal is not None:
+            first, last = max(force_anneal, 1), math.ceil(max(total, steps + 1) / epochs.length)
+            if last - first > _MAX_EPOCHS:
+                raise ScheduleError(f"force_anneal is limited to {_MAX_EPOCHS:,} epochs.")
+            peaks = {epoch: peak for epoch, peak in peaks.items() if epoch < first}
+            peak, base_at, gain_at = (
+                peaks[max(peaks)] if peaks else rates[0],
+                scalar(base),
+                scalar(gain),
+            )
+            for epoch in range(first, last + 1):
+                peak = peaks[epoch] = base_at(epochs.start(epoch)) + peak * gain_at(
+                    epochs.start(epoch)
+                )
+        by_epoch = _levels(epochs.steps(peaks))
+        node = Combine("+", base, Combine("*", by_epoch.node, gain))
+        curve = curve.but(
+            node=node, peak=max(curve.peak, by_epoch.peak), marks=(*curve.marks, *by_epoch.marks)
+        )
+    return epochs.finish(curve, max_update, total).noting(
+        len(rates) > 1 and "The first entry of lr is skipped: epoch 1 uses the second.",
+        force_anneal is not None
+        and "From force_anneal on, each epoch's peak is the rate that it opens on, so the decay compounds.",
+    )
+
+
+@register("fairseq.manual")
+def manual(
+    span: Span, *, lr: Rates, epoch2lr: str = "{}", update2lr: str = "{}", max_update: int = 0
+) -> Curve:
+    """Rates from a table of updates, and before its first entry from a table of epochs."""
+    by_epoch, by_update = _table("epoch2lr", epoch2lr), _table("update2lr", update2lr)
+    epochs = _Epochs(span, matter=any(epoch > 1 for epoch in by_epoch))
+    rates = {0: by_update.get(1, listed(lr)[0])} | epochs.steps(by_epoch)
+    takeover = min(by_update, default=MAX_STEP + 1)
+    curve = _levels({step: value for step, value in rates.items() if step < takeover} | by_update)
+    return epochs.finish(curve, max_update).noting(
+        "-" in epoch2lr + update2lr and "A rate stays in force after its range ends.",
+        by_epoch and by_update and f"From update {takeover} on, update2lr overrides epoch2lr.",
+    )
+
+
+def _table(name: str, text: str) -> dict[int, float]:
+    """Read `{'1,2': a, '3-5': b}` into the integers where the rate may change, in order."""
+    require(
+        len(text) <= _MAX_TABLE_TEXT, ValueError, f"{name} is over {_MAX_TABLE_TEXT:,} characters."
+    )
+    try:
+        entries = ast.literal_eval(text.replace(" ", ""))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        entries = None
+    example = "Write it like \"{'1,2': 1e-3, '3-5': 1e-4}\"."
+    require(isinstance(entries, dict), ValueError, f"{name}={brief(text)} is not a dict. {example}")
+    ranges: list[tuple[int, int, float]] = []
+    for key, value in entries.items():
+        require(
+            isinstance(key, str), TypeError, f"{name} has the unquoted key {brief(key)}. {example}"
+        )
+        number = rate(f"{name}[{brief(key)}]", value)
+        if match := re.fullmatch(r"(\d{1,15})-(\d{1,15})", key, re.ASCII):
+            ranges.append((int(match[1]), int(match[2]), number))
+        elif re.fullmatch(r"\d{1,15}(,\d{1,15})*", key, re.ASCII):
+            ranges += [(int(entry), int(entry), number) for entry in key.split(",")]
+        else:
+            raise RefusalError(
+                f"{name} has the key {brief(key)}, which is no list or range. {example}"
+            )
+    # Ranges can be huge, so only their edges are kept, and 1, which also stands for step 0.
+    edges = sorted({1, *(edge for low, high, _ in ranges for edge in (low, high + 1))})
+    table: dict[int, float] = {}
+    for low, high, number in ranges:
+        table |= dict.fromkeys(
+            edges[bisect_left(edges, low) : bisect_left(edges, high + 1)], number
+        )
+    return dict(sorted(table.items()))

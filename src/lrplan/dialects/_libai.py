@@ -1,0 +1,189 @@
+"""LiBai's six functions, on OneFlow 0.9. `lr` is the optimizer's rate."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+from lrplan.core._arguments import Rate
+from lrplan.core._calls import register
+from lrplan.core._curve import WARMUP, Curve, lay
+from lrplan.core._cycles import Every, Widening
+from lrplan.core._errors import brief
+from lrplan.core._levels import drops
+from lrplan.core._nodes import Const, Geometric, Node, Ramp, Repeat
+from lrplan.core._numbers import spell
+from lrplan.core._scalar import scalar
+from lrplan.core._shapes import COSINE, Polynomial
+from lrplan.core._span import Span
+from lrplan.dialects._common import annealing, decay, horizon, require
+
+_IGNORES_MAX_ITER = "max_iter has no effect on this curve."
+
+
+def _warmed(main: Curve, max_iter: int, factor: float, steps: int, method: str) -> Curve:
+    """Lay the warm-up over the main curve, whose clock is not delayed."""
+    require(
+        steps == 0 or method in ("linear", "constant"),
+        ValueError,
+        f'warmup_method={brief(method)} is unknown. Use "linear" or "constant".',
+    )
+    main = main.but(horizon=horizon(max_iter))
+    if steps <= 0:
+        return main.noting(steps < 0 and "A negative warmup_iter means no warm-up.")
+    require(0 <= factor <= 1, ValueError, f"warmup_factor={spell(factor)} is not in [0, 1].")
+    start, target = factor * main.peak, main.value(steps)
+    require(
+        method == "constant" or target <= main.peak,
+        ValueError,
+        f"The curve is at {target:.4g} when the warm-up ends, above lr={spell(main.peak)}. "
+        'LiBai refuses that: lower the curve, or use warmup_method="constant".',
+    )
+    rise = Ramp(start, target, steps) if method == "linear" else Const(start)
+    curve = lay((WARMUP, steps, rise), (None, None, main), peak=main.peak)
+    return main.but(node=curve.node, names=curve.names, marks=curve.marks).noting(
+        target < main.peak
+        and f"The warm-up does not delay the decay, so it ends at {target:.4g}, below lr.",
+        method == "linear" and target < start and "The warm-up slopes downwards.",
+        method == "constant" and "The warm-up is flat, and the rate jumps when it ends.",
+    )
+
+
+def _above_zero(name: str, value: float, original: type[Exception] = AssertionError) -> None:
+    require(value > 0, original, f"{name}={spell(value)} is not above 0. Use a positive number.")
+
+
+def _endless(node: Node, lr: float, glimpse: int) -> Curve:
+    return lay(("decay", None, node), peak=lr, glimpse=glimpse).noting(_IGNORES_MAX_ITER)
+
+
+@register("libai.WarmupCosineLR")
+def cosine(
+    span: Span,
+    *,
+    lr: Rate,
+    max_iter: int,
+    warmup_factor: float,
+    warmup_iter: int,
+    alpha: Rate = 0.0,
+    warmup_method: str = "linear",
+) -> Curve:
+    """Half a cosine down to `alpha * lr` at `max_iter`."""
+    _above_zero("max_iter", max_iter)
+    main = decay(lr, lr * alpha, max_iter, COSINE)
+    return _warmed(main, max_iter, warmup_factor, warmup_iter, warmup_method)
+
+
+@register("libai.WarmupCosineAnnealingLR")
+def cosine_annealing(
+    span: Span,
+    *,
+    lr: Rate,
+    max_iter: int,
+    warmup_factor: float,
+    warmup_iter: int,
+    eta_min: Rate = 0.0,
+    warmup_method: str = "linear",
+) -> Curve:
+    """A cosine wave with its trough of `eta_min` at `max_iter`."""
+    require(max_iter, ZeroDivisionError, "max_iter=0 divides by zero. Use the run's length.")
+    main = annealing(lr, eta_min, abs(max_iter))
+    return _warmed(main, max_iter, warmup_factor, warmup_iter, warmup_method)
+
+
+@register("libai.WarmupStepLR")
+def step(
+    span: Span,
+    *,
+    lr: Rate,
+    max_iter: int,
+    warmup_factor: float,
+    warmup_iter: int,
+    step_size: int,
+    gamma: float = 0.1,
+    warmup_method: str = "linear",
+) -> Curve:
+    """Times `gamma` after every `step_size` steps, counted from step 0."""
+    _above_zero("step_size", step_size)
+    _above_zero("gamma", gamma)
+    main = _endless(Repeat(Const(lr), Every(step_size), gamma), lr, 4 * step_size)
+    main = main.but(marks=range(0, min(100 * step_size, 2**53), step_size))
+    return _warmed(main, max_iter, warmup_factor, warmup_iter, warmup_method)
+
+
+@register("libai.WarmupMultiStepLR")
+def multi_step(
+    span: Span,
+    *,
+    lr: Rate,
+    max_iter: int,
+    warmup_factor: float,
+    warmup_iter: int,
+    milestones: Sequence[float],
+    gamma: float = 0.1,
+    warmup_method: str = "linear",
+) -> Curve:
+    """Times `gamma` from each milestone on."""
+    require(
+        all(a < b for a, b in pairwise(milestones)),
+        AssertionError,
+        f"milestones={brief(list(milestones))} do not rise strictly. Sort them and drop repeats.",
+    )
+    _above_zero("gamma", gamma)
+    main = drops(lr, [math.ceil(milestone) for milestone in milestones], gamma).noting(
+        _IGNORES_MAX_ITER,
+        any(0 < milestone < 1 for milestone in milestones)
+        and "Milestones count steps here. Only LiBai's trainer reads them as shares of the run.",
+    )
+    return _warmed(main, max_iter, warmup_factor, warmup_iter, warmup_method)
+
+
+@register("libai.WarmupExponentialLR")
+def exponential(
+    span: Span,
+    *,
+    lr: Rate,
+    max_iter: int,
+    gamma: float,
+    warmup_factor: float,
+    warmup_iter: int,
+    warmup_method: str = "linear",
+) -> Curve:
+    """`lr * gamma ** step`."""
+    _above_zero("gamma", gamma, ValueError)
+    main = _endless(Geometric(lr, gamma), lr, 0)
+    return _warmed(main, max_iter, warmup_factor, warmup_iter, warmup_method)
+
+
+@register("libai.WarmupPolynomialLR")
+def polynomial(
+    span: Span,
+    *,
+    lr: Rate,
+    max_iter: int,
+    warmup_factor: float,
+    warmup_iter: int,
+    end_learning_rate: Rate = 0.0001,
+    power: Rate = 1.0,
+    cycle: bool = False,
+    warmup_method: str = "linear",
+) -> Curve:
+    """`(lr - end) * (1 - step / max_iter) ** power + end`, once or in ever longer cycles."""
+    _above_zero("max_iter", max_iter)
+    main = decay(lr, end_learning_rate, max_iter, Polynomial(power))
+    if cycle:
+        node = Repeat(main.node, Widening(max_iter))
+        main = lay(
+            ("decay", 1, Const(scalar(node)(1))),
+            ("decay", max_iter + 1, node),
+            ("restarts", None, node),
+            peak=lr,
+            glimpse=4 * max_iter,
+        ).noting(
+            "With cycle, step 0 has the rate of step 1, and each restart is lower than the last."
+        )
+    main = main.noting(
+        lr < end_learning_rate and "end_learning_rate is above lr, so the rate rises."
+    )
+    return _warmed(main, max_iter, warmup_factor, warmup_iter, warmup_method)

@@ -1,0 +1,95 @@
+"""The rules that MindFormers' classes, and its trainer, apply to their options."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from lrplan.core._arguments import rate
+from lrplan.core._curve import WARMUP, Curve, Piece, lay
+from lrplan.core._errors import brief
+from lrplan.core._nodes import Ramp
+from lrplan.core._numbers import real, whole
+from lrplan.core._span import Span
+from lrplan.dialects._common import horizon, require
+
+FROM_THE_RUN = -1
+"""The `total_steps` of a config that leaves the length to the trainer."""
+
+
+def _integer(name: str, value: Any) -> int:
+    message = f"{name}={brief(value)} is a float, which MindFormers refuses. Write an integer."
+    require(not isinstance(value, float), TypeError, message)
+    return whole(name, value)
+
+
+def _ratio(name: str, value: Any) -> float:
+    require(0 <= real(name, value) <= 1, ValueError, f"{name}={brief(value)} is not in [0, 1].")
+    return real(name, value)
+
+
+Integer = Annotated[int, _integer]
+Ratio = Annotated[float, _ratio]
+
+
+def ignoring(more: Mapping[str, Any], *taken: str) -> str:
+    """Note the keywords that a class swallows. The trainer always adds `total_steps`."""
+    names = [brief(name) for name in more if name not in (*taken, "total_steps")]
+    return f"This class accepts {', '.join(names)} but ignores it." if names else ""
+
+
+class Frame:
+    """The run's length and the warm-up, which seven classes resolve alike."""
+
+    def __init__(
+        self,
+        span: Span,
+        peak: float,
+        total_steps: int | None,
+        warmup_steps: int | None,
+        warmup_ratio: float | None,
+        warmup_lr_init: float,
+        more: Mapping[str, Any],
+    ) -> None:
+        self.peak = peak
+        self._notes = [ignoring(more, "warmup_epochs")]
+        self._total = span.step(span.end) if total_steps == FROM_THE_RUN else total_steps
+        if more.get("warmup_epochs") is not None and warmup_ratio is None:  # The trainer's option.
+            warmup_steps = int(
+                rate("warmup_epochs", more["warmup_epochs"]) * span.steps_per_epoch(int)
+            )
+        self.warmup = self.length("warmup", warmup_steps, warmup_ratio)
+        self._rise = Ramp(warmup_lr_init, peak, self.warmup)
+
+    @property
+    def total(self) -> int:
+        """`total_steps`, for a class that cannot do without."""
+        require(self._total is not None, TypeError, "This class needs total_steps=...")
+        return self._total or 0
+
+    @property
+    def after_warmup(self) -> int:
+        """The steps from the end of the warm-up to the total, at least 1."""
+        return max(1, self.total - self.warmup)
+
+    def length(self, phase: str, steps: int | None, ratio: float | None) -> int:
+        """Resolve a phase from its count, or from its ratio, which wins."""
+        if ratio is not None:
+            require(self._total is not None, ValueError, f"{phase}_ratio needs total_steps=...")
+            self._notes += [f"{phase}_ratio overrides {phase}_steps."] if steps else []
+            return int(self.total * ratio)
+        require(steps is not None, TypeError, f"This class needs {phase}_steps or {phase}_ratio.")
+        require((steps or 0) >= 0, ValueError, f"{phase}_steps={steps} is negative. Use 0 or more.")
+        return steps or 0
+
+    def decay_length(self, steps: int | None, ratio: float | None) -> int:
+        """Resolve `decay_steps` and `decay_ratio`, which default to the total."""
+        if ratio is None:
+            return max(1, self.total if steps is None else steps)
+        return self.length("decay", steps, ratio)
+
+    def then(self, *pieces: Piece, floor: float, cut: int | None = None) -> Curve:
+        """Follow the warm-up, which `cut` may end early, with these pieces."""
+        warmup = WARMUP, self.warmup if cut is None else min(self.warmup, cut), self._rise
+        curve = lay(warmup, *pieces, peak=self.peak, floor=floor, horizon=horizon(self._total))
+        return curve.noting(*self._notes)

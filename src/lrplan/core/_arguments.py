@@ -152,7 +152,8 @@ def sorted_pairs(pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
     return sorted(pairs, key=lambda pair: pair[0])
 
 
-def _flag(name: str, value: Any) -> bool:
+def flag(name: str, value: Any) -> bool:
+    """Accept true or false."""
     word = (
         str(value).lower() if isinstance(value, (bool, int, str)) or hasattr(value, "item") else ""
     )
@@ -178,7 +179,7 @@ def acceptor(hint: Any) -> Accept:
     if NoneType in inner:
         required = acceptor(inner[0])
         return lambda name, value: None if value is None else required(name, value)
-    by_type: dict[Any, Accept] = {float: real, int: whole, bool: _flag, str: _text, Any: plain}
+    by_type: dict[Any, Accept] = {float: real, int: whole, bool: flag, str: _text, Any: plain}
     return by_type[hint]
 
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from lrplan.core._direct import value_at
 from lrplan.core._nodes import Chain, Node
-from lrplan.core._scalar import scalar
 from lrplan.core._units import Duration
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class Curve:
 
     def value(self, step: int) -> float:
         """Evaluate a single step."""
-        return scalar(self.node)(step)
+        return value_at(self.node, step)
 
     def after(self, steps: int) -> Curve:
         """Start at a later step. The result is for use as a `Piece`."""
@@ -85,12 +85,12 @@ class Curve:
             node=self.node.after(steps),
             names=tuple((start + steps, name) for start, name in self.names),
             marks=tuple(mark + steps for mark in self.marks),
-            glimpse=self.glimpse + steps,
+            glimpse=self.glimpse and self.glimpse + steps,
         )
 
     def phases(self) -> tuple[Phase, ...]:
         """List the phases that the run reaches."""
-        rate, total = scalar(self.node), self.total
+        rate, total = self.value, self.total
         names = [(start, name) for start, name in self.names if total is None or start < total]
         ends = [*(start for start, _ in names[1:]), total]
         return tuple(

@@ -60,7 +60,8 @@ class Ramp(Node):
             return end
         x = Progress(t, self.length, ops)
         value = self.shape.between(start, end, x, ops)
-        if self.pinned and (start < end or end + (start - end) != start):
+        exact = self.shape == LINEAR if start < end else end + (start - end) == start
+        if self.pinned and not exact:
             return ops.where(t.real(ops) > 0, value, start)
         return value
 

@@ -13,7 +13,7 @@ from lrplan.core._errors import ScheduleError, brief
 MAX_STEP = 2**53
 """Beyond this, float64 cannot tell neighbouring steps apart."""
 
-_SUFFIXES = {"T": 10**12, "B": 10**9, "M": 10**6, "k": 10**3}
+SUFFIXES = {"T": 10**12, "B": 10**9, "M": 10**6, "k": 10**3}
 _NUMBER = re.compile(
     r"\s*([-+]?(?:\d[\d_]{0,40}\.?\d{0,400}|\.\d{1,400})(?:[eE][-+]?\d{1,3})?)([kKMBT]?)\s*",
     re.ASCII,
@@ -33,7 +33,7 @@ def exact(value: Any) -> Fraction | None:
         return Fraction(str(value)) if math.isfinite(value) else None
     if isinstance(value, str) and (match := _NUMBER.fullmatch(value)):
         digits, suffix = match.groups()
-        return Fraction(digits.replace("_", "")) * _SUFFIXES.get(suffix.replace("K", "k"), 1)
+        return Fraction(digits.replace("_", "")) * SUFFIXES.get(suffix.replace("K", "k"), 1)
     return None
 
 
@@ -76,7 +76,7 @@ def spell(number: float) -> str:
 
 def spell_exact(number: Fraction, *, suffix: bool = False) -> str:
     """Write a decimal fraction in full, or as 2B or 1.5M where `suffix` loses nothing."""
-    for letter, size in _SUFFIXES.items() if suffix else ():
+    for letter, size in SUFFIXES.items() if suffix else ():
         if number >= size and number * 100 % size == 0:
             return spell_exact(number / size) + letter
     return f"{Context(prec=60).divide(number.numerator, number.denominator):f}"

@@ -16,7 +16,7 @@ from lrplan.core._nodes import Const, Table
 from lrplan.core._schedule import Schedule, as_schedule, call_of, recipe
 from lrplan.core._shapes import SHAPES
 from lrplan.core._span import Point, Span, check_fits
-from lrplan.core._units import Duration, duration, length
+from lrplan.core._units import Duration, duration, length, order
 
 MAX_POINTS = 10_000
 
@@ -30,7 +30,7 @@ def _points(name: str, value: Any) -> Options:
     points = {length("position", at): rate(f"{name}[{brief(at)}]", v) for at, v in value.items()}
     if len(points) < len(value):
         raise ScheduleError(f"{name}={brief(value)} names one position twice. Keep one.")
-    return Options(sorted(points.items(), key=lambda point: duration(point[0])[::-1]))
+    return Options(sorted(points.items(), key=lambda point: order(point[0])))
 
 
 Points = Annotated[Mapping[Any, float], _points]

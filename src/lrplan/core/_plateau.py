@@ -104,7 +104,7 @@ class Plateau:
         return schedule.peak * self._scale > level_of(schedule.peak, self.floor)
 
     def state_dict(self) -> dict[str, Any]:
-        """Give what has been observed so far, in built-in types. The settings are not part of it."""
+        """Give what has been observed so far, in built-in types, without the settings."""
         return {
             "scale": self._scale,
             "best": self._best,

@@ -30,12 +30,12 @@ from lrplan.core._repeats import repeated
 from lrplan.core._schedule import recipe
 from lrplan.core._shapes import COSINE, EXPONENTIAL, LINEAR, SHAPES, Polynomial
 from lrplan.core._span import Span, check_fits
-from lrplan.core._units import duration, length
+from lrplan.core._units import length, order
 
 
 def _positions(name: str, value: Any) -> tuple[int | str, ...]:
     positions = several(length, most=100_000)(name, value if is_listlike(value) else [value])
-    return tuple(sorted(positions, key=lambda at: duration(at)[::-1]))
+    return tuple(sorted(positions, key=order))
 
 
 Positions = Annotated[Sequence[float | str] | float | str, _positions]

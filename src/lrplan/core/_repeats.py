@@ -8,10 +8,10 @@ from itertools import islice, pairwise, takewhile
 
 from lrplan.core._curve import WARMUP, Curve, Piece, lay
 from lrplan.core._cycles import MAX_CYCLES, Cycles, Listed
+from lrplan.core._direct import value_at
 from lrplan.core._errors import ScheduleError
 from lrplan.core._nodes import Const, Geometric, Repeat
 from lrplan.core._numbers import MAX_STEP, spell
-from lrplan.core._scalar import scalar
 from lrplan.core._span import Point, Span
 
 _NAMED_CYCLES = 8
@@ -62,7 +62,7 @@ def repeated(
     ]
     last = None
     if times:
-        last = scalar(Geometric(model.value(model.total or 0), shrink))(times - 1)
+        last = value_at(Geometric(model.value(model.total or 0), shrink), times - 1)
         pieces.append(("floor", None, Const(last)))
     curve = lay(*pieces, peak=first.peak, floor=last, glimpse=starts[:5][-1])
     exact = span.between(span.start, end) if end else None

@@ -13,11 +13,19 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any
 
-from lrplan.core._numbers import MAX_STEP
 from lrplan.core._ops import Clock, Formula, Ops, Value
 
 _MAX_INDENT = 50  # Python's compiler stops at 100.
-_FUNCTIONS = {f.__name__: f for f in (math.cos, math.sqrt, math.floor, bisect_right, type, int)}
+_FUNCTIONS = {
+    f.__name__: f for f in (math.cos, math.sqrt, math.floor, bisect_right, type, int, OverflowError)
+}
+_GUARDED = """\
+def rate(n):
+ if type(n) is not int or n < 0: return otherwise(n)
+ try:
+{}
+ except OverflowError: return otherwise(n)
+"""
 
 
 def _operator(template: str) -> Callable[[_Symbol, Value], _Symbol]:
@@ -27,12 +35,18 @@ def _operator(template: str) -> Callable[[_Symbol, Value], _Symbol]:
 class _Symbol:
     """A variable of the generated function. Arithmetic on it writes the next line."""
 
-    def __init__(self, writer: _Writer, name: str) -> None:
+    def __init__(self, writer: _Writer, name: str, most: float = math.inf) -> None:
         self.writer = writer
         self.name = name
+        self.most = most  # What the branches around it tell about a step, which saves clamping it.
+
+    def __sub__(self, other: Value) -> _Symbol:
+        difference = self.writer.emit("{0} - {1}", self, other)
+        difference.most = self.most - other if type(other) is int else math.inf
+        return difference
 
     __add__, __radd__ = _operator("{0} + {1}"), _operator("{1} + {0}")
-    __sub__, __rsub__ = _operator("{0} - {1}"), _operator("{1} - {0}")
+    __rsub__ = _operator("{1} - {0}")
     __mul__, __rmul__ = _operator("{0} * {1}"), _operator("{1} * {0}")
     __truediv__, __rtruediv__ = _operator("{0} / {1}"), _operator("{1} / {0}")
     __pow__, __rpow__ = _operator("{0} ** {1}"), _operator("{1} ** {0}")
@@ -54,12 +68,12 @@ class _Writer(Ops):
     def __init__(self, scope: dict[str, Any]) -> None:
         self.scope = scope
         self.lines: list[str] = []
-        self.indent = 1
+        self.indent = 2
         self.numbers = count()
 
-    def define(self, formula: Formula, t: Clock, head: str) -> Callable[..., float]:
+    def define(self, formula: Formula, t: Clock, template: str) -> Callable[..., float]:
         self.write(f"return {_source(formula.at(t, self))}")
-        exec("\n".join([head, *self.lines]), self.scope)  # noqa: S102 - see the module docstring
+        exec(template.format("\n".join(self.lines)), self.scope)  # noqa: S102 - see the top
         function: Callable[..., float] = self.scope.pop("rate")
         return function
 
@@ -93,6 +107,10 @@ class _Writer(Ops):
             return yes if condition else no
         return self.emit("{1} if {0} else {2}", condition, yes, no)
 
+    def minimum(self, a: Value, b: Value) -> Value:
+        bounded = isinstance(a, _Symbol) and type(b) is int and a.most <= b
+        return a if bounded else super().minimum(a, b)
+
     def take(self, table: Sequence[float], index: Value) -> Value:
         return self.emit("{}[{}]", self.constant(table), index)
 
@@ -104,7 +122,8 @@ class _Writer(Ops):
 
         def branch(low: int, high: int) -> None:
             if high - low == 1:
-                self.write(f"{result.name} = {_source(self.nested(parts[low], t))}")
+                n = _Symbol(self, _source(t.n), starts[high] - 1 if high < len(parts) else math.inf)
+                self.write(f"{result.name} = {_source(self.nested(parts[low], Clock(n, t.part)))}")
                 return
             middle = (low + high) // 2
             test = f"if {_source(t.n)} < {_source(starts[middle])}:"
@@ -122,15 +141,11 @@ class _Writer(Ops):
             return formula.at(t, self)
         inner = _Writer(self.scope)
         clock = Clock(_Symbol(inner, "n"), None if t.part is None else _Symbol(inner, "part"))
-        function = self.constant(inner.define(formula, clock, "def rate(n, part):"))
+        function = self.constant(inner.define(formula, clock, "def rate(n, part):\n{}"))
         return self.emit("{}({}, {})", function, t.n, 0 if t.part is None else t.part)
 
 
-def scalar(
-    formula: Formula, otherwise: Callable[[Any], Any] | None = None
-) -> Callable[[int], float]:
+def scalar(formula: Formula, otherwise: Callable[[Any], Any]) -> Callable[[int], float]:
     """Generate the function of one step. Anything but a valid `int` is passed to `otherwise`."""
     writer = _Writer({"__builtins__": {}, "otherwise": otherwise, **_FUNCTIONS})
-    if otherwise:
-        writer.write(f"if type(n) is not int or n < 0 or n > {MAX_STEP}: return otherwise(n)")
-    return writer.define(formula, Clock(_Symbol(writer, "n")), "def rate(n):")
+    return writer.define(formula, Clock(_Symbol(writer, "n")), _GUARDED)

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, overload
 
 from lrplan.core import _lazy
-from lrplan.core._numbers import count as accept_count
 from lrplan.core._arguments import is_listlike
 from lrplan.core._calls import Call, register
 from lrplan.core._curve import Curve, Phase
 from lrplan.core._errors import ScheduleError, UnresolvedError, brief
 from lrplan.core._json import read_json, write_json
+from lrplan.core._numbers import count as accept_count
 from lrplan.core._run import Run
 from lrplan.core._scalar import scalar
 from lrplan.core._sketch import Sketch, sketch
@@ -67,7 +67,7 @@ class Schedule:
     if TYPE_CHECKING:
 
         @overload
-        def __call__(self, n: int | np.integer[Any]) -> float: ...  # type: ignore[overload-overlap]
+        def __call__(self, n: int | np.integer[Any]) -> float: ...
         @overload
         def __call__(self, n: ArrayLike) -> NDArray[np.float64]: ...
         def __call__(self, n: Any) -> Any: ...
@@ -252,6 +252,12 @@ def sketch_of(schedule: Schedule) -> Sketch:
     made = schedule._sketch or sketch(schedule._call)
     object.__setattr__(schedule, "_sketch", made)
     return made
+
+
+def function_of(schedule: Schedule) -> Callable[[int], float]:
+    """Give the generated function itself, which is quicker to call but cannot be pickled."""
+    schedule(0)
+    return schedule.__call__
 
 
 def as_schedule(name: str, value: Any) -> Schedule:

@@ -50,7 +50,7 @@ class Span:
         return self.after(self.start, self.length)
 
     def lasting(self, total: Amount | None) -> Span:
-        """Take an explicit total over the room offered, and make percentages refer to the result."""
+        """Prefer an explicit total to the room offered. Percentages are then of the result."""
         length = self.length if total is None else self.absolute(total)
         return replace(self, length=length, whole=length)
 
@@ -168,7 +168,8 @@ class Span:
                 break
             if len(starts) > MAX_CYCLES:
                 raise ScheduleError(
-                    f"Over {MAX_CYCLES} cycles fall inside the batch-size ramp. Count them in steps."
+                    f"Over {MAX_CYCLES} cycles fall inside the batch-size ramp. "
+                    "Count them in steps."
                 )
         tail = Every(next(points).at - point.at, point.at - nearest(point.at))
         return Listed(tuple(starts), tail=tail) if len(starts) > 1 else tail

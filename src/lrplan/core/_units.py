@@ -58,6 +58,12 @@ def duration(value: Any, name: str = "length") -> Duration:
     return Duration(amount, unit)
 
 
+def order(written: float | str) -> tuple[bool, str, Fraction]:
+    """Give a key that sorts positions within each unit, steps first."""
+    amount, unit = duration(written)
+    return unit != "steps", unit, amount
+
+
 def length(name: str, value: Any) -> int | str:
     """Accept a duration that may be 0."""
     return duration(value, name).written

@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 from lrplan.core._curve import Curve, lay
 from lrplan.core._cycles import Every
+from lrplan.core._direct import value_at
 from lrplan.core._errors import ScheduleError
 from lrplan.core._nodes import Chain, Const, Node, Ramp, Repeat, Stretch
 from lrplan.core._numbers import count
-from lrplan.core._scalar import scalar
 from lrplan.core._shapes import COSINE, Shape
 from lrplan.core._units import Duration
 
@@ -46,7 +46,7 @@ def horizon(*candidates: float | None) -> Duration | None:
 def decay(peak: float, floor: float, length: float, shape: Shape) -> Curve:
     """Go from the peak to the floor and stay, with every digit as the plain formula gives it."""
     ramp, end = Ramp(peak, floor, length, shape, pinned=False), math.ceil(length)
-    last = scalar(ramp)(end)
+    last = value_at(ramp, end)
     return lay(("decay", end, ramp), ("floor", None, Const(last)), peak=peak, floor=last)
 
 

@@ -10,11 +10,11 @@ from lrplan.core._arguments import Rate
 from lrplan.core._calls import register
 from lrplan.core._curve import WARMUP, Curve, lay
 from lrplan.core._cycles import Every, Widening
+from lrplan.core._direct import value_at
 from lrplan.core._errors import brief
 from lrplan.core._levels import drops
 from lrplan.core._nodes import Const, Geometric, Node, Ramp, Repeat
 from lrplan.core._numbers import spell
-from lrplan.core._scalar import scalar
 from lrplan.core._shapes import COSINE, Polynomial
 from lrplan.core._span import Span
 from lrplan.dialects._common import annealing, decay, horizon, require
@@ -175,7 +175,7 @@ def polynomial(
     if cycle:
         node = Repeat(main.node, Widening(max_iter))
         main = lay(
-            ("decay", 1, Const(scalar(node)(1))),
+            ("decay", 1, Const(value_at(node, 1))),
             ("decay", max_iter + 1, node),
             ("restarts", None, node),
             peak=lr,

@@ -33,5 +33,6 @@ def multi_step(
         milestones and gamma > 1 and "gamma is above 1, so each milestone raises the rate.",
         milestones and gamma == 0 and "gamma is 0, so the rate is 0 from the first milestone on.",
         current_epoch != -1
-        and f"With current_epoch={current_epoch}, MegEngine enters this curve at step {current_epoch + 1}.",
+        and f"With current_epoch={current_epoch}, "
+        f"MegEngine enters this curve at step {current_epoch + 1}.",
     )

@@ -11,9 +11,9 @@ from lrplan.core._arguments import Positive, Rate
 from lrplan.core._calls import register
 from lrplan.core._curve import Curve, Piece, lay
 from lrplan.core._cycles import Listed
+from lrplan.core._direct import value_at
 from lrplan.core._nodes import Combine, Const, Geometric, Node, Ramp, Repeat, Table
 from lrplan.core._numbers import MAX_STEP
-from lrplan.core._scalar import scalar
 from lrplan.core._shapes import COSINE
 from lrplan.core._span import Span
 from lrplan.dialects._common import horizon, require, restarts
@@ -98,7 +98,7 @@ def _cycles(peak: float, low: float, rounding: _Rounding, shrink: float) -> Curv
     cycles = [int(rounding.cycle(step)) for step in starts]
     leads = tuple(step - float(rounding.start(i)) for step, i in zip(starts, cycles, strict=True))
     speeds = tuple(first / Fraction(period * rounding.growth**i) for i in cycles)
-    heights = tuple(map(scalar(Geometric(1.0, shrink)), cycles))
+    heights = tuple(value_at(Geometric(1.0, shrink), i) for i in cycles)
     waves = Repeat(Ramp(peak, low, first, COSINE), Listed(tuple(starts), speeds, leads))
     node = Combine("*", waves, Table(heights, tuple(starts)))
     body = Curve(node, peak, (), starts[:100], glimpse=[*starts, stop][:5][-1])
@@ -118,5 +118,6 @@ def _cycles(peak: float, low: float, rounding: _Rounding, shrink: float) -> Curv
         late and f"fairseq's rounding makes restart {late[0]} come one update late.",
         rounding.growth != 1
         and stop < 1e12
-        and f"The cycles end {stop} updates after the warm-up. Here the rate then stays at its bottom.",
+        and f"The cycles end {stop} updates after the warm-up. "
+        "Here the rate then stays at its bottom.",
     )

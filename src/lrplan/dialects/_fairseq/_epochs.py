@@ -12,11 +12,11 @@ from lrplan.core._arguments import Rate, rate
 from lrplan.core._calls import register
 from lrplan.core._curve import WARMUP, Curve, lay
 from lrplan.core._cycles import Every
+from lrplan.core._direct import value_at
 from lrplan.core._errors import ScheduleError, UnresolvedError, brief
 from lrplan.core._levels import levels
 from lrplan.core._nodes import Combine, Const, Ramp, Repeat
 from lrplan.core._numbers import MAX_STEP
-from lrplan.core._scalar import scalar
 from lrplan.core._shapes import Polynomial
 from lrplan.core._span import Span
 from lrplan.dialects._common import RefusalError, horizon, require
@@ -46,7 +46,8 @@ class _Epochs:
     def finish(self, curve: Curve, *lengths: float) -> Curve:
         return curve.but(wants=self.missing, horizon=horizon(*lengths)).noting(
             self.missing
-            and "The rate changes with the epoch. Without steps_per_epoch, this is epoch 1 throughout."
+            and "The rate changes with the epoch. Without steps_per_epoch, "
+            "this is epoch 1 throughout."
         )
 
 
@@ -120,15 +121,10 @@ def polynomial_decay(
             if last - first > _MAX_EPOCHS:
                 raise ScheduleError(f"force_anneal is limited to {_MAX_EPOCHS:,} epochs.")
             peaks = {epoch: peak for epoch, peak in peaks.items() if epoch < first}
-            peak, base_at, gain_at = (
-                peaks[max(peaks)] if peaks else rates[0],
-                scalar(base),
-                scalar(gain),
-            )
+            peak = peaks[max(peaks)] if peaks else rates[0]
             for epoch in range(first, last + 1):
-                peak = peaks[epoch] = base_at(epochs.start(epoch)) + peak * gain_at(
-                    epochs.start(epoch)
-                )
+                opens = epochs.start(epoch)
+                peak = peaks[epoch] = value_at(base, opens) + peak * value_at(gain, opens)
         by_epoch = _levels(epochs.steps(peaks))
         node = Combine("+", base, Combine("*", by_epoch.node, gain))
         curve = curve.but(
@@ -137,7 +133,8 @@ def polynomial_decay(
     return epochs.finish(curve, max_update, total).noting(
         len(rates) > 1 and "The first entry of lr is skipped: epoch 1 uses the second.",
         force_anneal is not None
-        and "From force_anneal on, each epoch's peak is the rate that it opens on, so the decay compounds.",
+        and "From force_anneal on, each epoch's peak is the rate that it opens on, "
+        "so the decay compounds.",
     )
 
 

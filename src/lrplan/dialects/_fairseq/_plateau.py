@@ -56,6 +56,7 @@ def reduce_lr_on_plateau(
             threshold=lr_threshold,
         ),
     ).noting(
-        "This is the curve before any cut. Validation results decide the cuts, and one of 1e-8 or less is skipped.",
+        "This is the curve before any cut. Validation results decide the cuts, "
+        "and one of 1e-8 or less is skipped.",
         note,
     )

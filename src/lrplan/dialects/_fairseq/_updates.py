@@ -116,7 +116,8 @@ def tri_stage(
         not fall
         and "With no decay steps fairseq divides by zero. Here the rate drops to the floor.",
         0 < max_update < rise + hold + fall
-        and f"The stages add up to {rise + hold + fall} updates, but the run stops at {max_update}.",
+        and f"The stages add up to {rise + hold + fall} updates, "
+        f"but the run stops at {max_update}.",
     )
 
 

@@ -64,7 +64,8 @@ def annealing_lr(
     ).noting(
         capped > 0
         and capped - 1 > warmup_steps * auto_warmup_rate
-        and f"The first {capped} steps are capped at {auto_warmup_rate:g} of the peak, and the rate then jumps.",
+        and f"The first {capped} steps are capped at {auto_warmup_rate:g} of the peak, "
+        "and the rate then jumps.",
         capped > 0
         and not warmup_steps
         and "Without a warm-up MindFormers gives NaN at step 0. Here it is the cap.",
@@ -111,7 +112,8 @@ def wise_layer(span: Span, *, base_lr: Any, lr_scale: Rate) -> Curve:
     require(
         isinstance(base_lr, Mapping) and "type" in base_lr,
         TypeError,
-        f'base_lr={brief(base_lr)} names no class. Write it like {{"type": "ConstantWarmUpLR", ...}}.',
+        f"base_lr={brief(base_lr)} names no class. "
+        f'Write it like {{"type": "ConstantWarmUpLR", ...}}.',
     )
     options = {key: value for key, value in base_lr.items() if key != "type"}
     return scaled(

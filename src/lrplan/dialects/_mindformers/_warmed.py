@@ -99,7 +99,7 @@ def cosine(
     decay_ratio: Ratio | None = None,
     **more: Any,
 ) -> Curve:
-    """Follow `num_cycles` cosine waves up to `total_steps`, and drop to `lr_end` at `decay_steps`."""
+    """Follow `num_cycles` cosine waves to `total_steps`, but drop to `lr_end` at `decay_steps`."""
     _check_lengths(total_steps, decay_steps)
     frame = Frame(
         span, learning_rate, total_steps, warmup_steps, warmup_ratio, warmup_lr_init, more
@@ -136,7 +136,7 @@ def cosine_with_restarts(
     decay_steps: int | None = None,
     **more: Any,
 ) -> Curve:
-    """Follow `num_cycles` half cosines up to `total_steps`, and drop to `lr_end` at `decay_steps`."""
+    """Follow `num_cycles` half cosines to `total_steps`, but drop to `lr_end` at `decay_steps`."""
     _check_lengths(total_steps, decay_steps)
     frame = Frame(
         span, learning_rate, total_steps, warmup_steps, warmup_ratio, warmup_lr_init, more
@@ -194,7 +194,8 @@ def polynomial(
         spare and even and "After decay_steps, an even power makes the rate climb again.",
         spare
         and not even
-        and "After decay_steps, MindFormers gives NaN or sinks below lr_end. Here it stays at lr_end.",
+        and "After decay_steps, MindFormers gives NaN or sinks below lr_end. "
+        "Here it stays at lr_end.",
         end > frame.total
         and decay_steps
         and "The decay outlasts total_steps, where it jumps to lr_end.",
@@ -231,7 +232,8 @@ def warmup_stable_decay(
         floor=lr_end,
     ).noting(
         to_zero > 0
-        and "After total_steps the line keeps falling. MindFormers turns negative; here it stops at 0.",
+        and "After total_steps the line keeps falling. "
+        "MindFormers turns negative; here it stops at 0.",
         to_zero == 0
         and "A decay of no steps divides by zero in MindFormers. Here the rate drops to lr_end.",
         to_zero < 0 and "The decay starts after total_steps, so its line slopes upwards.",

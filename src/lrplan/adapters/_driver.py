@@ -1,0 +1,188 @@
+"""What every optimizer with `param_groups` needs from a scheduler, with no framework in it."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from lrplan.adapters._plan import BETAS, Rates, initial, is_rate, plan, rate_name
+from lrplan.adapters._resume import CHOICES, WAYS_OUT, continuation
+from lrplan.adapters._state import Group, State
+from lrplan.core._arguments import one_of
+from lrplan.core._errors import ScheduleError, brief
+from lrplan.core._plateau import Plateau
+from lrplan.core._schedule import Schedule, function_of
+
+
+class Driver:
+    """Writes a plan's values into an optimizer's groups. The adapter keeps the step.
+
+    A setting that is a tensor, which is anything with `fill_`, is changed in place.
+    """
+
+    def __init__(
+        self,
+        optimizer: Any,
+        rates: Rates,
+        others: Mapping[str, Any],
+        plateau: Plateau | None,
+        on_change: str,
+    ) -> None:
+        if not isinstance(plateau, (Plateau, type(None))):
+            raise ScheduleError(
+                f"plateau={brief(plateau)} is not a Plateau. Pass lrplan.Plateau(...)."
+            )
+        self._optimizer = optimizer
+        self._on_change = one_of(*CHOICES)("on_change", on_change)
+        self._built = self._began = self.schedules = plan(rates, others, optimizer.param_groups)
+        self.plateau = copy.copy(plateau) or self.main.plateau
+        self._reference = max(initial(group, "lr") for group in optimizer.param_groups)
+        self._groups: list[Group] = []
+        self._founding_groups = len(optimizer.param_groups)
+        self._prepare()
+
+    @property
+    def main(self) -> Schedule:
+        """The learning-rate schedule, or the first of several."""
+        return next(iter(self.schedules.values()))
+
+    def _prepare(self) -> None:
+        """Take on new groups, and look up once what `write` needs at every step."""
+        groups = self._optimizer.param_groups
+        names = [rate_name(self.schedules, index, group) for index, group in enumerate(groups)]
+        for index, group in enumerate(groups):
+            base = initial(group, "lr")
+            decays = "weight_decay" in self.schedules and initial(group, "weight_decay") != 0
+            if index == len(self._groups):
+                shared = names[index] == "lr" and self._reference
+                self._groups.append(Group(base / self._reference if shared else 1.0, decays))
+        rates: dict[str, Callable[[int], float]] = {
+            name: partial(self.plateau.value, s) if self.plateau else function_of(s)
+            for name, s in self.schedules.items()
+        }
+        self._shared = rates.get("lr")
+        self._own = [rates[name] for name in names]
+        self._ratios = [group.ratio for group in self._groups[: len(groups)]]
+        self._others = [(name, s) for name, s in self.schedules.items() if not is_rate(name)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Generated functions stay out of pickles. Without ratios, the next use prepares them again.
+        return vars(self) | {"_shared": None, "_own": [], "_ratios": []}
+
+    def rates(self, step: int) -> list[float]:
+        """Compute each group's learning rate."""
+        if len(self._optimizer.param_groups) != len(self._ratios):
+            self._prepare()
+        if self._shared is None:
+            return [rate(step) for rate in self._own]
+        value = self._shared(step)
+        return [value * ratio for ratio in self._ratios]
+
+    def write(self, step: int) -> None:
+        """Set every group's values for an update."""
+        groups, shared = self._optimizer.param_groups, self._shared
+        if shared is not None and len(groups) == len(self._ratios):  # The usual case, kept lean.
+            value, factors = shared(step), self._ratios
+        else:
+            value, factors = 1.0, self.rates(step)
+        for group, factor in zip(groups, factors):  # noqa: B905 - `strict` costs a tenth of a step
+            if type(group["lr"]) is float:
+                group["lr"] = value * factor
+            else:
+                group["lr"] = _filled(group["lr"], value * factor)
+        for name, schedule in self._others:
+            self._write_other(name, schedule(step))
+
+    def _write_other(self, name: str, value: float) -> None:
+        for group, role in zip(self._optimizer.param_groups, self._groups, strict=False):
+            if name in BETAS and group.get("betas"):
+                betas = list(group["betas"])
+                betas[BETAS[name]] = _filled(betas[BETAS[name]], value)
+                group["betas"] = tuple(betas)
+            elif name in group and (name != "weight_decay" or role.decays):
+                group[name] = _filled(group[name], value)
+
+    def in_charge(self, step: int) -> bool:
+        """Tell whether the optimizer holds our rate, and not that of another scheduler."""
+        if step < 0:
+            return False
+        return bool(self._optimizer.param_groups[0]["lr"] == self.rates(step)[0])
+
+    def observe(self, metric: float, step: int) -> None:
+        """Pass a metric to the plateau, and apply a cut at once."""
+        if self.plateau is None:
+            raise ScheduleError(
+                "There is no plateau to observe for. Pass plateau=lrplan.Plateau(...)."
+            )
+        if self.plateau.observe(metric, self.main, step):
+            self.write(step)
+
+    def save(self, step: int) -> str:
+        """Describe the run at a step."""
+        self._prepare()
+        plateau = self.plateau.state_dict() if self.plateau else None
+        return State(
+            step,
+            self._began,
+            self.schedules,
+            self._reference,
+            self._groups,
+            self._founding_groups,
+            plateau,
+            self.in_charge(step),
+        ).to_json()
+
+    def load(self, text: str) -> State:
+        """Continue a saved run. On an error, nothing has changed."""
+        state, groups = State.from_json(text), self._optimizer.param_groups
+        if len(groups) < state.founding_groups:
+            raise ScheduleError(
+                f"The run was saved with {state.founding_groups} parameter groups, but the "
+                f"optimizer has {len(groups)}. Build it with the same groups."
+            )
+        began, schedules = self._continuations(state)
+        for index, group in enumerate(groups):
+            rate_name(schedules, index, group)
+        plateau = copy.copy(self.plateau) or next(iter(schedules.values())).plateau
+        if plateau:
+            plateau.load_state_dict(state.plateau or Plateau().state_dict())
+        elif state.plateau and state.plateau.get("scale") != 1 and self._on_change != "new":
+            raise ScheduleError(
+                "The saved run had plateau cuts, but this scheduler has no plateau. Pass "
+                'plateau=lrplan.Plateau(...) to keep them, or on_change="new" to undo them.'
+            )
+        self._began, self.schedules, self.plateau = began, schedules, plateau
+        if schedules.keys() == state.schedules.keys():
+            self._reference, self._groups = state.reference, list(state.groups)
+            self._founding_groups = state.founding_groups
+        self._prepare()
+        return state
+
+    def _continuations(self, state: State) -> tuple[dict[str, Schedule], dict[str, Schedule]]:
+        if state.schedules.keys() != self._built.keys() and state.step > 0:
+            if self._on_change == "saved":
+                return state.began, state.schedules
+            if self._on_change == "error":
+                raise ScheduleError(
+                    f"The saved run scheduled {', '.join(state.schedules)}, but this scheduler has "
+                    f"{', '.join(self._built)}. {WAYS_OUT}"
+                )
+        began, schedules = dict(self._built), dict(self._built)
+        for name, built in self._built.items():
+            if name in state.schedules:
+                began[name], schedules[name] = continuation(
+                    name,
+                    state.began[name],
+                    state.schedules[name],
+                    built,
+                    max(state.step, 0),
+                    self._on_change,
+                )
+        return began, schedules
+
+
+def _filled(current: Any, value: float) -> Any:
+    """Keep a tensor's identity, so that compiled optimizer steps are not compiled again."""
+    return current.fill_(value) if hasattr(current, "fill_") else value

@@ -1,0 +1,99 @@
+"""Reading what a user asks a scheduler to set."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from lrplan.core._errors import ScheduleError, brief, suggest
+from lrplan.core._numbers import exact
+from lrplan.core._run import Run, fill
+from lrplan.core._schedule import Schedule, as_schedule, curve_of
+
+Rates = Schedule | str | Sequence[Schedule | str] | Mapping[str, Schedule | str]
+Groups = Sequence[dict[str, Any]]
+
+BETAS = {"beta1": 0, "beta2": 1, "beta3": 2}
+
+
+def is_rate(name: str) -> bool:
+    """Tell the names of learning-rate schedules from those of other hyperparameters."""
+    return name == "lr" or name.startswith("lr[")
+
+
+def plan(rates: Rates, others: Mapping[str, Any], groups: Groups) -> dict[str, Schedule]:
+    """Name each schedule: "lr" or "lr[0]" or "lr['head']" first, then other hyperparameters."""
+    named: dict[str, Any] = {"lr": rates}
+    if isinstance(rates, Mapping):
+        named = {f"lr[{name!r}]": s for name, s in rates.items()}
+    elif isinstance(rates, (list, tuple)):
+        named = {f"lr[{i}]": s for i, s in enumerate(rates)}
+        if len(rates) > len(groups):
+            raise ScheduleError(
+                f"There are {len(rates)} schedules for {len(groups)} parameter groups."
+            )
+    schedules = {name: as_schedule(name, s) for name, s in named.items()}
+    for index, group in enumerate(groups):
+        rate_name(schedules, index, group)
+    main = next(iter(schedules.values()))
+    total = curve_of(main).total
+    run = fill(main.run, Run(total)) if main.run.length is None else main.run
+    for name, value in _hyperparameters(others, groups).items():
+        s = as_schedule(name, value)
+        schedules[name] = s if s.total else s.over(run)
+        if name in BETAS and s.peak >= 1:
+            raise ScheduleError(
+                f"{name}={brief(s)} reaches 1, where Adam divides by 0. Stay below."
+            )
+    for s in schedules.values():
+        curve_of(s)
+    return schedules
+
+
+def rate_name(schedules: Mapping[str, Schedule], index: int, group: Mapping[str, Any]) -> str:
+    """Find the schedule that a group follows."""
+    for name in ("lr", f"lr[{index}]", f"lr[{group.get('name')!r}]"):
+        if name in schedules:
+            return name
+    given = ", ".join(name for name in schedules if is_rate(name)) or "nothing"
+    raise ScheduleError(
+        f"Parameter group {index}, with name={brief(group.get('name'))}, has no schedule. "
+        f'There is one for {given}. Give every group one, by place or by its "name".'
+    )
+
+
+def initial(group: dict[str, Any], key: str) -> float:
+    """Give a setting as it was before any scheduler changed it, and remember it in the group."""
+    return float(group.setdefault(f"initial_{key}", float(group[key])))
+
+
+def _hyperparameters(others: Mapping[str, Any], groups: Groups) -> dict[str, Any]:
+    wanted = dict(others)
+    if "betas" in wanted:
+        betas = wanted.pop("betas")
+        if not isinstance(betas, (list, tuple)) or len(betas) > len(BETAS):
+            raise ScheduleError("betas takes a pair, such as (schedule, None). Or pass beta1=...")
+        wanted |= dict(zip(BETAS, betas, strict=False))
+    wanted = {name: value for name, value in wanted.items() if value is not None}
+    known = [key for group in groups for key, value in group.items() if exact(value) is not None]
+    known = [key for key in dict.fromkeys(known) if key != "lr" and not key.startswith("initial_")]
+    known += list(BETAS)[: max(len(group.get("betas") or ()) for group in groups)]
+    for name in wanted:
+        if name not in known:
+            hint = (
+                "Did you mean 'beta1'?"
+                if name == "momentum" and "beta1" in known
+                else suggest(name, known)
+            )
+            raise ScheduleError(
+                f"The optimizer has no hyperparameter {brief(name)} to schedule. {hint}"
+            )
+    decays = (group.get("initial_weight_decay", group.get("weight_decay")) for group in groups)
+    if "weight_decay" in wanted and not any(decays):
+        warnings.warn(
+            "A weight decay of 0 stays 0, and every group has 0, so its schedule has no effect. "
+            "Give the optimizer any weight_decay above 0.",
+            stacklevel=5,
+        )
+    return wanted

@@ -1,0 +1,170 @@
+import json
+
+import pytest
+import torch
+import torch.distributed.checkpoint as dcp
+from cases import DATA
+from pytest import approx
+from torch_helpers import applied, first, sgd, through_disk, weight
+
+import lrplan as lp
+from lrplan.adapters.torch import Scheduler
+
+PLAN = lp.cosine(0.1, warmup=5, total=40)
+ORDERS = [
+    "build optimizer scheduler",
+    "build scheduler optimizer",
+    "optimizer build scheduler",
+    "build scheduler",
+]
+
+
+def resumed(saved, order, optimizer, build):
+    for action in order.split():
+        if action == "build":
+            scheduler = build(optimizer)
+        elif action == "optimizer":
+            optimizer.load_state_dict(saved[0])
+        else:
+            scheduler.load_state_dict(saved[1])
+    return optimizer, scheduler
+
+
+def saved_at(step, s, **options):
+    optimizer = sgd()
+    scheduler = Scheduler(optimizer, s, **options)
+    scheduler.seek(step)
+    return through_disk(optimizer, scheduler)
+
+
+def resume(saved, s, order=ORDERS[0], **options):
+    return resumed(saved, order, sgd(), lambda optimizer: Scheduler(optimizer, s, **options))
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("stop", [0, 3, 5, 24])
+@pytest.mark.parametrize("kind", [float, torch.tensor])
+def test_a_resume_is_exact_in_any_order(order, stop, kind):
+    def optimizer():
+        return sgd(kind(0.2), kind(0.05), weight_decay=0.1)
+
+    def build(optimizer):
+        return Scheduler(
+            optimizer, PLAN, weight_decay=lp.ramp(0, 0.4), plateau=lp.Plateau(patience=4)
+        )
+
+    def train(optimizer, scheduler, updates):
+        for _ in range(updates):
+            yield optimizer.param_groups[1]["weight_decay"], *applied(optimizer, scheduler, 1)
+            scheduler.observe(1.0)
+
+    whole, broken = build(optimizer()), build(optimizer())
+    history = [*train(broken.optimizer, broken, stop)]
+    again = resumed(through_disk(broken.optimizer, broken), order, optimizer(), build)
+    assert [*history, *train(*again, 45 - stop)] == [*train(whole.optimizer, whole, 45)]
+    assert whole.plateau.scale < 1
+
+
+@pytest.mark.parametrize("added_before_loading", [True, False])
+def test_a_group_added_mid_run_keeps_its_ratio(added_before_loading):
+    before, after = (Scheduler(sgd(0.5), lp.constant(1)) for _ in range(2))
+    before.optimizer.add_param_group({"params": [weight()], "lr": 1.0})
+    actions = [
+        lambda: after.load_state_dict(before.state_dict()),
+        lambda: after.optimizer.add_param_group({"params": [weight()], "lr": 1.0}),
+    ]
+    for action in actions[:: -1 if added_before_loading else 1]:
+        action()
+    assert applied(after.optimizer, after, 1) == [[1, 2]]
+
+
+def test_another_past_is_an_error_that_names_the_step_and_the_choices():
+    with pytest.raises(
+        lp.ScheduleError, match=r"differ at step 1: 0.02 then, 0.002 now.*on_change"
+    ):
+        resume(saved_at(20, PLAN), lp.cosine(0.01, warmup=5, total=40))
+    with pytest.raises(lp.ScheduleError, match="differ at step 6"):
+        resume(saved_at(20, PLAN), lp.cosine(0.1, warmup=5, total=80))
+
+
+def test_the_first_difference_is_found_in_a_long_run():
+    saved = saved_at(10**9, lp.multistep(1, at=[123_456_789, 123_456_790], factor=0.5))
+    with pytest.raises(lp.ScheduleError, match="differ at step 123456789:"):
+        resume(saved, lp.multistep(1, at=[123_456_790] * 2, factor=0.5))
+
+
+@pytest.mark.parametrize(("choice", "rate"), [("saved", 1), ("new", 2)])
+def test_the_choices(choice, rate):
+    pair = resume(saved_at(5, lp.constant(1)), lp.constant(2), on_change=choice)
+    assert first(applied(*pair, 1)) == [rate]
+
+
+@pytest.mark.parametrize("order", ORDERS)
+def test_another_future_is_taken_up(order):
+    saved = saved_at(10, lp.multistep(1, at=10))
+    assert first(applied(*resume(saved, lp.multistep(1, at=11), order), 2)) == [1, 0.1]
+
+
+@pytest.mark.parametrize(
+    ("length", "facts"),
+    [
+        ("64k tokens", lambda size: {"seq_len": 10}),
+        ("8 epochs", lambda size: {"steps_per_epoch": 800 // size}),
+    ],
+)
+def test_lengths_keep_their_meaning_when_the_batch_size_changes(length, facts):
+    def plan(size):
+        return lp.cosine(1, warmup="25%").over(lp.Run(length, batch_size=size, **facts(size)))
+
+    pair, seen = resume(saved_at(0, plan(8)), plan(8)), 0
+    for size in (8, 16, 16, 8, 32):
+        pair = resume(through_disk(*pair), plan(size))
+        samples = range(seen, seen := seen + 80 * size, size)
+        assert first(applied(*pair, 80)) == approx([plan(1)(n) for n in samples], abs=1e-12)
+    assert json.loads(pair[1].state_dict()["lrplan"])["position"]["samples"] == seen == 6400
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:-20], "not the JSON"),
+        (lambda text: None, "not the state"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade"),
+        (lambda text: text.replace('"updates": 20', '"updates": -3'), "damaged"),
+        (lambda text: text.replace('"ratio": 1.0', '"ratio": NaN'), "ratio"),
+        (lambda text: text.replace('"lr"', '"lr[0]"'), "scheduled lr"),
+        (lambda text: text.replace('"plateau": null', '"plateau": {"scale": 0.1}'), "plateau cuts"),
+    ],
+)
+def test_a_bad_state_is_refused_and_changes_nothing(damage, message):
+    optimizer, scheduler = resume(saved_at(2, PLAN), PLAN)
+    before = scheduler.state_dict()
+    with pytest.raises(lp.ScheduleError, match=message):
+        scheduler.load_state_dict({"lrplan": damage(saved_at(20, PLAN)[1]["lrplan"])})
+    assert scheduler.state_dict() == before
+    assert first(applied(optimizer, scheduler, 1)) == [PLAN(2)]
+
+
+def test_missing_groups_are_refused():
+    with pytest.raises(lp.ScheduleError, match="2 parameter groups"):
+        Scheduler(sgd(), PLAN).load_state_dict(Scheduler(sgd(1.0, 1.0), PLAN).state_dict())
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+def test_the_state_survives_distributed_checkpoint(tmp_path):
+    dcp.save({"scheduler": resume(saved_at(20, PLAN), PLAN)[1]}, checkpoint_id=tmp_path)
+    fresh = Scheduler(sgd(), PLAN)
+    dcp.load({"scheduler": fresh}, checkpoint_id=tmp_path)
+    assert first(applied(fresh.optimizer, fresh, 1)) == [PLAN(20)]
+
+
+def test_a_stored_state_still_opens():
+    s = lp.linear(1.0).over(lp.Run("800 tokens", batch_size=2, seq_len=4))
+    optimizer = sgd(7.0, 7.0, momentum=0.9)
+    scheduler = Scheduler(optimizer, s, momentum=lp.ramp(0, 0.8), plateau=lp.Plateau(factor=0.5))
+    scheduler.load_state_dict(json.loads((DATA / "stored" / "state-v1.json").read_text()))
+    # Saved at step 50 of 100, after one cut, with the second group at a quarter of the first.
+    assert [(g["lr"], g["momentum"]) for g in optimizer.param_groups] == [
+        (0.25, 0.4),
+        (0.0625, 0.4),
+    ]

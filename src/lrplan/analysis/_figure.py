@@ -1,0 +1,138 @@
+"""Figures for notebooks, files and papers. Matplotlib is loaded only when one is drawn."""
+
+from __future__ import annotations
+
+import io
+import textwrap
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lrplan.analysis._labels import position_label, printable, rate_label
+from lrplan.analysis._overview import Overview
+from lrplan.core._errors import ScheduleError
+from lrplan.core._extras import needs
+from lrplan.core._schedule import Schedule
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_SIZE = (6.0, 3.2)
+_LINE, _INK, _FAINT = "#1f5fa8", "#555555", "#e3e3e3"
+_MOST_PHASES = 12
+_FORMATS = ("png", "svg", "pdf")
+
+
+def plot(schedule: Schedule, ax: Axes | None) -> Axes:
+    """Draw on the given axes, or on a new figure of pyplot's."""
+    with needs("plot", "matplotlib"):
+        import matplotlib.pyplot as plt
+    ax = ax or plt.subplots(figsize=_SIZE, layout="constrained")[1]
+    _draw(Overview(schedule), ax)
+    return ax
+
+
+def notebook_picture(schedule: Schedule) -> str | None:
+    """Give an SVG, or None if there is no Matplotlib or nothing to draw yet."""
+    try:
+        return (
+            _render(Overview(schedule), "svg", str(schedule)).decode()
+            if find_spec("matplotlib")
+            else None
+        )
+    except ScheduleError:
+        return None
+
+
+def save(view: Overview, path: Path) -> None:
+    """Write a picture whole, or not at all."""
+    kind = path.suffix.lower().removeprefix(".")
+    if kind not in _FORMATS:
+        raise ScheduleError(
+            f"Cannot tell what to draw into {path}. End its name in .png, .svg or .pdf."
+        )
+    picture, draft = _render(view, kind), path.with_name(f".{path.name}.part")
+    try:
+        try:
+            draft.write_bytes(picture)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise ScheduleError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _render(view: Overview, kind: str, title: str = "") -> bytes:
+    with needs("plot", "matplotlib"):
+        from matplotlib import rc_context
+        from matplotlib.figure import Figure
+    figure, buffer = Figure(figsize=_SIZE, layout="constrained"), io.BytesIO()
+    _draw(view, figure.subplots())
+    if title:
+        text = textwrap.fill(printable(title, 160), 85)
+        figure.suptitle(text, fontsize=8, family="monospace", color=_INK, parse_math=False)
+    # With a fixed salt and no date, one schedule gives one file. Journals refuse Type 3 fonts.
+    undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(kind)
+    with rc_context({"svg.hashsalt": "lrplan", "pdf.fonttype": 42}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(buffer, format=kind, dpi=300, metadata=undated)
+    return buffer.getvalue()
+
+
+def _draw(view: Overview, ax: Axes) -> None:
+    x, y = view.line
+    alone = not ax.lines
+    style = "steps-post" if view.extent <= 200 else "default"
+    label = printable(str(view.schedule), 60).replace("$", r"\$")
+    ax.plot(
+        x,
+        y,
+        color=_LINE if alone else None,
+        linewidth=1.6,
+        drawstyle=style,
+        label=label,
+        clip_on=False,
+        zorder=3,
+    )
+    ax.set_xlim(0, max(x[-1], 0 if alone else ax.get_xlim()[1]))
+    ax.set_ylim(0, max(1.06 * y.max(), 0 if alone else ax.get_ylim()[1]) or 1)
+    if not alone:  # One curve's phases would mislead about the others.
+        for mark in ax.findobj(lambda artist: artist.get_gid() == "phase"):
+            mark.remove()
+        return
+    ax.set_xlabel(view.axis.label.capitalize())
+    ax.set_ylabel("Learning rate")
+    ax.xaxis.set_major_formatter(lambda value, _: position_label(value))
+    ax.yaxis.set_major_formatter(lambda value, _: rate_label(value))
+    ax.locator_params(axis="x", integer=view.axis.unit == "steps", steps=[1, 2, 5, 10])
+    ax.locator_params(axis="y", nbins=6, steps=[1, 2, 2.5, 5, 10])
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(axis="y", color=_FAINT, linewidth=0.6)
+    ax.tick_params(labelsize=9)
+    if 1 < len(view.rows) <= _MOST_PHASES:
+        _mark_phases(view, ax)
+
+
+def _mark_phases(view: Overview, ax: Axes) -> None:
+    """Rule off the phases, and name those whose label has room."""
+    taken = 0.0
+    for phase, _ in view.rows:
+        start, end = phase.start / view.extent, (phase.end or view.extent) / view.extent
+        if start:
+            at = phase.start / view.axis.steps
+            ax.axvline(at, color=_INK, linewidth=0.6, linestyle=(0, (2, 3)), gid="phase")
+        width = 0.014 * len(phase.name)
+        left = min(max((start + end - width) / 2, taken), 1 - width)
+        if taken <= left < end:
+            ax.text(
+                left + width / 2,
+                1.02,
+                phase.name,
+                transform=ax.transAxes,
+                ha="center",
+                fontsize=8.5,
+                color=_INK,
+                gid="phase",
+            )
+            taken = left + width + 0.01

@@ -1,0 +1,123 @@
+"""Everything that can be said about one schedule, however much of its run is known."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lrplan.core._arrays import values_at
+from lrplan.core._curve import Curve, Phase
+from lrplan.core._numbers import MAX_STEP
+from lrplan.core._schedule import Schedule, sketch_of
+from lrplan.core._sketch import Sketch
+from lrplan.core._survey import highest, sample
+
+
+class Axis(NamedTuple):
+    """The unit that positions are shown in, and how many steps make one."""
+
+    unit: str
+    steps: float
+
+    @property
+    def label(self) -> str:
+        """The axis's title."""
+        return {"steps": "step", "epochs": "epoch", "percent": "percent of the run"}[self.unit]
+
+
+class Row(NamedTuple):
+    """A phase as drawn, and which of its fields hold whatever the missing facts turn out to be."""
+
+    phase: Phase
+    certain: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Overview:
+    """A schedule's figures. Those that depend on missing facts are None."""
+
+    schedule: Schedule
+
+    @cached_property
+    def sketch(self) -> Sketch:
+        """The curve, on a made-up run if need be."""
+        return sketch_of(self.schedule)
+
+    @cached_property
+    def needs(self) -> list[str]:
+        """The facts that are missing to draw the whole run in steps."""
+        curve = self.sketch.curve
+        length = ["total_steps"] if curve.total is None else []
+        return list(dict.fromkeys([*self.sketch.assumed, *curve.wants, *length]))
+
+    @cached_property
+    def axis(self) -> Axis:
+        """Steps if they are known, else epochs or percent."""
+        assumed, total = self.sketch.assumed, self.sketch.curve.total
+        if "steps_per_epoch" in assumed:
+            return Axis("epochs", assumed["steps_per_epoch"])
+        return Axis("percent", total / 100) if assumed and total else Axis("steps", 1)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """The schedule's notes, and what the picture had to assume."""
+        sketch, notes = self.sketch, list(self.sketch.curve.notes)
+        shares = [
+            [start / _extent(c) for start, _ in c.names] for c in (sketch.curve, sketch.other)
+        ]
+        to_scale = len(shares[0]) == len(shares[1]) and np.allclose(shares[0], shares[1], atol=2e-3)
+        if sketch.assumed and (self.axis.unit == "steps" or sketch.fixed_steps or not to_scale):
+            facts = " and ".join(f"{name}={value}" for name, value in sketch.assumed.items())
+            notes.append(f"The picture is not to scale: it assumes {facts}.")
+        return notes
+
+    def at(self, step: int) -> float | None:
+        """Give the value at a step."""
+        return self.sketch.certain(lambda curve: curve.value(step))
+
+    @cached_property
+    def figures(self) -> dict[str, float | None]:
+        """The total, peak, highest value, warm-up steps, last update's value and floor."""
+        certain = self.sketch.certain
+        return {
+            "total": certain(lambda curve: curve.total),
+            "peak": self.sketch.curve.peak,
+            "highest": certain(lambda curve: highest(curve, _extent(curve))),
+            "warmup": certain(lambda curve: curve.warmup),
+            "final": certain(lambda curve: curve.value(curve.total - 1) if curve.total else None),
+            "floor": certain(lambda curve: curve.floor),
+        }
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """The phases."""
+        phases = self.sketch.curve.phases()
+        others = self.sketch.other.phases() if self.sketch.assumed else phases
+        rows = []
+        for i, phase in enumerate(phases):
+            other = others[i] if i < len(others) and others[i].name == phase.name else ()
+            same = (f for f, a, b in zip(Phase._fields, phase, other, strict=False) if a == b)
+            rows.append(Row(phase, frozenset(same)))
+        return rows
+
+    @cached_property
+    def extent(self) -> int:
+        """The number of steps that are drawn."""
+        return _extent(self.sketch.curve)
+
+    @cached_property
+    def line(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Points to draw, in the axis's unit. The last update's value lasts to the end."""
+        steps = sample(self.extent, self.sketch.curve)
+        values = values_at(self.sketch.curve.node, steps)
+        return np.append(steps, self.extent) / self.axis.steps, np.append(values, values[-1])
+
+
+def _extent(curve: Curve) -> int:
+    last_phase = curve.names[-1][0]
+    enough = max(curve.glimpse or last_phase + last_phase // 4, 5 * curve.warmup, 100)
+    return curve.total or min(enough, MAX_STEP)

@@ -1,0 +1,62 @@
+"""A plot made of characters."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from plotille import Canvas
+
+from lrplan.analysis._labels import position_label, rate_label, ticks
+from lrplan.analysis._overview import Overview
+
+_BRAILLE = 0x2800
+_DOT_ROWS = (0x09, 0x12, 0x24, 0xC0)  # The bits of a braille cell's four rows, from the top.
+
+
+def terminal_plot(
+    view: Overview, width: int, height: int, *, ascii_only: bool
+) -> list[tuple[str, str]]:
+    """Draw a schedule as lines of text. Each is a stretch of the frame, then one of the curve."""
+    x, y = view.line
+    top = float(y.max()) or 1.0
+    labels = {0: rate_label(top), height // 2: rate_label(top / 2), height - 1: "0"}
+    margin = max(map(len, labels.values()))
+    columns = max(width - margin - 2, 4)
+    side, tick, corner, rule, foot = "|++-+" if ascii_only else "│┤└─┬"
+
+    lines = [
+        (
+            f"{labels.get(i, ''):>{margin}} {tick if i in labels else side}",
+            _ascii(row) if ascii_only else row,
+        )
+        for i, row in enumerate(_raster(x / x[-1], y / top, columns, height))
+    ]
+    axis, numbers = [rule] * columns, ""
+    for position in ticks(x[-1], max(columns // 10, 1), 1 if view.axis.unit == "steps" else 0):
+        column, text = round(position / x[-1] * (columns - 1)), position_label(position)
+        start = min(margin + 2 + column - len(text) // 2, margin + 2 + columns - len(text))
+        if start > len(numbers):
+            axis[column], numbers = foot, numbers.ljust(start) + text
+    frame = [" " * (margin + 1) + corner + "".join(axis), numbers]
+    frame.append(" " * (margin + 2) + view.axis.label.center(columns).rstrip())
+    return lines + [(line, "") for line in frame]
+
+
+def _raster(x: NDArray[np.float64], y: NDArray[np.float64], columns: int, rows: int) -> list[str]:
+    """Join points of the unit square, on a grid of braille dots."""
+    canvas = Canvas(columns, rows, xmax=2 * columns, ymax=4 * rows)
+    dots = np.rint([x * (2 * columns - 1), y * (4 * rows - 1)]).astype(int).T
+    dots = dots[np.diff(dots, axis=0, prepend=-1).any(axis=1)]
+    for a, b in set(pairwise(map(tuple, dots.tolist()))):
+        canvas.line(*a, *b)
+    return [row.replace(chr(_BRAILLE), " ").rstrip() for row in canvas.plot().splitlines()]
+
+
+def _ascii(row: str) -> str:
+    def character(cell: str) -> str:
+        used = [i for i, bits in enumerate(_DOT_ROWS) if (ord(cell) - _BRAILLE) & bits]
+        return "|" if len(used) == 4 else "'--_"[sum(used) // len(used)]
+
+    return "".join(cell if cell == " " else character(cell) for cell in row)

@@ -1,0 +1,132 @@
+"""A schedule laid out for a person at a terminal of any width, colour and encoding."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from lrplan.analysis._labels import printable, rate_label
+from lrplan.analysis._overview import Overview, Row
+from lrplan.analysis._terminal import terminal_plot
+from lrplan.cli._sources import flag_for
+from lrplan.core._numbers import spell
+from lrplan.readers._source import Source
+
+_WIDEST, _NARROW = 100, 56
+_MOST_PHASES = 20
+
+
+def report(source: Source, view: Overview, at: dict[int, float | None]) -> None:
+    """Print the whole report."""
+    console = Console(highlight=False, markup=False, emoji=False)
+    console.width = max(min(console.width, _WIDEST), 20)
+    if console.no_color:  # NO_COLOR would still leave bold and dim.
+        console = Console(
+            width=console.width, color_system=None, highlight=False, markup=False, emoji=False
+        )
+    with console.capture() as capture:
+        _sections(console, source, view, at)
+    sys.stdout.writelines(line.rstrip() + "\n" for line in capture.get().splitlines())
+
+
+def _sections(
+    console: Console, source: Source, view: Overview, at: dict[int, float | None]
+) -> None:
+    if source.path:
+        kind = f"{source.format}: {source.selected}" if source.selected else source.format
+        console.print(Text.assemble((printable(str(source.path)), "bold"), printable(f" ({kind})")))
+    console.print(
+        printable(str(source.schedule), 400), style="" if source.path else "bold", end="\n\n"
+    )
+    for frame, curve in terminal_plot(
+        view, console.width, 11, ascii_only=console.options.ascii_only
+    ):
+        console.print(Text.assemble((frame, "dim"), (curve, "cyan")), no_wrap=True, overflow="crop")
+    console.print("\n" + _headline(view) + "\n")
+
+    rows = [_cells(view, row) for row in view.rows[:_MOST_PHASES]]
+    if console.width < _NARROW:
+        for name, start, end, first, last in rows:
+            console.print(f"{name}: {start} to {end}, rate {first} to {last}")
+    else:
+        console.print(_table(rows, ("phase", "from", "to", "first rate", "last rate")))
+    if len(view.rows) > _MOST_PHASES:
+        console.print(f"and {len(view.rows) - _MOST_PHASES:,} more phases, which --json lists")
+
+    values = (
+        (f"step {n:,}", "unknown" if value is None else spell(value)) for n, value in at.items()
+    )
+    keys = (
+        (key.key, _value(key.value), f"line {key.line}" if key.line else "") for key in source.keys
+    )
+    needs = (("-", f"{need}: pass {flag_for(need)}") for need in view.needs)
+    notes = (("-", note) for note in (*source.notes, *view.notes))
+    for title, lines in (
+        ("Values", values),
+        ("Notes", notes),
+        ("Missing", needs),
+        ("Keys read", keys),
+    ):
+        if listed := list(lines):
+            console.print(f"\n{title}", style="bold")
+            console.print(_table(listed))
+
+
+def _headline(view: Overview) -> str:
+    figures = dict(view.figures)
+    if figures["highest"] is not None and rate_label(figures["highest"]) == rate_label(
+        view.schedule.peak
+    ):
+        figures["highest"] = None
+    rates = ((name, figures[name]) for name in ("peak", "highest", "final", "floor"))
+    steps = [f"{figures['total']:,} steps"] if figures["total"] else []
+    return ", ".join(
+        steps + [f"{name} {rate_label(rate)}" for name, rate in rates if rate is not None]
+    )
+
+
+def _cells(view: Overview, row: Row) -> tuple[str, ...]:
+    def position(field: str) -> str:
+        step = getattr(row.phase, field)
+        if step is None or field in row.certain or view.axis.unit == "steps":
+            return "no end" if step is None else f"{step:,}"
+        amount = f"{step / view.axis.steps:.4g}"
+        return f"{amount}%" if view.axis.unit == "percent" else f"epoch {amount}"
+
+    def rate(field: str) -> str:
+        value = getattr(row.phase, field)
+        if value is None or field not in row.certain:
+            return "-" if value is None else "~" + rate_label(float(f"{value:.2g}"))
+        return rate_label(value)
+
+    return row.phase.name, position("start"), position("end"), rate("first"), rate("last")
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_value, value[:20]))}{', ...' * (len(value) > 20)}]"
+    return printable(spell(value) if isinstance(value, float) else str(value), 200)
+
+
+def _table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> Table:
+    cells = [[Text(printable(cell)) for cell in row] for row in rows]
+    table = Table(
+        box=None,
+        pad_edge=False,
+        show_header=bool(header),
+        padding=(0, 1) if header else (0, 1, 0, 0),
+    )
+    for i in range(len(cells[0])):
+        table.add_column(
+            header[i] if header else "",
+            justify="right" if header and i else "left",
+            overflow="fold",
+        )
+    for row in cells:
+        table.add_row(*row)
+    return table

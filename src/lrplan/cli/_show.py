@@ -1,0 +1,85 @@
+"""`lrplan show`: a plot, the phases, the notes and the keys that were read."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from lrplan.analysis._figure import save
+from lrplan.analysis._overview import Overview
+from lrplan.cli import _sources
+from lrplan.core._numbers import count
+from lrplan.readers._source import Source
+
+_EXAMPLES = """examples:
+  lrplan show "cosine(3e-4, warmup=2%, floor=10%)" --steps 50k
+  lrplan show train.yaml --steps-per-epoch 1250 --plot schedule.svg
+"""
+
+
+def add_to(commands: Any) -> None:
+    """Declare the command."""
+    parser = commands.add_parser(
+        "show",
+        help="plot a schedule and list its phases",
+        description="Plot a schedule, and list its phases, its quirks and the keys read.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "source", metavar="SOURCE", help="the text form, a saved schedule, or a config"
+    )
+    parser.add_argument(
+        "--at",
+        metavar="0,100",
+        action="append",
+        default=[],
+        help="also give the values at these steps",
+    )
+    parser.add_argument(
+        "--plot", metavar="FILE", type=Path, help="also draw into a PNG, SVG or PDF file"
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON instead")
+    _sources.add_source_flags(parser)
+    parser.set_defaults(run=_run)
+
+
+def _run(args: argparse.Namespace) -> int:
+    steps = [count("--at", step, least=0) for text in args.at for step in text.split(",")]
+    source = _sources.read(args.source, args)
+    view = Overview(source.schedule)
+    at = {step: view.at(step) for step in steps}
+    if args.plot:
+        save(view, args.plot)
+    if args.json:
+        print(json.dumps(_summary(source, view, at), indent=2, default=str))
+    else:
+        from lrplan.cli._report import report
+
+        report(source, view, at)
+    return 0
+
+
+def _summary(source: Source, view: Overview, at: dict[int, float | None]) -> dict[str, Any]:
+    phases = [
+        {
+            field: value if field in certain | {"name"} else None
+            for field, value in phase._asdict().items()
+        }
+        | {"from": phase.start / view.axis.steps, "to": phase.end and phase.end / view.axis.steps}
+        for phase, certain in view.rows
+    ]
+    return {
+        "schedule": str(source.schedule),
+        **view.figures,
+        "at": at,
+        "axis": view.axis.unit,
+        "phases": phases,
+        "notes": [*source.notes, *view.notes],
+        "needs": view.needs,
+        "format": source.format,
+        "keys": [key._asdict() for key in source.keys],
+    }

@@ -1,0 +1,171 @@
+"""A config that keeps account of which keys were read."""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from lrplan.core._errors import ScheduleError, brief, suggest
+from lrplan.core._run import Run
+from lrplan.core._schedule import Schedule
+
+_ABSENT: Any = object()
+_MAX_VALUES = 200_000
+_MAX_DEPTH = 32
+
+
+class Key(NamedTuple):
+    """A key that was read. It has no line if it was overridden, or comes from JSON."""
+
+    key: str
+    value: Any
+    line: int | None
+
+
+class Config:
+    """A file's data, with the user's overrides, choice and facts about the run."""
+
+    def __init__(
+        self, tree: Mapping[str, Any], overrides: Mapping[str, Any], select: str | None, facts: Run
+    ) -> None:
+        self.facts = facts
+        self.notes: list[str] = []
+        self.keys: dict[str, Key] = {}
+        self.selected: str | None = None
+        self.file, self._overrides, self._select = tree, overrides, select
+        self._root(tree, "")
+
+    def _root(self, tree: Mapping[str, Any], prefix: str) -> None:
+        self._overrides = {key.removeprefix(prefix): v for key, v in self._overrides.items()}
+        self.tree = tree
+        for key, value in self._overrides.items():
+            self.tree = _with(self.tree, key.split(".", _MAX_DEPTH), value, key)
+
+    def choose(self, names: Sequence[str], what: str, default: str | None = None) -> str:
+        """Pick one of several named things: the one selected, the default, or the only one."""
+        name = self._select or (default if default in names else None)
+        if name is None and len(names) != 1:
+            raise ScheduleError(
+                f"The file holds {len(names)} {what}. Pick one with --select, or select= in "
+                f"Python: {', '.join(names)}."
+            )
+        if name is not None and name not in names:
+            raise ScheduleError(f"{brief(name)} is not one of the {what}. {suggest(name, names)}")
+        self.selected = names[0] if name is None else name
+        return self.selected
+
+    def enter(self, name: str) -> None:
+        """Read one named config of the file from now on. Overrides apply inside it."""
+        self._root(self.file[name], f"{name}.")
+
+    def peek(self, path: str) -> Any:
+        """Give a value as it is written, or None, without counting it as read."""
+        parent, name = self._parent(path)
+        return parent.get(name)
+
+    def get(self, path: str, default: Any = _ABSENT) -> Any:
+        """Read a value, following `${references}`. Without a default, the key has to be set."""
+        parent, name = self._parent(path)
+        if parent.get(name) is None:
+            if name in parent:
+                self.keys[path] = Key(path, None, getattr(parent, "lines", {}).get(name))
+            if default is _ABSENT:
+                raise ScheduleError(f"{path} is not set. Add it, or pass --set {path}=VALUE.")
+            return default
+        value = self._resolved(parent[name], path, iter(range(_MAX_VALUES)), 0)
+        self.keys[path] = Key(path, value, getattr(parent, "lines", {}).get(name))
+        if name in getattr(parent, "repeated", ()):
+            self.notes.append(f"{path} is given more than once. The last one counts.")
+        return value
+
+    def section(self, path: str) -> dict[str, Any]:
+        """Read every key of a mapping that is set. An absent one is empty."""
+        parent, name = self._parent(path)
+        keys = parent.get(name) or {}
+        if not isinstance(keys, Mapping):
+            if isinstance(keys := self.get(path), Mapping):
+                return dict(keys)
+            raise ScheduleError(f"{path}={brief(keys)} is not a mapping of options.")
+        if name in getattr(parent, "repeated", ()):
+            self.notes.append(f"{path} is given more than once. The last one counts.")
+        if dotted := [key for key in keys if "." in key]:
+            raise ScheduleError(f"{path} has the key {brief(dotted[0])}, which is no option.")
+        values = {key: self.get(f"{path}.{key}", None) for key in keys}
+        return {key: value for key, value in values.items() if value is not None}
+
+    def finish(self) -> None:
+        """Refuse a choice or an override that had no effect."""
+        if self._select is not None and self.selected is None:
+            raise ScheduleError(
+                f"There is nothing to select {brief(self._select)} from in this file."
+            )
+        for key in self._overrides:
+            if not any(
+                f"{a}.".startswith(f"{b}.") for k in self.keys for a, b in ((k, key), (key, k))
+            ):
+                raise ScheduleError(
+                    f"Setting {brief(key)} has no effect on the schedule. {suggest(key, self.keys)}"
+                )
+
+    def _parent(self, path: str) -> tuple[Mapping[str, Any], str]:
+        *names, last = path.split(".")
+        node: Any = self.tree
+        for name in names:
+            node = node.get(name) if isinstance(node, Mapping) else None
+        if isinstance(node, list):
+            node = {str(i): item for i, item in enumerate(node)}
+        return (node if isinstance(node, Mapping) else {}), last
+
+    def _resolved(self, value: Any, path: str, budget: Iterator[int], depth: int) -> Any:
+        if depth > _MAX_DEPTH or next(budget, None) is None:
+            raise ScheduleError(f"{path} refers to itself, or is too large or too deeply nested.")
+        if isinstance(value, Mapping):
+            return {k: self._resolved(v, path, budget, depth + 1) for k, v in value.items()}
+        if isinstance(value, list):
+            return [self._resolved(item, path, budget, depth + 1) for item in value]
+        if not isinstance(value, str) or ("${" not in value and value != "???"):
+            return value
+        fix = f"Pass --set {path}=VALUE."
+        if not (
+            match := re.fullmatch(
+                r"\$\{(\.*)([\w.-]+)\}", value.strip().replace("[", ".").replace("]", "")
+            )
+        ):
+            cause = (
+                "is left to be filled in"
+                if value == "???"
+                else "needs evaluating, which is never done"
+            )
+            raise ScheduleError(f"{path}={brief(value)} {cause}. {fix}")
+        target = ".".join([*path.split(".")[: -len(match[1]) or 0], match[2]])
+        parent, name = self._parent(target)
+        if name not in parent:
+            raise ScheduleError(
+                f"{path} refers to {brief(target)}, which is not in the file. {fix}"
+            )
+        found = self._resolved(parent[name], target, budget, depth + 1)
+        self.keys[target] = Key(target, found, getattr(parent, "lines", {}).get(name))
+        return found
+
+
+def _with(tree: Any, names: list[str], value: Any, key: str) -> Any:
+    """Copy the mappings on the way to a key, which aliases may share with other keys."""
+    if not names:
+        return value
+    if not isinstance(tree, (dict, type(None))):
+        raise ScheduleError(f"Cannot set {brief(key)}: it leads through {brief(tree)}, no mapping.")
+    changed = copy.copy(tree) if tree else {}
+    changed[names[0]] = _with(changed.get(names[0]), names[1:], value, key)
+    if len(names) == 1 and hasattr(changed, "lines"):
+        changed.lines = {name: line for name, line in changed.lines.items() if name != names[0]}
+    return changed
+
+
+class Format(NamedTuple):
+    """A kind of config: the keys that give it away, and how to read it."""
+
+    looks_for: str
+    matches: Callable[[Mapping[str, Any]], bool]
+    read: Callable[[Config], Schedule]

@@ -1,0 +1,124 @@
+"""Telling what a source is, and reading its schedule."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from lrplan.core._arguments import one_of
+from lrplan.core._errors import ScheduleError
+from lrplan.core._run import NOTHING_KNOWN, Run
+from lrplan.core._schedule import Schedule, from_json, parse
+from lrplan.readers._config import Config, Key
+from lrplan.readers._files import read_text
+from lrplan.readers._tree import read_tree
+from lrplan.readers.configs import CONFIGS
+
+FORMATS = ("text", "saved", *CONFIGS)
+_CALL = re.compile(r"(?:\s|#.*\n)*[(\s]*(?:[\w.+-]+\s*\*[(\s]*)?[A-Za-z_][\w.]* ?\(")
+_SAVED = re.compile(r'\s*\{.*?"format"\s*:\s*"lrplan\.', re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a user supplies beside a source."""
+
+    format: str | None = None
+    select: str | None = None
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    facts: Run = NOTHING_KNOWN
+
+
+@dataclass(frozen=True)
+class Source:
+    """A schedule, and how it was found."""
+
+    schedule: Schedule
+    format: str
+    path: Path | None = None
+    selected: str | None = None
+    keys: tuple[Key, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    select: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    format: str | None = None,
+) -> Schedule:
+    """Read a saved schedule, or find the schedule in a trainer's own config.
+
+    Args:
+        path: The file. Its kind is told from its content.
+        select: Which one to read, if the file holds several named configs.
+        overrides: Values for dotted keys, which replace or complete those of the file.
+        format: The kind of file, if it is not to be detected.
+
+    >>> lp.load("examples/fairseq.yaml", overrides={"optimization.lr": 1e-3}).peak
+    0.001
+    """
+    return read_file(Path(path), Request(format, select, overrides or {})).schedule
+
+
+def read_source(source: str, request: Request) -> Source:
+    """Read the text form or, if it is none or there is such a file, the file of that name."""
+    inline = request.format in (None, "text") and _CALL.match(source) and not os.path.exists(source)  # noqa: PTH110 - Path raises on long names
+    return _read(source, request, None) if inline else read_file(Path(source), request)
+
+
+def read_file(path: Path, request: Request) -> Source:
+    """Read a file, naming it in any error."""
+    try:
+        return _read(read_text(path), request, path)
+    except _LocatedError as error:
+        raise ScheduleError(f"{path}:{error}") from None
+    except ScheduleError as error:
+        raise ScheduleError(f"{path}: {error}") from None
+
+
+class _LocatedError(ScheduleError):
+    """An error that starts with its line number."""
+
+
+def _read(text: str, request: Request, path: Path | None) -> Source:
+    kind = request.format and one_of(*FORMATS)("format", request.format)
+    kind = kind or ("text" if _CALL.match(text) else "saved" if _SAVED.match(text) else None)
+    if kind in ("text", "saved"):
+        if request.select or request.overrides:
+            raise ScheduleError(
+                "Selecting and setting keys is for configs. Edit the schedule itself."
+            )
+        schedule = parse(text) if kind == "text" else from_json(text)
+        return Source(schedule.over(request.facts), kind, path)
+
+    tree = read_tree(text)
+    if not isinstance(tree, Mapping):
+        cause = "The file is empty" if tree is None else "The file holds no keys"
+        raise ScheduleError(f"{cause}. Give a config, a saved schedule, or the text form.")
+    kind = kind or _detect(tree)
+    config = Config(tree, request.overrides, request.select, request.facts)
+    try:
+        schedule = CONFIGS[kind].read(config).over(request.facts)
+    except ScheduleError as error:
+        subject = re.split(r"[=\[ ]", str(error))[0]
+        lines = [key.line for key in config.keys.values() if f".{key.key}".endswith(f".{subject}")]
+        raise _LocatedError(f"{lines[0]}: {error}") if lines and lines[0] else error from None
+    config.finish()
+    keys = tuple(key for key in config.keys.values() if key.value is not None)
+    return Source(schedule, kind, path, config.selected, keys, tuple(config.notes))
+
+
+def _detect(tree: Mapping[str, Any]) -> str:
+    found = [name for name, format in CONFIGS.items() if format.matches(tree)]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise ScheduleError(f"The file has keys of {' and '.join(found)}. Pick one with --format.")
+    wanted = "; ".join(f"{format.looks_for} ({name})" for name, format in CONFIGS.items())
+    raise ScheduleError(f"No schedule found. Looked for {wanted}.")

@@ -1,0 +1,75 @@
+"""MindFormers' YAML configs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from lrplan.core._arguments import flag, positive, rate
+from lrplan.core._numbers import count, exact
+from lrplan.core._schedule import Schedule, dialect
+from lrplan.dialects._mindformers import ALIASES
+from lrplan.dialects._mindformers._shared import FROM_THE_RUN
+from lrplan.readers._config import Config, Format
+
+_PARALLEL = ("data_parallel", "model_parallel", "pipeline_stage", "context_parallel")
+
+
+def _matches(tree: Mapping[str, Any]) -> bool:
+    schedule = tree.get("lr_schedule")
+    return (isinstance(schedule, Mapping) and "type" in schedule) or "runner_config" in tree
+
+
+def _read(config: Config) -> Schedule:
+    options = config.section("lr_schedule")
+    if options:
+        name = str(config.get("lr_schedule.type"))
+        del options["type"]
+    else:
+        name = "ConstantWarmUpLR"
+        options = {"learning_rate": config.get("optimizer.learning_rate"), "warmup_steps": 0}
+        config.notes.append(
+            "There is no lr_schedule, so the optimizer's own rate stays throughout."
+        )
+    if "learning_rate" in options and flag("lr_scale", config.get("lr_scale", False)):
+        options["learning_rate"] = rate("learning_rate", options["learning_rate"]) * _scale(config)
+    unused = exact(config.peek("optimizer.learning_rate"))
+    if config.peek("lr_schedule") and unused not in (None, exact(options.get("learning_rate"))):
+        config.notes.append("optimizer.learning_rate has no effect beside an lr_schedule.")
+    if config.peek("layer_scale") is True:
+        config.notes.append("With layer_scale, lower layers get a share of this rate.")
+    if config.peek("base_config"):
+        config.notes.append("The files under base_config are not read. Pass their keys with --set.")
+
+    total = exact(options.setdefault("total_steps", FROM_THE_RUN))
+    if total is not None:
+        options["total_steps"] = int(total)  # The trainer truncates it.
+    if name == "LearningRateWiseLayer":
+        del options["total_steps"]
+    schedule = dialect(f"mindformers.{ALIASES.get(name, name)}", **options)
+    epochs = config.get("runner_config.epochs", None)
+    if epochs is None:
+        return schedule
+    if total != FROM_THE_RUN and config.facts.steps_per_epoch is None:
+        config.notes.append(
+            f"The run lasts {epochs} epochs, which may be more or less than total_steps."
+        )
+        return schedule
+    return schedule.over(f"{positive('epochs', epochs)} epochs")
+
+
+def _scale(config: Config) -> float:
+    """Give what `lr_scale` multiplies the rate by: devices times their batch, over a constant."""
+    devices = 1
+    for key in _PARALLEL if flag("use_parallel", config.get("use_parallel", False)) else ():
+        devices *= count(key, config.get(f"parallel_config.{key}", 1))
+    size = count("batch_size", config.get("runner_config.batch_size"))
+    divisor = positive("lr_scale_factor", config.get("lr_scale_factor"))
+    config.notes.append(
+        f"lr_scale multiplies the rate by {devices} * {size} / {divisor:g}: devices, as counted "
+        "from parallel_config, times their batch size, over lr_scale_factor."
+    )
+    return devices * size / divisor
+
+
+FORMAT = Format("lr_schedule.type or runner_config", _matches, _read)

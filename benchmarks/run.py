@@ -1,0 +1,186 @@
+"""Measure lrplan beside the alternatives, as ratios in one run: python benchmarks/run.py."""
+
+import compileall
+import contextlib
+import io
+import math
+import subprocess
+import sys
+import time
+import tracemalloc
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from fvcore.common import param_scheduler as fv
+from torch.optim import lr_scheduler as stock
+
+import lrplan as lp
+from lrplan.adapters.torch import Scheduler
+from lrplan.cli import main
+
+PEAK, FLOOR = 3e-4, 3e-5
+Row = tuple[str, float, float | None, str]
+
+
+def plan(total: int) -> lp.Schedule:
+    """Build the schedule that every benchmark uses: warm-up over 10%, then a cosine."""
+    return lp.cosine(PEAK, warmup=total // 10, total=total, floor=FLOOR)
+
+
+def by_hand(total: int, scale: float = 1.0) -> Callable[[int], float]:
+    """Write the same schedule as people do."""
+    warmup, peak, floor = total // 10, PEAK * scale, FLOOR * scale
+
+    def rate(n: int) -> float:
+        if n < warmup:
+            return peak * n / warmup
+        if n >= total:
+            return floor
+        return floor + (peak - floor) * 0.5 * (
+            1 + math.cos(math.pi * (n - warmup) / (total - warmup))
+        )
+
+    return rate
+
+
+def race(*entrants: Callable[[], object], rounds: int = 15) -> list[float]:
+    """Give each entrant's best time. They take turns, so that noise reaches all alike."""
+    best = [math.inf] * len(entrants)
+    for _ in range(rounds):
+        for i, entrant in enumerate(entrants):
+            start = time.perf_counter()
+            entrant()
+            best[i] = min(best[i], time.perf_counter() - start)
+    return best
+
+
+def scalar() -> Iterator[Row]:
+    """Time one call at each step of a run."""
+    total = 100_000
+    parts = [fv.LinearParamScheduler(0, PEAK), fv.CosineParamScheduler(PEAK, FLOOR)]
+    fvcore = fv.CompositeParamScheduler(parts, [0.1, 0.9], ["rescaled", "rescaled"])
+    steps = list(range(total))
+
+    def sweep(rate: Callable, points: list) -> None:
+        for point in points:
+            rate(point)
+
+    ours, hand, theirs = race(
+        partial(sweep, plan(total), steps),
+        partial(sweep, by_hand(total), steps),
+        partial(sweep, fvcore, [n / total for n in steps]),
+    )
+    yield "s(n) / hand-written", ours / hand, 1.6, f"{ours / total * 1e9:.0f} ns"
+    yield "s(n) / fvcore", ours / theirs, 1, ""
+
+
+def stepping(groups: int, limit: float) -> Iterator[Row]:
+    """Time `step()` through a run, against each way that torch offers."""
+    total = 20_000 // min(groups, 10)
+
+    def sequential(optimizer: torch.optim.Optimizer) -> stock.LRScheduler:
+        warmup = stock.LinearLR(optimizer, 0.01, total_iters=total // 10)
+        cosine = stock.CosineAnnealingLR(optimizer, total - total // 10, FLOOR)
+        return stock.SequentialLR(optimizer, [warmup, cosine], [total // 10])
+
+    def entrant(build: Callable) -> Callable[[], None]:
+        weights = [{"params": [torch.zeros(1)]} for _ in range(groups)]
+        fresh = [build(torch.optim.SGD([dict(g) for g in weights], lr=PEAK)) for _ in range(7)]
+        return lambda: deque((step() for step in [fresh.pop().step] * total), maxlen=0)
+
+    ours, *theirs = race(
+        entrant(lambda optimizer: Scheduler(optimizer, plan(total))),
+        entrant(lambda optimizer: stock.LambdaLR(optimizer, by_hand(total, 1 / PEAK))),
+        entrant(sequential),
+        entrant(
+            lambda o: stock.OneCycleLR(o, PEAK, total + 1, pct_start=0.1, cycle_momentum=False)
+        ),
+        rounds=7,
+    )
+    name = f"step() / torch's fastest, {groups} group{'s' * (groups > 1)}"
+    yield name, ours / min(theirs), limit, f"{ours / total * 1e6:.2f} us"
+
+
+def arrays() -> Iterator[Row]:
+    """Time and weigh the values of a whole run."""
+    total, warmup, s = 10**7, 10**6, plan(10**7)
+
+    def sliced() -> np.ndarray:
+        values = np.empty(total)
+        values[:warmup] = np.arange(warmup) * (PEAK / warmup)
+        angles = np.arange(total - warmup) * (math.pi / (total - warmup))
+        values[warmup:] = FLOOR + (PEAK - FLOOR) * 0.5 * (1 + np.cos(angles))
+        return values
+
+    np.testing.assert_allclose(s.values(), sliced(), rtol=1e-12)
+    ours, hand = race(s.values, sliced, rounds=7)
+    yield "values() / sliced NumPy, 1e7 steps", ours / hand, 1.2, f"{ours * 1e3:.0f} ms"
+    tracemalloc.start()
+    size = s.values().nbytes
+    yield "values() peak memory / result", tracemalloc.get_traced_memory()[1] / size, 2, ""
+    tracemalloc.stop()
+
+
+def imports() -> Iterator[Row]:
+    """Time statements inside fresh interpreters."""
+    compileall.compile_dir(Path(lp.__file__).parent, quiet=1)  # As an installer does.
+
+    def fresh(statement: str) -> float:
+        code = f"import time; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
+        return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(5))
+
+    theirs, ours = fresh("import torch.optim.lr_scheduler"), fresh("import lrplan")
+    yield "import lrplan / torch's schedulers", ours / theirs, 1 / 40, f"{ours * 1e3:.1f} ms"
+    first = fresh("import lrplan; lrplan.cosine(1e-3, warmup=10, total=100)(50)")
+    yield "import and first value / torch's import", first / theirs, None, f"{first * 1e3:.0f} ms"
+
+
+def lengths() -> Iterator[Row]:
+    """Compare a run of 1e9 steps with one of 1e3. Noise is allowed a quarter."""
+
+    def jobs(total: int) -> list[Callable[[], object]]:
+        optimizer = torch.optim.SGD([torch.zeros(1)], lr=PEAK)
+        scheduler = Scheduler(optimizer, plan(total))
+        scheduler.seek(total // 2)
+        state = scheduler.state_dict()
+
+        def show() -> None:
+            with contextlib.redirect_stdout(io.StringIO()):
+                main(["show", str(plan(total))])
+
+        return [
+            lambda: [scheduler.seek(total // 2) for _ in range(1000)],
+            lambda: [scheduler.load_state_dict(state) for _ in range(20)],
+            show,
+        ]
+
+    for name, long, short in zip(("seek", "resume", "show"), jobs(10**9), jobs(10**3), strict=True):
+        a, b = race(long, short)
+        yield f"{name}, 1e9 steps / 1e3", a / b, 1.25, ""
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "Detected call of")  # No optimizer is stepped here.
+    print(f"{'':42}{'ratio':>8}{'limit':>8}  lrplan")
+    missed = False
+    for rows in (
+        scalar(),
+        stepping(1, 1 / 3),
+        stepping(100, 1 / 4),
+        arrays(),
+        imports(),
+        lengths(),
+    ):
+        for name, ratio, limit, ours in rows:
+            over = limit is not None and ratio > limit
+            missed |= over
+            print(
+                f"{name:42}{ratio:8.3g}{f'{limit:.3g}' if limit else '':>8}  "
+                f"{ours}{' MISSED' * over}"
+            )
+    sys.exit(missed)

@@ -1,0 +1,36 @@
+import csv
+import subprocess
+import sys
+import time
+
+import torch
+
+import lrplan as lp
+
+
+def test_the_example_killed_and_resumed_ends_like_an_unbroken_run(tmp_path):
+    config = tmp_path / "short.yaml"
+    config.write_text(
+        "schedule: cosine(1e-2, warmup=10%)\nrun: {length: 260, batch_size: 4, seq_len: 16}"
+    )
+    command = [sys.executable, "examples/train_tiny_lm.py", config, "--out"]
+    whole, broken = tmp_path / "whole", tmp_path / "broken"
+
+    def rows(folder):
+        log = folder / "log.csv"
+        return list(csv.DictReader(log.read_text().splitlines())) if log.exists() else []
+
+    subprocess.run([*command, whole], check=True, capture_output=True)
+    with subprocess.Popen([*command, broken], stdout=subprocess.DEVNULL) as process:
+        while len(rows(broken)) < 60 and process.poll() is None:
+            time.sleep(0.005)
+        process.kill()
+    assert 60 <= len(rows(broken)) < 260
+    assert "Resuming at step" in subprocess.check_output([*command, broken], text=True)
+
+    assert rows(broken) == rows(whole)
+    s = lp.load(config)
+    assert [float(row["lr"]) for row in rows(whole)] == [s(n) for n in range(260)]
+    assert float(rows(whole)[-1]["loss"]) < 0.6 * float(rows(whole)[0]["loss"])
+    weights = [torch.load(folder / "checkpoint.pt")["model"] for folder in (whole, broken)]
+    torch.testing.assert_close(*weights, rtol=0, atol=0)

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 class ScheduleError(ValueError):
     """A schedule, config or saved state that cannot be used. The message names the fix."""
 
+    __module__ = "lrplan"  # Tracebacks then show the name to catch it by.
+
 
 _REMEDIES = {
     "total_steps": "the run's length: give total=... or call .over(steps)",

@@ -242,7 +242,7 @@ def curve_of(schedule: Schedule) -> Curve:
         needs = tuple(sketch_of(schedule).assumed)
     except ScheduleError:
         needs = schedule._placed
-    raise UnresolvedError(*needs)
+    raise ScheduleError(str(UnresolvedError(*needs)))
 
 
 def sketch_of(schedule: Schedule) -> Sketch:

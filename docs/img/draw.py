@@ -1,0 +1,38 @@
+"""Redraw the manual's pictures: python docs/img/draw.py."""
+
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+
+import lrplan as lp
+
+GALLERY = [
+    "cosine(1, warmup=10%, floor=10%)",
+    "linear(1, warmup=10%)",
+    "wsd(1, warmup=10%, shape=1-sqrt)",
+    "inverse_sqrt(1, warmup=10%)",
+    "multistep(1, at=[50%, 80%])",
+    "exponential(1, floor=1%)",
+    "one_cycle(1)",
+    "cyclic(1, period=250, shrink=0.7)",
+    "cosine(1).repeat(3, grow=2)",
+]
+
+
+def save(name: str) -> None:
+    """Write the current figure so that an unchanged picture gives an unchanged file."""
+    with plt.rc_context({"svg.hashsalt": "lrplan", "svg.fonttype": "none"}):
+        plt.savefig(Path(__file__).with_name(name), metadata={"Date": None})
+
+
+def gallery() -> None:
+    """Draw one small picture for each kind of schedule."""
+    _, axes = plt.subplots(3, 3, figsize=(10, 6), layout="constrained")
+    for text, ax in zip(GALLERY, axes.flat, strict=True):
+        lp.parse(text).over(1000).plot(ax).set(xlabel="", ylabel="")
+        ax.set_title(text, family="monospace", fontsize=9, pad=18)
+    save("gallery.svg")
+
+
+if __name__ == "__main__":
+    gallery()

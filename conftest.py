@@ -6,6 +6,19 @@ from sybil.parsers.markdown import PythonCodeBlockParser, SkipParser
 
 import lrplan
 
+# These need frameworks that only nox installs. It names the files, which overrides this.
+collect_ignore_glob = [
+    "tests/systems",
+    "tests/mindspore_*",
+    "docs/systems",
+    "src/*/_user_dir",
+    "src/*/compat",
+]
+collect_ignore_glob += [
+    f"src/*/adapters/*{name}*.py"
+    for name in ("fairseq", "keras", "megengine", "mindspore", "oneflow")
+]
+
 pytest_collect_file = Sybil([PythonCodeBlockParser(), SkipParser()], pattern="*.md").pytest()
 
 

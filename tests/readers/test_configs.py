@@ -179,3 +179,15 @@ def test_paths_that_cannot_be_read(tmp_path):
     for path in (tmp_path, tmp_path / "missing.yaml", Path("a\0b"), "x" * 5000):
         with pytest.raises(lp.ScheduleError, match="Cannot read"):
             lp.load(path)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "optimization: {max_update: 50}\nlr_scheduler: {_name: lrplan, schedule: 'linear(1)'}",
+        "lr_schedule: {type: lrplan, schedule: 'linear(1)', total_steps: 50}",
+    ],
+)
+def test_a_trainers_config_that_uses_our_adapter(text, tmp_path):
+    (tmp_path / "run.yaml").write_text(text)
+    assert lp.load(tmp_path / "run.yaml") == lp.linear(1).over(50)

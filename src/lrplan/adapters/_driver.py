@@ -16,6 +16,13 @@ from lrplan.core._plateau import Plateau
 from lrplan.core._schedule import Schedule, function_of
 
 
+class Detached:
+    """Stands in for an optimizer that takes its rate in some other way."""
+
+    def __init__(self) -> None:
+        self.param_groups = [{"lr": 1.0}]
+
+
 class Driver:
     """Writes a plan's values into an optimizer's groups. The adapter keeps the step.
 
@@ -71,6 +78,15 @@ class Driver:
         # Generated functions stay out of pickles. Without ratios, the next use prepares them again.
         return vars(self) | {"_shared": None, "_own": [], "_ratios": []}
 
+    def followed(self) -> list[tuple[Schedule, float]]:
+        """Give each group's learning-rate schedule, and its ratio to that."""
+        self._prepare()
+        groups = zip(self._optimizer.param_groups, self._ratios, strict=True)
+        return [
+            (self.schedules[rate_name(self.schedules, index, group)], ratio)
+            for index, (group, ratio) in enumerate(groups)
+        ]
+
     def rates(self, step: int) -> list[float]:
         """Compute each group's learning rate."""
         if len(self._optimizer.param_groups) != len(self._ratios):
@@ -91,7 +107,7 @@ class Driver:
             if type(group["lr"]) is float:
                 group["lr"] = value * factor
             else:
-                group["lr"] = _filled(group["lr"], value * factor)
+                group["lr"] = filled(group["lr"], value * factor)
         for name, schedule in self._others:
             self._write_other(name, schedule(step))
 
@@ -99,10 +115,10 @@ class Driver:
         for group, role in zip(self._optimizer.param_groups, self._groups, strict=False):
             if name in BETAS and group.get("betas"):
                 betas = list(group["betas"])
-                betas[BETAS[name]] = _filled(betas[BETAS[name]], value)
+                betas[BETAS[name]] = filled(betas[BETAS[name]], value)
                 group["betas"] = tuple(betas)
             elif name in group and (name != "weight_decay" or role.decays):
-                group[name] = _filled(group[name], value)
+                group[name] = filled(group[name], value)
 
     def in_charge(self, step: int) -> bool:
         """Tell whether the optimizer holds our rate, and not that of another scheduler."""
@@ -183,6 +199,6 @@ class Driver:
         return began, schedules
 
 
-def _filled(current: Any, value: float) -> Any:
+def filled(current: Any, value: float) -> Any:
     """Keep a tensor's identity, so that compiled optimizer steps are not compiled again."""
     return current.fill_(value) if hasattr(current, "fill_") else value

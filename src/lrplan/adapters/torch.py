@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Mapping
 from typing import Any
 
 from lrplan.adapters._driver import Driver
 from lrplan.adapters._plan import Rates
+from lrplan.adapters._scheduling import Scheduling
 from lrplan.core._errors import ScheduleError, brief
 from lrplan.core._extras import needs
-from lrplan.core._numbers import count
 from lrplan.core._plateau import Plateau
-from lrplan.core._schedule import Schedule
 
 with needs("torch"):
     from torch import Tensor
@@ -24,7 +22,7 @@ __all__ = ["Scheduler"]
 
 # Other libraries give meaning to names that this class must therefore never have: Accelerate to
 # `total_steps`, and DeepSpeed to `__call__` and `__len__`.
-class Scheduler(LRScheduler):
+class Scheduler(Scheduling, LRScheduler):
     """Sets an optimizer's learning rate, and any other hyperparameter, from schedules.
 
     Call `step()` after each update. The values depend on the number of updates alone, so a resume
@@ -50,6 +48,8 @@ class Scheduler(LRScheduler):
     ([0.75], 0.1)
     """
 
+    _COUNTER = "last_epoch"
+
     def __init__(
         self,
         optimizer: Optimizer,
@@ -67,16 +67,6 @@ class Scheduler(LRScheduler):
         super().__init__(optimizer)
         _watch(optimizer, weakref.ref(self))
 
-    @property
-    def schedule(self) -> Schedule:
-        """The learning-rate schedule being followed, or the first of several."""
-        return self._driver.main
-
-    @property
-    def plateau(self) -> Plateau | None:
-        """The plateau in use, with its cuts so far."""
-        return self._driver.plateau
-
     def step(self, epoch: int | None = None) -> None:
         """Move on by one update. Passing `epoch` is torch's old way to `seek`."""
         if epoch is None:
@@ -87,18 +77,10 @@ class Scheduler(LRScheduler):
 
     def seek(self, step: int) -> None:
         """Go to where `step` updates are done, at the same cost for any step."""
-        self.last_epoch = self._placed_at = count("step", step, least=0)
-        self._driver.write(self.last_epoch)
+        super().seek(step)
+        self._placed_at = self.last_epoch
 
-    def observe(self, metric: float | Tensor) -> None:
-        """Pass a validation metric to the plateau. A cut applies from the next update."""
-        self._driver.observe(metric, self.last_epoch)  # type: ignore[arg-type]
-
-    def get_lr(self) -> list[float | Tensor]:
-        """Give each group's rate for the next update, as floats."""
-        return [*self._driver.rates(max(self.last_epoch, 0))]
-
-    get_last_lr = get_lr
+    get_lr = Scheduling.get_last_lr
 
     @property
     def _last_lr(self) -> list[float | Tensor]:  # type: ignore[override]
@@ -106,22 +88,6 @@ class Scheduler(LRScheduler):
 
     def _update_lr(self, epoch: int | None = None) -> None:
         self.step(epoch)  # This is how SequentialLR enters a later child.
-
-    def state_dict(self) -> dict[str, Any]:
-        """Give the state: fixed keys of built-in types, which load with `weights_only=True`."""
-        return {"last_epoch": self.last_epoch, "lrplan": self._driver.save(self.last_epoch)}
-
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Continue a saved run, and write its values into the optimizer at once."""
-        if not isinstance(state_dict, Mapping) or not isinstance(state_dict.get("lrplan"), str):
-            raise ScheduleError(
-                f"{brief(state_dict)} is not the state of an lrplan Scheduler. To continue from "
-                "another scheduler's checkpoint, call seek(updates_done)."
-            )
-        state = self._driver.load(state_dict["lrplan"])
-        self.last_epoch, self._placed_at = state.step, None
-        if state.in_charge:
-            self.seek(state.step)
 
 
 def _separate_rates(optimizer: Optimizer) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from lrplan.core._errors import ScheduleError, brief
 from lrplan.core._numbers import real, whole
-from lrplan.core._schedule import Schedule, dialect
+from lrplan.core._schedule import Schedule, as_schedule, dialect
 from lrplan.readers._config import Config, Format
 from lrplan.readers._tree import read_tree
 
@@ -32,6 +32,27 @@ def _read(config: Config) -> Schedule:
         rates = (config.get(f"{group}.{key}", None) for key in ("lr_float", "optimizer.lr"))
         options["lr"] = next((rate for rate in rates if rate is not None), None)
         config.notes.append(f"The scheduler is pass_through, so this is the one of {group}.")
+    updates = whole("max_update", config.get("optimization.max_update", 0))
+    epochs = whole("max_epoch", config.get("optimization.max_epoch", 0))
+    if name == "lrplan":
+        schedule = as_schedule("schedule", options.get("schedule"))
+    else:
+        supplied = (
+            config.facts.length if isinstance(config.facts.length, int) and epochs <= 0 else 0
+        )
+        options = {"max_update": updates or supplied} | _completed(config, name, options)
+        schedule = dialect(f"fairseq.{name}", **options)
+    if (stop := real("stop_min_lr", config.get("optimization.stop_min_lr", -1))) > 0:
+        config.notes.append(f"Training stops after the first epoch that ends at or below {stop:g}.")
+    if updates > 0 and epochs > 0:
+        config.notes.append(f"Training stops earlier if max_epoch={epochs} comes first.")
+    if updates > 0 or epochs > 0:
+        return schedule.over(updates if updates > 0 else f"{epochs} epochs")
+    return schedule
+
+
+def _completed(config: Config, name: str, options: dict[str, Any]) -> dict[str, Any]:
+    """Add the options that a scheduler takes from other sections, and read those given as text."""
     if options.get("lr") is None:
         options["lr"] = config.get("optimization.lr", None)
     if options["lr"] is None:
@@ -45,18 +66,7 @@ def _read(config: Config) -> Schedule:
     if name == "reduce_lr_on_plateau":
         key = "maximize_best_checkpoint_metric"
         options.setdefault(key, config.get(f"checkpoint.{key}", False))
-
-    updates = whole("max_update", config.get("optimization.max_update", 0))
-    epochs = whole("max_epoch", config.get("optimization.max_epoch", 0))
-    supplied = config.facts.length if isinstance(config.facts.length, int) and epochs <= 0 else 0
-    schedule = dialect(f"fairseq.{name}", **{"max_update": updates or supplied} | options)
-    if (stop := real("stop_min_lr", config.get("optimization.stop_min_lr", -1))) > 0:
-        config.notes.append(f"Training stops after the first epoch that ends at or below {stop:g}.")
-    if updates > 0 and epochs > 0:
-        config.notes.append(f"Training stops earlier if max_epoch={epochs} comes first.")
-    if updates > 0 or epochs > 0:
-        return schedule.over(updates if updates > 0 else f"{epochs} epochs")
-    return schedule
+    return options
 
 
 def _scheduler(config: Config, path: str) -> tuple[str, dict[str, Any]]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from lrplan.core._arguments import flag, positive, rate
 from lrplan.core._numbers import count, exact
-from lrplan.core._schedule import Schedule, dialect
+from lrplan.core._schedule import Schedule, as_schedule, dialect
 from lrplan.dialects._mindformers import ALIASES
 from lrplan.dialects._mindformers._shared import FROM_THE_RUN
 from lrplan.readers._config import Config, Format
@@ -46,7 +46,11 @@ def _read(config: Config) -> Schedule:
         options["total_steps"] = int(total)  # The trainer truncates it.
     if name == "LearningRateWiseLayer":
         del options["total_steps"]
-    schedule = dialect(f"mindformers.{ALIASES.get(name, name)}", **options)
+    if name == "lrplan":
+        schedule = as_schedule("schedule", options.get("schedule"))
+        schedule = schedule if total == FROM_THE_RUN else schedule.over(options["total_steps"])
+    else:
+        schedule = dialect(f"mindformers.{ALIASES.get(name, name)}", **options)
     epochs = config.get("runner_config.epochs", None)
     if epochs is None:
         return schedule

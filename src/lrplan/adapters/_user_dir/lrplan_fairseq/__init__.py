@@ -1,0 +1,3 @@
+"""What fairseq imports for `--user-dir`."""
+
+import lrplan.adapters.fairseq  # noqa: F401 - it registers

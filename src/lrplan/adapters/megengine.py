@@ -1,0 +1,47 @@
+"""Any schedule as a MegEngine `LRScheduler`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lrplan.adapters._driver import Driver
+from lrplan.adapters._plan import Rates
+from lrplan.adapters._scheduling import Scheduling
+from lrplan.core._errors import ScheduleError, brief
+from lrplan.core._extras import needs
+from lrplan.core._plateau import Plateau
+
+with needs("megengine"):
+    from megengine.optimizer import LRScheduler, Optimizer
+
+__all__ = ["Scheduler"]
+
+
+class Scheduler(Scheduling, LRScheduler):
+    """Sets a MegEngine optimizer's values from schedules. Call `step()` after each update.
+
+    The arguments and methods are those of `lrplan.adapters.torch.Scheduler`. `current_epoch`
+    counts the updates done.
+    """
+
+    _COUNTER = "current_epoch"
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        schedule: Rates,
+        *,
+        plateau: Plateau | None = None,
+        on_change: str = "error",
+        **hyperparameters: Any,
+    ) -> None:
+        if not isinstance(optimizer, Optimizer):
+            raise ScheduleError(f"optimizer={brief(optimizer)} is not a MegEngine optimizer.")
+        self._driver = Driver(optimizer, schedule, hyperparameters, plateau, on_change)
+        super().__init__(optimizer)
+
+    def step(self, epoch: int | None = None) -> None:
+        """Move on by one update, or go to where `epoch` updates are done."""
+        self.seek(self._done + 1 if epoch is None else epoch)
+
+    get_lr = Scheduling.get_last_lr

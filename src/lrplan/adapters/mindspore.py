@@ -1,0 +1,41 @@
+"""Schedules for MindSpore optimizers. Importing this also gives MindFormers `type: lrplan`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from lrplan.adapters._mindspore_table import Tabulated, register
+from lrplan.adapters._trainer import on_run
+from lrplan.core._errors import ScheduleError, brief
+from lrplan.core._numbers import real, whole
+from lrplan.core._schedule import Schedule, as_schedule
+
+if TYPE_CHECKING:
+    from mindspore.nn.learning_rate_schedule import LearningRateSchedule
+
+__all__ = ["schedule"]
+
+
+def schedule(s: Schedule | str) -> LearningRateSchedule:
+    """Give a `learning_rate` for any MindSpore optimizer, in graph or PyNative mode.
+
+    A schedule that never turns flat needs a total, and keeps its value there from then on.
+    """
+    return Tabulated(as_schedule("s", s))
+
+
+class _Configured(Tabulated):
+    """What a config builds. The trainer adds the last two keywords, set or not."""
+
+    def __init__(
+        self, schedule: Schedule | str, total_steps: int = -1, learning_rate: float | None = None
+    ) -> None:
+        placed = on_run(as_schedule("schedule", schedule), whole("total_steps", total_steps))
+        if learning_rate is not None and real("learning_rate", learning_rate) != placed.peak:
+            raise ScheduleError(
+                f"learning_rate={brief(learning_rate)} has no effect beside a schedule. Remove it."
+            )
+        super().__init__(placed)
+
+
+register(_Configured, "lrplan")

@@ -1,0 +1,97 @@
+"""Any schedule as a OneFlow scheduler: always in eager mode, and most under `nn.Graph`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from lrplan.adapters._driver import Driver
+from lrplan.adapters._oneflow_graph import native_form
+from lrplan.adapters._plan import Rates, is_rate
+from lrplan.adapters._scheduling import Scheduling
+from lrplan.core._errors import ScheduleError, brief
+from lrplan.core._extras import needs
+from lrplan.core._plateau import Plateau
+
+with needs("oneflow"):
+    from oneflow.optim import Optimizer
+    from oneflow.optim.lr_scheduler import _LRScheduler
+
+__all__ = ["Scheduler"]
+
+
+class Scheduler(Scheduling, _LRScheduler):
+    """Sets a OneFlow optimizer's values from schedules. Call `step()` after each update.
+
+    The arguments and methods are those of `lrplan.adapters.torch.Scheduler`. `last_step` counts
+    the updates done. It can also be the `lr_sch` of `nn.Graph.add_optimizer`.
+    """
+
+    _COUNTER = "last_step"
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        schedule: Rates,
+        *,
+        plateau: Plateau | None = None,
+        on_change: str = "error",
+        **hyperparameters: Any,
+    ) -> None:
+        if not isinstance(optimizer, Optimizer):
+            raise ScheduleError(f"optimizer={brief(optimizer)} is not a OneFlow optimizer.")
+        self._driver = Driver(
+            _PlainGroups(optimizer), schedule, hyperparameters, plateau, on_change
+        )
+        self._described = 0
+        super().__init__(optimizer)
+        self._rebase()
+
+    def step(self) -> None:
+        """Move on by one update."""
+        self.seek(self._done + 1)
+
+    def get_lr(self, base_lr: float, step: int) -> float:
+        """Give the rate at a step, for the first group with that entry in `base_lrs`."""
+        return self._driver.rates(step)[self.base_lrs.index(base_lr)]
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Continue a saved run, and write its values into the optimizer at once."""
+        super().load_state_dict(state_dict)
+        self._rebase()
+
+    def _rebase(self) -> None:
+        """Make each group's peak its `initial_lr`, which a graph's curves all start from."""
+        peaks = [s.peak * ratio for s, ratio in self._driver.followed()]
+        if any(peaks):  # Zeros would lose the groups' ratios.
+            for group, peak in zip(self.optimizer.param_groups, peaks, strict=True):
+                group["initial_lr"] = peak
+            self.base_lrs: list[float] = peaks
+
+    def _generate_conf_for_graph(self, lr_conf: Any) -> None:
+        """Describe one group's curve. OneFlow asks for each in turn, without saying which."""
+        from google.protobuf.json_format import ParseDict
+
+        if self.plateau or not all(map(is_rate, self._driver.schedules)):
+            raise ScheduleError(
+                "nn.Graph takes no plateau and schedules only the learning rate. "
+                "Leave the rest out, or train in eager mode."
+            )
+        groups = self.optimizer.param_groups
+        forms = [
+            native_form(s, ratio, group["initial_lr"])
+            for group, (s, ratio) in zip(groups, self._driver.followed(), strict=True)
+        ]
+        ParseDict(forms[self._described % len(forms)], lr_conf)
+        self._described += 1
+
+
+class _PlainGroups:
+    """An optimizer's groups as the dicts inside them. OneFlow 0.9's are only half like a dict."""
+
+    def __init__(self, optimizer: Optimizer) -> None:
+        self._optimizer = optimizer
+
+    @property
+    def param_groups(self) -> list[dict[str, Any]]:
+        return [g if isinstance(g, dict) else g.options for g in self._optimizer.param_groups]

@@ -11,6 +11,21 @@ import lrplan as lp
 DATA = Path(__file__).parent / "data"
 
 
+# One plan for every framework, and its rates worked out by hand.
+PLAN = lp.wsd(0.1, warmup="20%", decay="40%", floor="20%")
+PLANNED = [0.0, 0.025, 0.05, 0.075, *[0.1] * 9, 0.09, 0.08, 0.07, 0.06, 0.05, 0.04, 0.03]
+
+
+def assert_planned(applied, rtol=1e-6):
+    np.testing.assert_allclose(applied, PLANNED, rtol=rtol, atol=0.1 * rtol)
+
+
+def regression():
+    """Inputs and targets that a linear layer can learn."""
+    x = np.random.default_rng(0).normal(size=(32, 4)).astype("float32")
+    return x, x @ np.array([[1.0], [-2.0], [3.0], [0.5]], "float32")
+
+
 def recorded(*dialects):
     paths = [DATA / "reference" / f"{name}.jsonl" for name in dialects]
     paths = paths or sorted((DATA / "reference").glob("*.jsonl"))

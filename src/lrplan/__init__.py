@@ -5,7 +5,7 @@
 >>> s(100)
 0.0003
 
-The names in `__all__` and the modules of `lrplan.adapters` are public. Each loads on first use.
+The names in `__all__` and the modules of `lrplan.adapters` and `lrplan.compat` are public.
 """
 
 from importlib import import_module

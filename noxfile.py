@@ -1,0 +1,79 @@
+"""Test the five original systems, each in its own environment: `nox`, or `nox -s oneflow`.
+
+The pins are the versions that the recorded rates come from. All but Keras need Python 3.10.
+"""
+
+from pathlib import Path
+
+import nox
+
+nox.options.default_venv_backend = "uv"  # pip refuses the metadata of fairseq's omegaconf.
+nox.options.error_on_missing_interpreters = True
+
+OLD_SETUPTOOLS = "setuptools==69.5.1"
+
+
+def install(session: nox.Session, pins: str) -> None:
+    """Install lrplan beside a framework."""
+    session.install("-e", ".", "pytest", "sybil", *pins.split())
+
+
+def test(session: nox.Session, system: str, *pages: str, **env: str) -> None:
+    """Run a system's tests and the examples on its pages. Its own warnings are not ours to fix."""
+    paths = [f"tests/systems/test_{system}.py", *(f"docs/systems/{page}.md" for page in pages)]
+    env |= {"OMP_NUM_THREADS": "1", "GLOG_v": "3"}
+    session.run("pytest", "-q", "-W", "ignore", *paths, *session.posargs, env=env)
+
+
+@nox.session(python="3.10")
+def fairseq(session: nox.Session) -> None:
+    """Test on fairseq, through fairseq-train too."""
+    install(
+        session,
+        "fairseq==0.12.2 torch==1.13.1 torchaudio==0.13.1 numpy==1.23.5 omegaconf==2.0.6 "
+        "hydra-core==1.0.7",
+    )
+    test(session, "fairseq", "fairseq")
+
+
+@nox.session(venv_backend="venv")
+def keras(session: nox.Session) -> None:
+    """Test on Keras' three back ends, with Graphcore's drop-in."""
+    install(session, "tensorflow-cpu==2.22.0 keras==3.16.0 jax torch==2.13.0")
+    for backend in ("tensorflow", "jax", "torch"):
+        test(session, "keras", "keras", "graphcore", KERAS_BACKEND=backend)
+
+
+@nox.session(python="3.10")
+def megengine(session: nox.Session) -> None:
+    """Test on MegEngine."""
+    install(session, f"megengine==1.13.0 numpy==1.26.4 {OLD_SETUPTOOLS}")
+    test(session, "megengine", "megengine")
+
+
+@nox.session(python="3.10")
+def oneflow(session: nox.Session) -> None:
+    """Test on OneFlow, with LiBai's drop-ins. It loads CUDA's libraries even on a CPU."""
+    install(
+        session,
+        "oneflow==0.9.0 numpy==1.23.5 nvidia-cudnn-cu11==8.9.6.50 nvidia-cublas-cu11==11.11.3.6 "
+        + OLD_SETUPTOOLS,
+    )
+    libraries = Path(session.virtualenv.location).glob("lib/*/site-packages/nvidia/*/lib")
+    test(session, "oneflow", "libai", LD_LIBRARY_PATH=":".join(map(str, libraries)))
+
+
+@nox.session(python="3.10")
+def mindspore(session: nox.Session) -> None:
+    """Test on MindSpore alone."""
+    install(session, f"mindspore==2.10.0 numpy==1.26.4 scipy==1.15.3 {OLD_SETUPTOOLS}")
+    test(session, "mindspore", "mindformers")
+
+
+@nox.session(python="3.10")
+def mindformers(session: nox.Session) -> None:
+    """Test from MindFormers' configs, on the newest MindSpore that its requirements allow."""
+    install(
+        session, f"mindformers==1.6.0 mindspore==2.7.2 numpy==1.26.4 scipy==1.15.3 {OLD_SETUPTOOLS}"
+    )
+    test(session, "mindformers")

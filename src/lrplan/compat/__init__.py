@@ -1,0 +1,1 @@
+"""Drop-ins under other libraries' names, one module per library. They hold no formulas."""

@@ -1,0 +1,68 @@
+"""`AnnealingLR` of MindFormers' VisualGLM. It registers itself, if MindFormers is installed."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from lrplan.adapters._mindspore_table import Tabulated, register
+from lrplan.compat._original import translate
+from lrplan.core._extras import needs
+
+with needs("mindspore"):
+    from mindspore import Tensor, float32
+
+__all__ = ["AnnealingLR"]
+
+
+class AnnealingLR(Tabulated):
+    """A capped start, a linear warm-up, then a decay that lasts `num_iters` steps.
+
+    Args:
+        learning_rate: The peak.
+        warmup_steps: The length of the warm-up.
+        num_iters: The length of the decay, after the warm-up.
+        total_steps: Unused.
+        decay_style: `"linear"` or `"cosine"`. Anything else holds the peak.
+        last_iter: Moves the end of the cap, and nothing else.
+        decay_ratio: The share of the peak that the cosine ends on.
+        auto_warmup_steps: How long the cap lasts.
+        auto_warmup_rate: The cap, as a share of the peak.
+    """
+
+    DECAY_STYLES: ClassVar[list[str]] = ["linear", "cosine", "exponential", "constant", "None"]
+
+    def __init__(
+        self,
+        learning_rate: float,
+        warmup_steps: int,
+        num_iters: int,
+        total_steps: int,
+        decay_style: str | None = "cosine",
+        last_iter: int = -1,
+        decay_ratio: float = 0.1,
+        auto_warmup_steps: int = 100,
+        auto_warmup_rate: float = 0.05,
+    ) -> None:
+        style = decay_style.lower() if isinstance(decay_style, str) else None
+        schedule = translate(
+            "mindformers.AnnealingLR",
+            learning_rate=learning_rate,
+            warmup_steps=warmup_steps,
+            num_iters=num_iters,
+            total_steps=0,
+            decay_style=style,
+            last_iter=last_iter,
+            decay_ratio=decay_ratio,
+            auto_warmup_steps=auto_warmup_steps,
+            auto_warmup_rate=auto_warmup_rate,
+        )
+        super().__init__(schedule)
+        self.start_lr, self.total_steps, self.init_step = learning_rate, total_steps, last_iter
+        self.warmup_iter, self.end_iter, self.num_iters = (
+            Tensor(steps, float32) for steps in (warmup_steps, num_iters, last_iter + 1)
+        )
+        self.decay_style, self.decay_ratio = style, 1 / decay_ratio
+        self.auto_warmup_steps, self.auto_warmup_rate = auto_warmup_steps, auto_warmup_rate
+
+
+register(AnnealingLR, "AnnealingLR")

@@ -1,0 +1,135 @@
+import keras
+import numpy as np
+import pytest
+from cases import PLAN, assert_planned, assert_rates, each, recorded, regression, schedule_of
+from drop_ins import raising
+
+import lrplan as lp
+from lrplan.adapters.keras import schedule
+from lrplan.compat.graphcore import AVAILABLE_SCHEDULERS, get_lr_scheduler
+
+BACKEND = keras.backend.backend()
+numpy = keras.ops.convert_to_numpy
+
+
+def compiled(rate):
+    if BACKEND == "tensorflow":
+        import tensorflow as tf
+
+        return tf.function(rate)
+    if BACKEND == "jax":
+        import jax
+
+        return jax.jit(rate)
+    return rate
+
+
+@each(recorded("graphcore"))
+def test_recorded(case):
+    if "raises" in case:
+        with raising(case):
+            get_lr_scheduler(case["name"], **case["params"])
+        return
+    rate = get_lr_scheduler(case["name"], **case["params"])
+    assert case["name"] in AVAILABLE_SCHEDULERS
+    assert_rates([float(rate(step)) for step in case["steps"][::-10]], case, case["lr"][::-10])
+    schedules = keras.optimizers.schedules
+    restored = schedules.deserialize(schedules.serialize(rate))
+    assert_rates(numpy(compiled(restored)(np.array(case["steps"], "int32"))), case)
+
+
+@each([case for case in recorded() if "lr" in case and "inputs" not in case][::4])
+def test_other_dialects_can_be_traced(case):
+    s = schedule_of(case)
+    got = numpy(compiled(schedule(s))(np.array(case["steps"], "int32")))
+    np.testing.assert_allclose(got, case["lr"], rtol=0, atol=1e-6 * max(case["lr"]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cosine(1, total=7).repeat(grow=1.5, shrink=0.9)",
+        "table([0.1, 0.5, 0.2]).repeat()",
+        "cyclic(1, period=1.5 epochs).over(Run(steps_per_epoch=7))",
+        "linear(1, warmup=20%).over(Run(900 samples, batch_size=[(0, 7), (9, 30)]))",
+        "step(1, every=3, factor=0)",
+    ],
+)
+def test_scalar_steps_of_any_type(text):
+    s = lp.parse(text)
+    rate = compiled(schedule(text))
+    for dtype in ("int32", "int64", "float32"):
+        got = [float(rate(keras.ops.convert_to_tensor(n, dtype))) for n in range(0, 40, 3)]
+        np.testing.assert_allclose(got, s(range(0, 40, 3)), atol=1e-6)
+
+
+def test_boundaries_are_exact_as_far_as_the_counter_reaches():
+    drop = 2**33 + 1 if BACKEND == "tensorflow" else 2**30 + 1
+    rate = schedule(lp.multistep(1, at=[drop], factor=0.5))
+    assert [float(rate(drop - 1)), float(rate(drop))] == [1, 0.5]
+    long = lp.cosine(1, total=2**32)
+    if BACKEND == "tensorflow":
+        assert float(schedule(long)(2**31 + 5)) == pytest.approx(0.5)
+    else:
+        with pytest.raises(lp.ScheduleError, match="int32"):
+            schedule(long)
+
+
+@keras.saving.register_keras_serializable("tests")
+class Probe(keras.layers.Layer):
+    """Passes its input on, and holds a weight under a unit gradient."""
+
+    def build(self, shape):
+        self.weight = self.add_weight(shape=(), initializer="zeros")
+
+    def call(self, x):
+        self.add_loss(self.weight * 1.0)
+        return x
+
+
+class Moves(keras.callbacks.Callback):
+    def __init__(self):
+        self.rates, self.losses = [], []
+
+    def on_epoch_end(self, epoch, logs):
+        weight = self.model.layers[-1].weight
+        self.rates.append(-float(numpy(weight))), self.losses.append(logs["loss"])
+        weight.assign(0.0)
+
+
+def build(rate, **options):
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1), Probe()])
+    model.compile(keras.optimizers.SGD(rate, **options), "mse")
+    return model
+
+
+def broken_run(model, folder, batch_size=32):
+    moves = Moves()
+    model.fit(*regression(), batch_size, epochs=7, verbose=0, callbacks=[moves])
+    model.save(folder / "model.keras")
+    model = keras.saving.load_model(folder / "model.keras")
+    model.fit(*regression(), batch_size, epochs=13, verbose=0, callbacks=[moves])
+    assert moves.losses[-1] < moves.losses[0] / 10
+    return moves.rates
+
+
+def test_a_model_trains_on_the_plan_across_a_save_and_load(tmp_path):
+    assert_planned(broken_run(build(schedule(PLAN.over(20))), tmp_path))
+
+
+def test_under_accumulation_the_schedule_counts_updates(tmp_path, recwarn):
+    model = build(schedule(PLAN.over(20), accumulation=4), gradient_accumulation_steps=4)
+    assert_planned(broken_run(model, tmp_path, batch_size=8))
+    assert not [w for w in recwarn if "accumulation" in str(w.message)]
+
+
+def test_a_forgotten_accumulation_is_pointed_out():
+    model = build(schedule(PLAN.over(20)), gradient_accumulation_steps=4)
+    with pytest.warns(UserWarning, match="Pass accumulation=4"):
+        model.fit(*regression(), batch_size=8, verbose=0)
+
+
+def test_a_model_trains_on_the_drop_in_across_a_save_and_load(tmp_path):
+    rate = get_lr_scheduler("stepped", {"boundaries": [2], "values": [0.1, 0.05]}, 32, 5)
+    rates = broken_run(build(rate), tmp_path)
+    np.testing.assert_allclose(rates, [0.1] * 11 + [0.05] * 9, rtol=1e-6)

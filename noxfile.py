@@ -3,9 +3,12 @@
 The pins are the versions that the recorded rates come from. All but Keras need Python 3.10.
 """
 
+import signal
+from functools import partial
 from pathlib import Path
 
 import nox
+from nox.command import CommandFailed
 
 nox.options.default_venv_backend = "uv"  # pip refuses the metadata of fairseq's omegaconf.
 nox.options.error_on_missing_interpreters = True
@@ -60,7 +63,14 @@ def oneflow(session: nox.Session) -> None:
         + OLD_SETUPTOOLS,
     )
     libraries = Path(session.virtualenv.location).glob("lib/*/site-packages/nvidia/*/lib")
-    test(session, "oneflow", "libai", LD_LIBRARY_PATH=":".join(map(str, libraries)))
+    run = partial(test, session, "oneflow", "libai", LD_LIBRARY_PATH=":".join(map(str, libraries)))
+    try:
+        run()
+    except CommandFailed as failure:
+        # Now and then a native thread of nn.Graph aborts the process. A failed test gets no retry.
+        if failure.reason != f"Returned code {-signal.SIGABRT}":
+            raise
+        run()
 
 
 @nox.session(python="3.10")

@@ -1,6 +1,6 @@
 """The core. Import its public names from `lrplan`."""
 
-from lrplan.core import _methods  # noqa: F401 - registers the builders of Schedule's methods
+from lrplan.core import _edits, _methods  # noqa: F401 - they register Schedule's methods
 from lrplan.core._curve import Phase
 from lrplan.core._errors import ScheduleError
 from lrplan.core._parts import chain, hold, piecewise, ramp, table

@@ -77,23 +77,32 @@ class Kind:
     """A recipe, part, method or dialect entry.
 
     Its builder takes a span, then `inputs` other schedules (None for any number), then options.
-    It places each input `passes` times.
+    It places each input `passes` times. `simplify` may swap a call that a user has just written
+    for a plainer one. Saved calls skip it, so that they mean the same in every release.
     """
 
     build: Callable[..., Curve]
     parameters: Parameters
     inputs: int | None
     passes: int
+    simplify: Callable[[Call], Call]
 
 
 KINDS: dict[str, Kind] = {}
 
 
-def register(name: str, *, inputs: int | None = 0, passes: int = 1) -> Callable[[Builder], Builder]:
+def register(
+    name: str,
+    *,
+    inputs: int | None = 0,
+    passes: int = 1,
+    simplify: Callable[[Call], Call] = lambda call: call,
+) -> Callable[[Builder], Builder]:
     """Make a builder known under the name that the text and JSON forms use."""
 
     def add(build: Builder) -> Builder:
-        KINDS[name] = Kind(build, Parameters(name, build, 1 + (inputs or 0)), inputs, passes)
+        parameters = Parameters(name, build, 1 + (inputs or 0))
+        KINDS[name] = Kind(build, parameters, inputs, passes, simplify)
         return build
 
     return add
@@ -144,6 +153,19 @@ class Call:
                 f"and {MAX_WORK // 2:,} parts. For many values, use piecewise or table."
             )
         return call
+
+    def then(self, method: str, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> Call:
+        """Apply one of `Schedule`'s methods, with arguments as a user writes them."""
+        of: tuple[Call, ...] = (self,)
+        if method == "switch":  # Its second argument is a schedule.
+            given = dict(zip(("at", "to", "blend"), args, strict=False))
+            if len(args) > len(given) or given.keys() & keywords.keys():
+                raise ScheduleError("switch got too many values. It takes (at, to, blend).")
+            args, keywords = (), {**given, **keywords}
+            if not isinstance(to := keywords.pop("to", None), Call):
+                raise ScheduleError("switch needs a schedule to follow, as in to=constant(1e-4).")
+            of = (self, to)
+        return find(method).simplify(Call.make(method, of, args, keywords))
 
     @cached_property
     def depth(self) -> int:

@@ -51,12 +51,14 @@ class Listed(Cycles):
     """Cycles with listed starts. A `tail` divides the last one further, without end.
 
     In cycle `k` the inner clock starts `leads[k]` steps in, and moves by `speeds[k]` a step.
+    It then shows `offsets[k]` more.
     """
 
     starts: tuple[int, ...]
     speeds: tuple[Fraction, ...] | None = None
     leads: tuple[float, ...] | None = None
     tail: Every | None = None
+    offsets: tuple[int, ...] | None = None
 
     def locate(self, t: Clock, ops: Ops) -> tuple[Value, Clock]:
         cycle = index = ops.search(self.starts, t.n)
@@ -71,7 +73,8 @@ class Listed(Cycles):
         if self.speeds is None:
             return cycle, Clock(n, part)
         reachable = bisect_right(self.starts, ops.largest or self.starts[-1])
-        return cycle, stretch(Clock(n, part), self.speeds[:reachable], index, ops)
+        n, part = stretch(Clock(n, part), self.speeds[:reachable], index, ops)
+        return cycle, Clock(n + ops.take(self.offsets, index) if self.offsets else n, part)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -69,7 +70,7 @@ class Plateau:
 
         A metric that is not finite counts as no improvement.
         """
-        metric, warmup = _metric(metric), curve_of(schedule).warmup
+        metric, warmup = as_metric(metric), curve_of(schedule).warmup
         if warmup and step <= warmup:
             return False
         if math.isfinite(metric) and (self._best is None or self._improves(metric, self._best)):
@@ -91,7 +92,7 @@ class Plateau:
         planned = schedule(step)
         if self._scale == 1:
             return planned
-        return max(planned * self._scale, min(planned, level_of(schedule.peak, self.floor)))
+        return float(lowered(planned, self._scale, level_of(schedule.peak, self.floor), min, max))
 
     def _improves(self, metric: float, best: float) -> bool:
         margin = self._margin(best)
@@ -135,7 +136,20 @@ class Plateau:
         return f"Plateau({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
 
 
-def _metric(value: Any) -> float:
+def lowered(planned: Any, scale: Any, floor: float, minimum: Any, maximum: Any) -> Any:
+    """Apply the cuts to a planned value, with any framework's `minimum` and `maximum`."""
+    return maximum(planned * scale, minimum(planned, floor))
+
+
+def as_plateau(value: Any) -> Plateau:
+    """Accept a plateau, and give a copy to work on."""
+    if not isinstance(value, Plateau):
+        raise ScheduleError(f"plateau={brief(value)} is not a Plateau. Pass lrplan.Plateau(...).")
+    return copy.copy(value)
+
+
+def as_metric(value: Any) -> float:
+    """Accept one number, also as a tensor."""
     try:
         return float(value.item() if hasattr(value, "item") else value)
     except (TypeError, ValueError, RuntimeError, OverflowError):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, overload
 
@@ -184,6 +185,43 @@ class Schedule:
         """
         return self._then("repeat", times, grow=grow, shrink=shrink)
 
+    def extend(self, at: float | str, total: float | str) -> Schedule:
+        """Lengthen or shorten a run that has reached `at`, with the same past and no jump.
+
+        If the plan for the new total has the same past, with the warm-up kept, that is the
+        result. Otherwise the rest of the curve is stretched. Late in a decay, it warns.
+
+        >>> lp.wsd(1.0, warmup="10%", total=100).extend(at=50, total=200)
+        wsd(1, warmup=10, total=200)
+        >>> lp.linear(1.0, total=4).extend(at=2, total=6).values()
+        array([1.   , 0.75 , 0.5  , 0.375, 0.25 , 0.125])
+        """
+        longer = self._then("extend", at, total)
+        if longer._call.name == "extend":
+            for note in longer.notes[len(self.notes) :]:
+                warnings.warn(note, stacklevel=2)
+        return longer
+
+    def cooldown(
+        self, at: float | str, over: float | str, floor: float | str = 0, shape: str = "linear"
+    ) -> Schedule:
+        """Branch off at `at`, and fall from the value there to `floor`. The total is `at + over`.
+
+        >>> lp.constant(1.0).cooldown(at=2, over=4).values()
+        array([1.  , 1.  , 1.  , 0.75, 0.5 , 0.25])
+        """
+        return self._then("cooldown", at, over, floor, shape)
+
+    def switch(self, at: float | str, to: Schedule | str, blend: float | str = 0) -> Schedule:
+        """Follow `to` after step `at`, fading over to it from the value at `at` during `blend`.
+
+        `to` counts its steps from the start of the run. Without a length, it takes this one's.
+
+        >>> lp.constant(1.0).switch(at=1, to=lp.constant(0.2), blend=2).values(5)
+        array([1. , 1. , 0.6, 0.2, 0.2])
+        """
+        return self._then("switch", at, as_schedule("to", to)._call, blend)
+
     def __mul__(self, other: Schedule | float) -> Schedule:
         """Multiply by a number, or step by step by another schedule."""
         if isinstance(other, Schedule):
@@ -193,7 +231,7 @@ class Schedule:
     __rmul__ = __mul__
 
     def _then(self, name: str, *args: Any, **keywords: Any) -> Schedule:
-        return Schedule(Call.make(name, (self._call,), args, keywords))
+        return Schedule(self._call.then(name, args, keywords))
 
     def to_json(self) -> str:
         """Write the versioned form that `from_json` reads, in this and every later release."""

@@ -95,6 +95,10 @@ class Span:
             raise ScheduleError("The schedule is longer than the limit of 2**53 steps.")
         return step
 
+    def whole_step(self, point: Point) -> Point:
+        """Move a position to the step that it rounds to."""
+        return point._replace(at=Fraction(nearest(point.at)))
+
     def steps_per_epoch(self, rounding: Callable[[Fraction], int]) -> int:
         """Count an epoch's updates, for libraries that know only whole and equal epochs."""
         amount, unit = self.measure("1 epoch")
@@ -110,10 +114,7 @@ class Span:
     ) -> Node:
         """Go from one value to another between two positions."""
         shape.check(start, end)
-        first, last = (
-            Point(Fraction(nearest(first.at))),
-            last._replace(at=Fraction(nearest(last.at))),
-        )
+        first, last = self.whole_step(first), self.whole_step(last)
         return self.paced(
             lambda steps: Ramp(start, end, steps, shape), first, self.between(first, last)
         )

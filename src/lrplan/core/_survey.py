@@ -38,15 +38,14 @@ def highest(curve: Curve, stop: int) -> float:
         steps = np.union1d(_spread(low, high), steps[best])
 
 
-def first_difference(a: Curve, b: Curve, stop: int) -> int | None:
-    """Find the first step before `stop` where two curves are over 1e-12 of the peak apart."""
+def first_difference(a: Curve, b: Curve, stop: int, tolerance: float = 1e-12) -> int | None:
+    """Find the first step before `stop` where two curves are over a share of the peak apart."""
     if stop <= 0 or a.node == b.node:
         return None
     steps = sample(stop, a, b)
     while True:
-        apart = abs(values_at(a.node, steps) - values_at(b.node, steps)) > 1e-12 * max(
-            a.peak, b.peak
-        )
+        gaps = abs(values_at(a.node, steps) - values_at(b.node, steps))
+        apart = gaps > tolerance * max(a.peak, b.peak)
         if not apart.any():
             return None
         i = int(apart.argmax())

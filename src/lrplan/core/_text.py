@@ -13,8 +13,8 @@ from lrplan.core._errors import ScheduleError, brief, suggest
 from lrplan.core._numbers import spell
 from lrplan.core._run import NOTHING_KNOWN, Run, known_facts, run_from
 
-_METHODS = ("warmup", "staircase", "clip", "repeat")
-_SPELT_OUT = ("mode", "low", "high")
+_METHODS = ("warmup", "staircase", "clip", "repeat", "extend", "cooldown", "switch")
+_SPELT_OUT = ("mode", "low", "high", "at", "over", "total", "floor", "shape")
 _WORDS = {"None": None, "True": True, "False": False, "null": None, "true": True, "false": False}
 _BARE = r"[-+]?\.?\d[\w.+-]*(?:[ \t]*%|[ \t]+[A-Za-z]+\b)?|[-+]?[A-Za-z_][\w.-]*"
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
@@ -34,6 +34,7 @@ def write_text(call: Call) -> str:
     elif call.name == "scale":
         text = f"{write_text(call.of[0])} * {_value(call.args['by'])}"
     elif call.name in _METHODS:
+        options += "".join(f", to={write_text(to)}" for to in call.of[1:])
         text = f"{_operand(call.of[0])}.{call.name}({options})"
     else:
         inside = ", ".join(map(write_text, call.of)) or options
@@ -144,7 +145,7 @@ class _Reader:
             self.expect("(")
             args, keywords = self.arguments(depth)
             if name != "over":
-                value = Call.make(name, (value,), args, keywords)
+                value = value.then(name, args, keywords)
             elif len(args) == 1 and not keywords:
                 value = value.over(args[0] if isinstance(args[0], Run) else Run(args[0]))
             else:

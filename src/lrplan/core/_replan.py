@@ -1,0 +1,86 @@
+"""Planning a schedule again from the start, for another total."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from lrplan.core._calls import Call
+from lrplan.core._curve import Curve
+from lrplan.core._errors import ScheduleError
+from lrplan.core._span import Span
+from lrplan.core._timeline import Timeline
+from lrplan.core._units import Duration
+
+_WARMUPS = {"one_cycle": "rise", "warmup": "length", "ramp": "over"}
+"""The option that holds a kind's warm-up, where it is not `warmup`."""
+_WRAPPERS = ("warmup", "staircase", "clip", "scale", "product")
+_DIALECT_TOTALS = ("max_update", "total_num_update", "total_steps", "max_iter", "t_max")
+
+
+def landing(curve: Curve) -> float:
+    """Find the step where the last decay ends and the curve stays, or infinity."""
+    last = [name for _, name in curve.names[-2:]]
+    return curve.names[-1][0] if last[-1] == "floor" or last == ["decay", "stable"] else math.inf
+
+
+def replanned(extension: Call) -> Call:
+    """Replace an `extend` by the plan for its total, if that plan has the same past."""
+    from lrplan.core._survey import first_difference
+
+    (inner,), total = extension.of, extension.args["total"]
+    try:
+        old = inner.resolve()
+        whole = stated_total(inner, old)
+        span = Span(Timeline(inner.facts)).lasting(whole)
+        at, steps = (span.step(span.after(span.start, x)) for x in (extension.args["at"], total))
+        kept = _keeping_warmup(inner, span, old.warmup)
+        call = with_total(kept, _rounded(span.absolute(total), steps), old.total)
+        new = call.resolve()
+    except ScheduleError:
+        return extension
+    idles = landing(new) < steps and landing(old) >= (old.total or 0)  # Its decay has not moved.
+    cut_off = steps < landing(new) < math.inf and landing(old) <= (old.total or 0)
+    if new.total != steps or steps <= at or idles or cut_off:
+        return extension
+    return call if first_difference(old, new, at + 1, tolerance=0) is None else extension
+
+
+def with_total(call: Call, total: int | str, old: int | None, *, outermost: bool = True) -> Call:
+    """Put another total wherever the call states its `old` one."""
+    options = {
+        key: total
+        for key, value in call.args.items()
+        if (key == "total" and value) or (key in _DIALECT_TOTALS and value == old)
+    }
+    parts = call.of
+    if call.name in _WRAPPERS:
+        parts = tuple(with_total(part, total, old, outermost=False) for part in parts)
+    changed = _changed(call, parts, options)
+    if call.run.length is not None or (outermost and changed == call):
+        return replace(changed, run=replace(call.run, length=total))
+    return changed
+
+
+def _keeping_warmup(call: Call, span: Span, steps: int) -> Call:
+    """Fix a warm-up that is a share of the run at the length that it has now."""
+    key = _WARMUPS.get(call.name, "warmup")
+    if str(call.args.get(key)).endswith("%") and (steps or key != "over"):
+        return _changed(call, call.of, {key: _rounded(span.absolute(call.args[key]), steps)})
+    return replace(call, of=(*(_keeping_warmup(c, span, steps) for c in call.of[:1]), *call.of[1:]))
+
+
+def stated_total(call: Call, curve: Curve) -> int | str | None:
+    """Give the total in the user's own unit, where the call states it plainly."""
+    stated = call.args.get("total") or call.run.length
+    return stated if isinstance(stated, str) and not stated.endswith("%") else curve.total
+
+
+def _rounded(length: Duration, steps: int) -> int | str:
+    return steps if length.unit == "steps" else length.written
+
+
+def _changed(call: Call, parts: tuple[Call, ...], options: dict[str, Any]) -> Call:
+    args = Call.make(call.name, parts, (), {**call.args, **options}).args if options else call.args
+    return replace(call, of=parts, args=args)

@@ -1,0 +1,200 @@
+import pickle
+import warnings
+
+import jax
+import numpy as np
+import pytest
+from generated import pick, schedules, seeded
+from hypothesis import given, reject
+from hypothesis import strategies as st
+from pytest import approx
+
+import lrplan as lp
+from lrplan.adapters.jax import schedule as traced
+
+COSINE = lp.cosine(1, warmup=100, total=1000, floor="10%")
+
+
+@pytest.mark.parametrize(
+    ("text", "at", "total", "planned"),
+    [
+        ("wsd(1, warmup=10%, total=100)", 80, 200, "wsd(1, warmup=10, total=200)"),
+        ("wsd(1, warmup=10%).over(100)", 30, 50, "wsd(1, warmup=10).over(50)"),
+        ("wsd(1, total=100).clip(0.1) * 2", 30, "200%", "wsd(1, total=200).clip(0.1) * 2"),
+        ("cosine(1, warmup=50, total=100)", 20, 400, "cosine(1, warmup=50, total=400)"),
+        ("one_cycle(1, total=100)", 20, 400, "one_cycle(1, rise=30, total=400)"),
+        ("inverse_sqrt(1, warmup=4)", 20, 400, "inverse_sqrt(1, warmup=4).over(400)"),
+        ("constant(1, total=100)", 100, 400, "constant(1, total=400)"),
+        ("multistep(1, at=[30, 90], total=90)", 50, 99, "multistep(1, at=[30, 90], total=99)"),
+        (
+            "chain(ramp(0, 1, over=10%), hold(), ramp(to=0, over=20%)).over(100)",
+            50,
+            200,
+            "chain(ramp(0, 1, over=10), hold(), ramp(to=0, over=20%)).over(200)",
+        ),
+        (
+            "wsd(1, warmup=10%).over(Run(1k tokens, batch_size=2, seq_len=5))",
+            "500 tokens",
+            "3k tokens",
+            "wsd(1, warmup=100 tokens).over(Run(3k tokens, batch_size=2, seq_len=5))",
+        ),
+        ("fairseq.step(lr=1, max_update=100)", 50, 200, "fairseq.step(lr=1, max_update=200)"),
+    ],
+)
+def test_extend_gives_the_plan_for_the_new_total_if_its_past_is_the_same(text, at, total, planned):
+    assert lp.parse(text).extend(at, total) == lp.parse(planned)
+    assert lp.parse(f"({text}).extend(at={at}, total={total})") == lp.parse(planned)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        str(COSINE),
+        "wsd(1, decay=50%, total=1000)",
+        "piecewise({0: 0, 100: 1, 1000: 0})",
+        "fairseq.cosine(lr=1, max_update=1000)",
+        "libai.WarmupCosineAnnealingLR(lr=1, max_iter=1000, warmup_factor=0, warmup_iter=0)",
+        "graphcore.cosine(schedule_params={initial_learning_rate: 1, epochs_to_total_decay: 1},"
+        " global_batch_size=1, weight_updates_per_epoch=1000)",
+    ],
+)
+def test_extend_otherwise_stretches_the_rest(text):
+    s, rest = lp.parse(text), np.arange(0, 420, 4)
+    assert s.extend(600, 1800)(600 + 3 * rest[:101]) == approx(s(600 + rest[:101]), abs=1e-12)
+    assert s.extend(600, 700)(600 + rest[:101] // 4) == approx(s(600 + rest[:101]), abs=1e-12)
+    assert s.extend(600, 1800)(1816) == approx(s(1016), abs=1e-12)
+
+
+def test_phases_follow_the_edits():
+    s = COSINE.extend(at=600, total=2000)
+    assert [(p.name, p.start, p.end) for p in s.phases] == [
+        ("warm-up", 0, 100),
+        ("decay", 100, 2000),
+    ]
+    s = s.cooldown(at=700, over=50, floor="5%", shape="1-sqrt")
+    assert [(p.name, p.start, p.end) for p in s.phases][1:] == [
+        ("decay", 100, 700),
+        ("cooldown", 700, 750),
+    ]
+    assert (
+        str(s)
+        == f"{COSINE}.extend(at=600, total=2000).cooldown(at=700, over=50, floor=5%, shape=1-sqrt)"
+    )
+    assert (s(750), s(9999), s.peak) == (0.05, 0.05, 1)
+
+
+def test_extending_late_warns_and_after_the_decay_is_refused():
+    with pytest.warns(UserWarning, match="low rate.*earlier checkpoint"):
+        COSINE.extend(at=900, total=2000)
+    for s in (COSINE, lp.cosine(1, total=10).cooldown(5, 995)):
+        with pytest.raises(lp.ScheduleError, match="switch"):
+            s.extend(at=1000, total=2000)
+    again = COSINE.switch(at=1000, to=lp.constant(0.5, total=2000), blend=100)
+    assert (again(1000), again(1050), again(1100), again.total) == (0.1, approx(0.3), 0.5, 2000)
+
+
+def test_switch_follows_the_runs_clock_and_lends_its_length():
+    s = COSINE.switch(at=500, to="linear(0.2)")
+    assert (s(500), s(501), s(750), s.total) == (COSINE(500), approx(0.0998), 0.05, 1000)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("cosine(1).extend(at=5, total=50)", "run's length"),
+        ("cosine(1).cooldown(at=5, over=50).over(100)", "can be edited"),
+        ("linear(1, total=10).extend(at=5, total=5)", "not after"),
+        ("linear(1, total=10).extend(at=-1, total=50)", "negative"),
+        ("linear(1, total=10).cooldown(at=5, over=0)", "not above 0"),
+        ("linear(1, total=10).cooldown(at=5, over=1%)", "shorter than one step"),
+        ("linear(1, total=10).cooldown(at=5, over=5, floor=60%)", "above the rate of 0.5"),
+        ("linear(1, total=10).cooldown(at=5, over=5, shape=exponential)", "never reaches 0"),
+        ("linear(1, total=10).switch(at=5, to=linear(1, total=5))", "start of the run"),
+        ("linear(1, total=10).switch(at=5, to=0.1)", "needs a schedule"),
+        ("linear(1, total=10).switch(5, constant(1), at=5)", "too many"),
+    ],
+)
+def test_refusals(text, message):
+    with pytest.raises(lp.ScheduleError, match=message):
+        lp.parse(text)
+
+
+def test_edits_in_tokens_keep_their_meaning_under_a_batch_size_ramp():
+    def edited(sizes):
+        s = lp.cosine(1).over(lp.Run("4k tokens", batch_size=sizes, seq_len=2))
+        return s.extend("1k tokens", "7k tokens").cooldown("5k tokens", "1k tokens")
+
+    s, by_sample = edited([(0, 10), ("2k tokens", 20), ("5.2k tokens", 5)]), edited(1)
+    samples = [*range(0, 1000, 10), *range(1000, 2600, 20), *range(2600, 3000, 5)]
+    assert s.values() == approx(by_sample(samples), abs=1e-12)
+
+
+def test_many_stacked_edits_stay_cheap():
+    s = lp.linear(1, total=1000)
+    for i in range(1, 26):
+        s = s.extend(at=10 * i, total=1000 + 37 * i)
+    assert (s(10), s(s.total), s.total) == (0.99, 0, 1925)
+    assert jax.jit(traced(s))(1000) == approx(s(1000), abs=1e-6)
+
+
+share = st.floats(0, 1)
+edits = st.lists(
+    st.tuples(pick(["extend", "cooldown", "switch"]), share, st.floats(0.01, 3), schedules()),
+    min_size=1,
+    max_size=3,
+)
+
+
+def edit(s, kind, position, length, other):
+    at = int(position * (s.total - 1))
+    steps = max(1, int(length * (s.total - at)))
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            if kind == "switch":
+                return at, s.switch(at, other, blend=min(steps, max(other.total - at, 1)))
+            return at, s.extend(at, at + steps) if kind == "extend" else s.cooldown(at, steps)
+    except lp.ScheduleError as error:
+        if not any(
+            cause in str(error) for cause in ("run its course", "ends at step", "batch_size")
+        ):
+            raise
+        reject()
+
+
+@seeded(250)
+@given(schedules(), edits)
+def test_the_past_is_identical_there_is_no_jump_and_the_end_is_as_asked(s, edits):
+    for kind, position, length, other in edits:
+        old, (at, s) = s, edit(s, kind, position, length, other)
+        past = np.unique(np.linspace(0, at, 200).astype(int))
+        assert (s(past) == old(past)).all()
+        assert s(at) == old(at)
+        asked, move = at + max(1, int(length * (old.total - at))), abs(s(at + 1) - s(at))
+        if kind == "cooldown":
+            assert (s.total, s(asked)) == (asked, 0)
+            assert move <= s(at) / (asked - at) * (1 + 1e-6)
+        elif kind == "switch":
+            assert move <= s.peak / min(asked - at, other.total - at) * (1 + 1e-6)
+            assert s.total == other.total
+            assert s(s.total) == other(other.total)
+        elif str(s).endswith(f".extend(at={at}, total={asked})"):
+            assert s(asked) == approx(old(old.total), abs=1e-12 * s.peak)
+            # The next step goes no further than the old curve did in the steps that it stands for.
+            covered = old(np.arange(at, at + 2 + (old.total - at) // (asked - at)))
+            assert move <= np.ptp(covered) + 1e-12 or ".repeat" in str(s) or "cyclic" in str(s)
+        assert kind == "switch" or s.total == asked
+    assert lp.parse(str(s)) == lp.from_json(s.to_json()) == pickle.loads(pickle.dumps(s)) == s
+
+
+@seeded(30)
+@given(schedules(), edits)
+def test_edits_agree_as_scalars_arrays_and_under_jit(s, edits):
+    steps = []
+    for change in edits:
+        at, s = edit(s, *change)
+        steps += [at, at + 1, (at + s.total) // 2, s.total - 1, s.total]
+    if max(steps) >= 2**31:
+        reject()
+    assert [s(n) for n in steps] == approx(s(steps), rel=0, abs=1e-12 * s.peak)
+    assert jax.jit(traced(s))(np.int32(steps)) == approx(s(steps), rel=0, abs=1e-6 * s.peak)

@@ -36,3 +36,22 @@ def through_disk(*parts):
     torch.save([part.state_dict() for part in parts], buffer)
     buffer.seek(0)
     return torch.load(buffer, weights_only=True)
+
+
+ORDERS = [
+    "build optimizer scheduler",
+    "build scheduler optimizer",
+    "optimizer build scheduler",
+    "build scheduler",
+]
+
+
+def resumed(saved, order, optimizer, build):
+    for action in order.split():
+        if action == "build":
+            scheduler = build(optimizer)
+        elif action == "optimizer":
+            optimizer.load_state_dict(saved[0])
+        else:
+            scheduler.load_state_dict(saved[1])
+    return optimizer, scheduler

@@ -52,3 +52,42 @@ def test_tracing_a_bare_schedule_names_the_adapter():
 def test_plateau_cuts_are_not_dropped_silently():
     with pytest.warns(UserWarning, match="plateau"):
         schedule("fairseq.reduce_lr_on_plateau(lr=1)")
+
+
+def moves(optimizer, updates, state=None, after=lambda state: state):
+    state, update, seen = state or optimizer.init(np.float32(0)), jax.jit(optimizer.update), []
+    for _ in range(updates):
+        move, state = update(np.float32(1), state)
+        seen.append(-float(move))
+        state = after(state)
+    return seen, state
+
+
+def test_inject_hyperparams_reports_the_rate_used_and_multi_steps_counts_updates():
+    optimizer = optax.inject_hyperparams(optax.sgd)(schedule("linear(1, total=4)"))
+    seen, state = moves(optimizer, 3)
+    assert (seen, state.hyperparams["learning_rate"]) == ([1, 0.75, 0.5], 0.5)
+    assert moves(optax.MultiSteps(optimizer, 2), 6)[0] == [0, 1, 0, 0.75, 0, 0.5]
+
+
+def test_a_plateau_cuts_after_the_warm_up_and_lives_in_the_optimizers_state():
+    def build():
+        plateau = lp.Plateau(factor=0.5, patience=0, floor="20%")
+        rate = schedule("constant(1, warmup=2)", plateau=plateau)
+        return rate, optax.MultiSteps(optax.inject_hyperparams(optax.sgd)(rate), 1)
+
+    rate, optimizer = build()
+    seen, state = moves(optimizer, 5, after=lambda state: rate.observe(state, 3.0))
+    rate, optimizer = build()
+    layout = jax.tree.structure(optimizer.init(np.float32(0)))
+    state = jax.tree.unflatten(layout, [np.asarray(leaf) for leaf in jax.tree.leaves(state)])
+    seen += moves(optimizer, 3, state, lambda state: rate.observe(state, 3.0))[0]
+    assert seen == pytest.approx([0, 0.5, 1, 1, 0.5, 0.25, 0.2, 0.2])
+
+
+def test_a_plateau_outside_inject_hyperparams_is_refused():
+    rate = schedule("constant(1)", plateau=lp.Plateau())
+    with pytest.raises(lp.ScheduleError, match="inject_hyperparams"):
+        moves(optax.sgd(rate), 1)
+    with pytest.raises(lp.ScheduleError, match="0 plateaus"):
+        rate.observe(optax.sgd(rate).init(0.0), 1.0)

@@ -1,33 +1,17 @@
 import json
 
 import pytest
+import resume_matrix
 import torch
 import torch.distributed.checkpoint as dcp
 from cases import DATA
 from pytest import approx
-from torch_helpers import applied, first, sgd, through_disk, weight
+from torch_helpers import ORDERS, applied, first, resumed, sgd, through_disk, weight
 
 import lrplan as lp
 from lrplan.adapters.torch import Scheduler
 
 PLAN = lp.cosine(0.1, warmup=5, total=40)
-ORDERS = [
-    "build optimizer scheduler",
-    "build scheduler optimizer",
-    "optimizer build scheduler",
-    "build scheduler",
-]
-
-
-def resumed(saved, order, optimizer, build):
-    for action in order.split():
-        if action == "build":
-            scheduler = build(optimizer)
-        elif action == "optimizer":
-            optimizer.load_state_dict(saved[0])
-        else:
-            scheduler.load_state_dict(saved[1])
-    return optimizer, scheduler
 
 
 def saved_at(step, s, **options):
@@ -168,3 +152,9 @@ def test_a_stored_state_still_opens():
         (0.25, 0.4),
         (0.0625, 0.4),
     ]
+
+
+def test_the_resume_matrix():
+    ours, theirs = zip(*resume_matrix.matrix().values(), strict=True)
+    assert ours == (0, 0, 0, 0)
+    assert theirs[0] == 0 < theirs[2]  # torch is exact in its documented order.

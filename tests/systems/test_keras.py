@@ -1,11 +1,13 @@
+import json
+
 import keras
 import numpy as np
 import pytest
-from cases import PLAN, assert_planned, assert_rates, each, recorded, regression, schedule_of
+from cases import DATA, PLAN, assert_planned, assert_rates, each, recorded, regression, schedule_of
 from drop_ins import raising
 
 import lrplan as lp
-from lrplan.adapters.keras import schedule
+from lrplan.adapters.keras import OnPlateau, schedule
 from lrplan.compat.graphcore import AVAILABLE_SCHEDULERS, get_lr_scheduler
 
 BACKEND = keras.backend.backend()
@@ -133,3 +135,36 @@ def test_a_model_trains_on_the_drop_in_across_a_save_and_load(tmp_path):
     rate = get_lr_scheduler("stepped", {"boundaries": [2], "values": [0.1, 0.05]}, 32, 5)
     rates = broken_run(build(rate), tmp_path)
     np.testing.assert_allclose(rates, [0.1] * 11 + [0.05] * 9, rtol=1e-6)
+
+
+class Flat(keras.callbacks.Callback):
+    def on_epoch_end(self, epoch, logs):
+        logs["val_loss"] = 1.0
+
+
+def test_a_plateau_cuts_after_the_warm_up_and_is_saved_with_the_model(tmp_path):
+    def fit(model, epochs):
+        cuts = OnPlateau(lp.Plateau(factor=0.5, patience=0, floor="20%"))
+        model.fit(*regression(), 16, epochs=epochs, verbose=0, callbacks=[moves, Flat(), cuts])
+
+    rate, moves = schedule("constant(0.1, warmup=2)", accumulation=2), Moves()
+    fit(model := build(rate, gradient_accumulation_steps=2), 5)
+    model.save(tmp_path / "model.keras")
+    fit(keras.saving.load_model(tmp_path / "model.keras"), 3)
+    np.testing.assert_allclose(moves.rates, [0, 0.05, 0.1, 0.1, 0.05, 0.025, 0.02, 0.02], rtol=1e-6)
+
+
+def test_a_plateau_that_cannot_work_says_so():
+    with pytest.raises(lp.ScheduleError, match="rate comes from"):
+        build(0.1).fit(*regression(), verbose=0, callbacks=[OnPlateau(lp.Plateau())])
+    model = build(schedule("fairseq.reduce_lr_on_plateau(lr=0.1)"))
+    with pytest.warns(UserWarning, match="Add the callback"):
+        model.fit(*regression(), verbose=0)
+    with pytest.warns(UserWarning, match="never saw 'val_loss'"):
+        model.fit(*regression(), verbose=0, callbacks=[OnPlateau()])
+
+
+def test_a_stored_config_still_opens():
+    config = json.loads((DATA / "stored" / "keras-v1.json").read_text())
+    # A line from 1 to 0 over 4 updates of 2 batches, halved by a cut.
+    assert float(keras.optimizers.schedules.deserialize(config)(4)) == 0.25

@@ -8,12 +8,12 @@ from functools import partial
 from typing import Any
 
 from lrplan.adapters._plan import BETAS, Rates, initial, is_rate, plan, rate_name
-from lrplan.adapters._resume import CHOICES, WAYS_OUT, continuation
+from lrplan.adapters._resume import CHOICES, continuation
 from lrplan.adapters._state import Group, State
 from lrplan.core._arguments import one_of
-from lrplan.core._errors import ScheduleError, brief
-from lrplan.core._plateau import Plateau
-from lrplan.core._schedule import Schedule, function_of
+from lrplan.core._errors import ScheduleError
+from lrplan.core._plateau import Plateau, as_plateau
+from lrplan.core._schedule import Schedule, curve_of, function_of
 
 
 class Detached:
@@ -37,14 +37,10 @@ class Driver:
         plateau: Plateau | None,
         on_change: str,
     ) -> None:
-        if not isinstance(plateau, (Plateau, type(None))):
-            raise ScheduleError(
-                f"plateau={brief(plateau)} is not a Plateau. Pass lrplan.Plateau(...)."
-            )
-        self._optimizer = optimizer
+        self._optimizer, self._asked = optimizer, others
         self._on_change = one_of(*CHOICES)("on_change", on_change)
         self._built = self._began = self.schedules = plan(rates, others, optimizer.param_groups)
-        self.plateau = copy.copy(plateau) or self.main.plateau
+        self.plateau = self.main.plateau if plateau is None else as_plateau(plateau)
         self._reference = max(initial(group, "lr") for group in optimizer.param_groups)
         self._groups: list[Group] = []
         self._founding_groups = len(optimizer.param_groups)
@@ -54,6 +50,17 @@ class Driver:
     def main(self) -> Schedule:
         """The learning-rate schedule, or the first of several."""
         return next(iter(self.schedules.values()))
+
+    def rebuilt(self, rates: Rates) -> Driver:
+        """Start again with other rates."""
+        return Driver(self._optimizer, rates, self._asked, self.plateau, self._on_change)
+
+    def follow(self, edited: Mapping[str, Schedule]) -> None:
+        """Replace schedules by their edits."""
+        for schedule in edited.values():
+            curve_of(schedule)
+        self.schedules = {**self.schedules, **edited}
+        self._prepare()
 
     def _prepare(self) -> None:
         """Take on new groups, and look up once what `write` needs at every step."""
@@ -180,10 +187,12 @@ class Driver:
         if state.schedules.keys() != self._built.keys() and state.step > 0:
             if self._on_change == "saved":
                 return state.began, state.schedules
-            if self._on_change == "error":
+            regrouped = any(map(is_rate, state.schedules.keys() ^ self._built.keys()))
+            if self._on_change == "error" or (self._on_change == "continue" and regrouped):
                 raise ScheduleError(
                     f"The saved run scheduled {', '.join(state.schedules)}, but this scheduler has "
-                    f"{', '.join(self._built)}. {WAYS_OUT}"
+                    f'{", ".join(self._built)}. Pass on_change="saved" to keep the saved ones, or '
+                    'on_change="new" to jump to the new ones.'
                 )
         began, schedules = dict(self._built), dict(self._built)
         for name, built in self._built.items():

@@ -9,12 +9,12 @@ from lrplan.core._errors import ScheduleError
 from lrplan.core._schedule import Schedule, curve_of
 
 
-def curve_for_graph(schedule: Schedule) -> Curve:
+def curve_for_graph(schedule: Schedule, remedy: str = "") -> Curve:
     """Give the curve to trace, which no metric can reach."""
     curve = curve_of(schedule)
     if curve.plateau:
         warnings.warn(
-            "This adapter sees no metrics, so it follows the schedule without its plateau cuts.",
+            f"Seeing no metrics, the rate follows the schedule without plateau cuts. {remedy}",
             stacklevel=3,
         )
     return curve

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from lrplan.core._errors import ScheduleError, brief, suggest
 from lrplan.core._numbers import exact
 from lrplan.core._run import Run, fill
-from lrplan.core._schedule import Schedule, as_schedule, curve_of
+from lrplan.core._schedule import Schedule, as_schedule, call_of, curve_of
 
 Rates = Schedule | str | Sequence[Schedule | str] | Mapping[str, Schedule | str]
 Groups = Sequence[dict[str, Any]]
@@ -22,18 +23,52 @@ def is_rate(name: str) -> bool:
     return name == "lr" or name.startswith("lr[")
 
 
-def plan(rates: Rates, others: Mapping[str, Any], groups: Groups) -> dict[str, Schedule]:
-    """Name each schedule: "lr" or "lr[0]" or "lr['head']" first, then other hyperparameters."""
+def each(rates: Any, change: Callable[[Schedule], Schedule]) -> Rates:
+    """Change one schedule, or each of the groups' own."""
+    if isinstance(rates, Mapping):
+        return {name: change(as_schedule("schedule", s)) for name, s in rates.items()}
+    if isinstance(rates, (list, tuple)):
+        return [change(as_schedule("schedule", s)) for s in rates]
+    return change(as_schedule("schedule", rates))
+
+
+def _named(rates: Rates) -> dict[str, Schedule]:
     named: dict[str, Any] = {"lr": rates}
     if isinstance(rates, Mapping):
         named = {f"lr[{name!r}]": s for name, s in rates.items()}
     elif isinstance(rates, (list, tuple)):
         named = {f"lr[{i}]": s for i, s in enumerate(rates)}
-        if len(rates) > len(groups):
-            raise ScheduleError(
-                f"There are {len(rates)} schedules for {len(groups)} parameter groups."
-            )
-    schedules = {name: as_schedule(name, s) for name, s in named.items()}
+    return {name: as_schedule(name, s) for name, s in named.items()}
+
+
+def extended(schedules: Mapping[str, Schedule], at: int, total: float | str) -> dict[str, Schedule]:
+    """Extend the rates, and each other hyperparameter that is still changing."""
+    rates = {name: s.extend(at, total) for name, s in schedules.items() if is_rate(name)}
+    end, others = next(iter(rates.values())).total if str(total).endswith("%") else total, {}
+    for name in schedules.keys() - rates.keys():
+        with contextlib.suppress(ScheduleError):
+            others[name] = Schedule(call_of(schedules[name]).then("extend", (at, end), {}))
+    return rates | others
+
+
+def switched(
+    schedules: Mapping[str, Schedule], at: int, to: Rates, blend: float | str
+) -> dict[str, Schedule]:
+    """Switch every rate to one schedule, or each group's to its own."""
+    names, targets = [*filter(is_rate, schedules)], _named(to)
+    if "lr" not in targets and targets.keys() != set(names):
+        raise ScheduleError(
+            f"The scheduler follows {', '.join(names)}, but `to` has {', '.join(targets)}. "
+            "Give one schedule, or one for each of those."
+        )
+    return {n: schedules[n].switch(at, targets.get(n) or targets["lr"], blend) for n in names}
+
+
+def plan(rates: Rates, others: Mapping[str, Any], groups: Groups) -> dict[str, Schedule]:
+    """Name each schedule: "lr" or "lr[0]" or "lr['head']" first, then other hyperparameters."""
+    if isinstance(rates, (list, tuple)) and len(rates) > len(groups):
+        raise ScheduleError(f"There are {len(rates)} schedules for {len(groups)} parameter groups.")
+    schedules = _named(rates)
     for index, group in enumerate(groups):
         rate_name(schedules, index, group)
     main = next(iter(schedules.values()))

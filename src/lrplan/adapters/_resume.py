@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 
 from lrplan.core._calls import Call
 from lrplan.core._errors import ScheduleError, UnresolvedError, brief
+from lrplan.core._replan import stated_total, with_total
 from lrplan.core._run import Run
 from lrplan.core._schedule import Schedule, call_of, curve_of
 from lrplan.core._timeline import Timeline
 from lrplan.core._units import duration
 
-CHOICES = ("error", "saved", "new")
-WAYS_OUT = (
-    'Pass on_change="saved" to keep the saved schedule, or on_change="new" to jump to the new one.'
-)
+CHOICES = ("error", "saved", "new", "continue")
 
 
 def continuation(
@@ -42,11 +41,32 @@ def continuation(
         return built, built
     if on_change == "saved":
         return began, saved
+    if on_change == "continue":
+        return built, _continued(began, saved, built, step)
     raise ScheduleError(
         f"The run was saved at step {step} with {name}={brief(saved, 200)}, but is resumed with "
         f"{brief(built, 200)}. They first differ at step {differs}: {saved(differs):.10g} then, "
-        f"{built(differs):.10g} now. {WAYS_OUT}"
+        f"{built(differs):.10g} now. "
+        'Pass on_change="saved" to keep the saved schedule, "new" to jump to the new one, or '
+        '"continue" to reach its end without a jump.'
     )
+
+
+def _continued(began: Schedule, saved: Schedule, built: Schedule, step: int) -> Schedule:
+    """Extend the run if only its length has changed. Else fade into the new plan until its end."""
+    total = built.total
+    if total is None:
+        return saved.switch(step, built, blend=max(1, step // 10))
+    if total <= step:
+        raise ScheduleError(
+            f"The new schedule ends at step {total}, but the saved run is at step {step}. "
+            'Lengthen it, or pass on_change="new".'
+        )
+    length = stated_total(call_of(built), curve_of(built)) or total
+    with contextlib.suppress(ScheduleError):  # A decay that has ended cannot be extended.
+        if _resolves_alike(Schedule(with_total(call_of(began), length, began.total)), built):
+            return saved.extend(step, length)
+    return saved.switch(step, built, blend=total - step)
 
 
 def _resolves_alike(a: Schedule, b: Schedule) -> bool:

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from lrplan.adapters._driver import Driver
-from lrplan.core._errors import ScheduleError, brief
+from lrplan.adapters._plan import Rates, extended, is_rate, switched
+from lrplan.adapters._takeover import stock_step
 from lrplan.core._numbers import count
 from lrplan.core._plateau import Plateau
 from lrplan.core._schedule import Schedule
@@ -43,6 +44,25 @@ class Scheduling:
         """Pass a validation metric to the plateau. A cut applies from the next update."""
         self._driver.observe(metric, self._done)
 
+    def extend(self, total: float | str) -> None:
+        """Move the run's end to `total`, as `Schedule.extend` does at the current step.
+
+        Other hyperparameters are extended too, unless their schedules have ended.
+        """
+        self._edit(extended(self._driver.schedules, self._done, total))
+
+    def cooldown(self, over: float | str, floor: float | str = 0, shape: str = "linear") -> None:
+        """Let the learning rate fall from here to `floor`, as `Schedule.cooldown` does."""
+        rates = {name: s for name, s in self._driver.schedules.items() if is_rate(name)}
+        self._edit({name: s.cooldown(self._done, over, floor, shape) for name, s in rates.items()})
+
+    def switch(self, to: Rates, blend: float | str = 0) -> None:
+        """Follow another learning rate after the next update, as `Schedule.switch` does."""
+        self._edit(switched(self._driver.schedules, self._done, to, blend))
+
+    def _edit(self, schedules: dict[str, Schedule]) -> None:
+        self._driver.follow(schedules)
+
     def get_last_lr(self) -> list[Any]:
         """Give each group's rate for the next update, as floats."""
         return self._driver.rates(max(self._done, 0))
@@ -52,14 +72,13 @@ class Scheduling:
         return {self._COUNTER: self._done, "lrplan": self._driver.save(self._done)}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Continue a saved run, and write its values into the optimizer at once."""
+        """Continue a saved run, and write its values into the optimizer at once.
+
+        The state of one of the framework's own schedulers gives just the step to continue from.
+        """
         if not isinstance(state_dict, Mapping) or not isinstance(state_dict.get("lrplan"), str):
-            raise ScheduleError(
-                f"{brief(state_dict)} is not the state of an lrplan Scheduler. To continue from "
-                "another scheduler's checkpoint, call seek(updates_done)."
-            )
-        state = self._driver.load(state_dict["lrplan"])
-        if state.in_charge:
+            self.seek(stock_step(state_dict, self._COUNTER, self._driver))
+        elif (state := self._driver.load(state_dict["lrplan"])).in_charge:
             self.seek(state.step)
         else:
             setattr(self, self._COUNTER, state.step)

@@ -10,7 +10,7 @@ from lrplan.core import _json
 from lrplan.core._arguments import rate
 from lrplan.core._errors import ScheduleError, brief
 from lrplan.core._numbers import MAX_STEP
-from lrplan.core._schedule import Schedule, call_of
+from lrplan.core._schedule import Schedule, call_of, curve_of
 
 _FORMAT, _VERSION = "lrplan.state", 1
 
@@ -74,6 +74,7 @@ class State:
                 "in_charge": bool(in_charge),
             } if (
                 saved
+                and not isinstance(step, bool)
                 and (step >= 0 or not in_charge)
                 and step <= MAX_STEP
                 and 0 < founding <= len(groups)
@@ -95,7 +96,10 @@ class State:
 
 
 def _schedules(saved: dict[str, Any]) -> dict[str, Schedule]:
-    return {name: Schedule(_json.decode(call)) for name, call in saved.items()}
+    schedules = {name: Schedule(_json.decode(call)) for name, call in saved.items()}
+    for schedule in schedules.values():
+        curve_of(schedule)
+    return schedules
 
 
 def _group(saved: Any) -> Group:

@@ -3,24 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, overload
 
 from lrplan.adapters._graph import check_counter, curve_for_graph
 from lrplan.core._extras import needs
-from lrplan.core._schedule import Schedule, as_schedule
+from lrplan.core._plateau import Plateau, as_plateau
+from lrplan.core._schedule import Schedule, as_schedule, curve_of
 from lrplan.core._traced import Traced
 
 with needs("jax"):
     import jax
     import jax.numpy as jnp
 
+    from lrplan.adapters._jax_plateau import PlateauSchedule
+
 __all__ = ["schedule"]
 
 
-def schedule(s: Schedule | str) -> Callable[[Any], jax.Array]:
+@overload
+def schedule(s: Schedule | str, *, plateau: None = None) -> Callable[[Any], jax.Array]: ...
+@overload
+def schedule(s: Schedule | str, *, plateau: Plateau) -> PlateauSchedule: ...
+def schedule(s: Schedule | str, *, plateau: Plateau | None = None) -> Any:
     """Give a function of the update count that can be traced, for use as an optax learning rate.
 
     It computes in float32, or in float64 if `jax_enable_x64` is set.
+
+    With a `plateau`, the result is for `optax.inject_hyperparams`, and its
+    `observe(opt_state, metric)` gives the optimizer's state after a validation.
 
     >>> import jax, optax
     >>> from lrplan.adapters.jax import schedule
@@ -29,7 +39,8 @@ def schedule(s: Schedule | str) -> Callable[[Any], jax.Array]:
     0.75
     >>> optimizer = optax.adamw(rate)
     """
-    curve = curve_for_graph(as_schedule("s", s))
+    s = as_schedule("s", s)
+    curve = curve_of(s) if plateau else curve_for_graph(s, "Pass plateau=s.plateau.")
     check_counter(curve.total or 0, jnp.result_type(int).name)
 
     def rate(count: Any) -> jax.Array:
@@ -42,4 +53,4 @@ def schedule(s: Schedule | str) -> Callable[[Any], jax.Array]:
         value: jax.Array = ops.evaluate(curve.node, count)
         return value
 
-    return rate
+    return rate if plateau is None else PlateauSchedule(s, rate, as_plateau(plateau))

@@ -12,6 +12,7 @@ from lrplan.adapters._scheduling import Scheduling
 from lrplan.core._errors import ScheduleError, brief
 from lrplan.core._extras import needs
 from lrplan.core._plateau import Plateau
+from lrplan.core._schedule import Schedule
 
 with needs("oneflow"):
     from oneflow.optim import Optimizer
@@ -58,6 +59,15 @@ class Scheduler(Scheduling, _LRScheduler):
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Continue a saved run, and write its values into the optimizer at once."""
         super().load_state_dict(state_dict)
+        self._rebase()
+
+    def _edit(self, schedules: dict[str, Schedule]) -> None:
+        if self._described:
+            raise ScheduleError(
+                "An nn.Graph holds the schedule that it was built with. Edit the scheduler after "
+                "loading a checkpoint, before the graph first runs."
+            )
+        super()._edit(schedules)
         self._rebase()
 
     def _rebase(self) -> None:

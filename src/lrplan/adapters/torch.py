@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import weakref
+import sys
 from typing import Any
 
 from lrplan.adapters._driver import Driver
@@ -10,12 +10,14 @@ from lrplan.adapters._plan import Rates
 from lrplan.adapters._scheduling import Scheduling
 from lrplan.core._errors import ScheduleError, brief
 from lrplan.core._extras import needs
-from lrplan.core._plateau import Plateau
+from lrplan.core._plateau import Plateau, as_metric
 
 with needs("torch"):
-    from torch import Tensor
+    from torch import Tensor, distributed
     from torch.optim import Optimizer
     from torch.optim.lr_scheduler import LRScheduler
+
+    from lrplan.adapters._torch_hooks import Skips, innermost, separate_rates, watch
 
 __all__ = ["Scheduler"]
 
@@ -26,7 +28,7 @@ class Scheduler(Scheduling, LRScheduler):
     """Sets an optimizer's learning rate, and any other hyperparameter, from schedules.
 
     Call `step()` after each update. The values depend on the number of updates alone, so a resume
-    is exact in any order of building and loading.
+    is exact in any order of building and loading. It waits when a `GradScaler` skips an update.
 
     Args:
         optimizer: The group with the highest initial rate gets the schedule's value, and the
@@ -35,7 +37,8 @@ class Scheduler(Scheduling, LRScheduler):
             each group its own.
         plateau: Lowers the rate when the metric passed to `observe` stalls. It is copied.
         on_change: What loading does when the saved run had a schedule with another past:
-            `"error"`, keep the `"saved"` one, or jump to the `"new"` one.
+            `"error"`, keep the `"saved"` one, jump to the `"new"` one, or `"continue"` to the new
+            one's end without a jump.
         **hyperparameters: Schedules for `weight_decay`, `momentum`, `beta1`, `beta2` or any other
             number in the groups. One without a length takes the run of `schedule`.
 
@@ -63,22 +66,71 @@ class Scheduler(Scheduling, LRScheduler):
             raise ScheduleError(f"optimizer={brief(optimizer)} is not a torch.optim.Optimizer.")
         self._driver = Driver(optimizer, schedule, hyperparameters, plateau, on_change)
         self._placed_at: int | None = None
-        _separate_rates(optimizer)
+        self._accelerate: Any = None
+        separate_rates(optimizer)
+        self._connect(optimizer)
+        self._waited_for = self._skips.pending
         super().__init__(optimizer)
-        _watch(optimizer, weakref.ref(self))
+        self._accelerate = getattr(optimizer, "gradient_state", None)
+
+    def _connect(self, optimizer: Optimizer) -> None:
+        watch(innermost(optimizer), self._optimizer_loaded, self._group_added)
+        self._skips = Skips.of(innermost(optimizer))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._connect(self.optimizer)  # A copied optimizer has lost its hooks.
+
+    def _optimizer_loaded(self) -> None:
+        if self._placed_at == self.last_epoch:
+            self.seek(self.last_epoch)
+
+    def _group_added(self) -> None:
+        if self._driver.in_charge(self.last_epoch):
+            self._driver.write(self.last_epoch)
 
     def step(self, epoch: int | None = None) -> None:
-        """Move on by one update. Passing `epoch` is torch's old way to `seek`."""
-        if epoch is None:
+        """Move on by one update, unless it was skipped. `epoch` is the old way to `seek`."""
+        if epoch is not None:
+            self.seek(epoch)
+        elif not ((self._skips.pending or self._accelerate) and self._no_update()):
             self.last_epoch = step = self.last_epoch + 1
             self._driver.write(step)
-        else:
-            self.seek(epoch)
+
+    def _no_update(self) -> bool:
+        """Tell whether Accelerate is still accumulating, or mixed precision skipped the update."""
+        if self._accelerate and not self._accelerate.sync_gradients:
+            return True
+        skipped = self._skips.pending not in (None, self._waited_for)
+        self._waited_for = self._skips.pending
+        return skipped or bool(self._accelerate and getattr(self.optimizer, "step_was_skipped", 0))
+
+    @property
+    def _is_accelerate_prepared(self) -> bool:
+        """Decline the wrapper of `accelerator.prepare`, which would step once for each process."""
+        if accelerate := sys.modules.get("accelerate.state"):
+            self._accelerate = accelerate.GradientState()
+        return True
+
+    @_is_accelerate_prepared.setter
+    def _is_accelerate_prepared(self, _: bool) -> None:
+        pass
 
     def seek(self, step: int) -> None:
         """Go to where `step` updates are done, at the same cost for any step."""
         super().seek(step)
         self._placed_at = self.last_epoch
+
+    def observe(self, metric: float | Tensor) -> None:
+        """Pass a validation metric to the plateau. A cut applies from the next update.
+
+        Under `torch.distributed`, call it on every rank. All then decide on the ranks' mean.
+        """
+        metrics = [as_metric(metric)]
+        if self.plateau and distributed.is_available() and distributed.is_initialized():
+            metrics *= distributed.get_world_size()
+            distributed.all_gather_object(metrics, metrics[0])
+        super().observe(sum(metrics) / len(metrics))
 
     get_lr = Scheduling.get_last_lr
 
@@ -88,35 +140,3 @@ class Scheduler(Scheduling, LRScheduler):
 
     def _update_lr(self, epoch: int | None = None) -> None:
         self.step(epoch)  # This is how SequentialLR enters a later child.
-
-
-def _separate_rates(optimizer: Optimizer) -> None:
-    """Copy a tensor rate that groups share, where the last write would win."""
-    seen = set()
-    for settings in (*optimizer.param_groups, optimizer.defaults):
-        if isinstance(rate := settings.get("lr"), Tensor):
-            settings["lr"] = rate.clone() if id(rate) in seen else rate
-            seen.add(id(rate))
-
-
-def _watch(optimizer: Optimizer, scheduler: weakref.ref[Scheduler]) -> None:
-    """Keep the rates right when the optimizer changes between two of the scheduler's steps."""
-    while isinstance(getattr(optimizer, "optimizer", None), Optimizer):  # Accelerate's wrapper
-        optimizer = optimizer.optimizer  # type: ignore[attr-defined]
-    owner, add = weakref.ref(optimizer), vars(optimizer).get("add_param_group")
-
-    def after_loading(loaded: Optimizer) -> None:
-        _separate_rates(loaded)
-        if (self := scheduler()) and self._placed_at == self.last_epoch:
-            self.seek(self.last_epoch)
-
-    def add_param_group(param_group: dict[str, Any]) -> None:
-        optimizer: Any = owner()
-        add(param_group) if add else type(optimizer).add_param_group(optimizer, param_group)
-        _separate_rates(optimizer)
-        if (self := scheduler()) and self._driver.in_charge(self.last_epoch):
-            self._driver.write(self.last_epoch)
-
-    vars(optimizer)["add_param_group"] = add_param_group
-    if hasattr(optimizer, "_optimizer_load_state_dict_post_hooks"):  # Some wrappers lack hooks.
-        optimizer.register_load_state_dict_post_hook(after_loading)

@@ -1,0 +1,156 @@
+"""Schedules in Lightning, under either of its package names."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from lrplan.adapters._plan import Rates
+from lrplan.adapters._trainer import all_on_run, monitored
+from lrplan.core._errors import ScheduleError
+from lrplan.core._extras import needs
+
+if TYPE_CHECKING or find_spec("lightning") or not find_spec("pytorch_lightning"):
+    with needs("lightning"):
+        from lightning.pytorch import Callback
+else:
+    from pytorch_lightning import Callback
+
+from lrplan.adapters._torch_hooks import overflowed
+from lrplan.adapters.torch import Scheduler
+
+__all__ = ["configure"]
+
+
+def configure(
+    module: Any, optimizer: Any, schedule: Rates, *, monitor: str = "val_loss", **options: Any
+) -> Any:
+    """Give what `configure_optimizers` returns, for a schedule that moves with every update.
+
+    The trainer supplies the run's length, an epoch's length and the batch size. During training,
+    `module.lr_schedulers()` is a `lrplan.adapters.torch.Scheduler`.
+
+    Args:
+        module: The `LightningModule`, which is `self` in `configure_optimizers`.
+        optimizer: Its optimizer.
+        schedule: As for `lrplan.adapters.torch.Scheduler`.
+        monitor: The logged metric that a plateau watches, after each validation.
+        **options: As for `lrplan.adapters.torch.Scheduler`.
+    """
+    scheduler = _Scheduler(module.trainer, optimizer, schedule, options)
+    if not module.automatic_optimization:
+        scheduler.follow_optimizer()
+    if scheduler.plateau:  # First, so that a checkpoint of the same moment holds the cut.
+        module.trainer.callbacks = [_Monitor(scheduler, monitor), *module.trainer.callbacks]
+    return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
+
+
+class _Scheduler(Scheduler):
+    def __init__(self, trainer: Any, optimizer: Any, rates: Rates, options: dict[str, Any]) -> None:
+        self._run, self._rates, self._automatic = _Run(trainer), rates, True
+        self._estimate = self._steps = self._run.steps()
+        self.observed_at = -1
+        super().__init__(optimizer, self._run.place(rates, self._steps), **options)
+
+    def follow_optimizer(self) -> None:
+        """Count updates ourselves. Under manual optimization, Lightning steps no scheduler."""
+        self._automatic = False
+        self.optimizer.register_step_post_hook(self._updated)
+
+    def _updated(self, optimizer: Any, *_: Any) -> None:
+        if not overflowed(optimizer):
+            self.seek(self.last_epoch + 1)
+
+    def step(self, epoch: int | None = None) -> None:
+        if self._automatic or epoch is not None:
+            super().step(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"lightning": [self._estimate, self._steps, self.observed_at]}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Measure the run again, since only now the trainer knows how much of it is done."""
+        driver, steps, observed_at = self._driver, self._steps, -1
+        match state_dict:
+            case {"lightning": [estimate, int() | None as steps, int(observed_at)]}:
+                if estimate != self._estimate and self._automatic:
+                    steps = self._run.steps(resumed=True)
+                elif estimate != self._estimate:
+                    steps = self._estimate
+        try:
+            if steps != self._steps:
+                self._driver = driver.rebuilt(self._run.place(self._rates, steps))
+            super().load_state_dict(state_dict)
+        except ScheduleError:
+            self._driver = driver
+            raise
+        self._steps, self.observed_at = steps, observed_at
+
+
+class _Run:
+    """What a trainer knows. Its own estimate is wrong where the accumulation changes."""
+
+    def __init__(self, trainer: Any) -> None:
+        self._trainer = trainer
+        self._varying = [c for c in trainer.callbacks if hasattr(c, "get_accumulate_grad_batches")]
+
+    def _accumulation(self, epoch: int) -> int:
+        if self._varying:
+            return int(self._varying[0].get_accumulate_grad_batches(epoch))
+        return int(self._trainer.accumulate_grad_batches)
+
+    def _updates(self, epoch: int) -> int:
+        return math.ceil(int(self._trainer.num_training_batches) / self._accumulation(epoch))
+
+    def _sized(self) -> bool:
+        if self._trainer.train_dataloader is None:
+            self._trainer.fit_loop.setup_data()
+        return bool(0 < self._trainer.num_training_batches < math.inf)
+
+    def steps(self, *, resumed: bool = False) -> int | None:
+        """Count the updates of the whole run."""
+        trainer, loop = self._trainer, self._trainer.fit_loop
+        limits = [trainer.max_steps] if trainer.max_steps > 0 else []
+        if (trainer.max_epochs or 0) > 0 and self._sized():
+            begun, steps = (
+                loop.epoch_progress.current.started * resumed,
+                trainer.global_step * resumed,
+            )
+            if begun and not (batch := loop.epoch_loop.batch_progress).is_last_batch:
+                steps += self._updates(begun - 1) - batch.current.ready // self._accumulation(
+                    begun - 1
+                )
+            limits.append(steps + sum(map(self._updates, range(begun, trainer.max_epochs))))
+        return min(limits, default=None)
+
+    def place(self, rates: Rates, steps: int | None) -> Rates:
+        if self._varying:
+            return all_on_run(rates, steps)
+        sized, loader = self._sized(), self._trainer.train_dataloader
+        size = getattr(getattr(loader, "batch_sampler", None), "batch_size", None)
+        batch_size = size and size * self._trainer.world_size * self._accumulation(0)
+        return all_on_run(rates, steps, batch_size, lambda: self._updates(0) if sized else None)
+
+
+class _Monitor(Callback):
+    def __init__(self, scheduler: _Scheduler, monitor: str) -> None:
+        self._scheduler, self._monitor = scheduler, monitor
+
+    def on_validation_end(self, trainer: Any, pl_module: Any) -> None:
+        if trainer.state.fn == "fit" and not trainer.sanity_checking:
+            self._observe(trainer)
+
+    def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
+        if not (trainer.enable_validation and sum(trainer.num_val_batches)):
+            self._observe(trainer)
+
+    def _observe(self, trainer: Any) -> None:
+        scheduler = self._scheduler
+        if scheduler.observed_at != scheduler.last_epoch:  # A resume may validate a step again.
+            scheduler.observe(monitored(trainer.callback_metrics, self._monitor))
+            scheduler.observed_at = scheduler.last_epoch
+
+    def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        trainer.callbacks = [callback for callback in trainer.callbacks if callback is not self]

@@ -17,6 +17,12 @@ GALLERY = [
     "cyclic(1, period=250, shrink=0.7)",
     "cosine(1).repeat(3, grow=2)",
 ]
+EDITS = [
+    ("cosine(1, warmup=100)", "extend(at=500, total=2000)"),
+    ("wsd(1, warmup=100)", "extend(at=500, total=2000)"),
+    ("wsd(1, warmup=100)", "cooldown(at=500, over=200, shape=1-sqrt)"),
+    ("cosine(1, warmup=100)", "switch(at=1000, to=wsd(0.5, total=2000), blend=150)"),
+]
 
 
 def save(name: str) -> None:
@@ -34,5 +40,17 @@ def gallery() -> None:
     save("gallery.svg")
 
 
+def edits() -> None:
+    """Draw each edit over the schedule that it changes."""
+    _, axes = plt.subplots(2, 2, figsize=(10, 5), layout="constrained")
+    for (text, edit), ax in zip(EDITS, axes.flat, strict=True):
+        lp.parse(f"{text}.over(1000).{edit}").plot(ax)
+        lp.parse(text).over(1000).plot(ax).lines[-1].set(color="gray", linestyle=":")
+        ax.set(xlabel="", ylabel="", xlim=(0, 2000))
+        ax.set_title(f"{text}\n.{edit}", family="monospace", fontsize=9)
+    save("edits.svg")
+
+
 if __name__ == "__main__":
     gallery()
+    edits()

@@ -1,0 +1,57 @@
+import pytest
+import torch
+from accelerate import Accelerator
+from accelerate.state import AcceleratorState, GradientState
+from cases import PLAN, assert_planned
+from jobs import Model, recording, samples
+from torch.utils.data import DataLoader
+
+import lrplan as lp
+from lrplan.adapters.accelerate import prepare
+from lrplan.adapters.torch import Scheduler
+
+
+@pytest.fixture
+def accelerator():
+    yield Accelerator(cpu=True, gradient_accumulation_steps=3)
+    AcceleratorState._reset_state(True), GradientState._reset_state()
+
+
+def train(accelerator, build, epochs, overflows=(), **options):
+    model, moves = Model(), []
+    parts = model, recording(model, moves, **options), DataLoader(samples(13))
+    model, optimizer, loader = accelerator.prepare(*parts)
+    scheduler = build(optimizer, loader)
+    for i, batch in enumerate(batch for _ in range(epochs) for batch in loader):
+        with accelerator.accumulate(model):
+            share = 3 if i % 13 == 12 else 1  # An epoch's last update has one batch.
+            accelerator.backward(model(**batch)["loss"] * (torch.inf if i in overflows else share))
+            optimizer.step(), scheduler.step(), optimizer.zero_grad()
+    return moves
+
+
+def test_the_loader_and_the_epochs_supply_the_length(accelerator):
+    def build(optimizer, loader):
+        return prepare(accelerator, optimizer, PLAN, dataloader=loader, epochs=4)
+
+    assert_planned(train(accelerator, build, 4), rtol=1e-5)
+
+
+def test_a_scheduler_that_was_never_prepared_counts_updates_too(accelerator):
+    assert_planned(train(accelerator, lambda o, _: Scheduler(o, PLAN.over(20)), 4), rtol=1e-5)
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_the_schedule_waits_when_mixed_precision_skips_an_update(accelerator, fused):
+    accelerator.scaler = torch.amp.GradScaler("cpu")
+    build = lambda o, _: prepare(accelerator, o, "linear(1, total=4)")  # noqa: E731
+    moves = train(accelerator, build, 1, overflows=[0, 7], fused=fused)
+    assert [move for move in moves if move] == pytest.approx([1, 0.75, 0.5])
+
+
+def test_a_length_that_cannot_be_right_is_refused(accelerator):
+    optimizer = recording(Model(), [])
+    with pytest.raises(lp.ScheduleError, match="not prepared"):
+        prepare(accelerator, optimizer, PLAN, dataloader=DataLoader(samples(4)), epochs=1)
+    with pytest.raises(lp.ScheduleError, match="needs a dataloader"):
+        prepare(accelerator, optimizer, PLAN, epochs=1)

@@ -1,0 +1,113 @@
+import pytest
+import torch
+from cases import PLAN, assert_planned
+from jobs import lightning_fit
+from lightning.pytorch.callbacks import GradientAccumulationScheduler, ModelCheckpoint
+from lightning.pytorch.plugins import MixedPrecision
+from pytest import approx
+
+import lrplan as lp
+
+pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
+
+
+def fit(folder, schedule, **more):
+    lightning_fit(folder, moves := [], schedule, **more)
+    return moves
+
+
+@pytest.mark.parametrize(
+    "length",
+    [{"max_epochs": 2}, {"max_epochs": 4, "data": 18}, {"max_steps": 20, "max_epochs": -1}],
+)
+def test_a_warm_up_advances_every_update_and_the_trainer_supplies_the_length(length, tmp_path):
+    assert_planned(fit(tmp_path, PLAN, **length), rtol=1e-5)
+
+
+def test_epochs_and_samples_come_from_the_trainer(tmp_path):
+    moves = fit(tmp_path, "multistep(1, at=[1 epoch, 28 samples])", data=18, max_steps=9)
+    assert moves == approx([1] * 5 + [0.1] * 2 + [0.01] * 2, abs=1e-6)
+
+
+def test_the_length_is_right_when_the_accumulation_changes(tmp_path):
+    varying = {"callbacks": GradientAccumulationScheduler({1: 4}), "accumulate_grad_batches": 1}
+    assert_planned(fit(tmp_path, PLAN, data=32, max_epochs=2, **varying), rtol=1e-5)
+
+
+SAVING = {
+    "mid-epoch": {"every_n_train_steps": 3},
+    "last batch": {"every_n_train_steps": 5},
+    "validation": {"save_on_train_epoch_end": False},
+    "epoch's end": {"save_on_train_epoch_end": True},
+}
+
+
+def saving(folder, when):
+    return {"callbacks": ModelCheckpoint(folder, "{step}", save_top_k=-1, **SAVING[when])}
+
+
+@pytest.mark.parametrize(
+    ("when", "step"), [("mid-epoch", 12), ("validation", 15), ("epoch's end", 15)]
+)
+def test_a_resume_with_a_plateau(when, step, tmp_path):
+    run = {"data": 20, "max_epochs": 5, "options": {"plateau": lp.Plateau(factor=0.5, patience=0)}}
+    moves = fit(tmp_path, "constant(1, warmup=5)", **run, **saving(tmp_path, when))
+    assert moves[4::5] == approx([0.8, 1, 1, 0.5, 0.25], abs=1e-5)
+    again = fit(tmp_path, "constant(1, warmup=5)", **run, resume=tmp_path / f"step={step}.ckpt")
+    assert again == approx(moves[step:], abs=1e-5)
+
+
+@pytest.mark.parametrize("when", SAVING)
+def test_a_resume_with_other_accumulation_still_ends_with_the_run(when, tmp_path):
+    step = 6 if when == "mid-epoch" else 5
+    fit(tmp_path, "linear(1)", data=20, max_epochs=4, **saving(tmp_path, when))
+    run = {"data": 20, "max_epochs": 4, "accumulate_grad_batches": 1}
+    run |= {"options": {"on_change": "continue"}, **saving(tmp_path / "again", when)}
+    moves = fit(tmp_path, "linear(1)", **run, resume=tmp_path / f"step={step}.ckpt")
+    assert moves == approx((lp.linear(1 - step / 20, total=len(moves))).values(), abs=1e-5)
+
+    del run["options"]
+    again = fit(tmp_path, "linear(1)", **run, resume=tmp_path / "again" / "step=15.ckpt")
+    # After two resumes from an epoch's last batch, Lightning itself runs an epoch too many.
+    assert again[: len(rest := moves[15 - step :])] == approx(rest, abs=1e-5)
+
+
+def test_a_plateau_on_a_training_metric_and_a_missing_one(tmp_path):
+    options = {"plateau": lp.Plateau(factor=0.5, patience=0), "monitor": "flat"}
+    moves = fit(tmp_path, "constant(1)", data=4, max_epochs=4, options=options, limit_val_batches=0)
+    assert moves == [1, 1, 0.5, 0.25]
+    with pytest.raises(lp.ScheduleError, match=r"'f1'.*val_loss"):
+        fit(tmp_path, "constant(1)", max_epochs=1, options=options | {"monitor": "f1"})
+
+
+@pytest.mark.parametrize("steps_it_too", [False, True])
+def test_manual_optimization(steps_it_too, tmp_path):
+    def manual(base):
+        class Manual(base):
+            automatic_optimization = False
+
+            def training_step(self, batch):
+                self.manual_backward(self.model(**batch)["loss"])
+                self.optimizers().step(), self.optimizers().zero_grad()
+                if steps_it_too:
+                    self.lr_schedulers().step()
+
+        return Manual
+
+    moves = fit(tmp_path, PLAN, module=manual, max_epochs=1, accumulate_grad_batches=1)
+    assert_planned(moves, rtol=1e-5)
+
+
+def test_the_schedule_waits_when_mixed_precision_skips_an_update(tmp_path):
+    def overflowing(base):
+        class Overflowing(base):
+            def training_step(self, batch):
+                return super().training_step(batch) * (
+                    torch.inf if self.global_step in (0, 3) else 1
+                )
+
+        return Overflowing
+
+    precision = MixedPrecision("16-mixed", "cpu", torch.amp.GradScaler("cpu"))
+    moves = fit(tmp_path, "linear(1)", module=overflowing, max_steps=8, plugins=precision)
+    assert moves == [1 - n / 8 for n in range(6)]

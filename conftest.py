@@ -1,10 +1,14 @@
 """Runs the examples in docstrings, with `lp` imported, and the Python blocks of the docs."""
 
+import os
+
 import pytest
 from sybil import Sybil
 from sybil.parsers.markdown import PythonCodeBlockParser, SkipParser
 
 import lrplan
+
+os.environ.setdefault("KERAS_BACKEND", "jax")
 
 # These need frameworks that only nox installs. It names the files, which overrides this.
 collect_ignore_glob = [

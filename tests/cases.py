@@ -32,6 +32,14 @@ def recorded(*dialects):
     return [json.loads(line) for path in paths for line in path.read_text().splitlines()]
 
 
+def peers(*dialects):
+    """The recorded rates of today's libraries, nested schedulers included."""
+    lines = (
+        line for p in sorted((DATA / "peers").iterdir()) for line in p.read_text().splitlines()
+    )
+    return [case for case in map(json.loads, lines) if not dialects or case["dialect"] in dialects]
+
+
 def each(cases):
     return pytest.mark.parametrize("case", cases, ids=[case["id"] for case in cases])
 

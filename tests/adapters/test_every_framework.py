@@ -30,12 +30,15 @@ def test_optax_applies_the_plan():
     ("module", "extra"),
     [
         *((f"adapters.{n}", n) for n in ("fairseq", "keras", "megengine", "mindspore", "oneflow")),
+        *((f"adapters.{n}", n) for n in ("accelerate", "jax")),
         ("compat.fairseq", "fairseq"),
         ("compat.graphcore", "keras"),
         ("compat.mindformers", "mindspore"),
     ],
 )
 def test_a_missing_framework_names_its_extra(module, extra, monkeypatch):
+    for loaded in (module, f"adapters.{extra}"):
+        monkeypatch.delitem(sys.modules, f"lrplan.{loaded}", raising=False)
     monkeypatch.setitem(sys.modules, extra, None)
     with pytest.raises(ImportError, match=rf"lrplan\[{extra}\]"):
         importlib.import_module(f"lrplan.{module}")

@@ -113,9 +113,9 @@ def find(name: str) -> Kind:
     if name in KINDS:
         return KINDS[name]
     library, dot, _ = name.partition(".")
-    if dot and library not in _lazy.DIALECTS:
+    if dot and library not in _lazy.dialects():
         raise ScheduleError(
-            f"There is no dialect {brief(library)}. {suggest(library, _lazy.DIALECTS)}"
+            f"There is no dialect {brief(library)}. {suggest(library, _lazy.dialects())}"
         )
     if dot:
         _lazy.load_dialect(library)

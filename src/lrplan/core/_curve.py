@@ -49,6 +49,8 @@ class Curve:
     total: int | None = None
     glimpse: int = 0
     """How many steps show its character, when there is no total."""
+    stride: int = 1
+    """How many steps pass between two changes, for a scheduler that is stepped once an epoch."""
     notes: tuple[str, ...] = ()
     wants: tuple[str, ...] = ()
     """Missing facts of the run that it can do without, but that would change it."""

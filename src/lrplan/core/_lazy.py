@@ -5,18 +5,18 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any
 
-DIALECTS = {
-    "fairseq": "lrplan.dialects._fairseq",
-    "graphcore": "lrplan.dialects._graphcore",
-    "libai": "lrplan.dialects._libai",
-    "megengine": "lrplan.dialects._megengine",
-    "mindformers": "lrplan.dialects._mindformers",
-}
+
+def dialects() -> list[str]:
+    """List the libraries that have a module in `lrplan.dialects`."""
+    from pkgutil import iter_modules
+
+    modules = iter_modules(import_module("lrplan.dialects").__path__)
+    return [found.name[1:] for found in modules if found.name != "_common"]
 
 
 def load_dialect(library: str) -> None:
     """Register a library's schedulers."""
-    import_module(DIALECTS[library])
+    import_module(f"lrplan.dialects._{library}")
 
 
 def figures() -> Any:

@@ -330,7 +330,7 @@ def dialect(name: str, /, **params: Any) -> Schedule:
     if not isinstance(name, str) or "." not in name:
         raise ScheduleError(
             f'{brief(name)} names no scheduler. Write library.name, as in "fairseq.cosine". '
-            f"The libraries are {', '.join(_lazy.DIALECTS)}."
+            f"The libraries are {', '.join(_lazy.dialects())}."
         )
     return Schedule(Call.make(name, (), (), params))
 

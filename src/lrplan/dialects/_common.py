@@ -10,7 +10,7 @@ from lrplan.core._curve import Curve, lay
 from lrplan.core._cycles import Every
 from lrplan.core._direct import value_at
 from lrplan.core._errors import ScheduleError
-from lrplan.core._nodes import Chain, Const, Node, Ramp, Repeat, Stretch
+from lrplan.core._nodes import Chain, Const, Node, Ramp, Repeat, Stair, Stretch
 from lrplan.core._numbers import count
 from lrplan.core._shapes import COSINE, Shape
 from lrplan.core._units import Duration
@@ -74,3 +74,15 @@ def annealing(high: float, low: float, steps: int) -> Curve:
 def restarts(high: float, low: float, speed: Fraction, shrink: float = 1.0) -> Node:
     """Follow half a cosine again and again, at `speed` cycles a step."""
     return Stretch(Repeat(Ramp(high, low, 1, COSINE), Every(1), shrink), speed)
+
+
+def per_epoch(curve: Curve, steps: int) -> Curve:
+    """Run a curve that counts epochs, for a scheduler that is stepped once every `steps`."""
+    return curve.but(
+        node=Stair(Stretch(curve.node, Fraction(1, steps)), Every(steps)),
+        names=tuple((start * steps, name) for start, name in curve.names),
+        marks=tuple(epoch * steps for epoch in (*curve.marks[:10_000], *range(100))),
+        horizon=curve.horizon and curve.horizon.times(steps),
+        glimpse=curve.glimpse * steps,
+        stride=steps,
+    )

@@ -159,7 +159,7 @@ def _scheduler(
         steps = int(real("warmup_epochs", warmup_params["warmup_epochs"]) * epoch)
         curve = _warmed(curve, warmup_params["warmup_mode"], steps)
     if staircase:
-        curve = curve.but(node=Stair(curve.node, Every(epoch))).noting(
+        curve = curve.but(node=Stair(curve.node, Every(epoch)), stride=epoch).noting(
             "The staircase holds the rate through each epoch, the warm-up included."
         )
     return curve

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from lrplan.core._errors import ScheduleError, brief, suggest
+from lrplan.core._flaws import Rule, flaw
 from lrplan.core._run import Run
 from lrplan.core._schedule import Schedule
 
@@ -94,6 +95,13 @@ class Config:
             raise ScheduleError(f"{path} has the key {brief(dotted[0])}, which is no option.")
         values = {key: self.get(f"{path}.{key}", None) for key in keys}
         return {key: value for key, value in values.items() if value is not None}
+
+    def flag(self, rule: Rule, path: str, message: str) -> None:
+        """Note a mistake at a key, for `check` to report with that key's line."""
+        parent, name = self._parent(path)
+        line = getattr(parent, "lines", {}).get(name)
+        self.keys.setdefault(path, Key(path, parent.get(name), line))
+        self.notes.append(flaw(rule, path, message))
 
     def finish(self) -> None:
         """Refuse a choice or an override that had no effect."""

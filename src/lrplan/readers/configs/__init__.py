@@ -1,10 +1,11 @@
-"""One small module per kind of config."""
+"""One small module per kind of config. Each has a `FORMAT`, and its file name names the kind."""
 
-from lrplan.readers.configs import _fairseq, _graphcore, _lrplan, _mindformers
+from importlib import import_module
+from pkgutil import iter_modules
 
-CONFIGS = {
-    "lrplan": _lrplan.FORMAT,
-    "fairseq": _fairseq.FORMAT,
-    "graphcore": _graphcore.FORMAT,
-    "mindformers": _mindformers.FORMAT,
+from lrplan.readers._config import Format
+
+CONFIGS: dict[str, Format] = {
+    found.name[1:].replace("_", "-"): import_module(f"{__name__}.{found.name}").FORMAT
+    for found in iter_modules(__path__)
 }

@@ -67,7 +67,7 @@ class Ops(ABC):
 
     @abstractmethod
     def apply(self, function: str, *values: Value) -> Value:
-        """Call `cos`, `sin`, `sqrt` or `exp`."""
+        """Call `cos`, `sin`, `sqrt`, `exp` or `log` (the natural one) on a float."""
 
     @abstractmethod
     def real(self, n: Value) -> Value:

@@ -17,7 +17,8 @@ from lrplan.core._ops import Clock, Formula, Ops, Value
 
 _MAX_INDENT = 50  # Python's compiler stops at 100.
 _FUNCTIONS = {
-    f.__name__: f for f in (math.cos, math.sqrt, math.floor, bisect_right, type, int, OverflowError)
+    **{name: getattr(math, name) for name in ("cos", "sin", "sqrt", "exp", "log", "floor")},
+    **{f.__name__: f for f in (bisect_right, type, int, OverflowError)},
 }
 _GUARDED = """\
 def rate(n):

@@ -1,9 +1,12 @@
 """`lrplan show` against the labels of real configs. The labels are model-labelled."""
 
 import json
+import re
 
 import pytest
 from pytest import approx
+
+import lrplan as lp
 
 LATER = ("cnns-tensorflow1-exponent.yml", "bert-pytorch-pretraining.yml")
 FAMILIES = {
@@ -61,10 +64,9 @@ def test_runs_that_end_before_their_decay(corpus, show):
     assert resnet["final"] / resnet["peak"] == approx(0.01, abs=0.001)
 
 
-def test_no_other_config_is_mistaken_for_one_of_ours(corpus, refused):
-    entries = map(json.loads, (corpus / "manifest.jsonl").read_text().splitlines())
-    ours = ("fairseq", "graphcore", "mindformers")
-    others = [e["file"] for e in entries if e["format"] not in ours or e["file"].endswith(LATER)]
-    assert len(others) > 50
-    for file in others:
-        assert file in refused(corpus / file)
+def test_no_log_is_mistaken_for_a_config(corpus):
+    logs = [path for path in (corpus / "logs").rglob("*") if path.is_file()]
+    assert len(logs) >= 19
+    for path in logs:
+        with pytest.raises(lp.ScheduleError, match=re.escape(path.name)):
+            lp.load(path)

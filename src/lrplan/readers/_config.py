@@ -5,12 +5,14 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrplan.core._errors import ScheduleError, brief, suggest
 from lrplan.core._flaws import Rule, flaw
 from lrplan.core._run import Run
 from lrplan.core._schedule import Schedule
+from lrplan.readers._includes import Includes
 
 _ABSENT: Any = object()
 _MAX_VALUES = 200_000
@@ -18,19 +20,27 @@ _MAX_DEPTH = 32
 
 
 class Key(NamedTuple):
-    """A key that was read. It has no line if it was overridden, or comes from JSON."""
+    """A key that was read. It has no line if it was overridden, and a file if it was inherited."""
 
     key: str
     value: Any
     line: int | None
+    file: Path | None = None
 
 
 class Config:
     """A file's data, with the user's overrides, choice and facts about the run."""
 
     def __init__(
-        self, tree: Mapping[str, Any], overrides: Mapping[str, Any], select: str | None, facts: Run
+        self,
+        tree: Mapping[str, Any],
+        overrides: Mapping[str, Any],
+        select: str | None,
+        facts: Run,
+        path: Path | None = None,
     ) -> None:
+        self.path = path
+        self._includes = Includes(path)
         self.facts = facts
         self.notes: list[str] = []
         self.keys: dict[str, Key] = {}
@@ -61,6 +71,20 @@ class Config:
         """Read one named config of the file from now on. Overrides apply inside it."""
         self._root(self.file[name], f"{name}.")
 
+    def inherit(
+        self, relative_path: str | Path, *, under: str = "", by: Mapping[str, Any] | None = None
+    ) -> Mapping[str, Any]:
+        """Lay another file's keys beneath those known so far, and give that file's own tree.
+
+        Args:
+            relative_path: The file, from the folder of the main file, or of `by`.
+            under: The dotted key at which its keys go.
+            by: The inherited tree that names this file. Without it, naming a file twice is a cycle.
+        """
+        tree, path = self._includes.read(relative_path, under, by)
+        self.tree = self._includes.lay(self.tree, tree, path, under)
+        return tree
+
     def peek(self, path: str) -> Any:
         """Give a value as it is written, or None, without counting it as read."""
         parent, name = self._parent(path)
@@ -71,12 +95,12 @@ class Config:
         parent, name = self._parent(path)
         if parent.get(name) is None:
             if name in parent:
-                self.keys[path] = Key(path, None, getattr(parent, "lines", {}).get(name))
+                self.keys[path] = self._key(path, None)
             if default is _ABSENT:
                 raise ScheduleError(f"{path} is not set. Add it, or pass --set {path}=VALUE.")
             return default
         value = self._resolved(parent[name], path, iter(range(_MAX_VALUES)), 0)
-        self.keys[path] = Key(path, value, getattr(parent, "lines", {}).get(name))
+        self.keys[path] = self._key(path, value)
         if name in getattr(parent, "repeated", ()):
             self.notes.append(f"{path} is given more than once. The last one counts.")
         return value
@@ -98,9 +122,9 @@ class Config:
 
     def flag(self, rule: Rule, path: str, message: str) -> None:
         """Note a mistake at a key, for `check` to report with that key's line."""
-        parent, name = self._parent(path)
-        line = getattr(parent, "lines", {}).get(name)
-        self.keys.setdefault(path, Key(path, parent.get(name), line))
+        value = self.peek(path)
+        nested = isinstance(value, (Mapping, list))  # Aliases can make these too large to print.
+        self.keys.setdefault(path, self._key(path, "..." if nested else value))
         self.notes.append(flaw(rule, path, message))
 
     def finish(self) -> None:
@@ -116,6 +140,11 @@ class Config:
                 raise ScheduleError(
                     f"Setting {brief(key)} has no effect on the schedule. {suggest(key, self.keys)}"
                 )
+
+    def _key(self, path: str, value: Any) -> Key:
+        parent, name = self._parent(path)
+        line, file = (getattr(parent, place, {}).get(name) for place in ("lines", "files"))
+        return Key(path, value, line, file)
 
     def _parent(self, path: str) -> tuple[Mapping[str, Any], str]:
         *names, last = path.split(".")
@@ -154,7 +183,7 @@ class Config:
                 f"{path} refers to {brief(target)}, which is not in the file. {fix}"
             )
         found = self._resolved(parent[name], target, budget, depth + 1)
-        self.keys[target] = Key(target, found, getattr(parent, "lines", {}).get(name))
+        self.keys[target] = self._key(target, found)
         return found
 
 
@@ -172,8 +201,13 @@ def _with(tree: Any, names: list[str], value: Any, key: str) -> Any:
 
 
 class Format(NamedTuple):
-    """A kind of config: the keys that give it away, and how to read it."""
+    """A kind of config: the keys that give it away, and how to read it.
+
+    Of several formats that match, the one of the highest `rank` is read. A general format, which
+    others build on, ranks below 0.
+    """
 
     looks_for: str
     matches: Callable[[Mapping[str, Any]], bool]
     read: Callable[[Config], Schedule]
+    rank: int = 0

@@ -15,7 +15,7 @@ from lrplan.core._run import NOTHING_KNOWN, Run
 from lrplan.core._schedule import Schedule, from_json, parse
 from lrplan.readers._config import Config, Key
 from lrplan.readers._files import read_text
-from lrplan.readers._tree import read_tree
+from lrplan.readers._tree import read_document
 from lrplan.readers.configs import CONFIGS
 
 FORMATS = ("text", "saved", *CONFIGS)
@@ -77,13 +77,18 @@ def read_file(path: Path, request: Request) -> Source:
     try:
         return _read(read_text(path), request, path)
     except _LocatedError as error:
-        raise ScheduleError(f"{path}:{error}") from None
+        raise ScheduleError(str(error)) from None
     except ScheduleError as error:
-        raise ScheduleError(f"{path}: {error}") from None
+        kind = UnrecognisedError if isinstance(error, UnrecognisedError) else ScheduleError
+        raise kind(f"{path}: {error}") from None
+
+
+class UnrecognisedError(ScheduleError):
+    """A source that is of no known format, and so holds no schedule."""
 
 
 class _LocatedError(ScheduleError):
-    """An error that starts with its line number."""
+    """An error that starts with its file and line."""
 
 
 def _read(text: str, request: Request, path: Path | None) -> Source:
@@ -97,18 +102,20 @@ def _read(text: str, request: Request, path: Path | None) -> Source:
         schedule = parse(text) if kind == "text" else from_json(text)
         return Source(schedule.over(request.facts), kind, path)
 
-    tree = read_tree(text)
+    tree = read_document(text, path)
     if not isinstance(tree, Mapping):
         cause = "The file is empty" if tree is None else "The file holds no keys"
-        raise ScheduleError(f"{cause}. Give a config, a saved schedule, or the text form.")
+        raise UnrecognisedError(f"{cause}. Give a config, a saved schedule, or the text form.")
     kind = kind or _detect(tree)
-    config = Config(tree, request.overrides, request.select, request.facts)
+    config = Config(tree, request.overrides, request.select, request.facts, path)
     try:
         schedule = CONFIGS[kind].read(config).over(request.facts)
     except ScheduleError as error:
         subject = re.split(r"[=\[ ]", str(error))[0]
-        lines = [key.line for key in config.keys.values() if f".{key.key}".endswith(f".{subject}")]
-        raise _LocatedError(f"{lines[0]}: {error}") if lines and lines[0] else error from None
+        key = next((k for k in config.keys.values() if f".{k.key}".endswith(f".{subject}")), None)
+        if path and key and key.line:
+            raise _LocatedError(f"{key.file or path}:{key.line}: {error}") from None
+        raise
     config.finish()
     keys = tuple(key for key in config.keys.values() if key.value is not None)
     return Source(schedule, kind, path, config.selected, keys, tuple(config.notes))
@@ -116,9 +123,11 @@ def _read(text: str, request: Request, path: Path | None) -> Source:
 
 def _detect(tree: Mapping[str, Any]) -> str:
     found = [name for name, format in CONFIGS.items() if format.matches(tree)]
+    best = max((CONFIGS[name].rank for name in found), default=0)
+    found = [name for name in found if CONFIGS[name].rank == best]
     if len(found) == 1:
         return found[0]
     if found:
         raise ScheduleError(f"The file has keys of {' and '.join(found)}. Pick one with --format.")
     wanted = "; ".join(f"{format.looks_for} ({name})" for name, format in CONFIGS.items())
-    raise ScheduleError(f"No schedule found. Looked for {wanted}.")
+    raise UnrecognisedError(f"No schedule found. Looked for {wanted}.")

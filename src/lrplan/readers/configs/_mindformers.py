@@ -8,8 +8,6 @@ from typing import Any
 from lrplan.core._arguments import flag, positive, rate
 from lrplan.core._numbers import count, exact
 from lrplan.core._schedule import Schedule, as_schedule, dialect
-from lrplan.dialects._mindformers import ALIASES
-from lrplan.dialects._mindformers._shared import FROM_THE_RUN
 from lrplan.readers._config import Config, Format
 
 _PARALLEL = ("data_parallel", "model_parallel", "pipeline_stage", "context_parallel")
@@ -21,6 +19,9 @@ def _matches(tree: Mapping[str, Any]) -> bool:
 
 
 def _read(config: Config) -> Schedule:
+    from lrplan.dialects._mindformers import ALIASES
+    from lrplan.dialects._mindformers._shared import FROM_THE_RUN
+
     options = config.section("lr_schedule")
     if options:
         name = str(config.get("lr_schedule.type"))

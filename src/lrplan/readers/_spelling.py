@@ -1,0 +1,53 @@
+"""Finding keys that narrowly miss an option of the schedule."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping
+
+from lrplan.readers._config import Config
+
+_SHORTEST = 6
+"""Shorter names lie too close to unrelated words for a slip to be told from them."""
+
+
+def flag_misspelt(
+    config: Config, options: Collection[str], *, under: str = "", others: Collection[str] = ()
+) -> list[str]:
+    """Flag and list the keys that are one slip away from an option that is not set.
+
+    Args:
+        config: The file.
+        options: The names that the trainer knows.
+        under: The dotted key of the mapping to look through.
+        others: Keys that are in order, however close they come.
+    """
+    keys = config.peek(under) if under else config.tree
+    if not isinstance(keys, Mapping):
+        return []
+    unset = [option for option in options if keys.get(option) is None]
+    found = []
+    for key, value in keys.items():
+        if key in options or key in others or value is None or "." in key:
+            continue
+        if meant := next((option for option in unset if is_slip(key, option)), None):
+            message = f"{key} is not an option, so the schedule does not use it. Write {meant}."
+            config.flag("misspelt", f"{under}.{key}".lstrip("."), message)
+            found.append(key)
+    return found
+
+
+def is_slip(word: str, option: str) -> bool:
+    """Tell whether they differ by case, separators, and one letter that is off or two swapped."""
+    a, b = (re.sub(r"[-_ ]", "", text[:100].lower()) for text in (word, option))
+    if a == b:
+        return True
+    if len(b) < _SHORTEST or re.search(r"\d", a):
+        return False
+    same = next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), None)
+    if same is None:
+        return abs(len(a) - len(b)) == 1
+    a, b = a[same:], b[same:]
+    if same == 0 and word[1:2] in ("_", "-"):  # A prefix, as in a GAN's d_learning_rate.
+        return False
+    return a[1:] in (b, b[1:]) or a == b[1:] or a[1::-1] + a[2:] == b

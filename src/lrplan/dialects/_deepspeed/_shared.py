@@ -1,0 +1,57 @@
+"""What DeepSpeed's schedulers have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from lrplan.core._arguments import is_listlike, rate, several
+from lrplan.core._curve import Curve, lay
+from lrplan.core._nodes import Const
+from lrplan.core._numbers import count
+from lrplan.dialects._common import horizon, require
+
+
+def _per_group(name: str, value: Any) -> float | tuple[float, ...]:
+    rates = several(rate, most=100_000)(name, value) if is_listlike(value) else (rate(name, value),)
+    require(rates, ValueError, f"{name} is empty. Give a rate, or one for each parameter group.")
+    return rates if len(set(rates)) > 1 else float(rates[0])
+
+
+def _iteration(name: str, value: Any) -> int:
+    return count(name, value, least=-1)
+
+
+PerGroup = Annotated[float | Sequence[float], _per_group]
+"""A rate, or a list with one for each parameter group."""
+
+Iteration = Annotated[int, _iteration]
+
+
+def first(rates: PerGroup) -> float:
+    """Give the rate of the first parameter group."""
+    return rates[0] if isinstance(rates, Sequence) else rates
+
+
+def finish(curve: Curve, iteration: int, lr: float | None, *rates: PerGroup | None) -> Curve:
+    """Start after `last_batch_iteration`, and note whether any of `rates` differ by group."""
+    curve = curve.noting(
+        any(isinstance(given, Sequence) for given in rates)
+        and "The rates differ by parameter group. This is the curve of the first."
+    )
+    if iteration == -1:
+        return curve
+    rest = lay((None, None, curve.after(-iteration - 1)), peak=curve.peak)
+    opening = Const(rest.value(0) if lr is None else lr)
+    resumed = lay(
+        (rest.names[0][1], 1, opening),
+        (None, None, rest),
+        peak=curve.peak,
+        floor=curve.floor,
+        horizon=curve.horizon and horizon(int(curve.horizon.amount) - iteration - 1),
+        glimpse=curve.glimpse,
+    )
+    return resumed.inheriting(curve).noting(
+        f"last_batch_iteration skips the first {iteration + 1} steps of the curve, and update 0 "
+        "uses the rate that the optimizer holds."
+    )

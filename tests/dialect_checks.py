@@ -1,0 +1,42 @@
+"""Checks that the tests of the optax, Keras, DeepSpeed and Megatron dialects share."""
+
+import pickle
+
+import jax
+import numpy as np
+from cases import assert_rates, schedule_of
+
+import lrplan as lp
+from lrplan.adapters.jax import schedule as traced
+from lrplan.core._flaws import Flaw
+from lrplan.core._schedule import curve_of
+
+
+def check_recorded(case):
+    s = schedule_of(case)
+    assert_rates([s(n) for n in case["steps"]], case)
+    assert_rates(s(np.array(case["steps"])), case)
+    got = jax.jit(traced(s))(np.array(case["steps"], dtype=np.int32))
+    np.testing.assert_allclose(got, case["lr"], rtol=0, atol=1e-6 * max(case["lr"]))
+    assert pickle.loads(pickle.dumps(s)) == s
+    assert_sound(s)
+
+
+def assert_sound(s):
+    """The saved forms read back, scalars equal arrays, and what is said of the curve is true."""
+    assert lp.parse(str(s)) == lp.from_json(s.to_json()) == s
+    np.testing.assert_allclose([s(n) for n in range(150)], s.values(150), rtol=1e-12, atol=1e-15)
+    curve = curve_of(s)
+    starts = [start for start, _ in curve.names]
+    assert starts[0] == 0, s
+    assert starts == sorted(set(starts)), s
+    if curve.floor is not None:
+        np.testing.assert_allclose(s(2**50), curve.floor, atol=1e-12, err_msg=str(s))
+
+
+def flaws(s):
+    return [(note.rule, note.option) for note in s.notes if isinstance(note, Flaw)]
+
+
+def phases(s):
+    return {phase.name: phase.start for phase in s.phases}

@@ -1,0 +1,71 @@
+"""`WSDLRScheduler`."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+from lrplan.core._arguments import Count, Positive, Rate, one_of
+from lrplan.core._calls import register
+from lrplan.core._curve import Curve, lay
+from lrplan.core._nodes import Combine, Const, Node, Ramp, at_least
+from lrplan.core._numbers import spell
+from lrplan.core._shapes import SHAPES
+from lrplan.core._span import Span
+from lrplan.dialects._common import Steps, require
+from lrplan.dialects._timm._frame import Frame
+from lrplan.dialects._timm._shapes import BentPolynomial, LoweredExponential, PowerLaw
+from lrplan.dialects._torch._shared import about_floor
+
+StableName = Annotated[str, one_of("constant", "rsqrt", "power")]
+DecayName = Annotated[str, one_of("linear", "1-sqrt", "cosine", "power", "exp")]
+
+
+@register("timm.WSDLRScheduler")
+def wsd(
+    span: Span,
+    *,
+    lr: Rate,
+    t_initial: Count,
+    decay_t: Count,
+    lr_min: Rate = 0.0,
+    stable_fn: StableName = "constant",
+    stable_timescale: float | None = None,
+    stable_power: Positive = 0.5,
+    decay_fn: DecayName = "1-sqrt",
+    decay_power: Positive = 0.5,
+    decay_ratio: Positive = 0.1,
+    warmup_t: Steps = 0,
+    warmup_lr_init: Rate = 0.0,
+    t_in_epochs: bool = True,
+    noise_range_t: Any = None,
+    noise_pct: float = 0.67,
+    noise_std: float = 1.0,
+    noise_seed: int | None = 42,
+    initialize: bool = True,
+) -> Curve:
+    """`t_initial` after the warm-up, flat or on a power law, of which the last `decay_t` decay."""
+    message = f"decay_t={decay_t} is longer than t_initial={t_initial}. Shorten it."
+    require(decay_t <= t_initial, ValueError, message)
+    require(decay_ratio < 1, ValueError, f"decay_ratio={spell(decay_ratio)} is not below 1.")
+    shapes = {"power": BentPolynomial(decay_power, 1.0), "exp": LoweredExponential(decay_ratio)}
+    shape, start = (SHAPES | shapes)[decay_fn], t_initial - decay_t
+    stable: Node = Const(max(lr, lr_min))
+    fall = Ramp(max(lr, lr_min), lr_min, decay_t, shape).after(start)
+    if stable_fn != "constant":
+        scale = warmup_t if stable_timescale is None else stable_timescale
+        message = f'stable_fn="{stable_fn}" needs a stable_timescale or a warmup_t above 0.'
+        require(scale > 0, ValueError, message)
+        law = PowerLaw(t_initial / scale, 0.5 if stable_fn == "rsqrt" else stable_power)
+        stable = at_least(Ramp(lr, 0.0, t_initial, law), lr_min)
+        left = Ramp(1.0, 0.0, decay_t, shape).after(start)
+        above = Combine("*", Combine("+", stable, Const(-lr_min)), left)
+        fall = Combine("+", Const(lr_min), above)
+    main = lay(
+        ("stable" if stable_fn == "constant" else "decay", start, stable),
+        ("decay", t_initial, fall),
+        ("floor", None, Const(lr_min)),
+        peak=lr,
+        floor=lr_min,
+    ).noting(about_floor("lr_min", lr_min, lr))
+    frame = Frame(span, warmup_t, warmup_lr_init, t_in_epochs, noise_range_t)
+    return frame.around(main, prefix=True, length=t_initial)

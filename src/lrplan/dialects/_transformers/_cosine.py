@@ -1,0 +1,156 @@
+"""The four cosine types."""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+
+from lrplan.core._arguments import Rate
+from lrplan.core._calls import register
+from lrplan.core._curve import Curve
+from lrplan.core._cycles import MAX_CYCLES
+from lrplan.core._nodes import Combine, Const, Node, Ramp, Table
+from lrplan.core._span import Span
+from lrplan.dialects._common import require, restarts
+from lrplan.dialects._torch._shared import (
+    Amount,
+    about_floor,
+    decimal,
+    multiples,
+    starting,
+    swinging,
+)
+from lrplan.dialects._transformers._frame import Frame, Ratio
+
+
+def waves(peak: float, floor: float, steps: float, cycles: float, origin: float) -> Curve:
+    """Follow a cosine that makes `cycles` whole waves in `steps`."""
+    half = decimal(steps) / abs(2 * decimal(cycles)) if cycles else None
+    return swinging(peak, floor, half, origin)
+
+
+def _annealed(
+    frame: Frame, floor: float, cycles: float, rise: Node | None = None, early: int = 0
+) -> Curve:
+    main = waves(frame.peak, floor, frame.remaining, cycles, frame.warmup - early)
+    climbs = next((step for step, name in main.names if name == "rise"), None)
+    return frame.then((None, None, main), floor=main.floor, rise=rise).noting(
+        floor < frame.peak
+        and climbs
+        and f"The cosine is not held at its minimum: after step {climbs} it climbs again."
+    )
+
+
+def _floor(lr: float, min_lr: float | None, min_lr_rate: float | None) -> tuple[float, str]:
+    """Give the floor, and a note on it."""
+    require(
+        (min_lr is None) != (min_lr_rate is None),
+        ValueError,
+        "This type needs exactly one of min_lr and min_lr_rate. Set it in lr_scheduler_kwargs.",
+    )
+    if min_lr is None:
+        floor = lr * (min_lr_rate or 0.0)
+        return floor, about_floor("min_lr_rate", floor, lr)
+    require(lr, ZeroDivisionError, "min_lr is divided by lr=0. Use an lr above 0.")
+    return min_lr, about_floor("min_lr", min_lr, lr)
+
+
+@register("transformers.cosine")
+def cosine(
+    span: Span,
+    *,
+    lr: Rate,
+    num_warmup_steps: Amount = 0,
+    num_training_steps: Amount | None = None,
+    warmup_ratio: Ratio | None = None,
+    num_cycles: float = 0.5,
+) -> Curve:
+    """Linear warm-up, then `num_cycles` cosine waves between `lr` and 0."""
+    frame = Frame(span, lr, num_warmup_steps, num_training_steps, warmup_ratio)
+    return _annealed(frame, 0.0, num_cycles)
+
+
+@register("transformers.cosine_with_min_lr")
+def cosine_with_min_lr(
+    span: Span,
+    *,
+    lr: Rate,
+    num_warmup_steps: Amount = 0,
+    num_training_steps: Amount | None = None,
+    warmup_ratio: Ratio | None = None,
+    num_cycles: float = 0.5,
+    min_lr: Rate | None = None,
+    min_lr_rate: Rate | None = None,
+) -> Curve:
+    """The same, between `lr` and a floor. The warm-up still starts at 0."""
+    frame = Frame(span, lr, num_warmup_steps, num_training_steps, warmup_ratio)
+    floor, note = _floor(lr, min_lr, min_lr_rate)
+    return _annealed(frame, floor, num_cycles).noting(note)
+
+
+@register("transformers.cosine_warmup_with_min_lr")
+def cosine_warmup_with_min_lr(
+    span: Span,
+    *,
+    lr: Rate,
+    num_warmup_steps: Amount = 0,
+    num_training_steps: Amount | None = None,
+    warmup_ratio: Ratio | None = None,
+    num_cycles: float = 0.5,
+    min_lr: Rate | None = None,
+    min_lr_rate: Rate | None = None,
+    warmup_lr_rate: Rate | None = None,
+) -> Curve:
+    """`cosine_with_min_lr` one step ahead, with a warm-up that may start at `warmup_lr_rate`."""
+    frame = Frame(span, lr, num_warmup_steps, num_training_steps, warmup_ratio)
+    floor, note = _floor(lr, min_lr, min_lr_rate)
+    steps, last = max(1, frame.warmup), math.ceil(frame.warmup) - 1
+    if warmup_lr_rate is None:
+        start, end = 1 / steps, (last + 1) / steps
+    else:
+        start = warmup_lr_rate
+        end = start + (1 - start) * (last / max(1, steps - 1))
+    return _annealed(frame, floor, num_cycles, Ramp(lr * start, lr * end, last), early=1).noting(
+        note, "This type runs one step ahead: the decay has already begun on its first update."
+    )
+
+
+@register("transformers.cosine_with_restarts")
+def cosine_with_restarts(
+    span: Span,
+    *,
+    lr: Rate,
+    num_warmup_steps: Amount = 0,
+    num_training_steps: Amount | None = None,
+    warmup_ratio: Ratio | None = None,
+    num_cycles: Rate = 1,
+) -> Curve:
+    """Linear warm-up, then `num_cycles` half cosines from `lr` to 0, then 0."""
+    frame = Frame(span, lr, num_warmup_steps, num_training_steps, warmup_ratio)
+    end = math.ceil(frame.warmup + frame.remaining)
+    if not num_cycles:
+        return frame.then(("stable", end, Const(lr)), ("floor", None, Const(0.0)), floor=0.0)
+    period = decimal(frame.remaining) / decimal(num_cycles)
+    node = starting(restarts(lr, 0.0, 1 / period), frame.warmup)
+    if late := _late_restarts(frame, num_cycles, period):
+        gate = {0: 1.0} | {step + 1: 1.0 for step in late} | dict.fromkeys(late, 0.0)
+        starts, values = zip(*sorted(gate.items()), strict=True)
+        node = Combine("*", node, Table(values, starts))
+    body = Curve(node, lr, (), multiples(period, frame.warmup))
+    return frame.then(
+        ("decay", min(math.ceil(Fraction(frame.warmup) + period), end), body),
+        ("restarts", end, body),
+        ("floor", None, Const(0.0)),
+        floor=0.0,
+    ).noting(
+        num_cycles == 1 and "With num_cycles=1 there is no restart.",
+        late and f"transformers' rounding gives step {late[0]} the rate 0 instead of a restart.",
+    )
+
+
+def _late_restarts(frame: Frame, cycles: float, period: Fraction) -> list[int]:
+    """Find the restarts that fall on a step where floating point stays just short of them."""
+    warmup, remaining = frame.warmup, frame.remaining
+    numbers = range(period.denominator, math.ceil(cycles), period.denominator)[:MAX_CYCLES]
+    steps = {i: math.ceil(warmup) + int(i * period) for i in numbers}
+    return [step for i, step in steps.items() if cycles * ((step - warmup) / remaining) < i]

@@ -1,0 +1,85 @@
+"""The decisions of `GreedyLR`, which raises the rate as well as cutting it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from lrplan.core._errors import ScheduleError, brief
+from lrplan.core._plateau import as_metric
+from lrplan.core._schedule import Schedule
+from lrplan.dialects._torch._plateau import TorchPlateau
+
+
+class Greedy(TorchPlateau):
+    """A plateau whose factor also rises, up to `ceiling`, after a streak of better metrics.
+
+    It skips `pause` metrics after a rise, judges the mean of the last `window` metrics, and starts
+    afresh after `reset_after` cuts that end at the floor.
+    """
+
+    def __init__(
+        self, *, ceiling: float, pause: int, window: int, reset_after: int, **settings: Any
+    ) -> None:
+        super().__init__(**settings)
+        self.ceiling, self.pause, self.window = ceiling, pause, window
+        self.reset_after = reset_after
+        self._reset()
+
+    def _reset(self) -> None:
+        self._scale, self._best, self._stalled, self._resting = 1.0, None, 0, 0
+        self._streak = self._bottomed = 0
+        self._recent: tuple[float, ...] = ()
+
+    def observe(self, metric: float, schedule: Schedule, step: int) -> bool:
+        """Take a metric, and tell whether it lowered the rate. One that is not finite is bad."""
+        metric, before = as_metric(metric), self._scale
+        if finite := math.isfinite(metric):
+            self._recent = (*self._recent, metric)[-self.window :]
+            metric = sum(self._recent) / len(self._recent)
+        if self._resting:
+            self._resting -= 1
+            return False
+        if finite and (self._best is None or self._improves(metric, self._best)):
+            self._best, self._stalled, self._streak = metric, 0, self._streak + 1
+        else:
+            self._stalled, self._streak = self._stalled + 1, 0
+        if self._streak > self.patience:
+            self._raise(self.value(schedule, step))
+        elif self._stalled > self.patience:
+            self._cut(self.value(schedule, step))
+        return self._scale < before
+
+    def _raise(self, rate: float) -> None:
+        if rate and (higher := min(rate / self.factor, self.ceiling)) - rate > self.eps:
+            self._scale *= higher / rate
+        self._resting, self._streak, self._bottomed = self.pause, 0, 0
+
+    def _cut(self, rate: float) -> None:
+        floor = float(self.floor)
+        if rate - (lower := max(rate * self.factor, floor)) > self.eps:
+            self._scale, rate = self._scale * lower / rate, lower
+        if rate <= floor * (1 + 1e-12):  # The rate is a product here, which may miss the floor.
+            self._bottomed += 1
+            if self._bottomed >= self.reset_after:
+                self._reset()
+        self._resting, self._stalled = self.cooldown, 0
+
+    def state_dict(self) -> dict[str, Any]:
+        more = {"streak": self._streak, "bottomed": self._bottomed, "recent": list(self._recent)}
+        return super().state_dict() | more
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        match state:
+            case {
+                "scale": float(scale),
+                "streak": int(streak),
+                "bottomed": int(bottomed),
+                "recent": list(recent),
+            } if 0 <= scale < math.inf and all(isinstance(metric, float) for metric in recent):
+                super().load_state_dict({**state, "scale": 1.0})
+                self._scale, self._streak, self._bottomed = scale, streak, bottomed
+                self._recent = tuple(recent)
+            case _:
+                raise ScheduleError(f"{brief(state)} is not the state of transformers.greedy.")

@@ -69,7 +69,9 @@ def in_periods(node: Node, period: float, staircase: bool) -> Curve:
     stretched = Stretch(Stair(node, Every(1)) if staircase else node, 1 / decimal(period))
     drops = multiples(period) if staircase else ()
     glimpse = min(4 * math.ceil(period), MAX_STEP)
-    return Curve(stretched, value_at(node, 0), ((0, "decay"),), drops, glimpse=glimpse)
+    return Curve(stretched, value_at(node, 0), ((0, "decay"),), drops, glimpse=glimpse).noting(
+        staircase and "Every stair here is on time. In float32, one can come an update late."
+    )
 
 
 def multiples(period: float) -> tuple[int, ...]:

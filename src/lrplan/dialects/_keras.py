@@ -1,0 +1,233 @@
+"""Keras 3.16's `LearningRateSchedule` classes."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from itertools import accumulate, islice, pairwise
+from typing import Annotated, Any
+
+from lrplan.core._arguments import Positive, Rate
+from lrplan.core._calls import register
+from lrplan.core._curve import Curve, lay
+from lrplan.core._cycles import Listed, Widening
+from lrplan.core._direct import value_at
+from lrplan.core._errors import brief
+from lrplan.core._flaws import flaw
+from lrplan.core._levels import levels
+from lrplan.core._nodes import Combine, Const, Geometric, Ramp, Repeat, Table
+from lrplan.core._numbers import MAX_STEP
+from lrplan.core._shapes import COSINE, LINEAR, Polynomial
+from lrplan.core._span import Span
+from lrplan.dialects._common import horizon, require, restarts
+from lrplan.dialects._optax._clocks import (
+    Position,
+    decimal,
+    glide,
+    hyperbola,
+    in_periods,
+    multiples,
+    position,
+)
+from lrplan.dialects._optax._decays import flat, warmed
+
+_LISTED_CYCLES = 5000
+
+
+def _length(name: str, value: Any) -> float:
+    steps = position(name, value)
+    require(steps > 0, ValueError, f"{name}={brief(value)} is not above 0. Use 1 or more.")
+    return steps
+
+
+Length = Annotated[float, _length]
+
+
+@register("keras.ExponentialDecay")
+def exponential(
+    span: Span,
+    *,
+    initial_learning_rate: Rate,
+    decay_steps: Length,
+    decay_rate: Rate,
+    staircase: bool = False,
+    name: str | None = "ExponentialDecay",
+) -> Curve:
+    """Times `decay_rate` over every `decay_steps`."""
+    curve = in_periods(Geometric(initial_learning_rate, decay_rate), decay_steps, staircase)
+    return curve.but(names=((0, "rise" if decay_rate > 1 else "decay"),)).noting(
+        decay_rate == 1 and flat("decay_rate", decay_rate, "Use a factor below 1.")
+    )
+
+
+@register("keras.InverseTimeDecay")
+def inverse_time(
+    span: Span,
+    *,
+    initial_learning_rate: Rate,
+    decay_steps: Length,
+    decay_rate: Rate,
+    staircase: bool = False,
+    name: str | None = "InverseTimeDecay",
+) -> Curve:
+    """`initial_learning_rate / (1 + decay_rate * step / decay_steps)`."""
+    curve = in_periods(hyperbola(initial_learning_rate, decay_rate), decay_steps, staircase)
+    return curve.noting(decay_rate == 0 and flat("decay_rate", decay_rate, "Raise it."))
+
+
+@register("keras.PiecewiseConstantDecay")
+def piecewise_constant(
+    span: Span,
+    *,
+    boundaries: Sequence[Position],
+    values: Sequence[Rate],
+    name: str | None = "PiecewiseConstant",
+) -> Curve:
+    """Each value up to and including its boundary."""
+    require(
+        len(values) == len(boundaries) + 1,
+        ValueError,
+        f"values has {len(values)} entries for {len(boundaries)} boundaries. "
+        f"Give {len(boundaries) + 1}.",
+    )
+    require(boundaries, IndexError, "boundaries is empty. Give one, or use a constant rate.")
+    edges = [0, *(max(0, int(boundary) + 1) for boundary in boundaries), None]
+    changes: dict[int, Fraction] = defaultdict(Fraction)
+    for start, stop, value in zip(edges, edges[1:], values, strict=False):
+        if stop is None or (start or 0) < stop:  # Keras adds up the values whose ranges overlap.
+            changes[start or 0] += Fraction(value)
+            if stop is not None:
+                changes[stop] -= Fraction(value)
+    starts = sorted(changes)
+    held = [float(value) for value in accumulate(changes[start] for start in starts)]
+    unsorted = (
+        f"boundaries={brief(list(boundaries))} do not rise, so Keras skips a value, and adds up "
+        "any whose ranges overlap. Count each boundary from step 0."
+    )
+    return levels(starts, held, max(held)).noting(
+        "Each value also holds at its boundary, so the rate changes one update after it.",
+        any(int(a) >= int(b) for a, b in pairwise(boundaries))
+        and flaw("no-effect", "boundaries", unsorted),
+    )
+
+
+@register("keras.PolynomialDecay")
+def polynomial(
+    span: Span,
+    *,
+    initial_learning_rate: Rate,
+    decay_steps: Length,
+    end_learning_rate: Rate = 0.0001,
+    power: Rate = 1.0,
+    cycle: bool = False,
+    name: str | None = "PolynomialDecay",
+) -> Curve:
+    """`(initial - end) * (1 - step / decay_steps) ** power + end`, once or in widening cycles."""
+    start, end = initial_learning_rate, end_learning_rate
+    shape = LINEAR if power == 1 else Polynomial(power)
+    curve = glide(start, end, decay_steps, shape).but(horizon=horizon(decay_steps))
+    if cycle:
+        period = decimal(decay_steps)
+        node = Repeat(Ramp(start, end, decay_steps, shape), Widening(period))
+        body = Curve(node, curve.peak, (), multiples(decay_steps), glimpse=4 * math.ceil(period))
+        opening = curve.names[0][1], math.floor(period) + 1, body
+        curve = lay(opening, ("restarts", None, body), peak=curve.peak).noting(
+            "With cycle, each restart is lower than the last.",
+            "Every restart here is on time. Keras' float32 can put one an update early.",
+        )
+    return curve.noting(
+        start < end and "end_learning_rate is above initial_learning_rate, so the rate rises.",
+        start == end and flat("end_learning_rate", end, "Put it below initial_learning_rate."),
+        power == 0 and flat("power", power, "Use a power above 0."),
+    )
+
+
+@register("keras.CosineDecay")
+def cosine(
+    span: Span,
+    *,
+    initial_learning_rate: Rate,
+    decay_steps: Length,
+    alpha: Rate = 0.0,
+    name: str | None = "CosineDecay",
+    warmup_target: Rate | None = None,
+    warmup_steps: Position = 0,
+) -> Curve:
+    """A line to `warmup_target` if there is one, then half a cosine over `decay_steps` more."""
+    start = initial_learning_rate
+    peak, steps = (start, 0) if warmup_target is None else (warmup_target, warmup_steps)
+    curve = warmed(glide(peak, peak * alpha, decay_steps, COSINE), start, peak, steps)
+    ignored = (
+        "warmup_steps has no effect without warmup_target. Set warmup_target to the peak, and "
+        "initial_learning_rate to the rate that the warm-up starts from."
+    )
+    unused = "initial_learning_rate has no effect: warmup_target replaces it. Set warmup_steps."
+    return curve.but(horizon=horizon(float(decimal(steps) + decimal(decay_steps)))).noting(
+        steps > 0 and "decay_steps does not include the warm-up.",
+        warmup_steps > steps and flaw("warmup-ignored", "warmup_steps", ignored),
+        steps <= 0
+        and start not in (0, peak)
+        and flaw("no-effect", "initial_learning_rate", unused),
+        alpha == 1 and flat("alpha", alpha, "Give the floor as a share of the peak."),
+    )
+
+
+@register("keras.CosineDecayRestarts")
+def cosine_restarts(
+    span: Span,
+    *,
+    initial_learning_rate: Rate,
+    first_decay_steps: Length,
+    t_mul: Positive = 2.0,
+    m_mul: Rate = 1.0,
+    alpha: Rate = 0.0,
+    name: str | None = "SGDRDecay",
+) -> Curve:
+    """Half cosines, each `t_mul` times as long and `m_mul` times as far above the floor."""
+    peak, low = initial_learning_rate, initial_learning_rate * alpha
+    if t_mul == 1:
+        node = restarts(peak - low, 0.0, 1 / decimal(first_decay_steps), m_mul)
+        waves = Curve(node, peak, (), multiples(first_decay_steps))
+    else:
+        waves = _uneven(peak - low, first_decay_steps, t_mul, m_mul)
+    body = waves.but(node=Combine("+", waves.node, Const(low)), glimpse=waves.marks[:5][-1])
+    return lay(
+        ("decay", math.ceil(first_decay_steps), body),
+        ("restarts", waves.total, body),
+        ("floor", None, Const(low)),
+        peak=peak,
+        floor=low if waves.total else None,
+        glimpse=body.glimpse,
+    ).noting(
+        "Keras finds the cycle in float32, which can move a restart by an update. Here none moves.",
+        waves.total and f"From step {waves.total} on, the cycles end and the floor is held here.",
+        alpha == 1 and flat("alpha", alpha, "Give the floor as a share of the peak."),
+    )
+
+
+def _uneven(height: float, first: float, growth: float, shrink: float) -> Curve:
+    """Build cycles that change in length. The total is where they end, if they do."""
+    cycles = list(islice(_cycles(first, growth), _LISTED_CYCLES))
+    numbers, begins, ends = zip(*cycles, strict=True)
+    starts, stop, model = tuple(map(math.ceil, begins)), math.ceil(ends[-1]), math.ceil(first)
+    speeds = tuple(Fraction(model / (first * growth**number)) for number in numbers)
+    leads = tuple(start - begin for start, begin in zip(starts, begins, strict=True))
+    waves = Repeat(Ramp(height, 0.0, model, COSINE), Listed(starts, speeds, leads))
+    heights = Table(tuple(value_at(Geometric(1.0, shrink), number) for number in numbers), starts)
+    total = stop if stop < MAX_STEP else None
+    return Curve(Combine("*", waves, heights), height, (), starts[:100], total=total)
+
+
+def _cycles(first: float, growth: float) -> Iterator[tuple[int, float, float]]:
+    """Yield the number, beginning and end of each cycle that holds a step."""
+    begin, end = 0.0, float(first)
+    for number in range(20 * _LISTED_CYCLES):
+        if math.ceil(begin) < math.ceil(end):
+            yield number, begin, end
+        begin, end = end, first + growth * end
+        if abs(end - round(end)) < 1e-14 * end:  # 1.1 * 100 is meant to be 110.
+            end = float(round(end))
+        if not begin < min(end, MAX_STEP):
+            return

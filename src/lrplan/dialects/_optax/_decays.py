@@ -1,0 +1,243 @@
+"""Schedules of one formula, with or without a warm-up before it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from lrplan.core._arguments import Rate
+from lrplan.core._calls import register
+from lrplan.core._curve import WARMUP, Curve, lay
+from lrplan.core._flaws import flaw
+from lrplan.core._nodes import Combine, Const, Geometric, Ramp
+from lrplan.core._numbers import MAX_STEP, spell
+from lrplan.core._ops import Ops, Progress, Value
+from lrplan.core._shapes import COSINE, LINEAR, Polynomial, Shape
+from lrplan.core._span import Span
+from lrplan.dialects._common import horizon, require
+from lrplan.dialects._optax._clocks import Position, decimal, delayed, glide, in_periods
+
+
+@dataclass(frozen=True)
+class _CosinePower(Shape):
+    """Half a cosine wave from 1 to 0, raised to a power."""
+
+    power: float
+
+    def between(self, start: float, end: float, x: Progress, ops: Ops) -> Value:
+        return end + (start - end) * ops.half_cosine(x) ** self.power
+
+
+def flat(option: str, value: float, fix: str) -> str:
+    """Word the flaw of a decay that goes nowhere."""
+    return flaw("flat-decay", option, f"With {option}={spell(value)}, the rate never falls. {fix}")
+
+
+def warmed(main: Curve, start: float, peak: float, steps: float) -> Curve:
+    """Put a line from `start` to `peak` before a curve, whose clock begins when the line ends."""
+    curve = lay(
+        (WARMUP, math.ceil(steps), Ramp(start, peak, steps)),
+        (None, None, delayed(main, steps)),
+        peak=peak,
+        floor=main.floor,
+    )
+    return curve.inheriting(main).noting(
+        steps > 0 and start > peak and "The warm-up starts above its target, so it slopes down."
+    )
+
+
+@register("optax.constant_schedule")
+def constant(span: Span, *, value: Rate) -> Curve:
+    """One value."""
+    return lay(("stable", None, Const(value)), peak=value, floor=value)
+
+
+@register("optax.polynomial_schedule")
+def polynomial(
+    span: Span,
+    *,
+    init_value: Rate,
+    end_value: Rate,
+    power: Rate,
+    transition_steps: Position,
+    transition_begin: Position = 0,
+) -> Curve:
+    """`(init - end) * (1 - x) ** power + end`, where x leaves 0 at `transition_begin`."""
+    if transition_steps <= 0:
+        message = (
+            f"With transition_steps={transition_steps}, the rate stays at init_value and never "
+            "reaches end_value. Use 1 or more."
+        )
+        held = constant(span, value=init_value)
+        return held.noting(init_value != end_value and flaw("no-effect", "end_value", message))
+    begin, rises = max(transition_begin, 0), init_value < end_value
+    shape = LINEAR if power == 1 else Polynomial(power)
+    main = glide(init_value, end_value, transition_steps, shape, begin)
+    end = main.names[-1][0]
+    return lay(
+        (WARMUP if rises else "stable", math.ceil(begin), Const(init_value)),
+        (WARMUP if rises else "decay", end, main),
+        (None, None, main),
+        peak=main.peak,
+        floor=main.floor,
+        horizon=None if rises else horizon(end),
+    ).noting(
+        init_value == end_value and flat("end_value", end_value, "Put it below init_value."),
+        power == 0 and flat("power", power, "Use a power above 0."),
+        power % 1 and "Under jit, optax can give NaN once the transition ends. Here it does not.",
+    )
+
+
+@register("optax.linear_schedule")
+def linear(
+    span: Span,
+    *,
+    init_value: Rate,
+    end_value: Rate,
+    transition_steps: Position,
+    transition_begin: Position = 0,
+) -> Curve:
+    """A line that leaves `init_value` at `transition_begin`."""
+    return polynomial(
+        span,
+        init_value=init_value,
+        end_value=end_value,
+        power=1,
+        transition_steps=transition_steps,
+        transition_begin=transition_begin,
+    )
+
+
+@register("optax.cosine_decay_schedule")
+def cosine(
+    span: Span, *, init_value: Rate, decay_steps: Position, alpha: Rate = 0.0, exponent: Rate = 1.0
+) -> Curve:
+    """Half a cosine, raised to `exponent`, down to `alpha * init_value`."""
+    message = f"decay_steps={decay_steps} is not above 0. Use the length of the decay."
+    require(decay_steps > 0, ValueError, message)
+    curve = _cosine(init_value, init_value * alpha, decay_steps, exponent)
+    return curve.but(horizon=horizon(decay_steps)).noting(
+        alpha == 1 and flat("alpha", alpha, "Give the floor as a share of init_value.")
+    )
+
+
+def _cosine(peak: float, floor: float, length: float, exponent: float) -> Curve:
+    curve = glide(peak, floor, length, COSINE if exponent == 1 else _CosinePower(exponent))
+    return curve.but(peak=peak).noting(exponent == 0 and flat("exponent", 0, "Use 1 for a cosine."))
+
+
+@register("optax.exponential_decay")
+def exponential(
+    span: Span,
+    *,
+    init_value: Rate,
+    transition_steps: Position,
+    decay_rate: Rate,
+    transition_begin: Position = 0,
+    staircase: bool = False,
+    end_value: Rate | None = None,
+) -> Curve:
+    """Times `decay_rate` over every `transition_steps`, until the rate meets `end_value`."""
+    if transition_steps <= 0 or decay_rate == 0:
+        name, idle = ("transition_steps", transition_steps) if decay_rate else ("decay_rate", 0)
+        return constant(span, value=init_value).noting(flat(name, idle, "Use a value above 0."))
+    begin, falls, settles = max(transition_begin, 0), decay_rate < 1, None
+    main = in_periods(Geometric(init_value, decay_rate), transition_steps, staircase)
+    if end_value is not None:
+        main = main.but(node=Combine("max" if falls else "min", main.node, Const(end_value)))
+        periods = _periods(init_value, end_value, decay_rate)
+        if periods * transition_steps < MAX_STEP:
+            whole = math.ceil(periods) if staircase else periods
+            settles = math.ceil(begin + whole * transition_steps)
+    moving = delayed(main, begin)
+    curve = lay(
+        ("stable", math.ceil(begin), Const(main.value(0))),
+        ("decay" if decay_rate <= 1 else "rise", settles, moving),
+        ("floor" if falls else "stable", None, moving),
+        peak=init_value,
+        floor=None if settles is None else end_value,
+        glimpse=max(moving.glimpse, (settles or 0) * 5 // 4),
+    )
+    return curve.inheriting(main).noting(
+        decay_rate == 1 and flat("decay_rate", decay_rate, "Use a factor below 1."),
+        falls
+        and end_value is not None
+        and end_value >= init_value
+        and flat("end_value", end_value, "Put it below the peak."),
+    )
+
+
+def _periods(start: float, bound: float, factor: float) -> float:
+    """Count how often `factor` applies before the rate meets its bound."""
+    if (bound >= start) if factor < 1 else (bound <= start):
+        return 0
+    if factor == 1 or min(start, bound) == 0:
+        return math.inf
+    return round((math.log(bound) - math.log(start)) / math.log(factor), 12)
+
+
+@register("optax.warmup_constant_schedule")
+def warmup_constant(
+    span: Span, *, init_value: Rate, peak_value: Rate, warmup_steps: Position
+) -> Curve:
+    """A line up to `peak_value`, which then stays."""
+    if warmup_steps > 0:
+        return warmed(constant(span, value=peak_value), init_value, peak_value, warmup_steps)
+    message = (
+        f"With warmup_steps={warmup_steps}, the rate stays at init_value and never reaches "
+        "peak_value. Use constant_schedule."
+    )
+    held = constant(span, value=init_value)
+    return held.noting(init_value != peak_value and flaw("no-effect", "peak_value", message))
+
+
+@register("optax.warmup_cosine_decay_schedule")
+def warmup_cosine(
+    span: Span,
+    *,
+    init_value: Rate,
+    peak_value: Rate,
+    warmup_steps: Position,
+    decay_steps: Position,
+    end_value: Rate = 0.0,
+    exponent: Rate = 1.0,
+) -> Curve:
+    """A line up, then half a cosine that reaches `end_value` at step `decay_steps`."""
+    require(
+        decay_steps > warmup_steps,
+        ValueError,
+        f"decay_steps={decay_steps} is not above warmup_steps={warmup_steps}. "
+        "It includes the warm-up, so use the run's length.",
+    )
+    length = float(decimal(decay_steps) - decimal(warmup_steps))
+    main = _cosine(peak_value, end_value if peak_value else 0.0, length, exponent)
+    curve = warmed(main, init_value, peak_value, warmup_steps)
+    return curve.but(horizon=horizon(decay_steps)).noting(
+        end_value == peak_value and flat("end_value", end_value, "Put it below peak_value.")
+    )
+
+
+@register("optax.warmup_exponential_decay_schedule")
+def warmup_exponential(
+    span: Span,
+    *,
+    init_value: Rate,
+    peak_value: Rate,
+    warmup_steps: Position,
+    transition_steps: Position,
+    decay_rate: Rate,
+    transition_begin: Position = 0,
+    staircase: bool = False,
+    end_value: Rate | None = None,
+) -> Curve:
+    """A line up, then `exponential_decay`, with `transition_begin` counted from the peak."""
+    main = exponential(
+        span,
+        init_value=peak_value,
+        transition_steps=transition_steps,
+        decay_rate=decay_rate,
+        transition_begin=transition_begin,
+        staircase=staircase,
+        end_value=end_value,
+    )
+    return warmed(main, init_value, peak_value, warmup_steps)

@@ -1,0 +1,178 @@
+"""The Composer schedulers that LLM Foundry offers, under the names in its configs."""
+
+from __future__ import annotations
+
+import math
+import re
+from fractions import Fraction
+from typing import Annotated, Any
+
+from lrplan.core._arguments import Rate
+from lrplan.core._calls import register
+from lrplan.core._curve import WARMUP, Curve, Piece, lay
+from lrplan.core._errors import ScheduleError, UnresolvedError, brief
+from lrplan.core._nodes import Combine, Const, InverseSqrt, Node, Ramp, Stretch
+from lrplan.core._numbers import MAX_STEP, exact, spell, spell_exact
+from lrplan.core._shapes import COSINE, LINEAR, Shape
+from lrplan.core._span import Span
+from lrplan.core._units import Duration
+from lrplan.dialects._common import horizon, require
+
+_UNITS = {"ba": "steps", "ep": "epochs", "sp": "samples", "tok": "tokens", "dur": "%"}
+_TIME = re.compile(rf"(.{{1,60}}?)({'|'.join(_UNITS)})")
+
+
+def read_time(name: str, value: Any) -> Duration:
+    """Read a time such as `100ba`, `2ep` or `0.02dur`."""
+    match = _TIME.fullmatch(value.strip()) if isinstance(value, str) else None
+    amount = exact(match[1]) if match else None
+    if not match or amount is None or not 0 <= amount <= MAX_STEP:
+        raise ScheduleError(
+            f"{name}={brief(value)} is not a time. Write a number and one of the units "
+            f"{', '.join(_UNITS)}, as in 100ba."
+        )
+    if match[2] == "dur":
+        return Duration(amount * 100, "%")
+    message = f"{name}={brief(value)} is not whole. Round it, or give a share, as in 0.1dur."
+    require(amount.denominator == 1, TypeError, message)
+    return Duration(amount, _UNITS[match[2]])
+
+
+def _time(name: str, value: Any) -> str:
+    amount, unit = read_time(name, value)
+    suffix = next(suffix for suffix, known in _UNITS.items() if known == unit)
+    return spell_exact(amount / 100 if unit == "%" else amount) + suffix
+
+
+Time = Annotated[str, _time]
+
+
+def _steps(span: Span, time: str) -> Fraction:
+    """Convert a time. A share is truncated in the run's own unit, with epochs as batches."""
+    amount, unit = read_time("time", time)
+    if unit == "%" and amount:
+        if span.length is None:
+            raise UnresolvedError("total_steps")
+        share, (length, unit) = float(amount / 100), span.length
+        if unit == "epochs":
+            share, unit = share * span.steps_per_epoch(math.floor), "steps"
+        amount = Fraction(int(share * length))
+    return _measured(span, Duration(amount, unit)) if amount else amount
+
+
+def _measured(span: Span, length: Duration) -> Fraction:
+    if length.unit == "epochs":
+        return length.amount * span.steps_per_epoch(math.floor)
+    steps, unit = span.measure(length)
+    require(unit == "steps", ValueError, "Composer has one batch size. Give a single batch_size.")
+    return steps
+
+
+def _from(start: Fraction, node: Node) -> Node:
+    """Start a clock at a count of samples or tokens, which may fall between two steps."""
+    return Stretch(node, Fraction(1), -start) if start % 1 else node.after(int(start))
+
+
+def _warmed(span: Span, warm: Fraction, peak: float, *pieces: Piece, floor: float) -> Curve:
+    """Rise from 0, and run until `max_duration` is reached or passed."""
+    return lay(
+        (WARMUP, math.ceil(warm), Ramp(0.0, peak, float(warm))),
+        *pieces,
+        peak=peak,
+        floor=floor,
+        length=span.length and horizon(float(_measured(span, span.length))),
+    )
+
+
+def _decay(span: Span, peak: float, floor: float, t_warmup: str, t_max: str, shape: Shape) -> Curve:
+    warm, end = _steps(span, t_warmup), _steps(span, t_max)
+    if end <= warm:
+        curve = _warmed(span, warm, peak, ("stable", None, Const(peak)), floor=peak)
+        return curve.noting("The warm-up lasts to t_max, so the rate never decays.")
+    fall = _from(warm, Ramp(peak, floor, float(end - warm), shape))
+    pieces: list[Piece] = [("decay", math.ceil(end), fall), ("floor", None, Const(floor))]
+    curve = _warmed(span, warm, peak, *pieces, floor=floor)
+    return curve.but(horizon=horizon(float(end))).noting(
+        curve.length is not None
+        and math.ceil(end) < curve.length.amount
+        and "t_max is shorter than the run, which recent versions of Composer refuse."
+    )
+
+
+@register("composer.constant_with_warmup")
+def constant(
+    span: Span,
+    *,
+    lr: Rate,
+    t_warmup: Time,
+    alpha: Rate = 1.0,
+    t_max: Time = "1dur",
+    scale_warmup: bool = False,
+) -> Curve:
+    """Rise to `alpha * lr`, and stay there."""
+    peak = alpha * lr
+    return _warmed(span, _steps(span, t_warmup), peak, ("stable", None, Const(peak)), floor=peak)
+
+
+@register("composer.linear_decay_with_warmup")
+def linear(
+    span: Span,
+    *,
+    lr: Rate,
+    t_warmup: Time,
+    alpha_i: Rate = 1.0,
+    alpha_f: Rate = 0.0,
+    t_max: Time = "1dur",
+    scale_warmup: bool = False,
+) -> Curve:
+    """Rise to `alpha_i * lr`, then fall in a line to `alpha_f * lr` at `t_max`."""
+    return _decay(span, alpha_i * lr, alpha_f * lr, t_warmup, t_max, LINEAR)
+
+
+@register("composer.cosine_with_warmup")
+def cosine(
+    span: Span,
+    *,
+    lr: Rate,
+    t_warmup: Time,
+    alpha_f: Rate = 0.0,
+    t_max: Time = "1dur",
+    scale_warmup: bool = False,
+) -> Curve:
+    """Rise, then follow half a cosine to `alpha_f * lr` at `t_max`."""
+    return _decay(span, lr, alpha_f * lr, t_warmup, t_max, COSINE)
+
+
+@register("composer.inv_sqrt_with_warmup")
+def inverse_sqrt(
+    span: Span,
+    *,
+    lr: Rate,
+    t_warmup: Time,
+    t_scale: Time,
+    t_cooldown: Time,
+    t_max: Time = "1dur",
+    alpha_f_decay: Rate = 0.0,
+    alpha_f_cooldown: Rate = 0.0,
+) -> Curve:
+    """Near `alpha_f_decay * lr` by an inverse square root, then cool down in a line."""
+    message = f"alpha_f_cooldown={spell(alpha_f_cooldown)} is above alpha_f_decay. Lower it."
+    require(alpha_f_cooldown <= alpha_f_decay, ValueError, message)
+    for name, time in {"t_warmup": t_warmup, "t_scale": t_scale, "t_cooldown": t_cooldown}.items():
+        message = f"{name}={time} is a share of the run. Use the unit of max_duration."
+        require(not time.endswith("dur"), ValueError, message)
+    warm, scale, cool, end = (_steps(span, t) for t in (t_warmup, t_scale, t_cooldown, t_max))
+    require(scale, ZeroDivisionError, f"t_scale={t_scale} divides by zero. Use a time above 0.")
+    low, turn = alpha_f_decay * lr, max(warm, end - cool)
+    root = Combine("+", Const(low), InverseSqrt(lr - low, float(scale)))
+    reached = low + (lr - low) * math.sqrt(scale / (scale + turn - warm))
+    floor = alpha_f_cooldown * lr if cool else reached
+    return _warmed(
+        span,
+        warm,
+        lr,
+        ("decay", math.ceil(turn), _from(warm, root)),
+        ("cooldown", math.ceil(turn + cool), _from(turn, Ramp(reached, floor, float(cool)))),
+        ("floor", None, Const(floor)),
+        floor=floor,
+    ).but(horizon=horizon(float(end)))

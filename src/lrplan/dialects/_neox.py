@@ -1,0 +1,98 @@
+"""GPT-NeoX's `AnnealingLR`, under the names of `lr_decay_style`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from functools import partial
+
+from lrplan.core._arguments import Count, Rate
+from lrplan.core._calls import register
+from lrplan.core._curve import WARMUP, Curve, Piece, lay
+from lrplan.core._flaws import flaw
+from lrplan.core._nodes import Const, Geometric, Node, Ramp, Stretch, at_least
+from lrplan.core._span import Span
+from lrplan.dialects._common import Steps, horizon, wave
+
+Style = Callable[[float, float, Fraction, Fraction], list[Piece]]
+"""From the peak, the floor, and the exact ends of the warm-up and the decay, to what follows."""
+
+
+def _from(start: Fraction, node: Node) -> Node:
+    """Start a clock between two steps: the warm-up's length is never rounded."""
+    return Stretch(node, Fraction(1), -start) if start % 1 else node.after(int(start))
+
+
+def _constant(lr: float, low: float, warm: Fraction, end: Fraction) -> list[Piece]:
+    return [("stable", None, Const(max(lr, low)))]
+
+
+def _linear(lr: float, low: float, warm: Fraction, end: Fraction) -> list[Piece]:
+    line = _from(warm, Ramp(lr, 0.0, float(end - warm)))
+    meets = end - (end - warm) * Fraction(repr(low)) / Fraction(repr(lr))
+    return [("decay", math.ceil(meets), line), ("floor", None, Const(low))]
+
+
+def _cosine(lr: float, low: float, warm: Fraction, end: Fraction) -> list[Piece]:
+    node = _from(warm, wave(lr, low, 1 / (end - warm)))
+    return [
+        ("decay", int(end), node),
+        ("rise", math.ceil(2 * end - warm), node),
+        ("waves", None, node),
+    ]
+
+
+def _exponential(lr: float, low: float, warm: Fraction, end: Fraction) -> list[Piece]:
+    halving = Geometric(lr, math.exp(-0.693), float(end - warm))
+    return [("decay", None, at_least(_from(warm, halving), low))]
+
+
+def _annealing(
+    style: Style,
+    span: Span,
+    *,
+    lr: Rate,
+    min_lr: Rate = 0.0,
+    warmup: Rate = 0.01,
+    lr_decay_iters: Steps | None = None,
+    lr_decay_fraction: Rate | None = None,
+    train_iters: Count | None = None,
+) -> Curve:
+    """Rise from 0 over the share `warmup` of the decay's length, then follow a style."""
+    end = lr_decay_iters
+    if end is None:
+        share = 1 if lr_decay_fraction is None else lr_decay_fraction
+        end = math.floor((train_iters or span.step(span.end)) * share)
+    end = max(end, 1)
+    warm = Fraction(repr(warmup)) * end
+    flat = style is _constant or min_lr >= lr or warm >= end
+    curve = lay(
+        (WARMUP, math.ceil(warm), Ramp(0.0, lr, float(warm))),
+        *(_constant if flat else style)(lr, min_lr, warm, Fraction(end)),
+        peak=lr,
+        floor=max(lr, min_lr) if flat else (min_lr or None) if style is _exponential else min_lr,
+        horizon=horizon(train_iters, end),
+    )
+    stuck = "min_lr is not below lr, so the rate never decays. Lower it, or use the constant style."
+    both = "lr_decay_fraction has no effect beside lr_decay_iters. Remove one of them."
+    return curve.noting(
+        style is not _constant and min_lr >= lr and flaw("flat-decay", "min_lr", stuck),
+        style is _constant and 0 < min_lr <= lr and "min_lr has no effect on the constant style.",
+        warmup >= 1 and "warmup is a share of the decay's length, and not a number of steps.",
+        None not in (lr_decay_iters, lr_decay_fraction)
+        and flaw("no-effect", "lr_decay_fraction", both),
+        *(() if flat else _quirks(style, min_lr, end)),
+    )
+
+
+def _quirks(style: Style, min_lr: float, end: int) -> list[object]:
+    return [
+        style is _cosine and f"The cosine is not held at min_lr: after step {end} it climbs again.",
+        style is _linear and min_lr > 0 and "The line aims at 0, and min_lr cuts it off early.",
+        style is _exponential and f"The exponential style only halves the rate by step {end}.",
+    ]
+
+
+for _style in (_constant, _linear, _cosine, _exponential):
+    register(f"neox.{_style.__name__[1:]}")(partial(_annealing, _style))

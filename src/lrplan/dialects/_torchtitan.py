@@ -1,0 +1,64 @@
+"""torchtitan's warm-up, stable phase and decay, under the names of `decay_type`."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from lrplan.core._arguments import Count, Rate
+from lrplan.core._calls import register
+from lrplan.core._curve import WARMUP, Curve, lay
+from lrplan.core._nodes import Const, Ramp
+from lrplan.core._shapes import LINEAR, SHAPES, Shape
+from lrplan.core._span import Span
+from lrplan.dialects._common import Steps, decay, horizon
+
+
+def _warmup_stable_decay(
+    shape: Shape,
+    span: Span,
+    *,
+    lr: Rate,
+    steps: Count | None = None,
+    warmup_steps: Steps = 200,
+    decay_ratio: Rate | None = None,
+    min_lr_factor: Rate = 0.0,
+) -> Curve:
+    """Rise by `(step + 1) / warmup_steps`, and decay over the last `decay_ratio` of the run."""
+    total = steps or span.step(span.end)
+    warmup = min(warmup_steps, total)
+    asked = total - warmup if decay_ratio is None else round(total * decay_ratio)
+    length = min(asked, total - warmup)
+    rest = lay(("stable", None, Const(lr)), peak=lr, floor=lr)
+    if length:
+        rest = decay(lr, lr * min_lr_factor, length, shape).after(total - length)
+    return lay(
+        (WARMUP, warmup, Ramp(0.0, lr, warmup).after(-1)),
+        ("stable", total - length, Const(lr)),
+        (None, None, rest),
+        peak=lr,
+        floor=rest.floor,
+        horizon=horizon(total),
+    ).noting(
+        warmup > 0 and "The warm-up counts from 1, so its last update already has the peak.",
+        warmup < warmup_steps and f"warmup_steps is cut to the run's {total} steps.",
+        length < asked and f"The decay is cut to the {length} steps that follow the warm-up.",
+    )
+
+
+for _name, _shape in {"linear": "linear", "sqrt": "1-sqrt", "cosine": "cosine"}.items():
+    register(f"torchtitan.{_name}")(partial(_warmup_stable_decay, SHAPES[_shape]))
+
+
+@register("torchtitan.linear_warmup_linear_decay")
+def before_decay_types(
+    span: Span, *, lr: Rate, steps: Count | None = None, warmup_steps: Steps = 200
+) -> Curve:
+    """The schedule of configs with `training.warmup_steps`: `(step + 1) / (warmup_steps + 1)`."""
+    total = steps or span.step(span.end)
+    return lay(
+        (WARMUP, warmup_steps, Ramp(0.0, lr, warmup_steps + 1).after(-1)),
+        (None, None, decay(lr, 0.0, max(1, total - warmup_steps), LINEAR).after(warmup_steps)),
+        peak=lr,
+        floor=0.0,
+        horizon=horizon(total),
+    )

@@ -8,23 +8,23 @@ from typing import Any
 from lrplan.core._errors import ScheduleError
 from lrplan.core._numbers import count, whole
 from lrplan.core._schedule import Schedule, dialect
-from lrplan.readers._config import Config, Format
+from lrplan.readers._config import Config
 
 _TRAINING_KEYS = ("lr-schedule", "lr-schedule-params", "micro-batch-size", "num-epochs")
 
 
-def _has(keys: tuple[str, ...], config: Any) -> bool:
-    return isinstance(config, Mapping) and any(key in config for key in keys)
+def matches(entry: Mapping[str, Any]) -> bool:
+    """Tell whether a config gives this layout away."""
+    return "lr-schedule-params" in entry
 
 
-def _matches(tree: Mapping[str, Any]) -> bool:
-    return any(_has(("lr-schedule-params",), config) for config in (tree, *tree.values()))
+def trains(entry: Mapping[str, Any]) -> bool:
+    """Tell whether a config of this layout describes a run."""
+    return any(key in entry for key in _TRAINING_KEYS)
 
 
-def _read(config: Config) -> Schedule:
-    names = [name for name, entry in config.file.items() if _has(_TRAINING_KEYS, entry)]
-    if names:
-        config.enter(config.choose(names, "configs"))
+def read(config: Config) -> Schedule:
+    """Read the config that was entered."""
     params = config.section("lr-schedule-params")
     if not params:
         params = {"initial_learning_rate": 1e-4}
@@ -64,6 +64,3 @@ def _batch_size(config: Config) -> int:
             "micro-batch-size times num-replicas. The rate follows the rounded size."
         )
     return size
-
-
-FORMAT = Format("lr-schedule-params", _matches, _read)

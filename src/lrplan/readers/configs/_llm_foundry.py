@@ -1,0 +1,82 @@
+"""LLM Foundry's training configs, alone or as the `parameters` of a MosaicML job."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from lrplan.core._errors import ScheduleError, brief
+from lrplan.core._numbers import count, exact
+from lrplan.core._run import Run
+from lrplan.core._schedule import Schedule, dialect
+from lrplan.readers._config import Config, Format
+from lrplan.readers._given import chosen, given, holds, only
+from lrplan.readers._spelling import flag_misspelt
+
+_SHARED = ("t_warmup", "t_max", "scale_warmup")
+_OPTIONS = {
+    "constant_with_warmup": (*_SHARED, "alpha"),
+    "cosine_with_warmup": (*_SHARED, "alpha_f"),
+    "linear_decay_with_warmup": (*_SHARED, "alpha_i", "alpha_f"),
+    "inv_sqrt_with_warmup": (
+        *("t_warmup", "t_scale", "t_cooldown", "t_max"),
+        *("alpha_f_decay", "alpha_f_cooldown"),
+    ),
+}
+_FACTS = {
+    "batch_size": ("global_train_batch_size", ("sp", "tok")),
+    "seq_len": ("max_seq_len", ("tok",)),
+}
+"""Each fact's key, and the units of time that need it."""
+
+
+def _trains(tree: Any) -> bool:
+    return (
+        isinstance(tree, Mapping)
+        and not holds(tree, "optimizer", "learning_rate")
+        and (
+            holds(tree, "scheduler", "t_warmup")
+            or ("max_duration" in tree and holds(tree, "scheduler", "name"))
+        )
+        and not holds(tree, "scheduler", "_target_")
+    )
+
+
+def _matches(tree: Mapping[str, Any]) -> bool:
+    return _trains(tree) or _trains(tree.get("parameters"))
+
+
+def _read(config: Config) -> Schedule:
+    if _trains(config.file.get("parameters")) and not _trains(config.file):
+        config.enter("parameters")
+    flag_misspelt(config, ["max_duration"])
+    name = chosen(config, "scheduler.name", _OPTIONS)
+    foreign = sorted(set().union(*_OPTIONS.values()) - set(_OPTIONS[name]))
+    options = only(config, _OPTIONS[name], "scheduler", ("name", *foreign))
+    for key in given(config, foreign, "scheduler"):
+        config.flag("no-effect", f"scheduler.{key}", f"{name} has no option {key}. Remove it.")
+    length = config.get("max_duration", None)
+    times = [time.strip() for time in (length, *options.values()) if isinstance(time, str)]
+    facts = {
+        fact: count(key, value)
+        for fact, (key, units) in _FACTS.items()
+        if any(time.endswith(units) for time in times) and (value := config.get(key, None))
+    }
+    if "seq_len" in facts:
+        config.notes.append("Tokens are counted as if every sample were max_seq_len long.")
+    schedule = dialect(f"composer.{name}", lr=config.get("optimizer.lr"), **options)
+    return schedule.over(Run(None if length is None else _length(length), **facts))
+
+
+def _length(value: Any) -> int | str:
+    from lrplan.dialects._composer import read_time
+
+    if exact(value) is not None:
+        return f"{count('max_duration', value)} epochs"
+    time = read_time("max_duration", value)
+    if time.unit == "%" or not time.amount:
+        raise ScheduleError(f"max_duration={brief(value)} is no length. Write one like 1000ba.")
+    return time.written
+
+
+FORMAT = Format("scheduler.t_warmup with optimizer.lr", _matches, _read, rank=1)

@@ -13,6 +13,7 @@ from lrplan.core._calls import Parameters, register
 from lrplan.core._curve import WARMUP, Curve, lay
 from lrplan.core._cycles import Every, Widening
 from lrplan.core._errors import brief, suggest
+from lrplan.core._flaws import flaw
 from lrplan.core._levels import levels
 from lrplan.core._nodes import Combine, Const, Node, Ramp, Repeat, Stair
 from lrplan.core._numbers import real
@@ -20,6 +21,7 @@ from lrplan.core._shapes import COSINE, Polynomial
 from lrplan.core._span import Span
 from lrplan.dialects._common import decay, horizon, require
 
+_WARMUP_KEYS = ("warmup_mode", "warmup_epochs")
 _PER_SAMPLE = "initial_learning_rate is per sample: it is multiplied by the global batch size."
 
 
@@ -87,7 +89,11 @@ def _polynomial(
         node = Repeat(curve.node, Widening(steps))
         curve = lay(("decay", math.floor(steps) + 1, node), ("restarts", None, node), peak=peak)
         curve = curve.noting("With cycle, each restart is lower than the one before.")
-    return curve.but(horizon=horizon(float(steps))).noting(_PER_SAMPLE)
+    flat = "With end_learning_rate_ratio=1, the rate never decays. Lower it."
+    return curve.but(horizon=horizon(float(steps))).noting(
+        _PER_SAMPLE,
+        end_learning_rate_ratio == 1 and flaw("flat-decay", "end_learning_rate_ratio", flat),
+    )
 
 
 def _decay_steps(steps: int | Fraction) -> float:
@@ -114,7 +120,7 @@ def _checked(name: str, schedule_params: Keys, warmup_params: Keys | None) -> di
         hint = "" if key in known else suggest(key, parameters.named)
         require(key in known, TypeError, f"{parameters.name} has no key {brief(key)}. {hint}")
     if warmup_params:
-        for key in ("warmup_mode", "warmup_epochs"):
+        for key in _WARMUP_KEYS:
             require(key in warmup_params, KeyError, f"warmup_params needs the key {key!r}.")
         mode = warmup_params["warmup_mode"]
         message = f'warmup_mode={brief(mode)} is unknown. Use "shift" or "mask".'
@@ -158,6 +164,9 @@ def _scheduler(
     if warmup_params:
         steps = int(real("warmup_epochs", warmup_params["warmup_epochs"]) * epoch)
         curve = _warmed(curve, warmup_params["warmup_mode"], steps)
+        for key in (key for key in warmup_params if key not in _WARMUP_KEYS):
+            message = f"warmup_params ignores the key {brief(key)}. {suggest(key, _WARMUP_KEYS)}"
+            curve = curve.noting(flaw("misspelt", key, message))
     if staircase:
         curve = curve.but(node=Stair(curve.node, Every(epoch)), stride=epoch).noting(
             "The staircase holds the rate through each epoch, the warm-up included."

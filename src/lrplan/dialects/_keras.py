@@ -166,6 +166,8 @@ def cosine(
     unused = "initial_learning_rate has no effect: warmup_target replaces it. Set warmup_steps."
     return curve.but(horizon=horizon(float(decimal(steps) + decimal(decay_steps)))).noting(
         steps > 0 and "decay_steps does not include the warm-up.",
+        start == 0 < peak
+        and "In Keras, write initial_learning_rate=0.0. With the integer 0, the rate stays 0.",
         warmup_steps > steps and flaw("warmup-ignored", "warmup_steps", ignored),
         steps <= 0
         and start not in (0, peak)

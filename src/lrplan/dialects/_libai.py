@@ -12,6 +12,7 @@ from lrplan.core._curve import WARMUP, Curve, lay
 from lrplan.core._cycles import Every, Widening
 from lrplan.core._direct import value_at
 from lrplan.core._errors import brief
+from lrplan.core._flaws import flaw
 from lrplan.core._levels import drops
 from lrplan.core._nodes import Const, Geometric, Node, Ramp, Repeat
 from lrplan.core._numbers import spell
@@ -54,8 +55,15 @@ def _above_zero(name: str, value: float, original: type[Exception] = AssertionEr
     require(value > 0, original, f"{name}={spell(value)} is not above 0. Use a positive number.")
 
 
-def _endless(node: Node, lr: float, glimpse: int) -> Curve:
-    return lay(("decay", None, node), peak=lr, glimpse=glimpse).noting(_IGNORES_MAX_ITER)
+def _flat(name: str, value: float, level: float) -> str:
+    """Point at an option whose value is the `level` that leaves nothing to decay."""
+    message = f"With {name}={spell(value)}, the rate never decays. Lower it."
+    return flaw("flat-decay", name, message) if value == level else ""
+
+
+def _endless(node: Node, lr: float, gamma: float, glimpse: int) -> Curve:
+    curve = lay(("decay", None, node), peak=lr, glimpse=glimpse)
+    return curve.noting(_IGNORES_MAX_ITER, _flat("gamma", gamma, 1))
 
 
 @register("libai.WarmupCosineLR")
@@ -71,7 +79,7 @@ def cosine(
 ) -> Curve:
     """Half a cosine down to `alpha * lr` at `max_iter`."""
     _above_zero("max_iter", max_iter)
-    main = decay(lr, lr * alpha, max_iter, COSINE)
+    main = decay(lr, lr * alpha, max_iter, COSINE).noting(_flat("alpha", alpha, 1))
     return _warmed(main, max_iter, warmup_factor, warmup_iter, warmup_method)
 
 
@@ -88,7 +96,7 @@ def cosine_annealing(
 ) -> Curve:
     """A cosine wave with its trough of `eta_min` at `max_iter`."""
     require(max_iter, ZeroDivisionError, "max_iter=0 divides by zero. Use the run's length.")
-    main = annealing(lr, eta_min, abs(max_iter))
+    main = annealing(lr, eta_min, abs(max_iter)).noting(_flat("eta_min", eta_min, lr))
     return _warmed(main, max_iter, warmup_factor, warmup_iter, warmup_method)
 
 
@@ -107,7 +115,7 @@ def step(
     """Times `gamma` after every `step_size` steps, counted from step 0."""
     _above_zero("step_size", step_size)
     _above_zero("gamma", gamma)
-    main = _endless(Repeat(Const(lr), Every(step_size), gamma), lr, 4 * step_size)
+    main = _endless(Repeat(Const(lr), Every(step_size), gamma), lr, gamma, 4 * step_size)
     main = main.but(marks=range(0, min(100 * step_size, 2**53), step_size))
     return _warmed(main, max_iter, warmup_factor, warmup_iter, warmup_method)
 
@@ -133,6 +141,7 @@ def multi_step(
     _above_zero("gamma", gamma)
     main = drops(lr, [math.ceil(milestone) for milestone in milestones], gamma).noting(
         _IGNORES_MAX_ITER,
+        milestones and _flat("gamma", gamma, 1),
         any(0 < milestone < 1 for milestone in milestones)
         and "Milestones count steps here. Only LiBai's trainer reads them as shares of the run.",
     )
@@ -152,7 +161,7 @@ def exponential(
 ) -> Curve:
     """`lr * gamma ** step`."""
     _above_zero("gamma", gamma, ValueError)
-    main = _endless(Geometric(lr, gamma), lr, 0)
+    main = _endless(Geometric(lr, gamma), lr, gamma, 0)
     return _warmed(main, max_iter, warmup_factor, warmup_iter, warmup_method)
 
 
@@ -184,6 +193,7 @@ def polynomial(
             "With cycle, step 0 has the rate of step 1, and each restart is lower than the last."
         )
     main = main.noting(
-        lr < end_learning_rate and "end_learning_rate is above lr, so the rate rises."
+        lr < end_learning_rate and "end_learning_rate is above lr, so the rate rises.",
+        _flat("end_learning_rate", end_learning_rate, lr),
     )
     return _warmed(main, max_iter, warmup_factor, warmup_iter, warmup_method)

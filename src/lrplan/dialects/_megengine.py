@@ -9,6 +9,7 @@ from lrplan.core._arguments import Rate
 from lrplan.core._calls import register
 from lrplan.core._curve import Curve
 from lrplan.core._errors import brief
+from lrplan.core._flaws import flaw
 from lrplan.core._levels import drops
 from lrplan.core._span import Span
 from lrplan.dialects._common import require
@@ -32,6 +33,9 @@ def multi_step(
         and "A fractional milestone applies from the next whole step.",
         milestones and gamma > 1 and "gamma is above 1, so each milestone raises the rate.",
         milestones and gamma == 0 and "gamma is 0, so the rate is 0 from the first milestone on.",
+        milestones
+        and gamma == 1
+        and flaw("flat-decay", "gamma", "With gamma=1, the rate never falls. Lower it."),
         current_epoch != -1
         and f"With current_epoch={current_epoch}, "
         f"MegEngine enters this curve at step {current_epoch + 1}.",

@@ -14,6 +14,7 @@ from lrplan.core._curve import WARMUP, Curve, lay
 from lrplan.core._cycles import Every
 from lrplan.core._direct import value_at
 from lrplan.core._errors import ScheduleError, UnresolvedError, brief
+from lrplan.core._flaws import flaw
 from lrplan.core._levels import levels
 from lrplan.core._nodes import Combine, Const, Ramp, Repeat
 from lrplan.core._numbers import MAX_STEP
@@ -77,7 +78,14 @@ def fixed(
     curve = lay((WARMUP, steps, rise), (None, None, curve), peak=curve.peak, floor=curve.floor)
     return epochs.finish(curve, max_update).noting(
         steps > 0
-        and "The warm-up starts at 1/warmup_updates of the rate, and reaches it one update early."
+        and "The warm-up starts at 1/warmup_updates of the rate, and reaches it one update early.",
+        force_anneal is None
+        and lr_shrink != 0.1
+        and flaw(
+            "no-effect",
+            "lr_shrink",
+            "lr_shrink has no effect without force_anneal. Set both, or neither.",
+        ),
     )
 
 
@@ -131,7 +139,19 @@ def polynomial_decay(
             node=node, peak=max(curve.peak, by_epoch.peak), marks=(*curve.marks, *by_epoch.marks)
         )
     return epochs.finish(curve, max_update, total).noting(
-        len(rates) > 1 and "The first entry of lr is skipped: epoch 1 uses the second.",
+        len(rates) > 1
+        and rates[0] != rates[1]
+        and flaw(
+            "no-effect",
+            "lr",
+            "The first entry of lr is skipped: epoch 1 uses the second. Repeat the first.",
+        ),
+        set(peaks.values()) == {end_learning_rate}
+        and flaw(
+            "flat-decay",
+            "end_learning_rate",
+            "end_learning_rate equals lr, so the rate never decays. Lower it.",
+        ),
         force_anneal is not None
         and "From force_anneal on, each epoch's peak is the rate that it opens on, "
         "so the decay compounds.",
@@ -148,9 +168,13 @@ def manual(
     rates = {0: by_update.get(1, listed(lr)[0])} | epochs.steps(by_epoch)
     takeover = min(by_update, default=MAX_STEP + 1)
     curve = _levels({step: value for step, value in rates.items() if step < takeover} | by_update)
+    overridden = f"From update {takeover} on, update2lr overrides epoch2lr. Use one table."
+    lost = takeover <= 1 or any(step >= takeover for step in epochs.steps(by_epoch))
     return epochs.finish(curve, max_update).noting(
         "-" in epoch2lr + update2lr and "A rate stays in force after its range ends.",
-        by_epoch and by_update and f"From update {takeover} on, update2lr overrides epoch2lr.",
+        by_epoch
+        and by_update
+        and (flaw("no-effect", "epoch2lr", overridden) if lost else overridden),
     )
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from lrplan.core._arguments import is_listlike, rate, several
 from lrplan.core._curve import WARMUP, Piece
 from lrplan.core._errors import brief
+from lrplan.core._flaws import flaw
 from lrplan.core._nodes import Ramp
 from lrplan.dialects._common import require
 
@@ -38,7 +39,8 @@ def warm_up(peak: float, steps: int, given: float, default: float) -> tuple[Piec
     """Build the usual linear warm-up, and a note on where it starts."""
     piece = WARMUP, steps, Ramp(given if given >= 0 else default, peak, steps)
     if steps <= 0:
-        return piece, "warmup_init_lr has no effect without warmup_updates." if given >= 0 else ""
+        message = "warmup_init_lr has no effect without warmup_updates. Set both, or neither."
+        return piece, flaw("no-effect", "warmup_init_lr", message) if given >= 0 else ""
     if given < 0:
         return piece, (
             f"The warm-up starts at {default:g}. warmup_init_lr does not default to the peak, "

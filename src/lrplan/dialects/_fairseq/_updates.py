@@ -12,6 +12,7 @@ from lrplan.core._calls import register
 from lrplan.core._curve import WARMUP, Curve, lay
 from lrplan.core._cycles import Every
 from lrplan.core._errors import ScheduleError, brief
+from lrplan.core._flaws import flaw
 from lrplan.core._nodes import Chain, Combine, Const, InverseSqrt, Node, Ramp, Repeat, at_least
 from lrplan.core._shapes import EXPONENTIAL
 from lrplan.core._span import Span
@@ -47,7 +48,10 @@ def step(
         horizon=horizon(max_update),
     ).noting(
         note,
-        len(listed(lr)) > 1 and "Only the first entry of lr is used.",
+        len(listed(lr)) > 1
+        and flaw("no-effect", "lr", "Only the first entry of lr is used. Drop the others."),
+        lr_decay == 1
+        and flaw("flat-decay", "lr_decay", "With lr_decay=1, the rate never falls. Lower it."),
         warmup_updates > 0
         and 0 <= warmup_init_lr < min_lr
         and "min_lr does not apply during the warm-up.",
@@ -112,7 +116,18 @@ def tri_stage(
         floor=floor,
         horizon=horizon(max_update, rise + hold + fall),
     ).noting(
-        phase_ratio is not None and any(given) and "phase_ratio overrides the three step counts.",
+        *(
+            flaw("no-effect", name, f"phase_ratio overrides {name}. Keep one of the two.")
+            for name, steps in zip(
+                ("warmup_steps", "hold_steps", "decay_steps"), given, strict=True
+            )
+            if steps and phase_ratio is not None
+        ),
+        fall
+        and final_lr_scale == 1
+        and flaw(
+            "flat-decay", "final_lr_scale", "With final_lr_scale=1, the decay is flat. Lower it."
+        ),
         not fall
         and "With no decay steps fairseq divides by zero. Here the rate drops to the floor.",
         0 < max_update < rise + hold + fall

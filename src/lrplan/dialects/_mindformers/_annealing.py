@@ -9,7 +9,8 @@ from typing import Any
 from lrplan.core._arguments import Rate
 from lrplan.core._calls import Call, register
 from lrplan.core._curve import WARMUP, Curve, lay
-from lrplan.core._errors import brief
+from lrplan.core._errors import brief, suggest
+from lrplan.core._flaws import flaw
 from lrplan.core._methods import scaled
 from lrplan.core._nodes import Const, Ramp
 from lrplan.core._repeats import repeated
@@ -17,7 +18,7 @@ from lrplan.core._shapes import COSINE, LINEAR
 from lrplan.core._span import Span
 from lrplan.core._units import Duration
 from lrplan.dialects._common import Steps, annealing, decay, horizon, require
-from lrplan.dialects._mindformers._shared import Integer, ignoring
+from lrplan.dialects._mindformers._shared import Integer, flat, ignoring
 
 
 @register("mindformers.AnnealingLR")
@@ -75,7 +76,20 @@ def annealing_lr(
         and "linear ignores decay_ratio and turns negative after its end. Here it stops at 0.",
         not decays
         and style not in ("", "constant", "none")
-        and f"decay_style={brief(decay_style)} acts as constant.",
+        and flaw(
+            "misspelt",
+            "decay_style",
+            f"decay_style={brief(decay_style)} acts as constant. "
+            + suggest(style, ("linear", "cosine", "constant")),
+        ),
+        style == "linear"
+        and decay_ratio != 0.1
+        and flaw(
+            "no-effect", "decay_ratio", 'decay_ratio has no effect. Use decay_style="cosine".'
+        ),
+        style == "cosine"
+        and decay_ratio == 1
+        and flaw("flat-decay", "decay_ratio", "With decay_ratio=1, the cosine is flat. Lower it."),
     )
 
 
@@ -85,7 +99,11 @@ def cosine_annealing(
 ) -> Curve:
     """A cosine wave with its trough of `eta_min` at `t_max`."""
     require(t_max >= 1, ValueError, f"t_max={t_max} is below 1. Use the length of the decay.")
-    return annealing(base_lr, eta_min, t_max).but(horizon=horizon(t_max)).noting(ignoring(more))
+    return (
+        annealing(base_lr, eta_min, t_max)
+        .but(horizon=horizon(t_max))
+        .noting(*ignoring("CosineAnnealingLR", more), flat("eta_min", eta_min, base_lr))
+    )
 
 
 @register("mindformers.CosineAnnealingWarmRestarts")
@@ -103,7 +121,9 @@ def warm_restarts(
         min(t_0, t_mult) >= 1, ValueError, f"t_0={t_0} and t_mult={t_mult} must both be 1 or more."
     )
     cycle = decay(base_lr, eta_min, t_0, COSINE).but(length=Duration(Fraction(t_0)), total=t_0)
-    return repeated(span, lambda _: cycle, None, t_mult, 1).noting(ignoring(more))
+    return repeated(span, lambda _: cycle, None, t_mult, 1).noting(
+        *ignoring("CosineAnnealingWarmRestarts", more), flat("eta_min", eta_min, base_lr)
+    )
 
 
 @register("mindformers.LearningRateWiseLayer")

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 from lrplan.core._arguments import rate
+from lrplan.core._calls import KINDS
 from lrplan.core._curve import WARMUP, Curve, Piece, lay
-from lrplan.core._errors import brief
+from lrplan.core._errors import brief, suggest
+from lrplan.core._flaws import flaw
 from lrplan.core._nodes import Ramp
 from lrplan.core._numbers import real, whole
 from lrplan.core._span import Span
@@ -32,10 +34,30 @@ Integer = Annotated[int, _integer]
 Ratio = Annotated[float, _ratio]
 
 
-def ignoring(more: Mapping[str, Any], *taken: str) -> str:
-    """Note the keywords that a class swallows. The trainer always adds `total_steps`."""
-    names = [brief(name) for name in more if name not in (*taken, "total_steps")]
-    return f"This class accepts {', '.join(names)} but ignores it." if names else ""
+def ignoring(name: str, more: Mapping[str, Any], *taken: str) -> list[str]:
+    """Point at the keywords that a class swallows. The trainer always adds `total_steps`."""
+    own = [*KINDS[f"mindformers.{name}"].parameters.named, *taken]
+    family = (kind for key, kind in KINDS.items() if key.startswith("mindformers."))
+    elsewhere = {"warmup_epochs", *(option for kind in family for option in kind.parameters.named)}
+    notes: list[str] = []
+    for key in (key for key in more if key not in (*taken, "total_steps")):
+        cause = f"{name} accepts {brief(key)} but ignores it."
+        notes.append(
+            flaw("no-effect", key, f"{cause} Drop it, or choose a class that reads it.")
+            if key in elsewhere
+            else flaw("misspelt", key, f"{cause} {suggest(key, own)}")
+        )
+    return notes
+
+
+def flat(name: str, floor: float, peak: float) -> str:
+    """Point at a floor that leaves nothing to decay."""
+    message = f"{name} equals the peak rate, so the cosine never decays. Lower it."
+    return flaw("flat-decay", name, message) if floor == peak else ""
+
+
+def _overridden(loser: str, winner: str) -> str:
+    return flaw("no-effect", loser, f"{winner} overrides {loser}. Keep one of the two.")
 
 
 class Frame:
@@ -43,6 +65,7 @@ class Frame:
 
     def __init__(
         self,
+        name: str,
         span: Span,
         peak: float,
         total_steps: int | None,
@@ -52,9 +75,12 @@ class Frame:
         more: Mapping[str, Any],
     ) -> None:
         self.peak = peak
-        self._notes = [ignoring(more, "warmup_epochs")]
+        self._notes = ignoring(name, more, "warmup_epochs")
         self._total = span.step(span.end) if total_steps == FROM_THE_RUN else total_steps
+        if more.get("warmup_epochs") and warmup_ratio is not None:
+            self._notes.append(_overridden("warmup_epochs", "warmup_ratio"))
         if more.get("warmup_epochs") is not None and warmup_ratio is None:  # The trainer's option.
+            self._notes += [_overridden("warmup_steps", "warmup_epochs")] if warmup_steps else []
             warmup_steps = int(
                 rate("warmup_epochs", more["warmup_epochs"]) * span.steps_per_epoch(int)
             )
@@ -76,7 +102,7 @@ class Frame:
         """Resolve a phase from its count, or from its ratio, which wins."""
         if ratio is not None:
             require(self._total is not None, ValueError, f"{phase}_ratio needs total_steps=...")
-            self._notes += [f"{phase}_ratio overrides {phase}_steps."] if steps else []
+            self._notes += [_overridden(f"{phase}_steps", f"{phase}_ratio")] if steps else []
             return int(self.total * ratio)
         require(steps is not None, TypeError, f"This class needs {phase}_steps or {phase}_ratio.")
         require((steps or 0) >= 0, ValueError, f"{phase}_steps={steps} is negative. Use 0 or more.")

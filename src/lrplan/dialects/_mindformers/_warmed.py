@@ -10,12 +10,13 @@ from typing import Any
 from lrplan.core._arguments import Rate
 from lrplan.core._calls import register
 from lrplan.core._curve import Curve
+from lrplan.core._flaws import flaw
 from lrplan.core._nodes import Const, Node, Ramp
 from lrplan.core._ops import Ops, Progress, Value
 from lrplan.core._shapes import Polynomial, Shape
 from lrplan.core._span import Span
 from lrplan.dialects._common import require, restarts, wave
-from lrplan.dialects._mindformers._shared import Frame, Integer, Ratio
+from lrplan.dialects._mindformers._shared import Frame, Integer, Ratio, flat
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,6 @@ def _check_lengths(total_steps: int | None, decay_steps: float | None) -> None:
     )
 
 
-def _flat(learning_rate: float, lr_end: float) -> str:
-    return (
-        "lr_end equals learning_rate, so the cosine never decays."
-        if lr_end == learning_rate
-        else ""
-    )
-
-
 @register("mindformers.ConstantWarmUpLR")
 def constant(
     span: Span,
@@ -60,7 +53,14 @@ def constant(
 ) -> Curve:
     """Hold the peak."""
     frame = Frame(
-        span, learning_rate, total_steps, warmup_steps, warmup_ratio, warmup_lr_init, more
+        "ConstantWarmUpLR",
+        span,
+        learning_rate,
+        total_steps,
+        warmup_steps,
+        warmup_ratio,
+        warmup_lr_init,
+        more,
     )
     return frame.then(("stable", None, Const(learning_rate)), floor=learning_rate)
 
@@ -78,7 +78,14 @@ def linear(
 ) -> Curve:
     """Fall in a line to 0 at `total_steps`."""
     frame = Frame(
-        span, learning_rate, total_steps, warmup_steps, warmup_ratio, warmup_lr_init, more
+        "LinearWithWarmUpLR",
+        span,
+        learning_rate,
+        total_steps,
+        warmup_steps,
+        warmup_ratio,
+        warmup_lr_init,
+        more,
     )
     fall = Ramp(learning_rate, 0.0, frame.after_warmup).after(frame.warmup)
     return frame.then(("decay", frame.total, fall), ("floor", None, Const(0.0)), floor=0.0)
@@ -102,7 +109,14 @@ def cosine(
     """Follow `num_cycles` cosine waves to `total_steps`, but drop to `lr_end` at `decay_steps`."""
     _check_lengths(total_steps, decay_steps)
     frame = Frame(
-        span, learning_rate, total_steps, warmup_steps, warmup_ratio, warmup_lr_init, more
+        "CosineWithWarmUpLR",
+        span,
+        learning_rate,
+        total_steps,
+        warmup_steps,
+        warmup_ratio,
+        warmup_lr_init,
+        more,
     )
     cut = frame.decay_length(decay_steps, decay_ratio)
     speed = abs(2 * Fraction(repr(num_cycles))) / frame.after_warmup
@@ -118,7 +132,7 @@ def cosine(
         cut < frame.total
         and "The decay's length only cuts the cosine off: the rate jumps to lr_end there.",
         trough < cut and "The cosine passes its minimum and climbs again.",
-        _flat(learning_rate, lr_end),
+        flat("lr_end", lr_end, learning_rate),
     )
 
 
@@ -139,7 +153,14 @@ def cosine_with_restarts(
     """Follow `num_cycles` half cosines to `total_steps`, but drop to `lr_end` at `decay_steps`."""
     _check_lengths(total_steps, decay_steps)
     frame = Frame(
-        span, learning_rate, total_steps, warmup_steps, warmup_ratio, warmup_lr_init, more
+        "CosineWithRestartsAndWarmUpLR",
+        span,
+        learning_rate,
+        total_steps,
+        warmup_steps,
+        warmup_ratio,
+        warmup_lr_init,
+        more,
     )
     cut, end = frame.decay_length(decay_steps, None), frame.warmup + frame.after_warmup
     speed = Fraction(repr(num_cycles)) / frame.after_warmup
@@ -156,7 +177,7 @@ def cosine_with_restarts(
         and "decay_steps only cuts the cycles off: the rate jumps to lr_end there.",
         cut > end and lr_end and "From total_steps to decay_steps the rate is 0, not lr_end.",
         marks and "Every restart here is on time. MindFormers' float32 can put one a step late.",
-        _flat(learning_rate, lr_end),
+        flat("lr_end", lr_end, learning_rate),
     )
 
 
@@ -177,7 +198,14 @@ def polynomial(
     """Follow `(1 - x) ** power` down to `lr_end`, over `decay_steps` after the warm-up."""
     _check_end(learning_rate, lr_end)
     frame = Frame(
-        span, learning_rate, total_steps, warmup_steps, warmup_ratio, warmup_lr_init, more
+        "PolynomialWithWarmUpLR",
+        span,
+        learning_rate,
+        total_steps,
+        warmup_steps,
+        warmup_ratio,
+        warmup_lr_init,
+        more,
     )
     steps = frame.after_warmup if decay_steps is None else max(1, decay_steps)
     end, last = frame.warmup + steps, frame.total + 1
@@ -219,7 +247,14 @@ def warmup_stable_decay(
     """Hold the peak, then follow a line through `lr_end` at `total_steps`."""
     _check_end(learning_rate, lr_end)
     frame = Frame(
-        span, learning_rate, total_steps, warmup_steps, warmup_ratio, warmup_lr_init, more
+        "WarmUpStableDecayLR",
+        span,
+        learning_rate,
+        total_steps,
+        warmup_steps,
+        warmup_ratio,
+        warmup_lr_init,
+        more,
     )
     start = frame.length("decay_start", decay_start_steps, decay_start_ratio)
     to_zero = (frame.total - start) * (learning_rate / (learning_rate - lr_end))
@@ -265,7 +300,14 @@ def constant_with_cooldown(
 ) -> Curve:
     """Hold the peak, follow a cosine to `lr_end1`, hold that, and end on `lr_end2`."""
     frame = Frame(
-        span, learning_rate, total_steps, warmup_steps, warmup_ratio, warmup_lr_init, more
+        "ConstantWithCoolDownLR",
+        span,
+        learning_rate,
+        total_steps,
+        warmup_steps,
+        warmup_ratio,
+        warmup_lr_init,
+        more,
     )
     start, steps = (
         frame.warmup + max(0, keep_steps or 0),
@@ -279,7 +321,14 @@ def constant_with_cooldown(
         ("floor", None, Const(lr_end2 or lr_end1)),
         floor=lr_end2 or lr_end1,
     ).noting(
-        lr_end2 == 0 and lr_end1 and "lr_end2=0 counts as unset, so the rate stays at lr_end1.",
+        lr_end2 == 0
+        and lr_end1
+        and flaw(
+            "no-effect",
+            "lr_end2",
+            "lr_end2=0 counts as unset, so the rate stays at lr_end1. Use a tiny rate.",
+        ),
+        flat("lr_end1", lr_end1, learning_rate),
         start
         and (decay_steps, decay_ratio) == (None, None)
         and "The decay defaults to total_steps but starts later, so the run ends before it does.",

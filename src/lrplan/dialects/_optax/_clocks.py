@@ -19,6 +19,8 @@ def position(name: str, value: Any) -> float:
     """Accept any number of steps, and keep a whole one as an `int`."""
     if abs(number := real(name, value)) > MAX_STEP:
         raise ScheduleError(f"{name}={brief(value)} is too large. The limit is 2**53.")
+    if 0 < abs(number) < 0.001:  # Counting such periods would overflow the clock.
+        raise ScheduleError(f"{name}={brief(value)} is far less than a step. Use 1 or more.")
     return int(number) if number.is_integer() else number
 
 

@@ -9,7 +9,7 @@ from cases import assert_rates, each, peers, schedule_of
 import lrplan as lp
 from lrplan.adapters.jax import schedule as traced
 
-CASES = peers("transformers", "timm")
+CASES = peers("torch", "transformers", "timm")
 
 
 @each(CASES)

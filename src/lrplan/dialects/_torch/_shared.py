@@ -19,10 +19,15 @@ from lrplan.dialects._common import per_epoch, wave
 MARKED_CYCLES = 100
 
 
+def _position(name: str, value: Any) -> float:
+    number = real(name, value)
+    return whole(name, value) if number.is_integer() else number
+
+
 def _amount(name: str, value: Any) -> float:
-    return (
-        whole(name, value) if real(name, value) % 1 == 0 <= real(name, value) else rate(name, value)
-    )
+    if (number := _position(name, value)) < 0:
+        raise ScheduleError(f"{name}={brief(value)} is negative. Use 0 or more.")
+    return number
 
 
 def _one_group(name: str, value: Any) -> float:
@@ -36,6 +41,9 @@ def _one_group(name: str, value: Any) -> float:
         )
     return float(rates.pop())
 
+
+Position = Annotated[float, _position]
+"""A step, which may be negative or lie between two others."""
 
 Amount = Annotated[float, _amount]
 """A number of steps that need not be whole, as when a script computes `0.06 * total`."""

@@ -1,0 +1,203 @@
+"""The classes that multiply the rate by a factor."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from lrplan.core._arguments import Count, Rate
+from lrplan.core._curve import WARMUP, Curve, lay
+from lrplan.core._cycles import Every
+from lrplan.core._flaws import flaw
+from lrplan.core._levels import drops
+from lrplan.core._nodes import Const, Geometric, Node, Ramp, Repeat, Shift
+from lrplan.core._numbers import spell
+from lrplan.core._shapes import Polynomial
+from lrplan.dialects._common import Steps, decay, horizon, require
+from lrplan.dialects._torch._rule import Rule
+from lrplan.dialects._torch._shared import Position, trend
+
+
+@dataclass(frozen=True)
+class ExponentialLR(Rule):
+    """Times `gamma` at every step."""
+
+    gamma: Rate
+
+    def curve(self, base: float) -> Curve:
+        return trend(Geometric(base, self.gamma), base, self.gamma)
+
+    def ratio(self, k: int) -> float:
+        return self.gamma
+
+    def gain(self, k: int) -> Node:
+        return self.unit
+
+
+@dataclass(frozen=True)
+class StepLR(Rule):
+    """Times `gamma` after every `step_size` steps."""
+
+    step_size: Count
+    gamma: Rate = 0.1
+
+    def curve(self, base: float) -> Curve:
+        stairs = Repeat(Const(base), Every(self.step_size), self.gamma)
+        return trend(stairs, base, self.gamma, self.step_size)
+
+    def ratio(self, k: int) -> float:
+        return self.gamma if k and k % self.step_size == 0 else 1.0
+
+    def gain(self, k: int) -> Node:
+        return Shift(self.unit, -(k % self.step_size))
+
+
+@dataclass(frozen=True)
+class MultiStepLR(Rule):
+    """Times `gamma` at each milestone."""
+
+    milestones: Sequence[Position]
+    gamma: Rate = 0.1
+
+    @cached_property
+    def _reached(self) -> list[int]:
+        return sorted(int(at) for at in self.milestones if at >= 0 and at % 1 == 0)
+
+    def curve(self, base: float) -> Curve:
+        missed = next((at for at in self.milestones if at < 0 or at % 1), None)
+        return drops(base, self._reached, self.gamma).noting(
+            missed
+            and flaw(
+                "no-effect",
+                "milestones",
+                f"The milestone {spell(missed)} has no effect, because the count never equals "
+                "it. Use a whole number from 0 on.",
+            )
+        )
+
+    def moves(self, k: int) -> bool:
+        return False
+
+    def event(self, k: int) -> int | None:
+        i = bisect_right(self._reached, k)
+        return self._reached[i] if i < len(self._reached) else None
+
+    def start(self, rate: float, base: float) -> float:
+        return rate * self.ratio(0)
+
+    def enter(self, rate: float, base: float) -> float:
+        return base * self.gamma ** sum(at <= 0 for at in self.milestones)
+
+    def ratio(self, k: int) -> float:
+        return self.gamma ** (bisect_right(self._reached, k) - bisect_left(self._reached, k))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Finite(Rule):
+    """A class that leaves the rate alone after `total_iters`."""
+
+    total_iters: Steps = 5
+
+    def moves(self, k: int) -> bool:
+        return k < self.total_iters
+
+    def event(self, k: int) -> int | None:
+        return self.total_iters if k < self.total_iters else None
+
+    def enter(self, rate: float, base: float) -> float:
+        message = f"{type(self).__name__} divides by total_iters=0 at a milestone. Use 1 or more."
+        require(self.total_iters, ZeroDivisionError, message)
+        return super().enter(rate, base)
+
+    def _stuck(self, base: float, factor: float) -> Curve:
+        return lay(("stable", None, Const(base * factor)), peak=base, floor=base * factor).noting(
+            f"With total_iters=0, {type(self).__name__} stays at {factor:.4g} times lr for good."
+        )
+
+
+@dataclass(frozen=True)
+class ConstantLR(_Finite):
+    """`factor` times the rate until `total_iters`."""
+
+    factor: Rate = 1 / 3
+
+    def __post_init__(self) -> None:
+        require(self.factor <= 1, ValueError, f"factor={spell(self.factor)} is not in [0, 1].")
+
+    def curve(self, base: float) -> Curve:
+        if not self.total_iters:
+            return self._stuck(base, self.factor)
+        low = WARMUP if self.factor < 1 else "stable", self.total_iters, Const(base * self.factor)
+        return lay(low, ("stable", None, Const(base)), peak=base, floor=base).noting(
+            not self.factor
+            and "With factor=0, torch divides by zero if it reaches total_iters. "
+            "Here the rate then returns to lr."
+        )
+
+    def moves(self, k: int) -> bool:
+        return False
+
+    def start(self, rate: float, base: float) -> float:
+        return rate * self.factor
+
+    def enter(self, rate: float, base: float) -> float:
+        return base * self.factor if self.total_iters else base
+
+    def step(self, k: int, rate: float, base: float) -> float:
+        restores = not self.factor and 0 < k == self.total_iters
+        return base if restores else super().step(k, rate, base)
+
+
+@dataclass(frozen=True)
+class LinearLR(_Finite):
+    """A factor on a line from `start_factor` to `end_factor`."""
+
+    start_factor: Rate = 1 / 3
+    end_factor: Rate = 1.0
+
+    def __post_init__(self) -> None:
+        start, end = self.start_factor, self.end_factor
+        message = f"start_factor={spell(start)} is not in (0, 1]. For a start near 0, use 1e-8."
+        require(0 < start <= 1, ValueError, message)
+        require(end <= 1, ValueError, f"end_factor={spell(end)} is not in [0, 1].")
+
+    def curve(self, base: float) -> Curve:
+        start, end, steps = self.start_factor, self.end_factor, self.total_iters
+        if not steps:
+            return self._stuck(base, start)
+        falls = end < start
+        name = "decay" if falls else WARMUP if start < end else "stable"
+        return lay(
+            (name, steps, Ramp(base * start, base * end, steps)),
+            ("floor" if falls else "stable", None, Const(base * end)),
+            peak=base,
+            floor=base * end,
+            horizon=horizon(falls and steps),
+        )
+
+    def start(self, rate: float, base: float) -> float:
+        return rate * self.start_factor
+
+
+@dataclass(frozen=True)
+class PolynomialLR(_Finite):
+    """The share left of `total_iters`, to a power."""
+
+    power: Rate = 1.0
+
+    def curve(self, base: float) -> Curve:
+        if not self.total_iters:
+            return self._stuck(base, 1.0)
+        curve = decay(base, 0.0, self.total_iters, Polynomial(self.power))
+        return curve.but(horizon=horizon(self.total_iters))
+
+    def ratio(self, k: int) -> float:
+        if k:
+            return super().ratio(k)
+        require(self.total_iters, ZeroDivisionError, "PolynomialLR divides by total_iters=0 here.")
+        return float((self.total_iters / (self.total_iters + 1)) ** self.power)
+
+    def gain(self, k: int) -> Node:
+        return Ramp(1.0, 0.0, self.total_iters - k, Polynomial(self.power), pinned=False)

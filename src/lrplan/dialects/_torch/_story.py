@@ -1,0 +1,83 @@
+"""The phases, marks and notes of nested schedulers, gathered from the children as they act."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lrplan.core._curve import WARMUP, Curve
+from lrplan.core._flaws import flaw
+from lrplan.core._nodes import Node
+from lrplan.core._numbers import MAX_STEP
+from lrplan.dialects._common import horizon
+from lrplan.dialects._torch._live import Live, Single
+
+_PROMINENCE = {
+    WARMUP: 4,
+    "cycles": 3,
+    "restarts": 3,
+    "rise": 3,
+    "decay": 2,
+    "stable": -1,
+    "floor": 0,
+}
+
+
+class Story:
+    """What is known about the curve beside its values."""
+
+    def __init__(self, live: Live) -> None:
+        self._all = list(live.singles(acting=False))
+        self._heard: dict[Single, None] = {}
+        self._names: list[tuple[int, str]] = []
+        self._marks: set[int] = set()
+        self._ends: list[int] = []
+        self._glimpse = 0
+
+    def tell(self, acting: Sequence[Single], now: int, steps: int | None) -> None:
+        """Take in a stretch of the curve that these schedulers shape."""
+        stop = now + steps if steps else MAX_STEP + 1
+        curves = [one.curve.after(now - one.count) for one in acting]
+        self._heard |= dict.fromkeys(acting)
+        self._marks |= {now, *(m for curve in curves for m in curve.marks if now < m < stop)}
+        self._glimpse = max(curve.glimpse for curve in curves)
+        self._ends = [now + one.remaining for one in acting if one.remaining is not None]
+        turns = {step for curve in curves for step, _ in curve.names if now < step < stop}
+        for step in sorted({now, *turns}):
+            name = max(
+                (self._name(curve, step) for curve in curves), key=lambda n: _PROMINENCE.get(n, 1)
+            )
+            if not self._names or self._names[-1][1] != name:
+                self._names.append((step, name))
+
+    def _name(self, curve: Curve, step: int) -> str:
+        name = next(name for start, name in reversed(curve.names) if start <= step)
+        if name != WARMUP or not self._names or self._names[-1][1] == WARMUP:
+            return name
+        return "rise" if curve.value(step + 1) > curve.value(step) else "stable"
+
+    def curve(self, node: Node, now: int, floor: float | None) -> Curve:
+        """Describe the finished node, whose last stretch began at `now`."""
+        heard = [one.curve for one in self._heard]
+        return (
+            Curve(
+                node,
+                max(curve.peak for curve in heard),
+                tuple(self._names),
+                tuple(sorted({now, *self._marks})),
+                floor,
+                horizon=horizon(max(self._ends, default=0)),
+                glimpse=self._glimpse,
+            )
+            .inheriting(*heard)
+            .noting(*(_idle(one) for one in self._all if one not in self._heard))
+        )
+
+
+def _idle(one: Single) -> str:
+    warms = one.curve.names[0][1] == WARMUP
+    return flaw(
+        "warmup-ignored" if warms else "no-effect",
+        "schedulers",
+        f"{type(one.rule).__name__} has no effect: a later scheduler overwrites its rate, or the "
+        "milestones leave it no step. Give it a turn in SequentialLR, or remove it.",
+    )

@@ -17,9 +17,10 @@ with needs("torch"):
     from torch.optim import Optimizer
     from torch.optim.lr_scheduler import LRScheduler
 
+    from lrplan.adapters._capture import capture
     from lrplan.adapters._torch_hooks import Skips, innermost, separate_rates, watch
 
-__all__ = ["Scheduler"]
+__all__ = ["Scheduler", "capture"]
 
 
 # Other libraries give meaning to names that this class must therefore never have: Accelerate to

@@ -16,6 +16,9 @@ from lrplan.core._shapes import Shape
 from lrplan.dialects._fairseq._cosine import _Rounding
 from lrplan.dialects._torch._shared import MARKED_CYCLES, about_floor, multiples
 
+_LONGEST_PLAN = 2**40
+"""Beyond this, a `cycle_limit` only says that the cycles never end."""
+
 
 @dataclass(frozen=True)
 class Restarts:
@@ -36,7 +39,7 @@ class Restarts:
             return None
         else:
             steps = self.first * (self.growth**cycles - 1) / (self.growth - 1)
-        return math.floor(steps) if steps <= 2**40 else None
+        return math.floor(steps) if steps <= _LONGEST_PLAN else None
 
     def curve(self, peak: float, floor: float, shape: Shape) -> Curve:
         """Fall from each top to the floor, which does not shrink, and stay there after the last."""

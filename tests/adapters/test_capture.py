@@ -1,0 +1,141 @@
+import copy
+import functools
+import itertools
+import random
+import threading
+
+import numpy as np
+import pytest
+import torch
+from torch.optim import lr_scheduler
+from torch_peers import build, nested_options, sgd, stepped, torch_options
+
+import lrplan as lp
+from lrplan.adapters.torch import Scheduler, capture
+
+CALLS = 0
+
+
+@pytest.mark.filterwarnings("ignore:Detected call of")
+@pytest.mark.parametrize("seed", range(5))
+def test_stock_schedulers_go_on_as_captured(seed):
+    rng = random.Random(seed)
+    options = torch_options(rng, 0.1) | {"SequentialLR": nested_options(rng, 0.1, "SequentialLR")}
+    for name, params in options.items():
+        scheduler = build(sgd(0.1), name, params)
+        stepped(scheduler, 3)
+        before = copy.deepcopy(scheduler.optimizer.state_dict())
+        s = capture(scheduler, 10)
+        assert scheduler.optimizer.state_dict() == before
+        assert s.values().tolist() == stepped(scheduler, 10)
+
+
+def in_a_closure():
+    calls = 0
+
+    def factor(_):
+        nonlocal calls
+        calls += 1
+        return 1 / calls
+
+    return factor
+
+
+def in_a_global():
+    global CALLS
+    CALLS = 0
+    return lambda _: 1 / count_call()
+
+
+def count_call():
+    global CALLS
+    CALLS += 1
+    return CALLS
+
+
+def remember(step, seen):
+    seen.append(step)
+    return 1 / len(seen)
+
+
+class Counter(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lock = threading.Lock()  # deepcopy fails on this.
+        self.register_buffer("calls", torch.zeros(()))
+
+    def forward(self, _):
+        self.calls += 1
+        return 1 / self.calls.item()
+
+
+STATEFUL = {
+    "closure": in_a_closure,
+    "global": in_a_global,
+    "partial": lambda: functools.partial(remember, seen=[]),
+    "default": lambda: lambda _, calls=itertools.count(1): 1 / next(calls),  # noqa: B008
+    "object": Counter,
+    "method": lambda: Counter().forward,
+}
+
+
+@pytest.mark.parametrize("make", STATEFUL.values(), ids=STATEFUL)
+def test_a_function_keeps_its_state(make):
+    scheduler = lr_scheduler.LambdaLR(sgd(12.0), make())
+    assert capture(scheduler, 4).values().tolist() == stepped(scheduler, 4) == [12, 6, 4, 3]
+
+
+def test_random_generators_are_put_back():
+    own = np.random.default_rng(0)
+
+    def noise(_):
+        return random.random() + np.random.rand() + torch.rand(()).item() + own.random()
+
+    scheduler = lr_scheduler.LambdaLR(sgd(1.0), noise)
+    assert capture(scheduler, 5).values().tolist() == stepped(scheduler, 5)
+
+
+def test_a_tensor_rate_is_left_alone():
+    scheduler = lr_scheduler.ExponentialLR(sgd(torch.tensor(1.0)), 0.5)
+    assert capture(scheduler, 3) == lp.table([1, 0.5, 0.25])
+    assert scheduler.optimizer.param_groups[0]["lr"] == 1
+
+
+def test_our_own_scheduler():
+    scheduler = Scheduler(sgd(1.0), lp.linear(1.0, total=4))
+    scheduler.step()
+    assert capture(scheduler, 3) == lp.table([0.75, 0.5, 0.25])
+    assert stepped(scheduler, 3) == [0.75, 0.5, 0.25]
+
+
+def test_groups():
+    optimizer = sgd(0.5, 1.0)
+    optimizer.param_groups[0]["name"] = "body"
+    assert capture(lr_scheduler.ExponentialLR(optimizer, 0.5), 2) == lp.table([1, 0.5])
+    apart = lr_scheduler.LambdaLR(optimizer, [lambda _: 1, lambda n: n])
+    assert capture(apart, 2, group="body") == capture(apart, 2, group=0) == lp.table([0.5, 0.5])
+    with pytest.warns(UserWarning, match="Group 0 does not keep its ratio to group 1"):
+        assert capture(apart, 2) == lp.table([0, 1])
+    with pytest.raises(lp.ScheduleError, match="group='head'"):
+        capture(apart, 2, group="head")
+
+
+class Closing(lr_scheduler.ConstantLR):
+    def __del__(self):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("make", "total", "message"),
+    [
+        (lambda o: lr_scheduler.OneCycleLR(o, 1.0, total_steps=10), 20, "use total=11"),
+        (lr_scheduler.ReduceLROnPlateau, 5, "follows a metric"),
+        (lr_scheduler.ConstantLR, 10**9, "over the limit"),
+        (lr_scheduler.ConstantLR, 0, "total=0"),
+        (Closing, 5, "cannot be copied safely"),
+        (lambda o: o, 5, "not a torch LRScheduler"),
+    ],
+)
+def test_refusals(make, total, message):
+    with pytest.raises(lp.ScheduleError, match=message):
+        capture(make(sgd(1.0)), total)

@@ -13,9 +13,11 @@ from lrplan.core._arguments import Positive, Rate
 from lrplan.core._calls import register
 from lrplan.core._curve import Curve
 from lrplan.core._cycles import Every
+from lrplan.core._errors import ScheduleError
 from lrplan.core._flaws import flaw
 from lrplan.core._levels import levels
 from lrplan.core._nodes import Chain, Const, Node, Repeat, Stretch
+from lrplan.core._numbers import spell
 from lrplan.core._span import Span
 from lrplan.dialects._common import Steps
 from lrplan.dialects._timm._frame import Frame
@@ -48,6 +50,8 @@ def step(
 
 def _stairs(lr: float, period: float, factor: float) -> Node:
     """Drop where `t // period` does. A float just above its decimal delays drops on whole steps."""
+    if period < 0.001:  # The count of drops would overflow.
+        raise ScheduleError(f"decay_t={spell(period)} is too small. Use 0.001 or more.")
     exact = Fraction(period)
     near = exact.limit_denominator(1000)
     if period < 1 or not math.isclose(near, exact, rel_tol=1e-15):

@@ -54,6 +54,8 @@ class CyclicLR(Setter):
         height = _triangles(up, down, 0.5 if self.mode == "triangular2" else 1.0)
         tips = Geometric(self.max_lr - self.base_lr, self.gamma if self.mode == "exp_range" else 1)
         node = Combine("+", Const(self.base_lr), Combine("*", tips, height))
+        if self.max_lr < self.base_lr:  # Growing triangles that point down would pass 0.
+            node = Combine("max", node, Const(0.0))
         period = decimal(up) + decimal(down)
         marks = sorted({*multiples(period), *multiples(period, up)})
         peak, glimpse = max(self.base_lr, self.max_lr), math.ceil(4 * period)

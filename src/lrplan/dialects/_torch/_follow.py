@@ -43,7 +43,7 @@ def follow(live: Live, rate: float, run: int | None) -> Curve:
         if steps is None:
             break
         if node is not None:
-            parts.negative |= rate < 0 or rate < max(one.rule.anchor for one in acting)
+            parts.may_go_negative |= rate < 0 or rate < max(one.rule.anchor for one in acting)
             live.skip(steps - 1)
             rate = value_at(node, steps - 1)
         now += steps
@@ -56,7 +56,8 @@ def follow(live: Live, rate: float, run: int | None) -> Curve:
         held
         and "Together these schedulers have no closed form. They are followed for "
         f"{now:,} of their steps, and here the rate is held after that.",
-        parts.below_zero and "Together these schedulers make the rate negative. Here it is 0.",
+        parts.below_zero <= needed
+        and "Together these schedulers make the rate negative. Here it is 0.",
     )
 
 
@@ -73,7 +74,9 @@ class _Parts:
         self.starts: list[int] = []
         self.nodes: list[Node] = []
         self.tabled = 0
-        self.negative = self.below_zero = False
+        self.may_go_negative = False
+        self.below_zero = math.inf
+        """The first tabled step with a negative rate."""
 
     def add(self, start: int, node: Node) -> None:
         if len(self.starts) >= _MAX_PARTS:
@@ -89,13 +92,15 @@ class _Parts:
         rates = [rate, *(rate := live.step(rate) for _ in range(steps - 1))]
         if not math.isfinite(rate) or max(rates) > 1e30:
             raise OverflowError
-        self.below_zero |= min(rates) < 0
+        if min(rates) < 0:
+            first = next(step for step, value in enumerate(rates, start) if value < 0)
+            self.below_zero, self.may_go_negative = min(self.below_zero, first), True
         self.add(start, Table(tuple(rates)))
         return rate
 
     def node(self) -> Node:
         node = Chain(tuple(self.starts), tuple(self.nodes)) if self.starts[1:] else self.nodes[0]
-        return Combine("max", node, Const(0.0)) if self.negative or self.below_zero else node
+        return Combine("max", node, Const(0.0)) if self.may_go_negative else node
 
 
 def _too_long(limit: str) -> ScheduleError:

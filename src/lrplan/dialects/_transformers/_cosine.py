@@ -23,9 +23,14 @@ from lrplan.dialects._torch._shared import (
 from lrplan.dialects._transformers._frame import Frame, Ratio
 
 
+def _period(steps: float, cycles: float) -> Fraction:
+    """Divide exactly. The cap keeps the terms within floats, and changes no digit of a rate."""
+    return min(decimal(steps) / abs(decimal(cycles)), Fraction(2**100))
+
+
 def waves(peak: float, floor: float, steps: float, cycles: float, origin: float) -> Curve:
     """Follow a cosine that makes `cycles` whole waves in `steps`."""
-    half = decimal(steps) / abs(2 * decimal(cycles)) if cycles else None
+    half = _period(steps, 2 * cycles) if cycles else None
     return swinging(peak, floor, half, origin)
 
 
@@ -33,11 +38,10 @@ def _annealed(
     frame: Frame, floor: float, cycles: float, rise: Node | None = None, early: int = 0
 ) -> Curve:
     main = waves(frame.peak, floor, frame.remaining, cycles, frame.warmup - early)
-    climbs = next((step for step, name in main.names if name == "rise"), None)
     return frame.then((None, None, main), floor=main.floor, rise=rise).noting(
         floor < frame.peak
-        and climbs
-        and f"The cosine is not held at its minimum: after step {climbs} it climbs again."
+        and cycles
+        and "The cosine is not held at its minimum: if training goes on, it climbs again."
     )
 
 
@@ -130,7 +134,7 @@ def cosine_with_restarts(
     end = math.ceil(frame.warmup + frame.remaining)
     if not num_cycles:
         return frame.then(("stable", end, Const(lr)), ("floor", None, Const(0.0)), floor=0.0)
-    period = decimal(frame.remaining) / decimal(num_cycles)
+    period = _period(frame.remaining, num_cycles)
     node = starting(restarts(lr, 0.0, 1 / period), frame.warmup)
     if late := _late_restarts(frame, num_cycles, period):
         gate = {0: 1.0} | {step + 1: 1.0 for step in late} | dict.fromkeys(late, 0.0)

@@ -48,6 +48,10 @@ def test_an_overridden_rate_is_noted(write):
     assert "lr=0.1 has no effect" in " ".join(s.notes)
 
 
+def test_torchs_schedulers_are_found_too(write):
+    assert lp.load(write("StepLR", lr=1, step_size=5, gamma=0.5))(10) == 0.25
+
+
 @pytest.mark.parametrize(
     ("name", "params", "named"),
     [

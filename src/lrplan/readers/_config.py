@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,8 @@ from lrplan.core._errors import ScheduleError, brief, suggest
 from lrplan.core._flaws import Rule, flaw
 from lrplan.core._run import Run
 from lrplan.core._schedule import Schedule
-from lrplan.readers._includes import Includes
+from lrplan.readers._includes import Includes, Layer
+from lrplan.readers._lined import Unknown
 
 _ABSENT: Any = object()
 _MAX_VALUES = 200_000
@@ -40,7 +41,7 @@ class Config:
         path: Path | None = None,
     ) -> None:
         self.path = path
-        self._includes = Includes(path)
+        self.includes = Includes(path)
         self.facts = facts
         self.notes: list[str] = []
         self.keys: dict[str, Key] = {}
@@ -81,9 +82,16 @@ class Config:
             under: The dotted key at which its keys go.
             by: The inherited tree that names this file. Without it, naming a file twice is a cycle.
         """
-        tree, path = self._includes.read(relative_path, under, by)
-        self.tree = self._includes.lay(self.tree, tree, path, under)
+        tree, path = self.includes.read(relative_path, under, by)
+        self.tree = self.includes.lay(self.tree, tree, path, under)
         return tree
+
+    def compose(self, layers: Iterable[Layer]) -> None:
+        """Read the merger of these layers from now on. Earlier ones win, and overrides over all."""
+        tree: Mapping[str, Any] = {}
+        for layer in layers:
+            tree = self.includes.lay(tree, *layer)
+        self._root(tree, "")
 
     def peek(self, path: str) -> Any:
         """Give a value as it is written, or None, without counting it as read."""
@@ -158,12 +166,16 @@ class Config:
     def _resolved(self, value: Any, path: str, budget: Iterator[int], depth: int) -> Any:
         if depth > _MAX_DEPTH or next(budget, None) is None:
             raise ScheduleError(f"{path} refers to itself, or is too large or too deeply nested.")
+        if isinstance(value, Unknown):
+            self.keys[path] = self._key(path, None)
+            raise ScheduleError(f"{path} is not known: {value.cause}. Pass --set {path}=VALUE.")
         if isinstance(value, Mapping):
             return {k: self._resolved(v, path, budget, depth + 1) for k, v in value.items()}
         if isinstance(value, list):
             return [self._resolved(item, path, budget, depth + 1) for item in value]
         if not isinstance(value, str) or ("${" not in value and value != "???"):
             return value
+        self.keys.setdefault(path, self._key(path, value))
         fix = f"Pass --set {path}=VALUE."
         if not (
             match := re.fullmatch(

@@ -45,5 +45,10 @@ def decode(data: bytes) -> str:
         text = data.decode("cp1252", errors="replace")  # Keys and numbers are ASCII either way.
     if "\0" in text:
         raise ScheduleError("This is not a text file. Give a config, or a saved schedule.")
+    return tidy(text)
+
+
+def tidy(text: str) -> str:
+    """Make line ends, spaces and quotes plain."""
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     return text if text.isascii() else text.translate(_TYPOGRAPHY)

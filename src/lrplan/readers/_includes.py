@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lrplan.core._errors import ScheduleError, brief
 from lrplan.readers._files import read_text
@@ -15,6 +15,14 @@ from lrplan.readers._tree import read_document
 _MAX_FILES = 100
 _MAX_CHAIN = 20
 _MAX_KEYS = 200_000
+
+
+class Layer(NamedTuple):
+    """A file's tree, its path (None for the main file), and the dotted key at which it goes."""
+
+    tree: Mapping[str, Any]
+    path: Path | None
+    under: str
 
 
 class Includes:
@@ -61,15 +69,18 @@ class Includes:
             raise ScheduleError("It holds no keys.")
         return Tree() if tree is None else tree
 
-    def lay(self, top: Mapping[str, Any], base: Tree, path: Path, under: str) -> Any:
+    def lay(
+        self, top: Mapping[str, Any], base: Mapping[str, Any], path: Path | None, under: str
+    ) -> Any:
         """Merge a file's tree beneath `top`, at the dotted key `under`."""
         for name in reversed(under.split(".") if under else ()):
-            inner, base = base, Tree()
-            base[name] = inner
+            outer = Tree()
+            outer[name] = base
+            base = outer
         return _merged(top, base, path, self._budget, 0)
 
 
-def _merged(top: Any, base: Any, path: Path, budget: Iterator[int], depth: int) -> Any:
+def _merged(top: Any, base: Any, path: Path | None, budget: Iterator[int], depth: int) -> Any:
     if not (isinstance(top, Mapping) and isinstance(base, Tree)):
         return top
     check_depth(depth)
@@ -79,13 +90,16 @@ def _merged(top: Any, base: Any, path: Path, budget: Iterator[int], depth: int) 
         tree.lines, tree.files, tree.repeated = {**top.lines}, {**top.files}, {*top.repeated}
     for key in (*top, *base):
         if next(budget, None) is None:
-            raise ScheduleError(f"{path} is too large to include: over {_MAX_KEYS:,} keys.")
+            raise ScheduleError(f"Merging the includes is over the limit of {_MAX_KEYS:,} keys.")
         if key not in top:
             value = base[key]
             if isinstance(value, Tree):
                 value = _merged({}, value, path, budget, depth + 1)
             tree.put(key, value, base.lines.get(key))
-            tree.files[key] = path
+            if path:
+                tree.files[key] = path
+            if key in base.repeated:
+                tree.repeated.add(key)
     for key in top.keys() & base.keys():
         tree[key] = _merged(top[key], base[key], path, budget, depth + 1)
     return tree

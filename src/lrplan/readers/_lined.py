@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,20 @@ MAX_DEPTH = 100
 
 class MalformedError(ScheduleError):
     """Text that is not one document in the syntax that it was taken for."""
+
+
+class UnrecognisedError(ScheduleError):
+    """A source that is of no known format, and so holds no schedule."""
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """A value that only running a script would tell."""
+
+    cause: str
+
+    def __str__(self) -> str:
+        return "unknown"
 
 
 class Tree(dict[str, Any]):

@@ -14,12 +14,18 @@ from lrplan.core._errors import ScheduleError
 from lrplan.core._run import NOTHING_KNOWN, Run
 from lrplan.core._schedule import Schedule, from_json, parse
 from lrplan.readers._config import Config, Key
-from lrplan.readers._files import read_text
+from lrplan.readers._files import read_text, tidy
+from lrplan.readers._lined import MalformedError, Tree
+from lrplan.readers._lined import UnrecognisedError as UnrecognisedError
 from lrplan.readers._tree import read_document
 from lrplan.readers.configs import CONFIGS
 
 FORMATS = ("text", "saved", *CONFIGS)
 _CALL = re.compile(r"(?:\s|#.*\n)*[(\s]*(?:[\w.+-]+\s*\*[(\s]*)?[A-Za-z_][\w.]* ?\(")
+_FLAG = re.compile(r"""(?:^|[\s"'(=])--[A-Za-z]""")
+_COMMENT = re.compile(r"#.*")
+_DATA_FILES = (".yaml", ".yml", ".json", ".toml")
+_SCRIPT_FILES = (".sh", ".bash", ".zsh", ".slurm", ".sbatch")
 _SAVED = re.compile(r'\s*\{.*?"format"\s*:\s*"lrplan\.', re.DOTALL)
 
 
@@ -67,9 +73,12 @@ def load(
 
 
 def read_source(source: str, request: Request) -> Source:
-    """Read the text form or, if it is none or there is such a file, the file of that name."""
-    inline = request.format in (None, "text") and _CALL.match(source) and not os.path.exists(source)  # noqa: PTH110 - Path raises on long names
-    return _read(source, request, None) if inline else read_file(Path(source), request)
+    """Read the text form, a pasted command or, if there is one or it is neither, a file."""
+    is_call = request.format in (None, "text") and _CALL.match(source)
+    is_command = request.format in (None, "command") and _FLAG.search(source)
+    if (is_call or is_command) and not os.path.exists(source):  # noqa: PTH110 - Path raises on long names
+        return _read(tidy(source), request, None)
+    return read_file(Path(source), request)
 
 
 def read_file(path: Path, request: Request) -> Source:
@@ -83,17 +92,13 @@ def read_file(path: Path, request: Request) -> Source:
         raise kind(f"{path}: {error}") from None
 
 
-class UnrecognisedError(ScheduleError):
-    """A source that is of no known format, and so holds no schedule."""
-
-
 class _LocatedError(ScheduleError):
     """An error that starts with its file and line."""
 
 
 def _read(text: str, request: Request, path: Path | None) -> Source:
     kind = request.format and one_of(*FORMATS)("format", request.format)
-    kind = kind or ("text" if _CALL.match(text) else "saved" if _SAVED.match(text) else None)
+    kind = kind or _kind_of_text(text, path)
     if kind in ("text", "saved"):
         if request.select or request.overrides:
             raise ScheduleError(
@@ -102,23 +107,62 @@ def _read(text: str, request: Request, path: Path | None) -> Source:
         schedule = parse(text) if kind == "text" else from_json(text)
         return Source(schedule.over(request.facts), kind, path)
 
-    tree = read_document(text, path)
-    if not isinstance(tree, Mapping):
-        cause = "The file is empty" if tree is None else "The file holds no keys"
-        raise UnrecognisedError(f"{cause}. Give a config, a saved schedule, or the text form.")
-    kind = kind or _detect(tree)
-    config = Config(tree, request.overrides, request.select, request.facts, path)
+    kind, tree = _decode(text, kind, path)
+    overrides = request.overrides
+    if kind == "command":
+        overrides = {key.lstrip("-").replace("-", "_"): value for key, value in overrides.items()}
+    config = Config(tree, overrides, request.select, request.facts, path)
     try:
         schedule = CONFIGS[kind].read(config).over(request.facts)
     except ScheduleError as error:
         subject = re.split(r"[=\[ ]", str(error))[0]
         key = next((k for k in config.keys.values() if f".{k.key}".endswith(f".{subject}")), None)
-        if path and key and key.line:
+        if path and key and key.line and not isinstance(error, UnrecognisedError):
             raise _LocatedError(f"{key.file or path}:{key.line}: {error}") from None
         raise
     config.finish()
     keys = tuple(key for key in config.keys.values() if key.value is not None)
     return Source(schedule, kind, path, config.selected, keys, tuple(config.notes))
+
+
+def _kind_of_text(text: str, path: Path | None) -> str | None:
+    """Tell the kinds that are not trees of keys."""
+    if _SAVED.match(text):
+        return "saved"
+    if text.startswith("#!") or (path and path.suffix in _SCRIPT_FILES):
+        return "command"
+    if _CALL.match(text):
+        return "command" if _FLAG.search(_COMMENT.sub("", text)) else "text"
+    return None if path else "command"
+
+
+def _decode(text: str, kind: str | None, path: Path | None) -> tuple[str, Mapping[str, Any]]:
+    """Give a config's format and its keys. What has flags and is no config is a command."""
+    if kind != "command":
+        try:
+            tree = read_document(text, path)
+            if not isinstance(tree, Mapping):
+                cause = "The file is empty" if tree is None else "The file holds no keys"
+                raise UnrecognisedError(
+                    f"{cause}. Give a config, a launch command, a saved schedule, or the text form."
+                )
+            tree = _unwrapped(tree) if "_wandb" in tree or "wandb_version" in tree else tree
+            return kind or _detect(tree), tree
+        except (MalformedError, UnrecognisedError):
+            if kind or (path and path.suffix in _DATA_FILES) or not _FLAG.search(text):
+                raise
+    from lrplan.readers._shell._flags import read_commands
+
+    return "command", read_commands(text)
+
+
+def _unwrapped(tree: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Read the copy of a config that Weights & Biases saves, with each value under `value`."""
+    plain = Tree()
+    for key, entry in tree.items():
+        if isinstance(entry, Tree) and "value" in entry:
+            plain.put(key, entry["value"], entry.lines.get("value"))
+    return plain or tree
 
 
 def _detect(tree: Mapping[str, Any]) -> str:

@@ -1,0 +1,1 @@
+"""Trainers' options that several formats share, such as a file and a command line."""

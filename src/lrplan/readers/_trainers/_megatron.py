@@ -1,0 +1,155 @@
+"""The flags of Megatron-LM, and those in tokens that Megatron-DeepSpeed adds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Any
+
+from lrplan.core._arguments import rate, several
+from lrplan.core._errors import ScheduleError, brief
+from lrplan.core._numbers import count
+from lrplan.core._parts import chain, hold, ramp
+from lrplan.core._run import MAX_BATCH_SIZES, Run
+from lrplan.core._schedule import Schedule, dialect
+from lrplan.readers._config import Config
+from lrplan.readers._spelling import flag_misspelt
+
+_UNITS = ("tokens", "iters", "samples")
+_LENGTHS = [
+    f"{name}_{unit}"
+    for name in ("train", "lr_decay", "lr_warmup", "lr_wsd_decay")
+    for unit in _UNITS
+]
+_OPTIONS = (
+    *_LENGTHS,
+    "lr_decay_style",
+    "lr_wsd_decay_style",
+    "lr_warmup_fraction",
+    "lr_warmup_init",
+)
+
+
+def are_arguments(keys: Mapping[str, Any]) -> bool:
+    """Tell Megatron's flags by those that only it has."""
+    marks = ("train_iters", "train_samples", "lr_decay_style", "lr_warmup_fraction")
+    return "lr" in keys and any(key in keys for key in marks)
+
+
+class _Clock:
+    """Counts in updates if every length does, and otherwise in samples."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        given = [key for key in _LENGTHS if config.peek(key) is not None]
+        self.increment = 1
+        if any(not key.endswith("iters") for key in given):
+            known = config.facts.batch_size if isinstance(config.facts.batch_size, int) else None
+            size = config.get("global_batch_size", known) or config.get("global_batch_size")
+            self.increment = count("global_batch_size", size)
+
+    def length(self, name: str, units: tuple[str, ...] = _UNITS) -> int | None:
+        """Read a length in the first unit that it is given in."""
+        for key in (f"{name}_{unit}" for unit in units):
+            if (value := self._config.get(key, None)) is None:
+                continue
+            amount = count(key, value, least=0)
+            if key.endswith("tokens"):
+                return math.ceil(
+                    Fraction(amount, count("seq_length", self._config.get("seq_length")))
+                )
+            return amount * self.increment if key.endswith("iters") else amount
+        return None
+
+
+def read(config: Config) -> Schedule:
+    """Read the flags as Megatron's training loop does."""
+    flag_misspelt(config, _OPTIONS)
+    clock, style = _Clock(config), config.get("lr_decay_style", "linear")
+    limits = [clock.length("train", units) for units in (("iters", "samples"), ("tokens",))]
+    supplied = config.facts.length if isinstance(config.facts.length, int) else 0
+    total = min(filter(None, limits), default=supplied * clock.increment)
+    decay = clock.length("lr_decay") or limits[0] or total
+    if not decay:
+        raise ScheduleError("train_iters is not set. Add it, or pass --steps.")
+    warmup: float = clock.length("lr_warmup") or 0
+    if (share := _share(config)) is not None:
+        if warmup:
+            raise ScheduleError("lr_warmup_fraction is set beside another warm-up. Remove one.")
+        warmup = float(Fraction(repr(share)) * decay)
+    start = rate("lr_warmup_init", config.get("lr_warmup_init", 0))
+    if start and not warmup:
+        message = "lr_warmup_init has no effect without a warm-up. Set lr_warmup_iters."
+        config.flag("no-effect", "lr_warmup_init", message)
+    options = {
+        "init_lr": start if warmup else 0,
+        "max_lr": rate("lr", config.get("lr")),
+        "min_lr": rate("min_lr", config.get("min_lr", 0)),
+        "lr_warmup_steps": warmup,
+        "lr_decay_steps": decay,
+        "lr_decay_style": style,
+    } | _wsd(config, clock, style)
+    schedule = dialect("megatron.OptimizerParamScheduler", **options, increment=clock.increment)
+    if config.peek("rampup_batch_size") is not None:
+        return _on_a_batch_ramp(config, options, total or decay)
+    return schedule.over(max(1, total // clock.increment)) if total else schedule
+
+
+def _share(config: Config) -> float | None:
+    """Read the warm-up as a share of the decay's length, which early releases call --warmup."""
+    key = "warmup" if config.peek("warmup") is not None else "lr_warmup_fraction"
+    return None if (share := config.get(key, None)) is None else rate(key, share)
+
+
+def _wsd(config: Config, clock: _Clock, style: Any) -> dict[str, Any]:
+    if style == "WSD":
+        if (length := clock.length("lr_wsd_decay")) is None:
+            raise ScheduleError("lr_decay_style=WSD needs lr_wsd_decay_iters. Add it.")
+        shape = config.get("lr_wsd_decay_style", "exponential")
+        return {"wsd_decay_steps": length, "lr_wsd_decay_style": shape}
+    for key in [key for key in _OPTIONS if "wsd" in key and config.peek(key) is not None][:1]:
+        config.flag("no-effect", key, f"{key} has no effect with the style {style}. Use WSD.")
+    return {}
+
+
+def _on_a_batch_ramp(config: Config, options: Mapping[str, Any], total: int) -> Schedule:
+    """The schedule counts samples, so it advances slowly while the batches are small."""
+    given = config.get("rampup_batch_size")
+    numbers = several(count)(
+        "rampup_batch_size", given.split() if isinstance(given, str) else given
+    )
+    final, style = (
+        count("global_batch_size", config.get("global_batch_size")),
+        options["lr_decay_style"],
+    )
+    if len(numbers) != 3 or not 0 <= (final - numbers[0]) / numbers[1] < MAX_BATCH_SIZES:
+        raise ScheduleError(
+            f"rampup_batch_size={brief(given)} is not a start up to global_batch_size, "
+            "an increment and a number of samples."
+        )
+    if config.peek("train_iters") is not None or style not in ("linear", "cosine", "constant"):
+        raise ScheduleError(
+            "rampup_batch_size is read only with train_samples and a linear, cosine or constant "
+            "style. For the curve at the full batch size, pass --set rampup_batch_size=null."
+        )
+    first, step, samples = numbers
+    stages = (final - first) // step
+    sizes = [
+        (f"{-(-i * samples // stages)} samples" if i else 0, first + i * step)
+        for i in range(stages + 1)
+    ]
+    peak, warmup = options["max_lr"], round(options["lr_warmup_steps"])
+    floor, end = peak if style == "constant" else options["min_lr"], options["lr_decay_steps"]
+    if end > total:
+        config.notes.append(f"Training stops after {total} samples, before the decay's end.")
+    parts = [
+        warmup and ramp(options["init_lr"], peak, over=f"{warmup} samples"),
+        ramp(
+            peak, floor, over=f"{end - warmup} samples", shape=style.replace("constant", "linear")
+        ),
+        total > end and hold(over=f"{total - end} samples"),
+    ]
+    return chain(*(part for part in parts if isinstance(part, Schedule))).over(
+        Run(batch_size=sizes)
+    )

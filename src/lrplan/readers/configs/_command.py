@@ -1,0 +1,80 @@
+"""A launch command or shell script, with the flags of Hugging Face, Megatron, fairseq or timm."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from lrplan.core._numbers import exact
+from lrplan.core._schedule import Schedule
+from lrplan.readers._config import Config, Format
+from lrplan.readers._lined import UnrecognisedError
+from lrplan.readers._trainers import _fairseq, _hf, _llama_factory, _megatron, _timm
+
+if TYPE_CHECKING:
+    from lrplan.readers._shell._flags import Flags
+
+_LOOKS_FOR = (
+    "--lr_scheduler_type, or --learning_rate with --num_train_epochs (Hugging Face); "
+    "--train-iters or --lr-decay-style (Megatron); --max-update or --warmup-updates (fairseq); "
+    "--sched (timm)"
+)
+_SHAPES_SCHEDULE = re.compile(
+    r"(^|_)lr(_|$)|learning_rate|warmup|sched|decay_(ep|mi|ra|st)|epochs?$|phase_ratio|hold_steps"
+    r"|^(max|train)_.*(steps|update|iters|samples|tokens)"
+)
+
+
+def _reader(flags: Flags) -> Callable[[Config], Schedule] | None:
+    program = " ".join(flags.program)
+    if _megatron.are_arguments(flags):
+        return _megatron.read
+    if _fairseq.are_arguments(flags) or "fairseq-train" in program:
+        return _fairseq.read
+    if _timm.are_arguments(flags) or re.search(r"distributed_train\.sh \d", program):
+        return lambda config: _timm.read(config, _devices(flags))
+    if not (_hf.are_arguments(flags) or _hf.are_flags(flags)):
+        return None
+    if "finetuning_type" in flags:
+        return _llama_factory.read
+    default = "cosine" if re.search(r"\bswift \w", program) else "linear"
+    return lambda config: _hf.read_arguments(config, default=default).schedule()
+
+
+def _devices(flags: Flags) -> int | None:
+    """Count the processes that the launcher starts, if the command tells."""
+    if match := re.search(r"distributed_train\.sh (\d{1,6})\b", " ".join(flags.program)):
+        return int(match[1])
+    each, nodes = exact(flags.get("nproc_per_node")), exact(flags.get("nnodes", 1))
+    return int(each * nodes) if each and nodes else None
+
+
+def _read(config: Config) -> Schedule:
+    readers, seen = {}, set()
+    for name, flags in config.file.items():
+        shaping = repr(sorted(item for item in flags.items() if _SHAPES_SCHEDULE.search(item[0])))
+        if (reader := _reader(flags)) and shaping not in seen:
+            seen.add(shaping)
+            readers[f"line-{min(flags.lines.values())}"] = name, reader
+    if not readers:
+        raise UnrecognisedError(f"No training command found. Looked for {_LOOKS_FOR}.")
+    names = list(readers)
+    name, reader = readers[config.choose(names, "commands") if len(names) > 1 else names[0]]
+    config.enter(name)
+    flags = config.file[name]
+    for key in filter(_SHAPES_SCHEDULE.search, flags.cut_off):
+        if config.peek(key) is None:
+            message = (
+                f"{key} never reaches the trainer, because the command ends on an earlier line. "
+                "End each line with a backslash, and leave no comment or empty line between them."
+            )
+            config.flag("no-effect", key, message)
+    for cause in dict.fromkeys(flags.unread):
+        config.notes.append(f"{cause}, so any flags that it holds are not read.")
+    if "config" in flags:
+        config.notes.append("The file under --config is not read. Pass its options with --set.")
+    return reader(config)
+
+
+FORMAT = Format("a training command's flags", lambda tree: False, _read)

@@ -1,0 +1,176 @@
+"""Launch commands and shell scripts, which are read and never run."""
+
+import math
+
+import pytest
+from pytest import approx
+
+import lrplan as lp
+from lrplan.readers._source import Request, UnrecognisedError, read_source
+
+FLAGS = "--learning_rate 2e-5 --lr_scheduler_type cosine --warmup_steps 10 --max_steps 100"
+REST = FLAGS.split(" ", 2)[2]
+RUN = "python train.py"
+
+
+@pytest.fixture
+def script(tmp_path):
+    def write(text, name="train.sh"):
+        (tmp_path / name).write_text(text)
+        return str(tmp_path / name)
+
+    return write
+
+
+def read(source, **overrides):
+    return read_source(source, Request(overrides=overrides))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{RUN} {FLAGS}",
+        f"$ {RUN} {FLAGS}",
+        f"!{RUN} {FLAGS} > log 2>&1 &",
+        FLAGS,
+        f"{RUN} " + FLAGS.replace("_", "-"),
+        f"{RUN} --learning_rate='2e-5' " + REST.replace("cosine", '"cosine"'),
+        f"{RUN} " + FLAGS.replace(" --", " \\\n  --"),
+        f"{RUN} " + FLAGS.replace(" --", " \\ \r\n  --"),
+        f"{RUN} " + FLAGS.replace(" --", " \\ --"),
+        f"{RUN} " + FLAGS.replace(" --", "\n  --"),
+        f"{RUN} --learning_rate 1 `# it's old` \\\n {FLAGS}  # --max_steps 5",
+        f"# {RUN} --learning_rate 1 --do_train\necho --learning_rate 1 --do_train\n{RUN} {FLAGS}",
+        f"LR=2e-5\n{RUN} --learning_rate $LR {REST} $@",
+        f'export LR="2e-5"; A=${{LR}}; LR=1; {RUN} --learning_rate "${{A}}" {REST}',
+        f'LR=${{1:-${{RATE:-"2e-5"}}}}\n{RUN} --learning_rate=$LR {REST}',
+        f': "${{LR:=2e-5}}"\n{RUN} --learning_rate=$LR {REST}',
+        f'ARGS=(\n --learning_rate 2e-5 # (best)\n)\nARGS+=({REST})\n{RUN} "${{ARGS[@]}}"',
+        f'ARGS="\n {FLAGS}\n"\nif [ -n "$X" ]; then\n ARGS="$ARGS --bf16"\nfi\n{RUN} $ARGS | tee a',
+        f'CMD="{RUN} {FLAGS}"\necho $CMD\neval "$CMD"',
+        f"export CMD=\"{RUN} {FLAGS}\"\nsrun bash -c '$CMD --rank $SLURM_PROCID'",
+        f'N=$(nproc | tr -d "()")\ntorchrun --nproc_per_node $((N / 2)) train.py {FLAGS}',
+        f'cat <<EOT > ds.json\n{{"it\'s": 1}}\nEOT\n{RUN} {FLAGS}',
+        f"main() {{\n  local lr=2e-5\n  {RUN} --learning_rate $lr {REST}\n}}\nmain",
+        f"for seed in 1 2; do\n  {RUN} {FLAGS} --seed $seed\ndone\n{RUN} {FLAGS} --seed 3",
+    ],
+    ids=range(24),
+)
+def test_a_command_reads_the_same_however_it_is_written(script, text):
+    expected = lp.dialect("transformers.cosine", lr=2e-5, num_warmup_steps=10).over(100)
+    for source in (text, script(text), script(text, "command.txt")):
+        assert read(source).schedule == expected
+
+
+@pytest.mark.parametrize(
+    ("setup", "cause"),
+    [
+        ("", "$LR is not set"),
+        ("LR=$(touch ran)", "needs evaluating"),
+        ("LR=`touch ran`", "needs evaluating"),
+        ("LR=$((1 + 1))e-5", "needs evaluating"),
+        ("A=(1 2); LR=${A[0]}", "needs evaluating"),
+        ("LR=1\nif true; then LR=2; fi", "depends on a condition"),
+        ("LR=1\n[ -n $A ] && LR=2", "depends on a condition"),
+        ("case $1 in\n a) LR=1;;\n b) LR=2;;\nesac", "depends on a condition"),
+        ("for LR in 1 2; do", "changes as the script runs"),
+    ],
+)
+def test_what_needs_evaluating_names_its_override(
+    script, refused, monkeypatch, tmp_path, setup, cause
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LR", "1")
+    path = script(f"{setup}\n{RUN} --learning_rate $LR {REST}")
+    message = refused(path)
+    assert cause in message
+    assert f"train.sh:{setup.count(chr(10)) + 2}: " in message
+    assert "--set learning_rate=VALUE" in message
+    assert read(path, **{"learning-rate": 0.5}).schedule.peak == 0.5
+    assert not (tmp_path / "ran").exists()
+
+
+def test_keys_keep_the_line_of_their_flag(script):
+    path = script(
+        f"A=(\n--learning_rate 1\n\n--max_steps 9)\n{RUN} ${{A[@]}} \\\n --warmup_ratio .1"
+    )
+    lines = {key.key: key.line for key in read(path).keys}
+    assert lines == {"learning_rate": 2, "max_steps": 4, "warmup_ratio": 6}
+
+
+def test_flags_after_a_broken_continuation_are_lost(script):
+    source = read(
+        script(f"{RUN} --do_train \\\n --learning_rate 1 \\\n # --x \\\n --warmup_steps 5")
+    )
+    assert "warmup" not in str(source.schedule)
+    assert [(n.rule, n.option) for n in source.notes if hasattr(n, "rule")] == [
+        ("no-effect", "warmup_steps")
+    ]
+
+
+def test_one_of_several_commands_is_selected(script, show, refused):
+    path = script(f"{RUN} {FLAGS}\n\n{RUN} {FLAGS} --max_steps 50")
+    assert "line-1, line-3" in refused(path)
+    assert show(path, "--select", "line-3")["total"] == 50
+
+
+def test_a_script_that_trains_nothing_says_what_was_looked_for(script):
+    for source in (script("ls --all"), f"{RUN} --lr 0.1 --epochs 3"):
+        with pytest.raises(UnrecognisedError, match=r"Looked for.*--train-iters"):
+            read(source)
+
+
+MEGATRON = "pretrain_gpt.py --lr 1 --min-lr 0.1 --lr-decay-style cosine --global-batch-size 8 "
+
+
+@pytest.mark.parametrize(
+    "lengths",
+    [
+        "--train-iters 150 --lr-decay-iters 100 --lr-warmup-iters 20",
+        "--train-iters 150 --lr-decay-iters 100 --lr-warmup-fraction .2",
+        "--train-samples 1_203 --lr-decay-samples 800 --lr-warmup-samples 160",
+        "--train-samples 9999 --train-tokens 4800 --lr-decay-tokens 3200 --lr-warmup-tokens 640 "
+        "--seq-length 4",
+    ],
+)
+def test_megatron(lengths):
+    s = read(MEGATRON + lengths).schedule
+    assert (s.total, [s(n) for n in (10, 20, 60, 120)]) == (150, approx([0.5, 1, 0.55, 0.1]))
+
+
+def test_megatrons_batch_ramp_slows_the_schedule():
+    lengths = "--train-samples 1200 --lr-decay-samples 800 --lr-warmup-samples 160"
+    s = read(f"{MEGATRON} {lengths} --rampup-batch-size 2 2 72").schedule
+    seen, rates = 0, []
+    while seen < 1200:
+        wave = math.cos(math.pi * min(1, (seen - 160) / 640))
+        rates.append(seen / 160 if seen < 160 else 0.55 + 0.45 * wave)
+        seen += min(8, 2 + seen // 24 * 2)
+    assert list(s.values()) == approx(rates)
+
+
+def test_fairseq():
+    s = read(
+        "fairseq-train data --lr 5e-4 --lr-scheduler inverse_sqrt --warmup-updates 4000 "
+        "--warmup-init-lr '1e-07' --min-lr 1e-09 --max-update 20000"
+    ).schedule
+    assert (s(0), s(4000), s(16000), s.total) == approx((1e-7, 5e-4, 2.5e-4, 20000))
+    s = read(
+        "fairseq-train --lr 1 --lr-scheduler tri_stage --phase-ratio '[.1,.4,.5]' --max-update 100"
+    ).schedule
+    assert [phase.end for phase in s.phases[:2]] == [10, 50]
+
+
+def test_timm_scales_its_rate_by_the_launchers_devices(show):
+    command = "./distributed_train.sh 4 /data --sched multistep --decay-milestones 2 4 -b 256"
+    shown = show(command + " --epochs 6 --warmup-epochs 0", "--steps-per-epoch", 10, "--at", 0)
+    assert (shown["peak"], shown["total"], shown["final"]) == approx((0.4, 60, 0.004))
+
+
+def test_diffusers_ignores_a_warm_up_when_constant():
+    source = read(
+        "t.py --pretrained_model_name_or_path=sd --learning_rate=1e-4 "
+        "--lr_warmup_steps=50 --max_train_steps=400"
+    )
+    assert (source.schedule(0), source.schedule.total) == (1e-4, 400)
+    assert (source.notes[-1].rule, source.notes[-1].option) == ("warmup-ignored", "lr_warmup_steps")

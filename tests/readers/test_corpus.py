@@ -1,55 +1,119 @@
 """`lrplan show` against the labels of real configs. The labels are model-labelled."""
 
 import json
+import math
 import re
+from pathlib import Path
 
 import pytest
 from pytest import approx
 
 import lrplan as lp
 
-LATER = ("cnns-tensorflow1-exponent.yml", "bert-pytorch-pretraining.yml")
-FAMILIES = {
-    "polynomial": "olynomial",
-    "cosine": "osine",
-    "tri_stage": "tri_stage",
-    "constant": "Constant",
+EPOCH = 1000
+
+NOT_IN_THE_FILE = {
+    # "auto" stands for the calling trainer's arguments.
+    "alpaca-warmup-decay-auto.json": {
+        "scheduler.params.warmup_max_lr": 1,
+        "scheduler.params.warmup_num_steps": 100,
+        "scheduler.params.total_num_steps": 1000,
+    },
+    "dolly-warmup-auto.json": {
+        "scheduler.params.warmup_max_lr": 1,
+        "scheduler.params.warmup_num_steps": 100,
+    },
+    # A fragment that only names a class.
+    "linear-warmup.yaml": {"optimizer.lr": 1, "num_warmup_steps": 100, "num_training_steps": 1000},
+    # The label works out ${eval:0.01 * ...}, but no interpolation is ever evaluated.
+    "gpt2-owt-eval-interpolation.yaml": {"train.scheduler.num_warmup_steps": 4000},
+}
+"""These files are refused with the --set that they need, and compared once that is given."""
+
+SUPPLIED = {"peak": 1, "warmup_steps": 100, "total_steps": 1000, "floor": 0, "needs": []}
+CORRECTIONS = {
+    "alpaca-warmup-decay-auto.json": SUPPLIED,
+    "dolly-warmup-auto.json": SUPPLIED
+    | {"total_steps": None, "floor": 1, "needs": ["total_steps"]},
+    "linear-warmup.yaml": SUPPLIED,
+    # Where a plateau settles depends on the metric, which is no fact that a flag can supply.
+    "mnist-plateau.yaml": {"floor": None, "needs": ["total_steps"]},
 }
 
 
-def labels(corpus, formats):
+def labels(corpus):
     for line in (corpus / "manifest.jsonl").read_text().splitlines():
         entry = json.loads(line)
-        if entry["format"] in formats and not entry["file"].endswith(LATER):
+        if entry["file"].startswith("configs/"):
             for label in (entry["expect"], *entry["expect"].get("also", [])):
-                select = ["--select", label["select"]] if "select" in label else []
-                yield [corpus / entry["file"], *select], label
+                yield entry, label
 
 
-@pytest.mark.parametrize(
-    ("format", "count"), [("fairseq", 6), ("graphcore", 5), ("mindformers", 4)]
-)
-def test_show_agrees_with_the_manifest(corpus, show, format, count):
-    cases = list(labels(corpus, [format]))
-    assert len(cases) == count
-    for source, label in cases:
-        shown = show(*source)
-        assert FAMILIES[label["family"]] in shown["schedule"].partition("(")[0]
-        assert (shown["format"], shown["total"], shown["needs"]) == (
-            format,
-            label["total_steps"],
-            label["needs"],
-        )
-        assert [shown["peak"], shown["floor"]] == approx([label["peak"], label["floor"]], rel=1e-5)
+def test_the_manifest_has_as_many_labels_as_are_compared(corpus):
+    files = [entry["file"] for entry, _ in labels(corpus)]
+    assert (len(set(files)), len(files)) == (50, 58)
 
-        shown = show(*source, "--steps-per-epoch", 100, "--at", 0)
-        total = label["total_steps"] or 100 * label["total_epochs"]
-        warmup = label.get("warmup_steps", 0) + 100 * label.get("warmup_epochs", 0)
-        assert (shown["total"], shown["needs"]) == (total, [])
-        assert shown["warmup"] == warmup + round(label.get("warmup_ratio", 0) * total)
-        assert (shown["highest"] < 0.999 * label["peak"]) == label.get("warmup_overlaps", False)
-        if "start" in label:
-            assert shown["at"]["0"] == approx(label["start"])
+
+@pytest.mark.parametrize("number", range(58))
+def test_show_agrees_with_the_manifest(corpus, show, refused, number):
+    entry, label = list(labels(corpus))[number]
+    name = Path(entry["file"]).name
+    label = label | CORRECTIONS.get(name, {})
+    source = [corpus / entry["file"], *(["--select", label["select"]] if "select" in label else [])]
+    if settings := NOT_IN_THE_FILE.get(name):
+        assert f"--set {next(iter(settings))}=" in refused(*source)
+        source += [f"--set={key}={value}" for key, value in settings.items()]
+
+    shown = show(*source)
+    assert shown["format"] == entry["format"]
+    assert (shown["total"], shown["needs"]) == (label["total_steps"], label["needs"])
+    assert [shown["peak"], shown["floor"]] == approx([label["peak"], label["floor"]], rel=1e-5)
+
+    source += ["--steps-per-epoch", EPOCH]
+    shown = show(*source, "--at", 0)
+    epochs = label.get("total_epochs", 0) + label.get("cooldown_epochs", 0)
+    total = label["total_steps"] or EPOCH * epochs or None
+    assert (shown["total"], shown["needs"]) == (total, [] if total else ["total_steps"])
+    warmup = label.get("warmup_steps", 0) + EPOCH * label.get("warmup_epochs", 0)
+    warmup += label.get("warmup_ratio", 0) * (total or 0)
+    assert abs(shown["warmup"] - warmup) < 1
+    if "start" in label:
+        # OLMo's labels give the line's origin, but its first update is already one step up.
+        lead = (label["peak"] - label["start"]) / warmup * (entry["format"] == "olmo")
+        assert shown["at"]["0"] == approx(label["start"] + lead)
+    for step, rate in landmarks(label, shown).items():
+        assert show(*source, "--at", step)["at"][str(step)] == approx(rate, rel=0.02)
+
+
+def landmarks(label, shown):
+    """Give rates that tell the labelled family from the others."""
+    family, peak, warmup = label.get("acts_as", label["family"]), label["peak"], shown["warmup"]
+    if family in ("constant", "plateau"):
+        return {warmup + 1: peak, (shown["total"] or 10**6) - 1: peak}
+    if family == "inverse_sqrt":
+        return {4 * warmup: peak / 2}
+    if family in ("step", "multistep"):
+        drops = label.get("milestones") or [EPOCH * label["every_epochs"] * n for n in (1, 2)]
+        return {
+            at + d: peak * label["gamma"] ** (i + 1 + d)
+            for i, at in enumerate(drops)
+            for d in (-1, 0)
+        }
+    if warmup >= shown["total"]:
+        return {}
+    decay = next(phase for phase in shown["phases"] if phase["name"] == "decay")
+    start, floor = 0 if label.get("warmup_overlaps") else decay["start"], label["floor"]
+    length = label.get("decay_steps") or label.get("schedule_steps", decay["end"]) - start
+    step = start + round(0.75 * length)
+    if family == "tri_stage":
+        return {step: peak * (floor / peak) ** 0.75}
+    if shown["schedule"].count("staircase=True"):
+        step -= step % EPOCH
+    x = (step - start) / length
+    left = (
+        (1 + math.cos(math.pi * x)) / 2 if family == "cosine" else (1 - x) ** label.get("power", 1)
+    )
+    return {step: floor + (peak - floor) * left}
 
 
 def test_runs_that_end_before_their_decay(corpus, show):

@@ -53,8 +53,10 @@ def read(source, **overrides):
         f'cat <<EOT > ds.json\n{{"it\'s": 1}}\nEOT\n{RUN} {FLAGS}',
         f"main() {{\n  local lr=2e-5\n  {RUN} --learning_rate $lr {REST}\n}}\nmain",
         f"for seed in 1 2; do\n  {RUN} {FLAGS} --seed $seed\ndone\n{RUN} {FLAGS} --seed 3",
+        f"DATA=<Specify path>\nLR=2e-5\n{RUN} --data <path> \\\n --learning_rate $LR {REST}",
+        f"case $1 in\n--learning_rate) A=1;;\n--do_train|-t) B=1;;\nesac\n{RUN} {FLAGS}",
     ],
-    ids=range(24),
+    ids=range(26),
 )
 def test_a_command_reads_the_same_however_it_is_written(script, text):
     expected = lp.dialect("transformers.cosine", lr=2e-5, num_warmup_steps=10).over(100)
@@ -73,6 +75,7 @@ def test_a_command_reads_the_same_however_it_is_written(script, text):
         ("LR=1\nif true; then LR=2; fi", "depends on a condition"),
         ("LR=1\n[ -n $A ] && LR=2", "depends on a condition"),
         ("case $1 in\n a) LR=1;;\n b) LR=2;;\nesac", "depends on a condition"),
+        ("LR=1\nfunction big {\n LR=2\n}", "depends on a condition"),
         ("for LR in 1 2; do", "changes as the script runs"),
     ],
 )
@@ -136,6 +139,13 @@ MEGATRON = "pretrain_gpt.py --lr 1 --min-lr 0.1 --lr-decay-style cosine --global
 def test_megatron(lengths):
     s = read(MEGATRON + lengths).schedule
     assert (s.total, [s(n) for n in (10, 20, 60, 120)]) == (150, approx([0.5, 1, 0.55, 0.1]))
+
+
+def test_a_warm_up_longer_than_the_run_is_read():
+    s = read(MEGATRON + "--train-iters 10 --lr-warmup-iters 20").schedule
+    assert (s.total, s(5)) == (10, 0.25)
+    s = read("train.py --sched cosine --lr 1 --warmup-lr 0 --epochs 2 --warmup-epochs 4").schedule
+    assert list(s.over(lp.Run(steps_per_epoch=1)).values()) == [0, 0.25]
 
 
 def test_megatrons_batch_ramp_slows_the_schedule():

@@ -36,6 +36,8 @@ CORRECTIONS = {
     "dolly-warmup-auto.json": SUPPLIED
     | {"total_steps": None, "floor": 1, "needs": ["total_steps"]},
     "linear-warmup.yaml": SUPPLIED,
+    # The label gives this length only in its findings.
+    "resnet50_mlperf_pod16_bs20": {"schedule_steps": 44 * EPOCH},
     # Where a plateau settles depends on the metric, which is no fact that a flag can supply.
     "mnist-plateau.yaml": {"floor": None, "needs": ["total_steps"]},
 }
@@ -58,7 +60,7 @@ def test_the_manifest_has_as_many_labels_as_are_compared(corpus):
 def test_show_agrees_with_the_manifest(corpus, show, refused, number):
     entry, label = list(labels(corpus))[number]
     name = Path(entry["file"]).name
-    label = label | CORRECTIONS.get(name, {})
+    label = label | CORRECTIONS.get(label.get("select", name), {})
     source = [corpus / entry["file"], *(["--select", label["select"]] if "select" in label else [])]
     if settings := NOT_IN_THE_FILE.get(name):
         assert f"--set {next(iter(settings))}=" in refused(*source)
@@ -67,7 +69,8 @@ def test_show_agrees_with_the_manifest(corpus, show, refused, number):
     shown = show(*source)
     assert shown["format"] == entry["format"]
     assert (shown["total"], shown["needs"]) == (label["total_steps"], label["needs"])
-    assert [shown["peak"], shown["floor"]] == approx([label["peak"], label["floor"]], rel=1e-5)
+    for key in ("peak", "floor"):
+        assert shown[key] == (label[key] and approx(label[key], rel=1e-5))
 
     source += ["--steps-per-epoch", EPOCH]
     shown = show(*source, "--at", 0)
@@ -107,7 +110,7 @@ def landmarks(label, shown):
     step = start + round(0.75 * length)
     if family == "tri_stage":
         return {step: peak * (floor / peak) ** 0.75}
-    if shown["schedule"].count("staircase=True"):
+    if label.get("total_epochs", 0) >= 10:  # The rate may change only once an epoch.
         step -= step % EPOCH
     x = (step - start) / length
     left = (

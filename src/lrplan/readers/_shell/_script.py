@@ -9,9 +9,10 @@ from lrplan.readers._lined import check_depth
 from lrplan.readers._shell._words import HIDDEN, Char, Scanner, Text, Variables, lined, spelt, split
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(\()?")
+_FUNCTION = re.compile(r"function +[\w:-]+")
 _DECLARES = ("export", "local", "declare", "readonly", "typeset", "env")
-_OPENS, _CLOSES = ("if", "for", "while", "until", "case"), ("fi", "done", "esac")
-_SKIPPED = ("then", "do", "{", "}", "!", "time")
+_OPENS, _CLOSES = ("if", "for", "while", "until", "case", "{"), ("fi", "done", "esac", "}")
+_SKIPPED = ("if", "then", "elif", "else", "do", "{", "!", "time", *_CLOSES)
 _SILENT = ("echo", "printf", "[", "[[", "test", ":")
 _SHELLS = ("bash", "sh", "zsh", "sbatch")
 
@@ -24,7 +25,7 @@ class Command(NamedTuple):
 
 
 def commands_of(script: str) -> list[Command]:
-    """List a script's commands. What a branch or loop assigns is in doubt after it."""
+    """List a script's commands. What a branch, loop or function assigns is in doubt after it."""
     reader = _Reader()
     reader.read(lined(script), 0)
     return reader.commands
@@ -35,7 +36,7 @@ class _Reader:
         self.commands: list[Command] = []
         self._variables = Variables()
         self._blocks: list[dict[str, Text | None]] = []
-        """For each open branch or loop, the values that its variables had before it."""
+        """For each open block, the values that its variables had before it."""
 
     def read(self, text: Text, depth: int) -> None:
         check_depth(10 * depth)
@@ -47,14 +48,15 @@ class _Reader:
             if operator is None:
                 self._word(scanner, words)
             elif "<" in operator or ">" in operator:
-                target = spelt(scanner.word()) if scanner.operator() is None else None
+                target = scanner.target()
                 marker = target if operator in ("<<", "<<-") else marker
             else:
                 if marker and operator == "\n":
                     body, marker = scanner.lines_until(marker), None
                     if words and spelt(words[0]) in _SHELLS:
                         self.read(body, depth + 1)
-                self._run(Command(words, scanner.continued), depth)
+                if len(words) > 1 or operator not in (")", "|"):  # Else it is a pattern of a case.
+                    self._run(Command(words, scanner.continued), depth)
                 if guarded:
                     self._close()
                 if operator == ";;":
@@ -75,13 +77,15 @@ class _Reader:
             )
             self._assign(match[1], before + value)
             return
+        if not words and scanner.take(_FUNCTION):
+            return
         word = scanner.word()
         keyword = "" if words else spelt(word)
         if keyword in _OPENS:
             self._open()
         elif keyword in (*_CLOSES, "else", "elif"):
             self._close(reopen=keyword not in _CLOSES)
-        if keyword not in (*_SKIPPED, *_CLOSES, "if", "else", "elif"):
+        if keyword not in _SKIPPED:
             words += split(word)
 
     def _run(self, command: Command, depth: int) -> None:

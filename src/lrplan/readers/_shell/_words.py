@@ -14,6 +14,7 @@ HIDDEN = "\ue000"
 
 _GAP = re.compile(r"(?:[ \t]|\\[ \t]*\n)*(?:#.*)?")
 _OPERATOR = re.compile(r"&&|\|\||;;|<<<|<<-?|[0-9&]?>>?&?|[\n;&|()<]")
+_TARGET = re.compile(r"[ \t]*(?=[^\s\\-])")
 _PLAIN = re.compile(r"""[^\s;&|()<>"'\\$`]+""")
 _QUOTED = re.compile(r'[^"\\$`]+')
 _NAME = re.compile(r"\$([A-Za-z_]\w*|[0-9@*#?$!])")
@@ -81,6 +82,10 @@ class Scanner:
         self.continued |= bool(gap and "\n" in gap[0])
         match = self.take(_OPERATOR)
         return match[0] if match else "" if self._at >= len(self._script) else None
+
+    def target(self) -> str | None:
+        """Give the word after a redirection. The end of a `<placeholder>` has none."""
+        return spelt(self.word()) if self.take(_TARGET) else None
 
     def lines_until(self, marker: str) -> Text:
         """Give the body of a here-document."""

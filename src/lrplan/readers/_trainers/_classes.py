@@ -63,7 +63,8 @@ def scheduler(key: str, name: Any, lr: Any, options: dict[str, Any], interval: s
     options = {"lr": lr} | options
     if match := _TRANSFORMERS.fullmatch(text):
         kind = options.pop("name", "") if match[1] == "scheduler" else _FUNCTIONS.get(match[1])
-        options |= options.pop("scheduler_specific_kwargs", {})
+        if isinstance(options.get("scheduler_specific_kwargs"), Mapping):
+            options |= options.pop("scheduler_specific_kwargs")
         return dialect(f"transformers.{kind or match[1]}", **options)
     if match := _TIMM.fullmatch(text):
         return dialect(f"timm.{match[1]}", **options)

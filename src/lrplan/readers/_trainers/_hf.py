@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from lrplan.core._arguments import positive, rate
+from lrplan.core._arguments import one_of, positive, rate
 from lrplan.core._errors import ScheduleError, brief
 from lrplan.core._numbers import real
 from lrplan.core._schedule import Schedule, dialect
@@ -41,6 +41,18 @@ WITHOUT_WARMUP = {
     "reduce_lr_on_plateau": "Remove it, or use another scheduler.",
     "greedy": "Remove it, or use another scheduler.",
 }
+_TYPES = (
+    *WITHOUT_WARMUP,
+    "constant_with_warmup",
+    "linear",
+    "polynomial",
+    "inverse_sqrt",
+    "cosine",
+    "cosine_with_restarts",
+    "cosine_with_min_lr",
+    "cosine_warmup_with_min_lr",
+    "warmup_stable_decay",
+)
 _DIFFUSERS = {
     "cosine_with_restarts": ("lr_num_cycles", "num_cycles"),
     "polynomial": ("lr_power", "power"),
@@ -118,16 +130,15 @@ def read_arguments(config: Config, at: str = "", default: str = "linear") -> Arg
     )
 
 
-def read_kind(config: Config, key: str, default: str) -> str:
+def read_kind(config: Config, key: str, default: str, more: tuple[str, ...] = ()) -> str:
     """Read the scheduler's name, which a dump may write as SchedulerType.COSINE."""
     kind = config.get(key, None)
     if kind in (None, ""):
         config.notes.append(f"{key} is not set, so this is the default, {default}.")
         return default
-    if not isinstance(kind, str):
-        raise ScheduleError(f"{key}={brief(kind)} is not the name of a scheduler.")
-    match = re.fullmatch(r"<?SchedulerType\.(\w+).*", kind)
-    return match[1].lower().replace("reduce_on", "reduce_lr_on") if match else kind
+    if match := re.fullmatch(r"<?SchedulerType\.(\w+).*", str(kind)):
+        kind = match[1].lower().replace("reduce_on", "reduce_lr_on")
+    return str(one_of(*_TYPES, *more)(key, kind))
 
 
 def read_warmup(config: Config, at: str, kind: str) -> float | None:

@@ -78,6 +78,9 @@ def read(config: Config) -> Schedule:
         if warmup:
             raise ScheduleError("lr_warmup_fraction is set beside another warm-up. Remove one.")
         warmup = float(Fraction(repr(share)) * decay)
+    if warmup >= decay:
+        config.notes.append("Megatron refuses to start with a warm-up that outlasts the decay.")
+        decay = math.floor(warmup) + 1
     start = rate("lr_warmup_init", config.get("lr_warmup_init", 0))
     if start and not warmup:
         message = "lr_warmup_init has no effect without a warm-up. Set lr_warmup_iters."

@@ -8,6 +8,7 @@ from typing import Any
 from lrplan.core._arguments import flag, rate
 from lrplan.core._errors import ScheduleError
 from lrplan.core._parts import chain, hold, ramp
+from lrplan.core._recipes import one_cycle
 from lrplan.core._schedule import Schedule, dialect
 from lrplan.readers._config import Config, Format
 from lrplan.readers._spelling import flag_misspelt
@@ -48,7 +49,7 @@ def _read(config: Config) -> Schedule:
     for key, ours in _TRAINERS_NAMES.items():
         if config.peek(key) is not None and config.peek(ours) is None:
             config.flag("misspelt", key, f"{key} is not an option of Axolotl. Write {ours}.")
-    kind = _hf.read_kind(config, "lr_scheduler", "cosine")
+    kind = _hf.read_kind(config, "lr_scheduler", "cosine", ("one_cycle", "rex"))
     if kind == "rex" or (
         kind == "cosine" and flag("lr_quadratic_warmup", config.get("lr_quadratic_warmup", False))
     ):
@@ -97,8 +98,7 @@ def _cosine(config: Config, args: _hf.Arguments, floor: float, decay: float) -> 
     elif 0 < decay < 1:
         total = steps_in(config, args.length)
         rest = f"{100 - 100 * decay:.10g}%" if total is None else total - int(total * decay)
-        warmup = f"{100 * args.warmup:.10g}%" if 0 < args.warmup < 1 else int(args.warmup)
-        rise = [ramp(0, args.lr, over=warmup)] if warmup else []
+        rise = [ramp(0, args.lr, over=_duration(args.warmup))] if args.warmup else []
         fall = ramp(args.lr, args.lr * floor, shape="cosine")
         return lasting(chain(*rise, fall, hold(over=rest)), args.length)
     else:
@@ -107,11 +107,17 @@ def _cosine(config: Config, args: _hf.Arguments, floor: float, decay: float) -> 
 
 
 def _one_cycle(config: Config, args: _hf.Arguments) -> Schedule:
-    rise, why = args.warmup, "one_cycle rises for warmup_steps out of the run's steps."
-    if rise >= 1 and "pct_start" not in args.kwargs:
-        rise /= required_steps(config, args.length, why)
-    options = {"lr": args.lr, "max_lr": args.lr, "pct_start": rise} | args.kwargs
-    return lasting(dialect("torch.OneCycleLR", **options), args.length)
+    if steps_in(config, args.length) is None and args.warmup and not args.kwargs:
+        config.notes.append("Until the steps are known, the turn is drawn a step later than it is.")
+        shape = one_cycle(args.lr, rise=_duration(args.warmup), floor=args.lr / 25e4)
+        return lasting(shape, args.length)
+    total = required_steps(config, args.length, "one_cycle is counted from the run's steps.")
+    options = {"max_lr": args.lr, "total_steps": total, "pct_start": args.warmup / total}
+    return lasting(dialect("torch.OneCycleLR", lr=args.lr, **options | args.kwargs), args.length)
+
+
+def _duration(warmup: float) -> int | str:
+    return f"{100 * warmup:.10g}%" if 0 < warmup < 1 else int(warmup)
 
 
 FORMAT = Format("base_model with sequence_len or datasets", _matches, _read)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from lrplan.core._errors import brief
 from lrplan.core._numbers import exact
 from lrplan.core._schedule import Schedule
 from lrplan.readers._config import Config, Format
@@ -72,8 +73,9 @@ def _read(config: Config) -> Schedule:
             config.flag("no-effect", key, message)
     for cause in dict.fromkeys(flags.unread):
         config.notes.append(f"{cause}, so any flags that it holds are not read.")
-    if "config" in flags:
-        config.notes.append("The file under --config is not read. Pass its options with --set.")
+    for file in map(str, (flags.get("config"), flags.get("c"), *flags.program)):
+        if file.endswith((".yaml", ".yml", ".json")):
+            config.notes.append(f"{brief(file)} is not read. Pass its options with --set.")
     return reader(config)
 
 

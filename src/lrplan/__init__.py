@@ -14,6 +14,9 @@ __version__ = "0.1.0"
 
 TYPE_CHECKING = False  # Importing `typing` for this would be most of our import time.
 if TYPE_CHECKING:
+    from lrplan.analysis._check import Finding, check
+    from lrplan.analysis._convert import Conversion, convert
+    from lrplan.analysis._diff import Difference, diff
     from lrplan.core import (
         Phase,
         Plateau,
@@ -42,13 +45,22 @@ if TYPE_CHECKING:
     )
     from lrplan.readers import load
 else:
+    _HOMES = {
+        "Conversion": "analysis._convert",
+        "Difference": "analysis._diff",
+        "Finding": "analysis._check",
+        "check": "analysis._check",
+        "convert": "analysis._convert",
+        "diff": "analysis._diff",
+        "load": "readers",
+    }
 
     def __getattr__(name: str) -> object:
         if name == "adapters":
             return import_module("lrplan.adapters")
         if name not in __all__:
             raise AttributeError(f"module 'lrplan' has no attribute {name!r}")
-        home = import_module("lrplan.readers" if name == "load" else "lrplan.core")
+        home = import_module(f"lrplan.{_HOMES.get(name, 'core')}")
         return globals().setdefault(name, getattr(home, name))
 
     def __dir__() -> list[str]:
@@ -56,16 +68,22 @@ else:
 
 
 __all__ = [
+    "Conversion",
+    "Difference",
+    "Finding",
     "Phase",
     "Plateau",
     "Run",
     "Schedule",
     "ScheduleError",
     "chain",
+    "check",
     "constant",
+    "convert",
     "cosine",
     "cyclic",
     "dialect",
+    "diff",
     "exponential",
     "from_json",
     "hold",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import textwrap
 import warnings
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SIZE = (6.0, 3.2)
-_LINE, _INK, _FAINT = "#1f5fa8", "#555555", "#e3e3e3"
+_LINE, _OTHER, _INK, _FAINT = "#1f5fa8", "#d1660f", "#555555", "#e3e3e3"
 _MOST_PHASES = 12
 _FORMATS = ("png", "svg", "pdf")
 
@@ -37,7 +38,7 @@ def notebook_picture(schedule: Schedule) -> str | None:
     """Give an SVG, or None if there is no Matplotlib or nothing to draw yet."""
     try:
         return (
-            _render(Overview(schedule), "svg", str(schedule)).decode()
+            _render([Overview(schedule)], "svg", str(schedule)).decode()
             if find_spec("matplotlib")
             else None
         )
@@ -45,14 +46,14 @@ def notebook_picture(schedule: Schedule) -> str | None:
         return None
 
 
-def save(view: Overview, path: Path) -> None:
+def save(views: Sequence[Overview], path: Path) -> None:
     """Write a picture whole, or not at all."""
     kind = path.suffix.lower().removeprefix(".")
     if kind not in _FORMATS:
         raise ScheduleError(
             f"Cannot tell what to draw into {path}. End its name in .png, .svg or .pdf."
         )
-    picture, draft = _render(view, kind), path.with_name(f".{path.name}.part")
+    picture, draft = _render(views, kind), path.with_name(f".{path.name}.part")
     try:
         try:
             draft.write_bytes(picture)
@@ -63,12 +64,17 @@ def save(view: Overview, path: Path) -> None:
         raise ScheduleError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def _render(view: Overview, kind: str, title: str = "") -> bytes:
+def _render(views: Sequence[Overview], kind: str, title: str = "") -> bytes:
     with needs("plot", "matplotlib"):
         from matplotlib import rc_context
         from matplotlib.figure import Figure
     figure, buffer = Figure(figsize=_SIZE, layout="constrained"), io.BytesIO()
-    _draw(view, figure.subplots())
+    ax = figure.subplots()
+    for view in views:
+        _draw(view, ax)
+    if len(views) > 1:
+        ax.lines[-1].set(color=_OTHER, linestyle="--")
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), fontsize=7, frameon=False)
     if title:
         text = textwrap.fill(printable(title, 160), 85)
         figure.suptitle(text, fontsize=8, family="monospace", color=_INK, parse_math=False)

@@ -66,14 +66,19 @@ class Overview:
     def notes(self) -> list[str]:
         """The schedule's notes, and what the picture had to assume."""
         sketch, notes = self.sketch, list(self.sketch.curve.notes)
-        shares = [
-            [start / _extent(c) for start, _ in c.names] for c in (sketch.curve, sketch.other)
-        ]
+        shares = [[start / extent(c) for start, _ in c.names] for c in (sketch.curve, sketch.other)]
         to_scale = len(shares[0]) == len(shares[1]) and np.allclose(shares[0], shares[1], atol=2e-3)
         if sketch.assumed and (self.axis.unit == "steps" or sketch.fixed_steps or not to_scale):
             facts = " and ".join(f"{name}={value}" for name, value in sketch.assumed.items())
             notes.append(f"The picture is not to scale: it assumes {facts}.")
         return notes
+
+    def place(self, step: int) -> str:
+        """Word a step of the drawn curve, on the axis unless it is known for certain."""
+        if self.axis.unit == "steps" or step in self.sketch.fixed_steps:
+            return f"step {step:,}"
+        amount = f"{step / self.axis.steps:.4g}"
+        return f"{amount}% of the run" if self.axis.unit == "percent" else f"epoch {amount}"
 
     def at(self, step: int) -> float | None:
         """Give the value at a step."""
@@ -86,7 +91,7 @@ class Overview:
         return {
             "total": certain(lambda curve: curve.total),
             "peak": self.sketch.curve.peak,
-            "highest": certain(lambda curve: highest(curve, _extent(curve))),
+            "highest": certain(lambda curve: highest(curve, extent(curve))),
             "warmup": certain(lambda curve: curve.warmup),
             "final": certain(lambda curve: curve.value(curve.total - 1) if curve.total else None),
             "floor": certain(lambda curve: curve.floor),
@@ -107,7 +112,7 @@ class Overview:
     @cached_property
     def extent(self) -> int:
         """The number of steps that are drawn."""
-        return _extent(self.sketch.curve)
+        return extent(self.sketch.curve)
 
     @cached_property
     def line(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -117,7 +122,8 @@ class Overview:
         return np.append(steps, self.extent) / self.axis.steps, np.append(values, values[-1])
 
 
-def _extent(curve: Curve) -> int:
+def extent(curve: Curve) -> int:
+    """Give the total, or else enough steps to show what the curve does."""
     last_phase = curve.names[-1][0]
     enough = max(curve.glimpse or last_phase + last_phase // 4, 5 * curve.warmup, 100)
     return curve.total or min(enough, MAX_STEP)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -16,32 +17,33 @@ _DOT_ROWS = (0x09, 0x12, 0x24, 0xC0)  # The bits of a braille cell's four rows, 
 
 
 def terminal_plot(
-    view: Overview, width: int, height: int, *, ascii_only: bool
-) -> list[tuple[str, str]]:
-    """Draw a schedule as lines of text. Each is a stretch of the frame, then one of the curve."""
-    x, y = view.line
-    top = float(y.max()) or 1.0
+    views: Sequence[Overview], width: int, height: int, *, ascii_only: bool
+) -> list[tuple[str, list[str]]]:
+    """Draw schedules as lines of text. Each is a stretch of the frame, then one of each curve."""
+    view, curves = views[0], [each.line for each in views]
+    end, top = max(x[-1] for x, _ in curves), float(max(y.max() for _, y in curves)) or 1.0
     labels = {0: rate_label(top), height // 2: rate_label(top / 2), height - 1: "0"}
     margin = max(map(len, labels.values()))
     columns = max(width - margin - 2, 4)
     side, tick, corner, rule, foot = "|++-+" if ascii_only else "│┤└─┬"
 
+    rasters = [_raster(x / end, y / top, columns, height) for x, y in curves]
     lines = [
         (
             f"{labels.get(i, ''):>{margin}} {tick if i in labels else side}",
-            _ascii(row) if ascii_only else row,
+            [_ascii(row) if ascii_only else row for row in rows],
         )
-        for i, row in enumerate(_raster(x / x[-1], y / top, columns, height))
+        for i, rows in enumerate(zip(*rasters, strict=True))
     ]
     axis, numbers = [rule] * columns, ""
-    for position in ticks(x[-1], max(columns // 10, 1), 1 if view.axis.unit == "steps" else 0):
-        column, text = round(position / x[-1] * (columns - 1)), position_label(position)
+    for position in ticks(end, max(columns // 10, 1), 1 if view.axis.unit == "steps" else 0):
+        column, text = round(position / end * (columns - 1)), position_label(position)
         start = min(margin + 2 + column - len(text) // 2, margin + 2 + columns - len(text))
         if start > len(numbers):
             axis[column], numbers = foot, numbers.ljust(start) + text
     frame = [" " * (margin + 1) + corner + "".join(axis), numbers]
     frame.append(" " * (margin + 2) + view.axis.label.center(columns).rstrip())
-    return lines + [(line, "") for line in frame]
+    return lines + [(line, []) for line in frame]
 
 
 def _raster(x: NDArray[np.float64], y: NDArray[np.float64], columns: int, rows: int) -> list[str]:

@@ -10,22 +10,23 @@ from collections.abc import Sequence
 
 from lrplan import __version__
 from lrplan.analysis._labels import printable
-from lrplan.cli import _show
+from lrplan.cli import _check, _convert, _diff, _show
 from lrplan.core._errors import ScheduleError
 
 _BAD_INPUT = 2
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command. The status is 0 if all is well, and 2 for bad input."""
+    """Run a command. The status is 0 if all is well, 1 for findings, and 2 for bad input."""
     parser = argparse.ArgumentParser(
         prog="lrplan",
-        description="See a learning-rate schedule before you train on it.",
+        description="See, check and translate a learning-rate schedule before you train on it.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"lrplan {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    _show.add_to(commands)
+    for module in (_show, _check, _diff, _convert):
+        module.add_to(commands)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import zip_longest
 from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from lrplan.analysis._diff import Difference
 from lrplan.analysis._labels import printable, rate_label
 from lrplan.analysis._overview import Overview, Row
 from lrplan.analysis._terminal import terminal_plot
@@ -19,10 +22,47 @@ from lrplan.readers._source import Source
 
 _WIDEST, _NARROW = 100, 56
 _MOST_PHASES = 20
+_COLOURS = ("cyan", "yellow")
 
 
 def report(source: Source, view: Overview, at: dict[int, float | None]) -> None:
     """Print the whole report."""
+    with _console() as console:
+        _sections(console, source, view, at)
+
+
+def report_difference(views: Sequence[Overview], difference: Difference) -> None:
+    """Print two curves, and where they part."""
+    with _console() as console:
+        marks = ("", "") if console.color_system else ("", " (o)")
+        for name, view, colour, mark in zip("AB", views, _COLOURS, marks, strict=True):
+            console.print(
+                Text.assemble((name + mark, colour), ": ", printable(str(view.schedule), 400))
+            )
+        console.print()
+        _plot(console, views)
+        totals = [view.schedule.total for view in views]
+        if totals[0] != totals[1]:
+            console.print(f"\nA lasts {totals[0]:,} steps and B {totals[1]:,}.", end="")
+        console.print(f"\nCompared at {difference.checked}.")
+        if difference.first_step is None:
+            console.print("They are the same.", style="bold")
+            return
+        console.print(
+            f"They part at step {difference.first_step:,}, "
+            f"and by up to {100 * difference.max_error:.3g}% of the peak.\n",
+            style="bold",
+        )
+        steps = {"first": difference.first_step, "widest": difference.max_step}
+        rows = (
+            (name, f"{step:,}", *(spell(float(f"{view.schedule(step):.7g}")) for view in views))
+            for name, step in steps.items()
+        )
+        console.print(_table(rows, ("gap", "step", "A", "B")))
+
+
+@contextmanager
+def _console() -> Iterator[Console]:
     console = Console(highlight=False, markup=False, emoji=False)
     console.width = max(min(console.width, _WIDEST), 20)
     if console.no_color:  # NO_COLOR would still leave bold and dim.
@@ -30,7 +70,7 @@ def report(source: Source, view: Overview, at: dict[int, float | None]) -> None:
             width=console.width, color_system=None, highlight=False, markup=False, emoji=False
         )
     with console.capture() as capture:
-        _sections(console, source, view, at)
+        yield console
     sys.stdout.writelines(line.rstrip() + "\n" for line in capture.get().splitlines())
 
 
@@ -43,10 +83,7 @@ def _sections(
     console.print(
         printable(str(source.schedule), 400), style="" if source.path else "bold", end="\n\n"
     )
-    for frame, curve in terminal_plot(
-        view, console.width, 11, ascii_only=console.options.ascii_only
-    ):
-        console.print(Text.assemble((frame, "dim"), (curve, "cyan")), no_wrap=True, overflow="crop")
+    _plot(console, [view])
     console.print("\n" + _headline(view) + "\n")
 
     rows = [_cells(view, row) for row in view.rows[:_MOST_PHASES]]
@@ -75,6 +112,20 @@ def _sections(
         if listed := list(lines):
             console.print(f"\n{title}", style="bold")
             console.print(_table(listed))
+
+
+def _plot(console: Console, views: Sequence[Overview]) -> None:
+    """Draw the first curve over the second, which shows as "o" where there is no colour."""
+    for frame, rows in terminal_plot(
+        views, console.width, 11, ascii_only=console.options.ascii_only
+    ):
+        line = Text.assemble((frame, "dim"))
+        for own, *others in zip_longest(*rows, fillvalue=" "):
+            if own == " " and others and others[0] != " ":
+                line.append(others[0] if console.color_system else "o", _COLOURS[1])
+            else:
+                line.append(own, _COLOURS[0])
+        console.print(line, no_wrap=True, overflow="crop")
 
 
 def _headline(view: Overview) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-from pathlib import Path
 from typing import Any
 
 from lrplan.analysis._figure import save
@@ -21,16 +20,13 @@ _EXAMPLES = """examples:
 
 def add_to(commands: Any) -> None:
     """Declare the command."""
-    parser = commands.add_parser(
-        "show",
-        help="plot a schedule and list its phases",
-        description="Plot a schedule, and list its phases, its quirks and the keys read.",
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
+    parser = _sources.command(
+        commands, "show", "plot a schedule, and list its phases and quirks", _EXAMPLES, plots=True
     )
     parser.add_argument(
-        "source", metavar="SOURCE", help="the text form, a saved schedule, or a config"
+        "source",
+        metavar="SOURCE",
+        help="the text form, a saved schedule, a config or a launch command",
     )
     parser.add_argument(
         "--at",
@@ -39,11 +35,6 @@ def add_to(commands: Any) -> None:
         default=[],
         help="also give the values at these steps",
     )
-    parser.add_argument(
-        "--plot", metavar="FILE", type=Path, help="also draw into a PNG, SVG or PDF file"
-    )
-    parser.add_argument("--json", action="store_true", help="print JSON instead")
-    _sources.add_source_flags(parser)
     parser.set_defaults(run=_run)
 
 
@@ -53,7 +44,7 @@ def _run(args: argparse.Namespace) -> int:
     view = Overview(source.schedule)
     at = {step: view.at(step) for step in steps}
     if args.plot:
-        save(view, args.plot)
+        save([view], args.plot)
     if args.json:
         print(json.dumps(_summary(source, view, at), indent=2, default=str))
     else:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from lrplan.core._errors import ScheduleError, brief
 from lrplan.core._run import Run, known_facts
+from lrplan.core._schedule import Schedule, sketch_of
 from lrplan.readers._source import FORMATS, Request, Source, read_source
 from lrplan.readers._tree import read_tree
 
@@ -25,8 +28,23 @@ def flag_for(need: str) -> str:
     return _FACTS[need.replace("total_steps", "length")][0]
 
 
-def add_source_flags(parser: argparse.ArgumentParser) -> None:
-    """Declare the flags."""
+def command(
+    commands: Any, name: str, purpose: str, epilog: str, *, plots: bool = False
+) -> argparse.ArgumentParser:
+    """Declare a command, with the flags that all have."""
+    parser: argparse.ArgumentParser = commands.add_parser(
+        name,
+        help=purpose,
+        description=f"{purpose[0].upper()}{purpose[1:]}.",
+        epilog=epilog,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON instead")
+    if plots:
+        parser.add_argument(
+            "--plot", metavar="FILE", type=Path, help="also draw into a PNG, SVG or PDF file"
+        )
     group = parser.add_argument_group("what a source leaves out")
     for name, (flag, meaning) in _FACTS.items():
         group.add_argument(flag, dest=name, metavar="N", help=meaning)
@@ -39,22 +57,58 @@ def add_source_flags(parser: argparse.ArgumentParser) -> None:
         help="replace or add a key of a config",
     )
     group.add_argument(
-        "--format", choices=FORMATS, help="the kind of source, instead of detecting it"
+        "--format",
+        metavar="KIND",
+        choices=FORMATS,
+        help="the kind of source, instead of detecting it: %(choices)s",
     )
+    return parser
 
 
-def read(text: str, args: argparse.Namespace) -> Source:
-    """Read a source, and note the flags that it overrules."""
+def request(args: argparse.Namespace) -> Request:
+    """Gather what the flags supply."""
     given = {name: getattr(args, name) for name in _FACTS}
     for name, value in given.items():
         try:
             Run(**{name: value})
         except ScheduleError as error:
             raise ScheduleError(str(error).replace(f"{name}=", f"{_FACTS[name][0]} ")) from None
-    facts = Run(**given)
-    source = read_source(
-        text, Request(args.format, args.select, dict(map(_override, args.set)), facts)
-    )
+    return Request(args.format, args.select, dict(map(_override, args.set)), Run(**given))
+
+
+def read_pair(texts: Sequence[str], args: argparse.Namespace) -> list[Source]:
+    """Read two sources. `--select A,B` picks one for each. Text ignores the flags of configs."""
+    asked, sources = request(args), []
+    names = (asked.select or "").split(",")
+    for text, name in zip(texts, (names[0], names[-1]), strict=True):
+        try:
+            source: Source | None = read_source(text, Request(facts=asked.facts))
+        except ScheduleError:
+            source = None
+        plain = asked == Request(facts=asked.facts)
+        if source is None or not (plain or source.format in ("text", "saved")):
+            source = read_source(text, replace(asked, select=name or None))
+        sources.append(source)
+    if (asked.select or asked.overrides) and not any(source.keys for source in sources):
+        raise ScheduleError("--select and --set are for configs, and neither source is one.")
+    return sources
+
+
+def runnable(schedule: Schedule) -> Schedule:
+    """Refuse a schedule that lacks facts, naming their flags."""
+    sketch = sketch_of(schedule)
+    if missing := [*sketch.assumed, *sketch.curve.wants]:
+        raise ScheduleError(
+            f"{brief(schedule, 100)} cannot be placed on steps yet. "
+            f"Pass {' and '.join(map(flag_for, missing))}."
+        )
+    return schedule
+
+
+def read(text: str, args: argparse.Namespace) -> Source:
+    """Read a source, and note the flags that it overrules."""
+    asked = request(args)
+    source, facts = read_source(text, asked), asked.facts
     used, total = known_facts(source.schedule.run), source.schedule.total
     if isinstance(facts.length, int):  # It may have become steps_per_epoch, or lost to a total.
         used["length"] = total or used["length"]

@@ -146,6 +146,13 @@ class _Writer(Ops):
         return self.emit("{}({}, {})", function, t.n, 0 if t.part is None else t.part)
 
 
+def source_of(formula: Formula) -> tuple[str, dict[str, Any]]:
+    """Give the text of a function `schedule(step)`, and the tables that it refers to."""
+    writer = _Writer({})
+    writer.write(f"return {_source(formula.at(Clock(_Symbol(writer, 'step')), writer))}")
+    return "def schedule(step):\n" + "\n".join(writer.lines), writer.scope
+
+
 def scalar(formula: Formula, otherwise: Callable[[Any], Any]) -> Callable[[int], float]:
     """Generate the function of one step. Anything but a valid `int` is passed to `otherwise`."""
     writer = _Writer({"__builtins__": {}, "otherwise": otherwise, **_FUNCTIONS})

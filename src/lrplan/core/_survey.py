@@ -6,6 +6,8 @@ answer is then narrowed down to the step.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,14 +17,14 @@ from lrplan.core._curve import Curve
 _SAMPLES = 2**12
 
 
-def _spread(first: int, last: int) -> NDArray[np.int64]:
-    return np.linspace(first, last, min(last - first + 1, _SAMPLES)).round().astype(np.int64)
+def _spread(first: int, last: int, count: int = _SAMPLES) -> NDArray[np.int64]:
+    return np.linspace(first, last, min(last - first + 1, count)).round().astype(np.int64)
 
 
-def sample(stop: int, *curves: Curve) -> NDArray[np.int64]:
+def sample(stop: int, *curves: Curve, count: int = _SAMPLES) -> NDArray[np.int64]:
     """Choose rising steps below `stop` that show the curves, both sides of each jump included."""
     marks = np.concatenate([np.asarray(curve.marks, dtype=np.int64) for curve in curves])
-    steps = np.concatenate([_spread(0, stop - 1), marks - 1, marks, marks + 1])
+    steps = np.concatenate([_spread(0, stop - 1, count), marks - 1, marks, marks + 1])
     return np.unique(steps[(steps >= 0) & (steps < stop)])
 
 
@@ -42,13 +44,24 @@ def first_difference(a: Curve, b: Curve, stop: int, tolerance: float = 1e-12) ->
     """Find the first step before `stop` where two curves are over a share of the peak apart."""
     if stop <= 0 or a.node == b.node:
         return None
-    steps = sample(stop, a, b)
-    while True:
+
+    def apart(steps: NDArray[np.int64]) -> NDArray[np.bool_]:
         gaps = abs(values_at(a.node, steps) - values_at(b.node, steps))
-        apart = gaps > tolerance * max(a.peak, b.peak)
-        if not apart.any():
-            return None
-        i = int(apart.argmax())
+        return gaps > tolerance * max(a.peak, b.peak)
+
+    steps = sample(stop, a, b)
+    return narrow(steps, apart(steps), apart)
+
+
+def narrow(
+    steps: NDArray[np.int64],
+    hits: NDArray[np.bool_],
+    test: Callable[[NDArray[np.int64]], NDArray[np.bool_]],
+) -> int | None:
+    """Find the first step that passes a test, given its `hits` on a sample."""
+    while hits.any():
+        i = int(hits.argmax())
         if i == 0 or steps[i] - steps[i - 1] == 1:
             return int(steps[i])
-        steps = _spread(int(steps[i - 1]), int(steps[i]))
+        hits = test(steps := _spread(int(steps[i - 1]), int(steps[i])))
+    return None

@@ -1,0 +1,113 @@
+"""Finding the mistakes in a schedule, and the line of the config that makes each."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from lrplan.analysis._overview import Overview
+from lrplan.analysis._rules import RULES, Subject
+from lrplan.core._arguments import one_of
+from lrplan.core._errors import ScheduleError
+from lrplan.core._flaws import Flaw
+from lrplan.core._schedule import Schedule, call_of
+from lrplan.readers._config import Key
+from lrplan.readers._several import read_all, was_refused
+from lrplan.readers._source import Request, Source
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A mistake.
+
+    Attributes:
+        id: The rule's stable name.
+        severity: `"error"`, `"warning"` or `"note"`.
+        message: The cause and the fix.
+        source: The file, or else the schedule's text.
+        line: The line of the key to change, where it is known.
+        selected: Which of a file's named configs has the mistake.
+    """
+
+    id: str
+    severity: str
+    message: str
+    source: str
+    line: int | None = None
+    selected: str | None = None
+
+
+def check(
+    source: Schedule | str | os.PathLike[str], *, ignore: Collection[str] = ()
+) -> list[Finding]:
+    """List the mistakes in a schedule, its text form, a launch command, or a file.
+
+    Where facts of the run are missing, only what holds whatever they are is reported.
+
+    >>> [finding.id for finding in lp.check("cosine(3e-4, floor=100%)")]
+    ['flat-decay']
+    """
+    ignored = rule_ids([ignore] if isinstance(ignore, str) else ignore)
+    found: list[Finding] = []
+    if isinstance(source, Schedule):
+        found += findings(Source(source, "text"))
+    else:
+        for result in (results := list(read_all(text := os.fspath(source), Request()))):
+            if isinstance(result, ScheduleError) and len(results) == 1:
+                raise result
+            found += findings(result) if isinstance(result, Source) else [unread(text, result)]
+    return [finding for finding in found if finding.id not in ignored]
+
+
+def unread(source: str, error: ScheduleError) -> Finding:
+    """Report a config that cannot be read, among others that can."""
+    rule = "refused" if was_refused(error) else "unreadable"
+    place = re.match(rf"{re.escape(source)}:(\d*):? ", message := str(error))
+    line = int(place[1]) if place and place[1] else None
+    return Finding(rule, RULES[rule].severity, message[place.end() if place else 0 :], source, line)
+
+
+def rule_ids(names: Collection[str]) -> set[str]:
+    """Accept the ids of rules."""
+    return {one_of(*RULES)("ignore", name) for name in names}
+
+
+def findings(source: Source) -> Iterator[Finding]:
+    """Give what reading noticed, then what the curve shows."""
+    view, seen = Overview(source.schedule), set()
+    for note in dict.fromkeys((*source.notes, *view.notes)):
+        if isinstance(note, Flaw) and not (note.rule == "flat-decay" and note.rule in seen):
+            seen.add(note.rule)
+            name = re.escape(note.option).replace("_", "[-_]")
+            yield _finding(source, note.rule, str(note), rf"(^|[.-]){name}$", note.option)
+    horizon = _own_horizon(source.schedule)
+    curves = [view.sketch.curve, *([view.sketch.other] if view.sketch.assumed else [])]
+    subjects = [Subject(curve, horizon, view.place) for curve in curves]
+    for name, rule in RULES.items():
+        if rule.test and name not in seen:
+            messages = [rule.test(subject) for subject in subjects]
+            if all(messages):
+                yield _finding(source, name, messages[0] or "", rule.blames)
+
+
+def _own_horizon(schedule: Schedule) -> int | None:
+    """Find how long a dialect's options plan for, whatever the run's length is."""
+    call = call_of(schedule)
+    if "." not in call.name:
+        return None
+    try:
+        return replace(call, run=replace(call.run, length=None)).resolve().total
+    except ScheduleError:
+        return None
+
+
+def _finding(source: Source, rule: str, message: str, *patterns: str) -> Finding:
+    keys = [key for key in source.keys if key.line]
+    wanted = [*patterns[:1], *(re.escape(text.rpartition("_")[2]) for text in patterns[1:])]
+    blamed = (key for pattern in wanted for key in keys if re.search(pattern, key.key, re.I))
+    key = next(blamed, next(iter(keys), Key("", None, None)))
+    where: Path | Schedule = key.file or source.path or source.schedule
+    return Finding(rule, RULES[rule].severity, message, str(where), key.line, source.selected)

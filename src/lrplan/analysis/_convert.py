@@ -1,0 +1,153 @@
+"""The same curve in another library's own terms.
+
+There is one algorithm for all targets: the target proposes options, the dialect translates them
+back, and the two curves are compared.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from lrplan.analysis._diff import ENDLESS, Difference, compare
+from lrplan.analysis._labels import rate_label
+from lrplan.analysis._outline import outlines
+from lrplan.analysis._python import python_code
+from lrplan.analysis._targets import TARGETS, Proposal, plain_data
+from lrplan.core._arguments import one_of
+from lrplan.core._arrays import values_at
+from lrplan.core._calls import KINDS
+from lrplan.core._curve import Curve
+from lrplan.core._errors import ScheduleError
+from lrplan.core._schedule import Schedule, as_schedule, call_of, curve_of, dialect
+from lrplan.core._survey import sample
+
+_TOLERANCE = 1e-9
+"""Of the peak. A factor that is applied a million times cannot be written more exactly."""
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """A schedule in a target's terms. `name`, `params` and `code` are None if none is on offer.
+
+    Attributes:
+        exact: Whether it stays within 1e-9 of the peak throughout the run.
+        name: The scheduler, such that `dialect(f"{to}.{name}", **params)` gives its curve.
+        params: Its options.
+        code: What to paste: Python, a config's section, or flags.
+        max_error: The widest gap of the nearest scheduler, as a share of the peak.
+        first_step: Where that one departs, or None.
+        checked: The steps that were compared, in words.
+        notes: What else to know.
+    """
+
+    exact: bool
+    name: str | None
+    params: dict[str, Any] | None
+    code: str | None
+    max_error: float
+    first_step: int | None
+    checked: str
+    notes: tuple[str, ...]
+
+
+def convert(schedule: Schedule | str, to: str, *, approximate: bool = False) -> Conversion:
+    """Express a schedule with another library's schedulers, or as plain `"python"`.
+
+    If the target has nothing exact, the result says where its nearest departs, and includes
+    that one only with `approximate`.
+
+    >>> result = lp.convert("cosine(3e-4, warmup=100, total=1000)", "transformers")
+    >>> result.exact, result.name, result.params
+    (True, 'cosine', {'lr': 0.0003, 'num_warmup_steps': 100, 'num_training_steps': 1000})
+    """
+    schedule, to = as_schedule("schedule", schedule), one_of(*TARGETS, "python")("to", to)
+    curve = curve_of(schedule)
+    stop = curve.total or ENDLESS
+    notes = ["The plateau's cuts are left out."] if curve.plateau else []
+    if curve.wants:
+        raise ScheduleError(f"The curve depends on {' and '.join(curve.wants)}. Give that first.")
+    if to == "python":
+        code = python_code(curve.node)
+        found = compare(curve, _runner(code), stop, _TOLERANCE, curve.peak)
+        return _conversion(found, "schedule", {}, code, notes)
+
+    target = import_module(f"lrplan.analysis._targets._{to}")
+    (name, params), theirs, found = _nearest(curve, stop, _candidates(schedule, to, target, stop))
+    if theirs.plateau:
+        notes.clear()
+    if not found.same:
+        step = found.max_step
+        notes.append(
+            f"{to} cannot express this schedule. Its nearest, {name}, departs at step "
+            f"{found.first_step:,}, and most at step {step:,}: {rate_label(theirs.value(step))} "
+            f"for {rate_label(curve.value(step))}, which is {found.max_error:.2%} of the peak."
+        )
+        if not approximate:
+            return _conversion(found, None, None, None, notes)
+    elif curve.total and _error(curve, theirs, sample(2 * stop, curve, theirs)) > _TOLERANCE:
+        notes.append(f"The two part after the run's {stop:,} steps, so do not train longer.")
+    return _conversion(found, name, params, target.code(name, params), notes)
+
+
+def _conversion(
+    found: Difference, name: str | None, params: Any, code: str | None, notes: list[str]
+) -> Conversion:
+    return Conversion(
+        found.same, name, params, code, found.max_error, found.first_step, found.checked, (*notes,)
+    )
+
+
+def _runner(code: str) -> Any:
+    """Give what the code that we wrote computes. Nothing of a user's text is in it."""
+    scope: dict[str, Any] = {}
+    exec(code, scope)  # noqa: S102
+    return lambda steps: np.fromiter(map(scope["schedule"], steps.tolist()), float, len(steps))
+
+
+def _candidates(
+    schedule: Schedule, to: str, target: Any, stop: int
+) -> Iterator[tuple[Proposal, Curve]]:
+    """Translate the proposals back, and drop those that the target would refuse."""
+    proposals, call = [], call_of(schedule)
+    if call.name.startswith(f"{to}."):
+        parameters = KINDS[call.name].parameters
+        given = {k: v for k, v in call.args.items() if (k, v) not in parameters.defaults.items()}
+        if given.keys() <= parameters.named.keys() - set(getattr(target, "OURS", ())):
+            proposals.append((call.name.partition(".")[2], plain_data(given)))
+    for outline in outlines(curve_of(schedule), stop):
+        proposals += target.proposals(outline)
+    for name, params in proposals:
+        with contextlib.suppress(ScheduleError):
+            if not (theirs := curve_of(dialect(f"{to}.{name}", **params))).wants:
+                yield (name, params), theirs
+
+
+def _nearest(
+    curve: Curve, stop: int, candidates: Iterator[tuple[Proposal, Curve]]
+) -> tuple[Proposal, Curve, Difference]:
+    """Take the first proposal that is exact, or else the one that is nearest on average."""
+    tried = []
+    for proposal, theirs in candidates:
+        if _error(curve, theirs, sample(stop, curve, theirs)) <= _TOLERANCE:
+            found = compare(curve, theirs, stop, _TOLERANCE, curve.peak)
+            if found.same:
+                return proposal, theirs, found
+        tried.append((proposal, theirs))
+    if not tried:
+        raise ScheduleError("The target refuses every scheduler that comes near this schedule.")
+    steps = sample(stop, curve)
+    wanted = values_at(curve.node, steps)
+    proposal, theirs = min(
+        tried, key=lambda t: np.square(values_at(t[1].node, steps) - wanted).sum()
+    )
+    return proposal, theirs, compare(curve, theirs, stop, _TOLERANCE, curve.peak)
+
+
+def _error(a: Curve, b: Curve, steps: np.ndarray) -> float:
+    return float(abs(values_at(a.node, steps) - values_at(b.node, steps)).max()) / (a.peak or 1)

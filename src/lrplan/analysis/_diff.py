@@ -1,0 +1,88 @@
+"""Where two schedules part, at a cost that stops growing at a million steps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lrplan.core._arguments import rate
+from lrplan.core._arrays import values_at
+from lrplan.core._curve import Curve
+from lrplan.core._run import Run
+from lrplan.core._schedule import Schedule, as_schedule, curve_of
+from lrplan.core._survey import narrow, sample
+
+Values = Callable[[NDArray[np.int64]], NDArray[np.float64]]
+
+_EVERY_STEP = 10**6
+_SAMPLES = 2**16
+ENDLESS = 10**9
+"""How far curves without a total are compared."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How two curves compare over `steps` updates.
+
+    Attributes:
+        same: Whether they stay within the tolerance.
+        first_step: The first step where they do not, or None.
+        max_error: Their widest gap, as a share of the higher peak.
+        max_step: The step of that gap.
+        steps: How many updates were compared.
+        checked: Which of those steps were evaluated, in words.
+    """
+
+    same: bool
+    first_step: int | None
+    max_error: float
+    max_step: int
+    steps: int
+    checked: str
+
+
+def diff(a: Schedule | str, b: Schedule | str, *, tolerance: float = 1e-12) -> Difference:
+    """Compare two schedules over the longer one's run. One without a length takes the other's.
+
+    Args:
+        a: A schedule or its text form.
+        b: The other.
+        tolerance: The gap that still counts as the same, as a share of the higher peak.
+
+    >>> difference = lp.diff("wsd(1, total=100)", "constant(1)")
+    >>> difference.same, difference.first_step, difference.max_error
+    (False, 81, 0.95)
+    """
+    one, two = map(curve_of, paired(as_schedule("a", a), as_schedule("b", b)))
+    steps = max(one.total or 0, two.total or 0) or ENDLESS
+    return compare(one, two, steps, rate("tolerance", tolerance), max(one.peak, two.peak))
+
+
+def paired(a: Schedule, b: Schedule) -> tuple[Schedule, Schedule]:
+    """Give each schedule the other's total, if it has none."""
+    return a if a.total else a.over(Run(b.total)), b if b.total else b.over(Run(a.total))
+
+
+def compare(a: Curve, b: Curve | Values, stop: int, tolerance: float, peak: float) -> Difference:
+    """Compare a curve with another, or with a function of steps, before step `stop`."""
+    other, curves = (partial(values_at, b.node), (a, b)) if isinstance(b, Curve) else (b, (a,))
+
+    def errors(steps: NDArray[np.int64]) -> NDArray[np.float64]:
+        return abs(values_at(a.node, steps) - other(steps)) / (peak or 1)
+
+    steps, checked = np.arange(min(stop, _EVERY_STEP)), f"all {stop:,} steps"
+    if stop > _EVERY_STEP:
+        later = sample(stop, *curves, count=_SAMPLES)
+        steps = np.concatenate([steps, later[later >= _EVERY_STEP]])
+        checked = (
+            f"the first {_EVERY_STEP:,} steps, every boundary, "
+            f"and {_SAMPLES:,} evenly spaced steps of {stop:,}"
+        )
+    gaps = errors(steps)
+    first = narrow(steps, gaps > tolerance, lambda closer: errors(closer) > tolerance)
+    worst = int(gaps.argmax())
+    return Difference(first is None, first, float(gaps[worst]), int(steps[worst]), stop, checked)

@@ -1,0 +1,44 @@
+"""Megatron's flags."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from lrplan.analysis._outline import Outline
+from lrplan.analysis._targets import Proposal, flags, offer
+
+_FLAGS = {
+    "max_lr": "lr",
+    "min_lr": "min_lr",
+    "init_lr": "lr_warmup_init",
+    "lr_warmup_steps": "lr_warmup_iters",
+    "lr_decay_steps": "lr_decay_iters",
+    "lr_decay_style": "lr_decay_style",
+    "wsd_decay_steps": "lr_wsd_decay_iters",
+    "lr_wsd_decay_style": "lr_wsd_decay_style",
+}
+
+
+def proposals(o: Outline) -> Iterator[Proposal]:
+    """Every style."""
+    style = partial(
+        offer,
+        "OptimizerParamScheduler",
+        init_lr=o.start,
+        max_lr=o.peak,
+        min_lr=o.floor,
+        lr_warmup_steps=o.warmup,
+        lr_decay_steps=o.end,
+    )
+    for name in ("constant", "linear", "cosine"):
+        yield style(lr_decay_style=name)
+    yield style(lr_decay_style="inverse-square-root", min_lr=o.bound)
+    for fall in ("linear", "cosine", "minus_sqrt", "exponential"):
+        yield style(lr_decay_style="WSD", wsd_decay_steps=o.length, lr_wsd_decay_style=fall)
+
+
+def code(name: str, params: dict[str, Any]) -> str:
+    """Write the flags, for a run that counts iterations."""
+    return flags({flag: params[key] for key, flag in _FLAGS.items() if key in params})

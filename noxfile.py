@@ -3,7 +3,6 @@
 The pins are the versions that the recorded rates come from. All but Keras need Python 3.10.
 """
 
-import signal
 from functools import partial
 from pathlib import Path
 
@@ -64,13 +63,14 @@ def oneflow(session: nox.Session) -> None:
     )
     libraries = Path(session.virtualenv.location).glob("lib/*/site-packages/nvidia/*/lib")
     run = partial(test, session, "oneflow", "libai", LD_LIBRARY_PATH=":".join(map(str, libraries)))
-    try:
-        run()
-    except CommandFailed as failure:
-        # Now and then a native thread of nn.Graph aborts the process. A failed test gets no retry.
-        if failure.reason != f"Returned code {-signal.SIGABRT}":
-            raise
-        run()
+    for tries_left in (2, 1, 0):
+        try:
+            return run()
+        except CommandFailed as failure:
+            # On a busy machine nn.Graph's native threads may crash. A failed test gets no retry.
+            if not (tries_left and str(failure.reason).startswith("Returned code -")):
+                raise
+    return None
 
 
 @nox.session(python="3.10")

@@ -214,3 +214,59 @@ def test_the_schedule_waits_when_mixed_precision_skips_an_update(fused, guarded)
         moves.append(before - weight.item())
     assert moves == [0, 0, 1, 0.75, 0, 0.5]
     assert copy.deepcopy(scheduler).get_last_lr() == [0.25]
+
+
+def budget(total, batch_size, seq_len=10, recipe=lp.wsd):
+    return recipe(1, warmup=10, total=total).over(lp.Run(batch_size=batch_size, seq_len=seq_len))
+
+
+def test_a_new_budget_counts_the_tokens_already_seen_at_other_batch_sizes():
+    halved = resume(at(400, budget("80k tokens", 8)), budget("80k tokens", 16))
+    assert halved.schedule.total == 700
+    halved.seek(420)
+    longer = resume(halved, budget("160k tokens", 16))
+    assert longer.schedule.total == resume(longer, budget("160k tokens", 16)).schedule.total == 1200
+    assert (
+        resume(at(500, budget("80k tokens", 8)), budget("160k tokens", 16)).schedule.total == 1250
+    )
+    old, new = budget("80k tokens", 8, 10, lp.cosine), budget("160k tokens", 32, 10, lp.cosine)
+    continued = resume(at(600, old), new, on_change="continue")
+    assert (continued.schedule.total, continued.get_last_lr()) == (950, [approx(old(600))])
+
+
+@pytest.mark.parametrize(("seq_len", "total"), [(20, 650), (35, 500)])
+def test_another_sequence_length_keeps_the_place_in_tokens(seq_len, total):
+    scheduler = at(300, budget("80k tokens", 8))
+    for _ in range(2):
+        scheduler = resume(scheduler, budget("80k tokens", 8, seq_len))
+        assert scheduler.schedule.total == total
+        assert json.loads(scheduler.state_dict()["lrplan"])["position"]["tokens"] == 24_000
+
+
+def test_other_hyperparameters_follow_a_change_of_batch_size():
+    scheduler = at(500, budget("80k tokens", 8), momentum=lp.ramp(0, 0.8))
+    scheduler = resume(scheduler, budget("80k tokens", 16), momentum=lp.ramp(0, 0.8))
+    scheduler.seek(625)
+    assert scheduler.optimizer.param_groups[0]["momentum"] == approx(0.6)
+
+
+def test_edits_start_from_a_plateaus_floor_without_a_jump():
+    def floored():
+        scheduler = at(5, lp.constant(1, total=99), plateau=lp.Plateau(patience=0, floor="50%"))
+        scheduler.observe(1), scheduler.observe(1)
+        return scheduler
+
+    (cooled := floored()).cooldown(over=4)
+    assert run(cooled, 5) == [0.5, 0.375, 0.25, 0.125, 0]
+    (switched := floored()).switch("constant(10)", blend=9)
+    assert switched.get_last_lr() == run(switched, 1) == [0.5]
+
+
+@pytest.mark.filterwarnings("ignore:Taking over")
+@pytest.mark.parametrize("order", ORDERS)
+def test_a_takeover_keeps_ratios_that_only_the_old_scheduler_knew(order):
+    old = stock.OneCycleLR(optimizer := sgd(1.0, 1.0), [1, 0.1], 50, cycle_momentum=False)
+    applied(optimizer, old, 7)
+    saved = through_disk(optimizer, old)
+    pair = resumed(saved, order, sgd(1.0, 1.0), lambda o: Scheduler(o, "constant(1)"))
+    assert applied(*pair, 1) == [approx([1, 0.1])]

@@ -198,3 +198,8 @@ def test_edits_agree_as_scalars_arrays_and_under_jit(s, edits):
         reject()
     assert [s(n) for n in steps] == approx(s(steps), rel=0, abs=1e-12 * s.peak)
     assert jax.jit(traced(s))(np.int32(steps)) == approx(s(steps), rel=0, abs=1e-6 * s.peak)
+
+
+def test_a_final_hold_can_be_extended():
+    s = lp.chain(lp.ramp(1, 0.5, over=200), lp.hold(over=700)).extend(at=600, total=2000)
+    assert (s.total, s(1999)) == (2000, 0.5)

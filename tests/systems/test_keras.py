@@ -168,3 +168,11 @@ def test_a_stored_config_still_opens():
     config = json.loads((DATA / "stored" / "keras-v1.json").read_text())
     # A line from 1 to 0 over 4 updates of 2 batches, halved by a cut.
     assert float(keras.optimizers.schedules.deserialize(config)(4)) == 0.25
+
+
+def test_a_resume_from_weights_warns_that_cuts_are_lost(tmp_path):
+    old, new = (build(schedule("constant(0.1)")) for _ in range(2))
+    old.fit(*regression(), verbose=0), old.save_weights(tmp_path / "a.weights.h5")
+    new.optimizer.build(new.trainable_variables), new.load_weights(tmp_path / "a.weights.h5")
+    with pytest.warns(UserWarning, match="no earlier cuts"):
+        new.fit(*regression(), verbose=0, callbacks=[OnPlateau(lp.Plateau(), "loss")])

@@ -92,3 +92,14 @@ def test_another_optimizer_is_refused():
         Scheduler(object(), "constant(1)")
     with pytest.raises(TypeError, match="MegEngine or PyTorch"):
         MultiStepLR(object(), [1])
+
+
+def test_a_takeover_holds_when_the_optimizer_loads_last():
+    old, new = (
+        Job(lambda o: optim.MultiStepLR(o, [99])),
+        Job(lambda o: Scheduler(o, "constant(0.01)")),
+    )
+    [*old.train(3)]
+    new.scheduler.load_state_dict(old.scheduler.state_dict())
+    new.optimizer.load_state_dict(old.optimizer.state_dict())
+    assert (new.scheduler.current_epoch, next(new.train(1))[0]) == (3, pytest.approx(0.01))

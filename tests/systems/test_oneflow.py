@@ -1,3 +1,5 @@
+import signal
+
 import numpy as np
 import oneflow as flow
 import pytest
@@ -7,6 +9,14 @@ from drop_ins import check_libai
 import lrplan as lp
 from lrplan.adapters.oneflow import Scheduler
 from lrplan.compat.libai import WarmupCosineLR
+
+
+@pytest.fixture(autouse=True)
+def _time_limit():
+    """On a busy machine OneFlow's native threads can deadlock, which only a signal ends."""
+    signal.alarm(60)
+    yield
+    signal.alarm(0)
 
 
 def sgd(*rates, **options):
@@ -26,9 +36,9 @@ class Model(flow.nn.Module):
         self.probe = flow.nn.Parameter(flow.zeros(1))
         self.slow_probe = flow.nn.Parameter(flow.zeros(1))
 
-    def forward(self, x, y):
+    def forward(self, x, y, sign):
         loss = ((self.layer(x) - y) ** 2).mean()
-        (loss + (self.probe + self.slow_probe).sum()).backward()
+        (loss + (self.probe + self.slow_probe).sum() * sign).backward()
         return loss
 
 
@@ -38,8 +48,8 @@ class Graph(flow.nn.Graph):
         self.model = job.model
         self.add_optimizer(job.optimizer, lr_sch=job.scheduler)
 
-    def build(self, x, y):
-        return self.model(x, y)
+    def build(self, x, y, sign):
+        return self.model(x, y, sign)
 
 
 class Job:
@@ -54,14 +64,13 @@ class Job:
     def train(self, updates):
         x, y = map(flow.tensor, regression())
         probes = self.model.probe, self.model.slow_probe
-        for _ in range(updates):
-            for probe in probes:
-                flow.nn.init.zeros_(probe)
-            loss = (self.graph or self.model)(x, y).item()
+        for sign in [(-1.0) ** n for n in range(updates)]:  # Alternating keeps the probes small.
+            before = np.array([probe.item() for probe in probes])
+            loss = (self.graph or self.model)(x, y, flow.tensor(sign)).item()
             if not self.graph:
                 self.optimizer.step(), self.optimizer.zero_grad()
             self.scheduler.step()
-            yield *(-probe.item() for probe in probes), loss
+            yield *(before - [probe.item() for probe in probes]) * sign, loss
 
 
 def broken_run(build, graph, folder):
@@ -147,3 +156,12 @@ def test_it_works_inside_oneflows_own_wrappers():
     for _ in range(5):
         wrapper.step()
     assert optimizer.param_groups[0]["lr"] == 0.25
+
+
+def test_a_graph_that_has_run_refuses_edits_and_notices_a_scheduler_left_behind():
+    job = Job(lambda o: Scheduler(o, "constant(0.1)"), True)
+    job.graph(*map(flow.tensor, (*regression(), 1.0)))
+    with pytest.raises(lp.ScheduleError, match="before the graph first runs"):
+        job.scheduler.cooldown(over=4)
+    with pytest.warns(UserWarning, match="Call step"):
+        job.scheduler.state_dict()

@@ -112,3 +112,19 @@ def test_conflicts_are_pointed_out(tmp_path):
     given = trainer.optimizer, trainer.create_scheduler(5)
     with pytest.raises(lp.ScheduleError, match="has a scheduler"):
         attach(Trainer(trainer.model, trainer.args, optimizers=given), "linear(1)")
+
+
+def test_a_total_in_samples_survives_another_batch_size(tmp_path):
+    train(tmp_path, "linear(1, total=40 samples)", max_steps=10)
+    options = {"max_steps": 15, "gradient_accumulation_steps": 1}
+    moves = train(tmp_path, "linear(1, total=40 samples)", 5, **options)
+    assert moves == approx([0.5 - n / 20 for n in range(10)], abs=1e-6)
+
+
+def test_a_plateau_in_the_wrong_direction_and_a_jump_at_a_takeover_are_pointed_out(tmp_path):
+    arguments = {"metric_for_best_model": "accuracy", "eval_strategy": "steps"}
+    with pytest.raises(lp.ScheduleError, match='Pass mode="max"'):
+        train(tmp_path, "constant(1)", None, {"plateau": lp.Plateau()}, **arguments)
+    hf_trainer(tmp_path, [], max_steps=10).train()
+    with pytest.warns(UserWarning, match="jumps from 0.5 to 3"):
+        train(tmp_path, "constant(3)", 5, max_steps=10)

@@ -111,3 +111,44 @@ def test_the_schedule_waits_when_mixed_precision_skips_an_update(tmp_path):
     precision = MixedPrecision("16-mixed", "cpu", torch.amp.GradScaler("cpu"))
     moves = fit(tmp_path, "linear(1)", module=overflowing, max_steps=8, plugins=precision)
     assert moves == [1 - n / 8 for n in range(6)]
+
+
+@pytest.mark.parametrize("scheduled", [False, True])
+def test_a_checkpoint_from_before_lrplan_continues_at_the_trainers_step(scheduled, tmp_path):
+    def earlier(base):
+        class Earlier(base):
+            def configure_optimizers(self):
+                optimizer = torch.optim.SGD(self.parameters(), lr=1.0)
+                return [optimizer], [torch.optim.lr_scheduler.StepLR(optimizer, 9)] * scheduled
+
+        return Earlier
+
+    fit(tmp_path, None, module=earlier, max_epochs=1, **saving(tmp_path, "epoch's end"))
+    moves = fit(tmp_path, "linear(1)", max_epochs=2, resume=tmp_path / "step=10.ckpt")
+    assert moves == approx([0.5 - n / 20 for n in range(10)], abs=1e-5)
+
+
+def test_a_total_in_samples_survives_other_accumulation(tmp_path):
+    fit(tmp_path, "linear(1, total=80 samples)", max_epochs=2, **saving(tmp_path, "epoch's end"))
+    run = {"max_epochs": 2, "accumulate_grad_batches": 4, "resume": tmp_path / "step=10.ckpt"}
+    moves = fit(tmp_path, "linear(1, total=80 samples)", **run)
+    assert moves == approx([0.5, 0.4, 0.3, 0.2, 0.1], abs=1e-5)
+
+
+def test_two_optimizers_share_max_steps(tmp_path):
+    def two(base):
+        class Two(base):
+            automatic_optimization = False
+
+            def training_step(self, batch):
+                for optimizer in self.optimizers():
+                    self.manual_backward(self.model(**batch)["loss"])
+                    optimizer.step(), optimizer.zero_grad()
+
+            def configure_optimizers(self):
+                return [super().configure_optimizers(), super().configure_optimizers()]
+
+        return Two
+
+    moves = fit(tmp_path, "linear(1)", module=two, max_steps=8, accumulate_grad_batches=1)
+    assert moves == [1, 1, 0.75, 0.75, 0.5, 0.5, 0.25, 0.25]

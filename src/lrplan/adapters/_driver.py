@@ -55,6 +55,14 @@ class Driver:
         """Start again with other rates."""
         return Driver(self._optimizer, rates, self._asked, self.plateau, self._on_change)
 
+    def take_ratios(self, bases: list[float]) -> None:
+        """Use the ratios of another scheduler's base rates, if it had the same groups."""
+        if "lr" in self.schedules and len(bases) == len(self._groups) and any(bases):
+            self._reference = max(bases)
+            pairs = zip(bases, self._groups, strict=True)
+            self._groups = [Group(base / self._reference, group.decays) for base, group in pairs]
+            self._prepare()
+
     def follow(self, edited: Mapping[str, Schedule]) -> None:
         """Replace schedules by their edits."""
         for schedule in edited.values():

@@ -11,7 +11,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from lrplan.core._arguments import level_of
 from lrplan.core._errors import ScheduleError
 from lrplan.core._plateau import Plateau, lowered
 from lrplan.core._schedule import Schedule
@@ -47,8 +46,8 @@ class PlateauSchedule:
                 "A schedule with a plateau has state. "
                 "Use it as in optax.inject_hyperparams(optax.adamw)(learning_rate=rate)."
             )
-        floor = level_of(self._schedule.peak, self._plateau.floor)
-        return lowered(self._rate(state.updates), state.scale, floor, jnp.minimum, jnp.maximum)
+        planned, floor = self._rate(state.updates), self._plateau.floor
+        return lowered(self._schedule, planned, state.scale, floor, jnp.minimum, jnp.maximum)
 
     def observe(self, opt_state: Any, metric: Any) -> Any:
         """Take a validation metric, outside `jit`, and give the optimizer's new state."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from lrplan.core._errors import ScheduleError, brief, suggest
 from lrplan.core._numbers import exact
+from lrplan.core._replan import stated_total
 from lrplan.core._run import Run, fill
 from lrplan.core._schedule import Schedule, as_schedule, call_of, curve_of
 
@@ -72,7 +73,7 @@ def plan(rates: Rates, others: Mapping[str, Any], groups: Groups) -> dict[str, S
     for index, group in enumerate(groups):
         rate_name(schedules, index, group)
     main = next(iter(schedules.values()))
-    total = curve_of(main).total
+    total = stated_total(call_of(main), curve_of(main))
     run = fill(main.run, Run(total)) if main.run.length is None else main.run
     for name, value in _hyperparameters(others, groups).items():
         s = as_schedule(name, value)

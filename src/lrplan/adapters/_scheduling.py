@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 from lrplan.adapters._driver import Driver
 from lrplan.adapters._plan import Rates, extended, is_rate, switched
-from lrplan.adapters._takeover import stock_step
+from lrplan.adapters._takeover import take_over
 from lrplan.core._numbers import count
 from lrplan.core._plateau import Plateau
 from lrplan.core._schedule import Schedule
@@ -19,6 +21,8 @@ class Scheduling:
     _COUNTER: ClassVar[str]
     """The attribute that holds the number of updates done."""
     _driver: Driver
+    _jump: str | None = None
+    """The warning of a takeover that changed the rate."""
 
     @property
     def _done(self) -> int:
@@ -39,6 +43,14 @@ class Scheduling:
         """Go to where `step` updates are done, at the same cost for any step."""
         setattr(self, self._COUNTER, count("step", step, least=0))
         self._driver.write(self._done)
+
+    def _outlast_loading(self, optimizer: Any) -> None:
+        """Write our values again after the optimizer loads its own, where it has no hook."""
+        optimizer.load_state_dict = partial(self._load_optimizer, optimizer)
+
+    def _load_optimizer(self, optimizer: Any, *args: Any, **keywords: Any) -> None:
+        type(optimizer).load_state_dict(optimizer, *args, **keywords)
+        self.seek(self._done)
 
     def observe(self, metric: Any) -> None:
         """Pass a validation metric to the plateau. A cut applies from the next update."""
@@ -74,10 +86,13 @@ class Scheduling:
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Continue a saved run, and write its values into the optimizer at once.
 
-        The state of one of the framework's own schedulers gives just the step to continue from.
+        The state of one of the framework's own schedulers gives the step and the groups' ratios.
         """
         if not isinstance(state_dict, Mapping) or not isinstance(state_dict.get("lrplan"), str):
-            self.seek(stock_step(state_dict, self._COUNTER, self._driver))
+            step, self._jump = take_over(state_dict, self._COUNTER, self._driver)
+            self.seek(step)
+            if self._jump:
+                warnings.warn(self._jump, stacklevel=2)
         elif (state := self._driver.load(state_dict["lrplan"])).in_charge:
             self.seek(state.step)
         else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from lrplan.adapters._resume import data_seen
+from lrplan.adapters._batches import data_seen
 from lrplan.core import _json
 from lrplan.core._arguments import rate
 from lrplan.core._errors import ScheduleError, brief

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from lrplan.adapters._driver import Driver
+from lrplan.core._arguments import rate
 from lrplan.core._errors import ScheduleError, brief
-from lrplan.core._numbers import count, exact
+from lrplan.core._numbers import count
 
 _STOCK_KEYS = {"base_lrs", "_last_lr", "milestones"}
 
 
-def stock_step(state: Any, counter: str, driver: Driver) -> int:
-    """Give the step to continue from, and warn if the rate is about to jump."""
+def take_over(state: Any, counter: str, driver: Driver) -> tuple[int, str | None]:
+    """Adopt the groups' ratios. Give the step, and a warning if a rate is about to jump."""
     own = state
     match state:
         case {"num_bad_epochs": _}:
@@ -29,13 +29,19 @@ def stock_step(state: Any, counter: str, driver: Driver) -> int:
             f"{brief(state)} is not the state of a scheduler that lrplan knows. To continue from "
             "another kind of checkpoint, call seek(updates_done)."
         )
-    step, saved = count(counter, own[counter], least=0), state.get("_last_lr")
-    theirs = exact(saved[0]) if isinstance(saved, list) and saved else None
-    ours, peak = driver.rates(step)[0], driver.main.peak * driver.followed()[0][1]
-    if theirs is not None and not math.isclose(theirs, ours, rel_tol=0.05, abs_tol=0.01 * peak):
-        warnings.warn(
-            f"Taking over at step {step}, the rate jumps from {float(theirs):.4g} to {ours:.4g}. "
-            "If the old scheduler did not step once per update, call seek(updates_done).",
-            stacklevel=3,
-        )
-    return step
+    step, last = count(counter, own[counter], least=0), _rates(state.get("_last_lr"))
+    driver.take_ratios(_rates(own.get("base_lrs")))
+    pairs = zip(last, driver.rates(step), driver.followed(), strict=False)
+    for theirs, ours, (schedule, ratio) in pairs:
+        if not math.isclose(theirs, ours, rel_tol=0.05, abs_tol=0.01 * schedule.peak * ratio):
+            return step, (
+                f"Taking over at step {step}, the rate jumps from {theirs:.4g} to {ours:.4g}. "
+                "If the old scheduler did not step once per update, call seek(updates_done)."
+            )
+    return step, None
+
+
+def _rates(saved: Any) -> list[float]:
+    if not isinstance(saved, list):
+        return []
+    return [rate("a saved rate", value) for value in saved]

@@ -18,7 +18,7 @@ def on_run(
     batch_size: int | None = None,
     steps_per_epoch: Callable[[], float | None] = lambda: None,
 ) -> Schedule:
-    """Supply what the trainer knows and the schedule lacks, and warn where the two disagree.
+    """Supply what the trainer knows and the schedule lacks.
 
     `steps_per_epoch` is asked only if it is needed, because counting may build a data loader.
     """
@@ -26,12 +26,15 @@ def on_run(
     if {"steps_per_epoch", "batch_size"} & (needs := _needs(schedule)):
         epoch = steps_per_epoch() if "steps_per_epoch" in needs else None
         own = schedule.over(Run(steps_per_epoch=epoch, batch_size=batch_size))
-    placed = own.over(Run(steps))
-    if steps and (total := own.total or placed.total) not in (None, steps):
-        _disagree(f"The schedule's total is {total} updates, but the trainer runs {steps}.")
     if batch_size and isinstance(size := own.run.batch_size, int) and size != batch_size:
         _disagree(f"The schedule's batch_size is {size}, but the trainer's is {batch_size}.")
-    return placed
+    return own if own.total else own.over(Run(steps))
+
+
+def check_total(schedule: Schedule, steps: int | None) -> None:
+    """Warn if the schedule and the trainer end at different steps. Ask after any resume."""
+    if steps and steps > 0 and (total := schedule.total) not in (None, steps):
+        _disagree(f"The schedule's total is {total} updates, but the trainer runs {steps}.")
 
 
 def all_on_run(rates: Rates, *facts: Any) -> Rates:

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from lrplan.adapters._plan import Rates
-from lrplan.adapters._trainer import all_on_run
+from lrplan.adapters._trainer import all_on_run, check_total
 from lrplan.core._arguments import positive
 from lrplan.core._errors import ScheduleError
 from lrplan.core._extras import needs
@@ -55,6 +55,7 @@ def prepare(
     steps = math.floor(positive("epochs", epochs) * epoch) if epochs is not None and epoch else None
     rates = all_on_run(schedule, steps, batch_size, lambda: epoch)
     scheduler: Scheduler = accelerator.prepare_scheduler(Scheduler(optimizer, rates, **options))
+    check_total(scheduler.schedule, steps)
     return scheduler
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from lrplan.adapters._driver import Detached, Driver
 from lrplan.adapters._scheduling import Scheduling
-from lrplan.adapters._trainer import on_run
+from lrplan.adapters._trainer import check_total, on_run
 from lrplan.core._errors import ScheduleError
 from lrplan.core._extras import needs
 from lrplan.core._schedule import as_schedule
@@ -49,6 +49,7 @@ class _LrplanScheduler(Scheduling, FairseqLRScheduler):
         # Outside Hydra, `max_update` is still the text of its interpolation.
         steps = cfg.max_update if isinstance(cfg.max_update, int) else None
         schedule = on_run(as_schedule("schedule", cfg.schedule), steps)
+        check_total(schedule, steps)
         self._driver = Driver(Detached(), schedule, {}, None, cfg.on_change)
         self.step_update(0)
 

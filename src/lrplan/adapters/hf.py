@@ -7,9 +7,10 @@ import warnings
 from typing import Any
 
 from lrplan.adapters._plan import Rates, each
-from lrplan.adapters._trainer import all_on_run, monitored
+from lrplan.adapters._trainer import all_on_run, check_total, monitored
 from lrplan.core._errors import ScheduleError
 from lrplan.core._extras import needs
+from lrplan.core._plateau import Plateau
 
 with needs("hf", "transformers"):
     from transformers import Trainer, TrainerCallback
@@ -63,8 +64,17 @@ class _Link(TrainerCallback):
         self._scheduler = Scheduler(optimizer or trainer.optimizer, rates, **self._options)
         if self._scheduler.plateau and args.eval_strategy == "no":
             raise ScheduleError("A plateau needs evaluations. Set eval_strategy.")
+        self._check_mode(self._scheduler.plateau, args)
         trainer.lr_scheduler, trainer._created_lr_scheduler = self._scheduler, True
         return self._scheduler
+
+    def _check_mode(self, plateau: Plateau | None, args: Any) -> None:
+        best, mode = args.metric_for_best_model, "max" if args.greater_is_better else "min"
+        if plateau and self._monitor in (best, f"eval_{best}") and plateau.mode != mode:
+            raise ScheduleError(
+                f"The trainer has greater_is_better={args.greater_is_better} for {best}, but the "
+                f'plateau has mode="{plateau.mode}". Pass mode="{mode}".'
+            )
 
     def _steps_per_epoch(self) -> int | None:
         try:
@@ -82,6 +92,9 @@ class _Link(TrainerCallback):
             )
         if state.global_step and not self._scheduler.last_epoch:  # The checkpoint had no scheduler.
             self._scheduler.seek(state.global_step)
+        if self._scheduler._jump:  # The trainer swallows warnings while it loads.
+            warnings.warn(self._scheduler._jump, stacklevel=2)
+        check_total(self._scheduler.schedule, state.max_steps)
         self._training = True
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:

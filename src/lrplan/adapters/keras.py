@@ -8,7 +8,6 @@ from typing import Any
 
 from lrplan.adapters._graph import check_counter, curve_for_graph
 from lrplan.adapters._trainer import monitored
-from lrplan.core._arguments import level_of
 from lrplan.core._errors import ScheduleError
 from lrplan.core._extras import needs
 from lrplan.core._numbers import count
@@ -58,15 +57,28 @@ class OnPlateau(keras.callbacks.Callback):
             raise ScheduleError("OnPlateau needs an optimizer whose rate comes from schedule(...).")
         self._rate, self._plateau = rate, as_plateau(self._settings or rate.schedule.plateau)
         self._plateau.load_state_dict(rate.cuts or Plateau().state_dict())
-        self._seen = False
+        self._seen, self._fresh = False, rate.cuts is None
         self._publish()
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        """Point out a run that was restored from weights, which do not hold the cuts."""
+        if self._fresh and self._updates():
+            warnings.warn(
+                "The run has begun, but the rate knows of no earlier cuts. Weights and "
+                "BackupAndRestore do not hold them: resume with keras.saving.load_model.",
+                stacklevel=2,
+            )
+        self._fresh = False
+
+    def _updates(self) -> int:
+        return int(keras.ops.convert_to_numpy(self.model.optimizer.iterations))
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         """Take the metric. A cut applies from the next update."""
         if self._monitor.startswith("val_") and not any(key.startswith("val_") for key in logs):
             return  # `validation_freq` has left this epoch out.
-        updates = int(keras.ops.convert_to_numpy(self.model.optimizer.iterations))
-        cut = self._plateau.observe(monitored(logs, self._monitor), self._rate.schedule, updates)
+        metric = monitored(logs, self._monitor)
+        cut = self._plateau.observe(metric, self._rate.schedule, self._updates())
         self._seen = True
         self._publish()
         if cut:
@@ -80,8 +92,7 @@ class OnPlateau(keras.callbacks.Callback):
             )
 
     def _publish(self) -> None:
-        floor = level_of(self._rate.schedule.peak, self._plateau.floor)
-        self._rate.cuts = self._plateau.state_dict() | {"floor": floor}
+        self._rate.cuts = self._plateau.state_dict() | {"floor": self._plateau.floor}
 
 
 # Saved models refer to this class by its registered name and its config.
@@ -106,7 +117,8 @@ class _Rate(LearningRateSchedule):
             curve = curve_for_graph(self.schedule, "Add the callback OnPlateau().")
             return ops.evaluate(curve.node, updates)
         planned = ops.evaluate(self._curve.node, updates)
-        return lowered(planned, self.cuts["scale"], self.cuts["floor"], ops.minimum, ops.maximum)
+        scale, floor = self.cuts["scale"], self.cuts["floor"]
+        return lowered(self.schedule, planned, scale, floor, ops.minimum, ops.maximum)
 
     def _check_caller(self, frame: Any) -> None:
         """Keras never tells a schedule about its optimizer, which shows only as the caller."""

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from lrplan.adapters._plan import Rates
-from lrplan.adapters._trainer import all_on_run, monitored
+from lrplan.adapters._trainer import all_on_run, check_total, monitored
 from lrplan.core._errors import ScheduleError
 from lrplan.core._extras import needs
 
@@ -42,8 +42,8 @@ def configure(
     scheduler = _Scheduler(module.trainer, optimizer, schedule, options)
     if not module.automatic_optimization:
         scheduler.follow_optimizer()
-    if scheduler.plateau:  # First, so that a checkpoint of the same moment holds the cut.
-        module.trainer.callbacks = [_Monitor(scheduler, monitor), *module.trainer.callbacks]
+    # First, so that a checkpoint of the same moment holds a plateau's cut.
+    module.trainer.callbacks = [_Link(scheduler, monitor), *module.trainer.callbacks]
     return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
 
@@ -51,13 +51,22 @@ class _Scheduler(Scheduler):
     def __init__(self, trainer: Any, optimizer: Any, rates: Rates, options: dict[str, Any]) -> None:
         self._run, self._rates, self._automatic = _Run(trainer), rates, True
         self._estimate = self._steps = self._run.steps()
-        self.observed_at = -1
+        self.observed_at, self._resumed = -1, False
         super().__init__(optimizer, self._run.place(rates, self._steps), **options)
 
     def follow_optimizer(self) -> None:
         """Count updates ourselves. Under manual optimization, Lightning steps no scheduler."""
         self._automatic = False
         self.optimizer.register_step_post_hook(self._updated)
+
+    def start(self) -> None:
+        """Settle the length and the step, now that the trainer is fully set up."""
+        if not self._resumed:
+            if (steps := self._run.steps()) != self._steps:
+                self._driver = self._driver.rebuilt(self._run.place(self._rates, steps))
+            self._steps = steps
+            self.seek(self._run.done())
+        check_total(self.schedule, self._steps)
 
     def _updated(self, optimizer: Any, *_: Any) -> None:
         if not overflowed(optimizer):
@@ -72,13 +81,15 @@ class _Scheduler(Scheduler):
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Measure the run again, since only now the trainer knows how much of it is done."""
+        if isinstance(state_dict, Mapping) and "lrplan" not in state_dict:
+            return  # Another scheduler may have counted epochs. `start` asks the trainer.
         driver, steps, observed_at = self._driver, self._steps, -1
         match state_dict:
             case {"lightning": [estimate, int() | None as steps, int(observed_at)]}:
                 if estimate != self._estimate and self._automatic:
                     steps = self._run.steps(resumed=True)
                 elif estimate != self._estimate:
-                    steps = self._estimate
+                    steps = self._run.steps()
         try:
             if steps != self._steps:
                 self._driver = driver.rebuilt(self._run.place(self._rates, steps))
@@ -86,7 +97,7 @@ class _Scheduler(Scheduler):
         except ScheduleError:
             self._driver = driver
             raise
-        self._steps, self.observed_at = steps, observed_at
+        self._steps, self.observed_at, self._resumed = steps, observed_at, True
 
 
 class _Run:
@@ -109,10 +120,19 @@ class _Run:
             self._trainer.fit_loop.setup_data()
         return bool(0 < self._trainer.num_training_batches < math.inf)
 
+    def _optimizers(self) -> int:
+        return len(self._trainer.optimizers) or 1  # The trainer's steps add up all of theirs.
+
+    def done(self) -> int:
+        """Count the updates so far."""
+        return int(self._trainer.global_step) // self._optimizers()
+
     def steps(self, *, resumed: bool = False) -> int | None:
         """Count the updates of the whole run."""
         trainer, loop = self._trainer, self._trainer.fit_loop
-        limits = [trainer.max_steps] if trainer.max_steps > 0 else []
+        limits = (
+            [math.ceil(trainer.max_steps / self._optimizers())] if trainer.max_steps > 0 else []
+        )
         if (trainer.max_epochs or 0) > 0 and self._sized():
             begun, steps = (
                 loop.epoch_progress.current.started * resumed,
@@ -134,9 +154,12 @@ class _Run:
         return all_on_run(rates, steps, batch_size, lambda: self._updates(0) if sized else None)
 
 
-class _Monitor(Callback):
+class _Link(Callback):
     def __init__(self, scheduler: _Scheduler, monitor: str) -> None:
         self._scheduler, self._monitor = scheduler, monitor
+
+    def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+        self._scheduler.start()
 
     def on_validation_end(self, trainer: Any, pl_module: Any) -> None:
         if trainer.state.fn == "fit" and not trainer.sanity_checking:
@@ -148,7 +171,8 @@ class _Monitor(Callback):
 
     def _observe(self, trainer: Any) -> None:
         scheduler = self._scheduler
-        if scheduler.observed_at != scheduler.last_epoch:  # A resume may validate a step again.
+        # A resume may validate a step again.
+        if scheduler.plateau and scheduler.observed_at != scheduler.last_epoch:
             scheduler.observe(monitored(trainer.callback_metrics, self._monitor))
             scheduler.observed_at = scheduler.last_epoch
 

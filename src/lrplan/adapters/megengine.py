@@ -39,6 +39,7 @@ class Scheduler(Scheduling, LRScheduler):
             raise ScheduleError(f"optimizer={brief(optimizer)} is not a MegEngine optimizer.")
         self._driver = Driver(optimizer, schedule, hyperparameters, plateau, on_change)
         super().__init__(optimizer)
+        self._outlast_loading(optimizer)
 
     def step(self, epoch: int | None = None) -> None:
         """Move on by one update, or go to where `epoch` updates are done."""

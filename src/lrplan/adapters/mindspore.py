@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lrplan.adapters._mindspore_table import Tabulated, register
-from lrplan.adapters._trainer import on_run
+from lrplan.adapters._trainer import check_total, on_run
 from lrplan.core._errors import ScheduleError, brief
 from lrplan.core._numbers import real, whole
 from lrplan.core._schedule import Schedule, as_schedule
@@ -30,7 +30,8 @@ class _Configured(Tabulated):
     def __init__(
         self, schedule: Schedule | str, total_steps: int = -1, learning_rate: float | None = None
     ) -> None:
-        placed = on_run(as_schedule("schedule", schedule), whole("total_steps", total_steps))
+        steps = whole("total_steps", total_steps)
+        check_total(placed := on_run(as_schedule("schedule", schedule), steps), steps)
         if learning_rate is not None and real("learning_rate", learning_rate) != placed.peak:
             raise ScheduleError(
                 f"learning_rate={brief(learning_rate)} has no effect beside a schedule. Remove it."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -46,6 +47,7 @@ class Scheduler(Scheduling, _LRScheduler):
         )
         self._described = 0
         super().__init__(optimizer)
+        self._outlast_loading(optimizer)
         self._rebase()
 
     def step(self) -> None:
@@ -55,6 +57,19 @@ class Scheduler(Scheduling, _LRScheduler):
     def get_lr(self, base_lr: float, step: int) -> float:
         """Give the rate at a step, for the first group with that entry in `base_lrs`."""
         return self._driver.rates(step)[self.base_lrs.index(base_lr)]
+
+    def state_dict(self) -> dict[str, Any]:
+        """Give the state, which under a graph is right only if `step()` has kept up with it."""
+        if self._described and not self._done:
+            warnings.warn(
+                "The graph has run but this scheduler is at step 0. Call step() after each update.",
+                stacklevel=2,
+            )
+        return super().state_dict()
+
+    def _load_optimizer(self, optimizer: Any, *args: Any, **keywords: Any) -> None:
+        super()._load_optimizer(optimizer, *args, **keywords)
+        self._rebase()
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Continue a saved run, and write its values into the optimizer at once."""

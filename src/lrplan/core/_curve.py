@@ -49,6 +49,8 @@ class Curve:
     total: int | None = None
     glimpse: int = 0
     """How many steps show its character, when there is no total."""
+    first_peak: float | None = None
+    """The peak that the run began with, if an edit may have raised it."""
     stride: int = 1
     """How many steps pass between two changes, for a scheduler that is stepped once an epoch."""
     notes: tuple[str, ...] = ()

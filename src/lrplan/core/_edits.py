@@ -41,7 +41,8 @@ def _extend(span: Span, inner: Call, at: Length, total: Period) -> Curve:
     step, steps = span.step(now), span.step(end)
     if steps <= step:
         raise ScheduleError(f"total={total} is not after at={at}. It counts from the run's start.")
-    if step >= min(curve.total or 0, landing(curve)):
+    holds = curve.names[-1][1] == "stable" and curve.floor  # Holding a rate longer makes sense.
+    if step >= (curve.total or 0) or (step >= landing(curve) and not holds):
         raise ScheduleError(
             f"By step {step} the schedule has run its course, so there is nothing to extend. "
             "Resume from an earlier checkpoint, or use switch(at, to, blend) to raise the rate."
@@ -123,6 +124,7 @@ def _cooldown(
         ("cooldown", span.step(end), span.ramp(rate, low, now, end, SHAPES[shape])),
         ("floor", None, Const(low)),
         peak=curve.peak,
+        first_peak=curve.first_peak,
         floor=low,
         length=span.between(span.start, end),
     )
@@ -150,6 +152,7 @@ def _switch(span: Span, inner: Call, to: Call, *, at: Length, blend: Length = 0)
         ("blend", old.step(end), new.but(node=mixed)),
         (None, None, new),
         peak=max(curve.peak, new.peak),
+        first_peak=curve.first_peak or curve.peak,
         floor=new.floor,
         length=new.length,
     ).inheriting(curve, new)

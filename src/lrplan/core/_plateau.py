@@ -92,7 +92,7 @@ class Plateau:
         planned = schedule(step)
         if self._scale == 1:
             return planned
-        return float(lowered(planned, self._scale, level_of(schedule.peak, self.floor), min, max))
+        return float(lowered(schedule, planned, self._scale, self.floor, min, max))
 
     def _improves(self, metric: float, best: float) -> bool:
         margin = self._margin(best)
@@ -102,7 +102,7 @@ class Plateau:
         return math.copysign(self.threshold, best)  # A negative metric must improve too.
 
     def _worth_cutting(self, schedule: Schedule, step: int) -> bool:
-        return schedule.peak * self._scale > level_of(schedule.peak, self.floor)
+        return schedule.peak * self._scale > _floor_of(schedule, self.floor)
 
     def state_dict(self) -> dict[str, Any]:
         """Give what has been observed so far, in built-in types, without the settings."""
@@ -136,9 +136,19 @@ class Plateau:
         return f"Plateau({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
 
 
-def lowered(planned: Any, scale: Any, floor: float, minimum: Any, maximum: Any) -> Any:
+def lowered(
+    schedule: Schedule, planned: Any, scale: Any, floor: float | str, minimum: Any, maximum: Any
+) -> Any:
     """Apply the cuts to a planned value, with any framework's `minimum` and `maximum`."""
-    return maximum(planned * scale, minimum(planned, floor))
+    low, names = _floor_of(schedule, floor), curve_of(schedule).names[-2:]
+    # A cooldown takes the floor down with it, or the rate would stay there until the last steps.
+    cooled = [schedule(start) for start, name in names if name == "cooldown"]
+    share = low / max([low, *cooled]) if low else 1.0
+    return maximum(planned * scale, minimum(planned * share, low))
+
+
+def _floor_of(schedule: Schedule, floor: float | str) -> float:
+    return level_of(curve_of(schedule).first_peak or schedule.peak, floor)
 
 
 def as_plateau(value: Any) -> Plateau:

@@ -1,0 +1,131 @@
+import json
+import shlex
+
+import pytest
+import yaml
+from cases import DATA
+
+import lrplan as lp
+from lrplan.cli import main
+
+LIBAI = "libai.WarmupCosineLR(lr=1, max_iter=100, warmup_factor=0"
+CUT_SHORT = (DATA.parent.parent / "examples" / "fairseq.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "rule", "words"),
+    [
+        (
+            "transformers.constant(lr=1, num_warmup_steps=5)",
+            "warmup-ignored",
+            "constant_with_warmup",
+        ),
+        (f"{LIBAI}, warmup_iter=100)", "warmup-too-long", "until step 100"),
+        ("cosine(1, warmup=100%)", "warmup-too-long", "100% of the run"),
+        (f"{LIBAI}, warmup_iter=10, warmup_method=constant)", "warmup-jump", "from 0 to 0.9755"),
+        (
+            "timm.CosineLRScheduler(lr=1, t_initial=100, warmup_t=50, warmup_lr_init=0.01)",
+            "warmup-jump",
+            "epoch 50",
+        ),
+        (f"{LIBAI}, warmup_iter=0).over(50)", "decay-cut-short", "only at step 100"),
+        ("multistep(1, at=[5, 300], total=100)", "decay-cut-short", "drop at step 300"),
+        ("step(1, every=500, total=100)", "decay-cut-short", "first drops"),
+        ("cosine(1, floor=100%)", "flat-decay", "never decays"),
+        ("torch.CosineAnnealingLR(lr=1, T_max=50).over(100)", "climbs-again", "From step 50"),
+        ("fairseq.cosine(lr=1, max_update=100).over(150)", "climbs-again", "From step 100"),
+        ("multistep(1, at=5, factor=10, total=100)", "climbs-again", "From step 5"),
+        (f"{LIBAI}, warmup_iter=10).over(1e9)", "zero-rate", "from step 100"),
+        ("constant(0, total=100)", "zero-rate", "100% of the run"),
+        ("fairseq.step(lr=1, warmup_init_lr=0.1)", "no-effect", "warmup_updates"),
+        (
+            "mindformers.ConstantWarmUpLR(learning_rate=1, warmup_steps=5, warmup_lr_int=0)",
+            "misspelt",
+            "warmup_lr_init",
+        ),
+    ],
+)
+def test_each_mistake_gives_one_finding(text, rule, words):
+    (finding,) = lp.check(text)
+    assert finding.id == rule
+    assert words in finding.message
+    assert lp.check(lp.parse(text), ignore=[rule]) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cosine(3e-4, warmup=2%, floor=10%)",
+        "cosine(3e-4, warmup=20k)",
+        "wsd(3e-4, warmup=2B tokens)",
+        "linear(1, warmup=1, total=3)",
+        "linear(1, warmup=3, start=10%, total=100).staircase(1)",
+        "cosine(1, warmup=3 epochs, start=10%).staircase(1 epoch).over(90 epochs)",
+        "polynomial(1, power=5, total=1e9)",
+        "one_cycle(1)",
+        "cyclic(1, period=50, total=1010)",
+        "cosine(1, total=100).repeat(grow=2).over(1000)",
+        "multistep(1, at=[30, 60, 90], total=90)",
+        "inverse_sqrt(1, warmup=4000)",
+        "exponential(1, factor=0.99, total=100)",
+        "cosine(1, total=100).switch(at=100, to=wsd(0.5, total=300), blend=20)",
+        "torch.CosineAnnealingWarmRestarts(lr=1, T_0=30).over(100)",
+        "deepspeed.WarmupDecayLR(total_num_steps=20, warmup_num_steps=4)",
+        "fairseq.fixed(lr=1, warmup_updates=2, max_update=100)",
+    ],
+)
+def test_sound_schedules_give_none(text):
+    assert lp.check(text) == []
+
+
+@pytest.fixture
+def check(capsys):
+    def run(*args):
+        status = main(["check", "--json", *map(str, args)])
+        return status, json.loads(capsys.readouterr().out or "null")
+
+    return run
+
+
+@pytest.fixture
+def project(tmp_path):
+    files = {
+        "a/train.yaml": CUT_SHORT,
+        "a/fine.yaml": "schedule: cosine(1)",
+        "b/other.json": '{"name": "no schedule"}',
+        "b/open.yaml": "optimization: {max_update: '???'}",
+        "b/wrong.yaml": "optimization: {max_update: 9}\nlr_scheduler:\n  _name: step\n  lr_decay: 2",
+        ".hidden/train.yaml": CUT_SHORT,
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    return tmp_path
+
+
+def test_a_folder_is_searched_and_findings_name_file_and_line(project, check):
+    status, report = check(project)
+    found = [(f["id"], f["severity"], f["source"], f["line"]) for f in report["findings"]]
+    assert found == [
+        ("decay-cut-short", "warning", str(project / "a/train.yaml"), 10),
+        ("unreadable", "note", str(project / "b/open.yaml"), None),
+        ("refused", "error", str(project / "b/wrong.yaml"), 4),
+    ]
+    assert (status, report["checked"]) == (1, 2)
+    assert report["needs"] == {str(project / "a/fine.yaml"): ["total_steps"]}
+
+
+def test_the_exit_status(project, check):
+    assert check(project, "--ignore", "decay-cut-short,refused")[0] == 0  # A note remains.
+    assert check(project / "a/fine.yaml")[0] == 0
+    assert check(project / "a/fine.yaml", "--ignore", "typo") == (2, None)
+    status, report = check(project / "b/other.json", project / "a/train.yaml")
+    assert (status, len(report["findings"])) == (2, 1)
+
+
+def test_the_pre_commit_hook_passes_over_other_files(project, capsys):
+    (hook,) = yaml.safe_load((DATA.parent.parent / ".pre-commit-hooks.yaml").read_text())
+    command = shlex.split(hook["entry"])[1:]
+    assert main([*command, str(project / "b/other.json")]) == 0
+    assert main([*command, str(project / "b/other.json"), str(project / "a/train.yaml")]) == 1
+    assert "train.yaml:10: warning decay-cut-short: The run ends" in capsys.readouterr().out

@@ -1,0 +1,148 @@
+import json
+
+import jax
+import numpy as np
+import pytest
+from cases import each, peers
+from generated import schedules, seeded
+from hypothesis import given
+from torch_helpers import applied, first, sgd
+
+import lrplan as lp
+from lrplan.cli import main
+
+WARM = "3e-4, warmup=20, total=200"
+EVERYWHERE = "torch transformers timm optax megatron fairseq mindformers"
+EXACT = {
+    f"constant({WARM})": f"{EVERYWHERE} keras libai",
+    f"linear({WARM})": EVERYWHERE,
+    f"linear({WARM}, floor=10%)": EVERYWHERE,
+    f"cosine({WARM})": f"{EVERYWHERE} keras",
+    f"cosine({WARM}, floor=10%)": f"{EVERYWHERE} keras",
+    f"cosine({WARM}, start=10%)": "torch timm optax keras megatron fairseq mindformers",
+    "cosine(0.1, total=200)": f"{EVERYWHERE} keras libai graphcore",
+    f"polynomial({WARM}, power=0.9)": "torch transformers timm optax fairseq mindformers",
+    "polynomial(0.1, floor=1%, total=200)": "transformers timm optax keras fairseq libai graphcore",
+    f"wsd({WARM})": "torch transformers timm optax megatron mindformers",
+    f"wsd({WARM}, shape=cosine, floor=10%)": "torch timm optax megatron mindformers",
+    f"wsd({WARM}, shape=1-sqrt)": "transformers megatron",
+    f"wsd({WARM}, shape=exponential, floor=1%)": "torch optax fairseq",
+    f"inverse_sqrt({WARM})": "transformers megatron fairseq",
+    f"step({WARM}, every=30, factor=0.5)": "torch timm optax fairseq libai",
+    "step(0.1, every=30, total=200)": "torch timm optax keras fairseq libai graphcore megengine",
+    "multistep(0.1, at=[50, 90, 90], total=200)": "torch timm optax keras graphcore megengine",
+    f"exponential({WARM}, factor=0.98)": "torch timm optax fairseq",
+    "exponential(0.1, floor=1%, total=200)": "torch timm optax keras fairseq libai",
+    "one_cycle(0.1, total=200)": "torch",
+    "cyclic(0.1, period=40, floor=10%, total=200)": "torch optax fairseq",
+    "cosine(0.1, total=30).repeat(grow=2).over(200)": "torch timm optax keras fairseq mindformers",
+    "cosine(0.1, total=40).repeat(shrink=0.5).over(200)": "timm optax keras fairseq",
+    "piecewise({0: 0, 30: 0.1, 90: 0.02, 150: 0.05, 200: 0})": "torch optax",
+    "cosine(0.1, total=200).warmup(20, mode=overlay)": "libai",
+    "linear(0.1, total=200).staircase(25)": "torch optax keras graphcore fairseq",
+    "fairseq.tri_stage(lr=0.1, warmup_steps=20, hold_steps=30, decay_steps=400).over(200)": "optax",
+    "transformers.cosine(lr=0.1, num_warmup_steps=20).over(200)": f"{EVERYWHERE} keras",
+    "deepspeed.WarmupDecayLR(total_num_steps=200, warmup_num_steps=20)": "deepspeed",
+    "timm.CosineLRScheduler(lr=0.1, t_initial=200, warmup_t=20, t_in_epochs=False)": "timm",
+}
+PAIRS = [(text, to) for text, targets in EXACT.items() for to in [*targets.split(), "python"]]
+
+
+def rates_of(code, to, count):
+    """Run emitted code in the real library."""
+    scope = {"optimizer": sgd(7.0)}
+    exec(code, scope)  # noqa: S102
+    if "scheduler" in scope:
+        return first(applied(scope["optimizer"], scope["scheduler"], count))
+    if to == "python":
+        return [scope["schedule"](n) for n in range(count)]
+    return jax.vmap(scope["schedule"])(np.arange(count))
+
+
+def assert_runs(result, to, s):
+    if to in ("torch", "transformers", "optax", "keras", "python"):
+        tolerance = 2e-6 if to in ("optax", "keras") else 1e-9
+        count = min(s.total, 3000)
+        got = rates_of(result.code, to, count)
+        np.testing.assert_allclose(got, s.values(count), rtol=0, atol=tolerance * s.peak)
+
+
+@pytest.mark.filterwarnings("ignore:::torch")
+@pytest.mark.parametrize(("text", "to"), PAIRS)
+def test_what_a_target_can_express_is_exact_and_its_code_runs(text, to):
+    s, result = lp.parse(text), lp.convert(text, to)
+    assert result.exact, result.notes
+    if to != "python":
+        back = lp.dialect(f"{to}.{result.name}", **json.loads(json.dumps(result.params)))
+        np.testing.assert_allclose(back.values(s.total), s.values(), rtol=0, atol=1e-9 * s.peak)
+    assert_runs(result, to, s)
+
+
+@pytest.mark.filterwarnings("ignore:::torch")
+@each(peers())
+def test_each_recorded_scheduler_converts_to_its_own_library(case):
+    s = lp.dialect(f"{case['dialect']}.{case['name']}", **case["params"]).over(case["steps"][-1])
+    result = lp.convert(s, case["dialect"])
+    assert result.exact
+    if case["dialect"] in ("torch", "transformers"):
+        assert_runs(result, case["dialect"], s)
+
+
+@seeded(25)
+@given(schedules())
+def test_any_schedule_gets_a_true_verdict_from_every_target(s):
+    s = s.cooldown(at=0, over=300) if s.total > 20_000 else s
+    assert_runs(lp.convert(s, "python"), "python", s)
+    for to in f"{EVERYWHERE} keras deepspeed libai graphcore megengine".split():
+        try:
+            result = lp.convert(s, to, approximate=True)
+        except lp.ScheduleError as error:
+            assert "refuses every scheduler" in str(error)  # noqa: PT017
+            continue
+        theirs = lp.dialect(f"{to}.{result.name}", **result.params).values(s.total)
+        error = abs(theirs - s.values()).max() / (s.peak or 1)
+        assert (result.max_error, result.exact) == (pytest.approx(error), error <= 1e-9)
+
+
+def test_what_cannot_be_expressed_is_withheld_unless_asked_for(capsys):
+    command = ["convert", f"cosine({WARM})", "--to", "deepspeed"]
+    assert main(command) == 1
+    out, err = capsys.readouterr()
+    assert not out
+    assert "departs at step 1" in err
+    assert main([*command, "--approximate", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert (result["exact"], result["name"]) == (False, "WarmupCosineLR")
+    assert json.loads(result["code"])["scheduler"]["type"] == "WarmupCosineLR"
+    assert 0 < result["max_error"] < 0.06
+
+
+def test_a_departure_beyond_a_million_steps_is_found():
+    s = lp.chain(lp.hold(1, over=123_456_789), lp.hold(0.5, over=1), lp.hold(1)).over(10**9)
+    result = lp.convert(s, "transformers")
+    assert (result.exact, result.first_step) == (False, 123_456_789)
+    assert lp.convert(s, "optax").exact
+    assert "every boundary" in result.checked
+
+
+def test_a_missing_length_names_its_flag(capsys):
+    assert main(["convert", "cosine(1)", "--to", "torch"]) == 2
+    assert "--steps" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("to", ["fairseq", "megatron", "mindformers", "deepspeed"])
+def test_emitted_flags_and_sections_read_back(to, tmp_path):
+    s = lp.cosine(3e-4, warmup=20, total=200)
+    result = lp.convert(s, to, approximate=True)
+    program = {"fairseq": "fairseq-train data ", "megatron": "python pretrain_gpt.py "}.get(to, "")
+    (tmp_path / "emitted").write_text(program + result.code)
+    want = lp.dialect(f"{to}.{result.name}", **result.params).values(200)
+    np.testing.assert_allclose(lp.load(tmp_path / "emitted").over(200).values(), want)
+
+
+def test_text_from_a_config_stays_text():
+    hostile = "'); raise SystemExit('\n$(exit 1)"
+    options = {"boundaries": [3], "values": [1, 0.5], "name": hostile}
+    s = lp.dialect("keras.PiecewiseConstantDecay", **options).over(9)
+    assert_runs(result := lp.convert(s, "keras"), "keras", s)
+    assert result.params["name"] == hostile

@@ -8,7 +8,7 @@ from cases import DATA
 import lrplan as lp
 from lrplan.cli import main
 
-LIBAI = "libai.WarmupCosineLR(lr=1, max_iter=100, warmup_factor=0"
+LIBAI = "libai.WarmupCosineLR(lr=1, max_iter=100, warmup_factor=0.1"
 CUT_SHORT = (DATA.parent.parent / "examples" / "fairseq.yaml").read_text()
 
 
@@ -22,7 +22,7 @@ CUT_SHORT = (DATA.parent.parent / "examples" / "fairseq.yaml").read_text()
         ),
         (f"{LIBAI}, warmup_iter=100)", "warmup-too-long", "until step 100"),
         ("cosine(1, warmup=100%)", "warmup-too-long", "100% of the run"),
-        (f"{LIBAI}, warmup_iter=10, warmup_method=constant)", "warmup-jump", "from 0 to 0.9755"),
+        (f"{LIBAI}, warmup_iter=10, warmup_method=constant)", "warmup-jump", "from 0.1 to 0.9755"),
         (
             "timm.CosineLRScheduler(lr=1, t_initial=100, warmup_t=50, warmup_lr_init=0.01)",
             "warmup-jump",
@@ -94,7 +94,7 @@ def project(tmp_path):
         "a/fine.yaml": "schedule: cosine(1)",
         "b/other.json": '{"name": "no schedule"}',
         "b/open.yaml": "optimization: {max_update: '???'}",
-        "b/wrong.yaml": "optimization: {max_update: 9}\nlr_scheduler:\n  _name: step\n  lr_decay: 2",
+        "b/wrong.yaml": "optimization: {lr: [1]}\nlr_scheduler:\n  _name: step\n  lr_decay: 2",
         ".hidden/train.yaml": CUT_SHORT,
     }
     for name, text in files.items():

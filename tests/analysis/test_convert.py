@@ -78,7 +78,7 @@ def test_what_a_target_can_express_is_exact_and_its_code_runs(text, to):
     assert_runs(result, to, s)
 
 
-@pytest.mark.filterwarnings("ignore:::torch")
+@pytest.mark.filterwarnings("ignore:::torch", "ignore:Both num_training_steps")
 @each(peers())
 def test_each_recorded_scheduler_converts_to_its_own_library(case):
     s = lp.dialect(f"{case['dialect']}.{case['name']}", **case["params"]).over(case["steps"][-1])

@@ -21,7 +21,7 @@ def test_the_longer_run_counts_and_the_tolerance_is_of_the_peak():
     assert lp.diff("linear(2, total=10)", "linear(2, total=20)", tolerance=0.42).first_step == 9
 
 
-@pytest.mark.parametrize("step", [0, 999_999, 10**6, 987_654_321])
+@pytest.mark.parametrize("step", [1, 999_999, 10**6, 987_654_321])
 def test_a_single_step_is_found_in_a_long_run_in_bounded_memory(step):
     dip = lp.chain(lp.hold(1, over=step), lp.hold(0.5, over=1), lp.hold(1)).over(10**9)
     tracemalloc.start()

@@ -104,7 +104,8 @@ class Outline:
         steps = np.union1d(np.arange(min(self.total, 10**6)), sample(self.total, self.curve))
         steps = steps[steps >= self.warmup]
         changes = steps[np.diff(values_at(self.curve.node, steps), prepend=-1) != 0].tolist()
-        return {step: self.value(step) for step in changes} if len(changes) <= _MOST_PARTS else {}
+        stepped = len(changes) <= _MOST_PARTS and (np.diff(changes) == 1).sum() <= 2
+        return {step: self.value(step) for step in changes} if stepped else {}
 
     @cached_property
     def factor(self) -> float:

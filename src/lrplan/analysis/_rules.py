@@ -100,7 +100,7 @@ def _decay_cut_short(s: Subject) -> str | None:
             continue
         if end is None and s.value(MAX_STEP) < final == s.value(min(start, s.total - 1)):
             return f"{ends}, before the rate first drops. Decay sooner, or run longer."
-        if end and end > s.total and final - (low := s.value(end - 1)) >= 0.01 * s.curve.peak:
+        if end and end > s.total + 1 and final - (low := s.value(end - 1)) >= 0.01 * s.curve.peak:
             return (
                 f"{ends}, but the decay only at {s.place(end)}. The last rate is {s.share(final)} "
                 f"of the peak, where the decay would reach {s.share(low)}. Make the lengths agree."
@@ -155,7 +155,7 @@ def _zero_rate(s: Subject) -> str | None:
 
 
 _WARMUP, _FLOOR = "warm", r"min_?lr|lr_?min|end|floor|alpha|final"
-_LENGTH = r"t_max|(decay|total|max|train|num)\w*[-_](step|iter|update|epoch|dur)|epochs|steps"
+_LENGTH = r"^(?!.*(warm|hold)).*(t_max|steps|iter|update|epoch|duration|tokens)"
 
 RULES = {
     "warmup-too-long": Rule("error", "the warm-up fills the run", _WARMUP, _warmup_too_long),

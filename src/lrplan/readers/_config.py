@@ -20,6 +20,17 @@ _MAX_VALUES = 200_000
 _MAX_DEPTH = 32
 
 
+class ChoiceError(ScheduleError):
+    """A file that holds several `names`, of which none was selected."""
+
+    def __init__(self, what: str, names: Sequence[str]) -> None:
+        super().__init__(
+            f"The file holds {len(names)} {what}. Pick one with --select, or select= in "
+            f"Python: {', '.join(names)}."
+        )
+        self.names = names
+
+
 class Key(NamedTuple):
     """A key that was read. It has no line if it was overridden, and a file if it was inherited."""
 
@@ -59,10 +70,7 @@ class Config:
         """Pick one of several named things: the one selected, the default, or the only one."""
         name = self._select or (default if default in names else None)
         if name is None and len(names) != 1:
-            raise ScheduleError(
-                f"The file holds {len(names)} {what}. Pick one with --select, or select= in "
-                f"Python: {', '.join(names)}."
-            )
+            raise ChoiceError(what, names)
         if name is not None and name not in names:
             raise ScheduleError(f"{brief(name)} is not one of the {what}. {suggest(name, names)}")
         self.selected = names[0] if name is None else name

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from lrplan.core._errors import ScheduleError
 from lrplan.dialects._common import RefusalError
+from lrplan.readers._config import ChoiceError
 from lrplan.readers._source import Request, Source, read_source
 
 
@@ -15,7 +16,9 @@ def read_all(source: str, request: Request) -> Iterator[Source | ScheduleError]:
     try:
         yield read_source(source, request)
     except ScheduleError as error:
-        names = next((cause.names for cause in _causes(error) if hasattr(cause, "names")), ())
+        names = next(
+            (cause.names for cause in _causes(error) if isinstance(cause, ChoiceError)), ()
+        )
         if request.select or not names:
             yield error
         for name in () if request.select else names:
@@ -31,4 +34,4 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
     """Look behind the errors that only add a file's name. A choice of configs is the last."""
     while error:
         yield error
-        error = None if hasattr(error, "names") else error.__context__
+        error = None if isinstance(error, ChoiceError) else error.__context__

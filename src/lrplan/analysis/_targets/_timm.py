@@ -32,7 +32,11 @@ def proposals(o: Outline) -> Iterator[Proposal]:
     )
     for fall in ("linear", "cosine", "1-sqrt", "exp"):
         yield kind(
-            "WSDLRScheduler", t_initial=o.end, decay_t=o.length, lr_min=o.floor, decay_fn=fall
+            "WSDLRScheduler",
+            t_initial=o.end - o.warmup,
+            decay_t=o.length,
+            lr_min=o.floor,
+            decay_fn=fall,
         )
 
 

@@ -164,6 +164,33 @@ def lengths() -> Iterator[Row]:
         yield f"{name}, 1e9 steps / 1e3", a / b, 1.25, ""
 
 
+def commands() -> Iterator[Row]:
+    """Time whole commands against torch's import, and long runs against a million steps."""
+
+    def process(*args: str) -> Callable[[], object]:
+        return partial(subprocess.run, [sys.executable, *args], capture_output=True)
+
+    config = str(Path(__file__).parent.parent / "examples" / "fairseq.yaml")
+    names = "show", "check"
+    *ours, theirs = race(
+        *(process("-m", "lrplan", name, config) for name in names),
+        process("-c", "import torch"),
+        rounds=5,
+    )
+    for name, seconds in zip(names, ours, strict=True):
+        yield f"lrplan {name} / import torch", seconds / theirs, 1 / 3, f"{seconds * 1e3:.0f} ms"
+    for name, job in (("check", lp.check), ("diff", lambda s: lp.diff(s, s * 0.5))):
+        jobs, sizes = [partial(job, plan(total)) for total in (10**9, 10**6)], []
+        long, short = race(*jobs)
+        for each in jobs:
+            tracemalloc.start()
+            each()
+            sizes.append(tracemalloc.get_traced_memory()[1])
+            tracemalloc.stop()
+        yield f"{name}, 1e9 steps / 1e6", long / short, 1.5, f"{long * 1e3:.1f} ms"
+        yield f"{name}'s peak memory, 1e9 steps / 1e6", sizes[0] / sizes[1], 1.25, ""
+
+
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Detected call of")  # No optimizer is stepped here.
     print(f"{'':42}{'ratio':>8}{'limit':>8}  lrplan")
@@ -175,6 +202,7 @@ if __name__ == "__main__":
         arrays(),
         imports(),
         lengths(),
+        commands(),
     ):
         for name, ratio, limit, ours in rows:
             over = limit is not None and ratio > limit

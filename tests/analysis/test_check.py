@@ -108,7 +108,7 @@ def test_a_folder_is_searched_and_findings_name_file_and_line(project, check):
     found = [(f["id"], f["severity"], f["source"], f["line"]) for f in report["findings"]]
     assert found == [
         ("decay-cut-short", "warning", str(project / "a/train.yaml"), 10),
-        ("unreadable", "note", str(project / "b/open.yaml"), None),
+        ("unreadable", "note", str(project / "b/open.yaml"), 1),
         ("refused", "error", str(project / "b/wrong.yaml"), 4),
     ]
     assert (status, report["checked"]) == (1, 2)
@@ -129,3 +129,33 @@ def test_the_pre_commit_hook_passes_over_other_files(project, capsys):
     assert main([*command, str(project / "b/other.json")]) == 0
     assert main([*command, str(project / "b/other.json"), str(project / "a/train.yaml")]) == 1
     assert "train.yaml:10: warning decay-cut-short: The run ends" in capsys.readouterr().out
+
+
+def test_on_real_configs_it_finds_the_labelled_mistakes_and_one_twin(corpus, check):
+    found = check(corpus / "configs")[1]["findings"]
+    reported = {
+        (f["source"].rpartition("/")[2], f["selected"]): f["id"]
+        for f in found
+        if f["id"] != "unreadable"
+    }
+    entries = map(json.loads, (corpus / "manifest.jsonl").read_text().splitlines())
+    labelled = {
+        (entry["file"].rpartition("/")[2], label.get("select"))
+        for entry in entries
+        for label in (entry["expect"], *entry["expect"].get("also", []))
+        if entry["file"].startswith("configs/") and label.get("findings")
+    }
+    assert len(labelled) == 8
+    assert reported.keys() == labelled | {("cnns-tensorflow2.yml", "resnet50_mlperf_pod4_bs20")}
+    assert [*reported.values()] == [
+        "warmup-ignored",
+        "flat-decay",
+        "decay-cut-short",
+        "suspect-merge",
+        "decay-cut-short",
+        "decay-cut-short",
+        "flat-decay",
+        "warmup-jump",
+        "warmup-too-long",
+    ]
+    assert all(f["line"] for f in found if f["id"] != "unreadable")

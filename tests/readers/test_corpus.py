@@ -28,7 +28,7 @@ NOT_IN_THE_FILE = {
     # The label works out ${eval:0.01 * ...}, but no interpolation is ever evaluated.
     "gpt2-owt-eval-interpolation.yaml": {"train.scheduler.num_warmup_steps": 4000},
 }
-"""These files are refused with the --set that they need, and compared once that is given."""
+"""These files name the --set that they need, and are compared once that is given."""
 
 SUPPLIED = {"peak": 1, "warmup_steps": 100, "total_steps": 1000, "floor": 0, "needs": []}
 CORRECTIONS = {
@@ -38,8 +38,6 @@ CORRECTIONS = {
     "linear-warmup.yaml": SUPPLIED,
     # The label gives this length only in its findings.
     "resnet50_mlperf_pod16_bs20": {"schedule_steps": 44 * EPOCH},
-    # Where a plateau settles depends on the metric, which is no fact that a flag can supply.
-    "mnist-plateau.yaml": {"floor": None, "needs": ["total_steps"]},
 }
 
 
@@ -60,12 +58,20 @@ def test_the_manifest_has_as_many_labels_as_are_compared(corpus):
 def test_show_agrees_with_the_manifest(corpus, show, refused, number):
     entry, label = list(labels(corpus))[number]
     name = Path(entry["file"]).name
-    label = label | CORRECTIONS.get(label.get("select", name), {})
     source = [corpus / entry["file"], *(["--select", label["select"]] if "select" in label else [])]
     if settings := NOT_IN_THE_FILE.get(name):
-        assert f"--set {next(iter(settings))}=" in refused(*source)
+        if label["peak"]:
+            advice = refused(*source)
+        else:
+            shown = show(*source)
+            # The floor of "auto" is not needed: transformers always fills it with 0.
+            assert shown["needs"] == [need for need in label["needs"] if need != "floor"]
+            assert (shown["peak"], shown["total"], shown["format"]) == (None, None, entry["format"])
+            advice = shown["notes"][0]
+        assert f"--set {next(iter(settings))}=" in advice
         source += [f"--set={key}={value}" for key, value in settings.items()]
 
+    label = label | CORRECTIONS.get(label.get("select", name), {})
     shown = show(*source)
     assert shown["format"] == entry["format"]
     assert (shown["total"], shown["needs"]) == (label["total_steps"], label["needs"])
@@ -76,7 +82,7 @@ def test_show_agrees_with_the_manifest(corpus, show, refused, number):
     shown = show(*source, "--at", 0)
     epochs = label.get("total_epochs", 0) + label.get("cooldown_epochs", 0)
     total = label["total_steps"] or EPOCH * epochs or None
-    assert (shown["total"], shown["needs"]) == (total, [] if total else ["total_steps"])
+    assert (shown["total"], shown["needs"]) == (total, [] if total else label["needs"])
     warmup = label.get("warmup_steps", 0) + EPOCH * label.get("warmup_epochs", 0)
     warmup += label.get("warmup_ratio", 0) * (total or 0)
     assert abs(shown["warmup"] - warmup) < 1

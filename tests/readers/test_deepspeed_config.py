@@ -24,17 +24,19 @@ def test_the_warmup_is_logarithmic(write):
     assert [s(10), s(100), s(5000)] == approx([1e-3, 2e-3, 2e-3])
 
 
-def test_a_cosine_takes_the_optimizers_rate(write, refused):
+def test_a_cosine_takes_the_optimizers_rate(write, show):
     params = {"total_num_steps": 110, "warmup_num_steps": 10, "cos_min_ratio": 0}
     s = lp.load(write("WarmupCosineLR", lr=0.4, **params))
     assert (s(60), s.total) == (approx(0.2), 110)
-    assert "--set optimizer.params.lr=" in refused(write("WarmupCosineLR", lr="auto", **params))
+    shown = show(write("WarmupCosineLR", lr="auto", **params))
+    assert (shown["peak"], shown["needs"]) == (None, ["peak"])
+    assert "--set optimizer.params.lr=" in shown["notes"][0]
 
 
-def test_auto_names_what_fills_it(write, refused, show):
+def test_auto_names_what_fills_it(write, show):
     keys = ("warmup_min_lr", "warmup_max_lr", "warmup_num_steps", "total_num_steps")
     path = write("WarmupDecayLR", lr="auto", **dict.fromkeys(keys, "auto"))
-    message = refused(path)
+    (message,) = show(path)["notes"]
     assert all(f"--set scheduler.params.{key}=" in message for key in keys[1:])
     given = "--set", "scheduler.params.warmup_num_steps=10", "--steps", 100
     for key in ("optimizer.params.lr", "scheduler.params.warmup_max_lr"):
@@ -66,9 +68,7 @@ def test_refusals(write, refused, name, params, named):
     assert named in refused(write(name, lr=0.1, **params))
 
 
-def test_the_corpus(corpus, show, refused):
+def test_the_corpus(corpus, show):
     folder = corpus / "configs" / "deepspeed"
     shown = show(folder / "zero2-warmup-numeric.json")
     assert (shown["peak"], shown["warmup"], shown["floor"]) == (0.001, 1000, 0.001)
-    for name in ("alpaca-warmup-decay-auto.json", "dolly-warmup-auto.json"):
-        assert "--set scheduler.params.warmup_max_lr=" in refused(folder / name)

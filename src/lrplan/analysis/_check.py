@@ -14,8 +14,9 @@ from lrplan.core._arguments import one_of
 from lrplan.core._errors import ScheduleError
 from lrplan.core._flaws import Flaw
 from lrplan.core._schedule import Schedule, call_of
-from lrplan.readers._config import Key
-from lrplan.readers._several import read_all, was_refused
+from lrplan.dialects._common import RefusalError
+from lrplan.readers._config import IncompleteError, Key
+from lrplan.readers._several import cause_of, read_all
 from lrplan.readers._source import Request, Source
 
 
@@ -56,15 +57,20 @@ def check(
         found += findings(Source(source, "text"))
     else:
         for result in (results := list(read_all(text := os.fspath(source), Request()))):
-            if isinstance(result, ScheduleError) and len(results) == 1:
+            if isinstance(result, ScheduleError) and is_bad_input(result, results):
                 raise result
             found += findings(result) if isinstance(result, Source) else [unread(text, result)]
     return [finding for finding in found if finding.id not in ignored]
 
 
+def is_bad_input(error: ScheduleError, results: Collection[object]) -> bool:
+    """Tell a source that cannot be read from one that is incomplete, or readable in part."""
+    return len(results) == 1 and not cause_of(error, IncompleteError)
+
+
 def unread(source: str, error: ScheduleError) -> Finding:
     """Report a config that cannot be read, among others that can."""
-    rule = "refused" if was_refused(error) else "unreadable"
+    rule = "refused" if cause_of(error, RefusalError) else "unreadable"
     place = re.match(rf"{re.escape(source)}:(\d*):? ", message := str(error))
     line = int(place[1]) if place and place[1] else None
     return Finding(rule, RULES[rule].severity, message[place.end() if place else 0 :], source, line)

@@ -150,8 +150,8 @@ class Outline:
     def segments(self) -> list[Segment]:
         """The curve as ramps, one for each stretch between two boundaries."""
         edges = sorted({0, *self.curve.marks[:_MOST_PARTS], *(s for s, _ in self.curve.names)})
-        edges = [edge for edge in edges if 0 <= edge < self.total]
-        edges.append(max(self.end, self.total) if edges[-1] >= self.begin else self.total)
+        last = next((edge for edge in edges if edge >= self.total), self.total)
+        edges = [*(edge for edge in edges if 0 <= edge < self.total), last]
         if self.levels and self.warmup < self.total:
             edges = sorted({*(e for e in edges if e < self.warmup), *self.levels, self.total})
         return [Segment(a, _best_fit(self.curve, a, b)) for a, b in pairwise(edges)]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lrplan.core._arguments import level_of
 from lrplan.core._arrays import values_at
 from lrplan.core._curve import Curve, Phase
 from lrplan.core._numbers import MAX_STEP
@@ -87,14 +88,15 @@ class Overview:
     @cached_property
     def figures(self) -> dict[str, float | None]:
         """The total, peak, highest value, warm-up steps, last update's value and floor."""
-        certain = self.sketch.certain
+        certain, plateau = self.sketch.certain, self.schedule.plateau
+        lowest = level_of(self.schedule.peak, plateau.floor) if plateau else None
         return {
             "total": certain(lambda curve: curve.total),
             "peak": self.sketch.curve.peak,
             "highest": certain(lambda curve: highest(curve, extent(curve))),
             "warmup": certain(lambda curve: curve.warmup),
             "final": certain(lambda curve: curve.value(curve.total - 1) if curve.total else None),
-            "floor": certain(lambda curve: curve.floor),
+            "floor": certain(lambda curve: curve.floor) if plateau is None else lowest,
         }
 
     @cached_property

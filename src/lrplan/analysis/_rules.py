@@ -170,5 +170,5 @@ RULES = {
     "misspelt": Rule("warning", "a key is nearly the name of an option"),
     "suspect-merge": Rule("note", "a named config inherits from an unlikely one"),
     "refused": Rule("error", "the trainer would refuse the options"),
-    "unreadable": Rule("note", "a config found in a folder needs more to be read"),
+    "unreadable": Rule("note", "a config needs more to be read"),
 }

@@ -11,7 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from lrplan.analysis._check import Finding, findings, rule_ids, unread
+from lrplan.analysis._check import Finding, findings, is_bad_input, rule_ids, unread
 from lrplan.analysis._labels import printable
 from lrplan.analysis._overview import Overview
 from lrplan.analysis._rules import RULES
@@ -55,7 +55,7 @@ def _run(args: argparse.Namespace) -> int:
                 count += 1
                 if missing := Overview(result.schedule).needs:
                     needs[text] = missing
-            elif not lenient and len(results) == 1:
+            elif not lenient and is_bad_input(result, results):
                 errors.append(str(result))
             elif not isinstance(result, UnrecognisedError):
                 found.append(unread(text, result))

@@ -7,9 +7,13 @@ import json
 from typing import Any
 
 from lrplan.analysis._figure import save
+from lrplan.analysis._labels import printable
 from lrplan.analysis._overview import Overview
 from lrplan.cli import _sources
+from lrplan.core._errors import ScheduleError
 from lrplan.core._numbers import count
+from lrplan.readers._config import IncompleteError
+from lrplan.readers._several import cause_of
 from lrplan.readers._source import Source
 
 _EXAMPLES = """examples:
@@ -40,7 +44,13 @@ def add_to(commands: Any) -> None:
 
 def _run(args: argparse.Namespace) -> int:
     steps = [count("--at", step, least=0) for text in args.at for step in text.split(",")]
-    source = _sources.read(args.source, args)
+    try:
+        source = _sources.read(args.source, args)
+    except ScheduleError as error:
+        if args.plot or not (cause := cause_of(error, IncompleteError)):
+            raise
+        print(_without_numbers(cause, steps) if args.json else printable(str(error)))
+        return 0
     view = Overview(source.schedule)
     at = {step: view.at(step) for step in steps}
     if args.plot:
@@ -52,6 +62,13 @@ def _run(args: argparse.Namespace) -> int:
 
         report(source, view, at)
     return 0
+
+
+def _without_numbers(cause: IncompleteError, steps: list[int]) -> str:
+    unknown = ("schedule", "total", "peak", "highest", "warmup", "final", "floor", "axis")
+    known = {"notes": [str(cause)], "needs": cause.needs, "format": cause.format}
+    empty = {"at": dict.fromkeys(steps), "phases": [], "keys": []}
+    return json.dumps(dict.fromkeys(unknown) | known | empty, indent=2)
 
 
 def _summary(source: Source, view: Overview, at: dict[int, float | None]) -> dict[str, Any]:
@@ -70,7 +87,7 @@ def _summary(source: Source, view: Overview, at: dict[int, float | None]) -> dic
         "axis": view.axis.unit,
         "phases": phases,
         "notes": [*source.notes, *view.notes],
-        "needs": view.needs,
+        "needs": [*view.needs, *(["metric_history"] if view.schedule.plateau else [])],
         "format": source.format,
         "keys": [key._asdict() for key in source.keys],
     }

@@ -31,6 +31,14 @@ class ChoiceError(ScheduleError):
         self.names = names
 
 
+class IncompleteError(ScheduleError):
+    """A sound config of some `format` that leaves its numbers, the `needs`, to another file."""
+
+    def __init__(self, message: str, format: str, needs: Sequence[str]) -> None:
+        super().__init__(message)
+        self.format, self.needs = format, list(needs)
+
+
 class Key(NamedTuple):
     """A key that was read. It has no line if it was overridden, and a file if it was inherited."""
 

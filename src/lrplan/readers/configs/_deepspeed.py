@@ -8,11 +8,13 @@ from typing import Any
 from lrplan.core._calls import KINDS, find
 from lrplan.core._errors import ScheduleError, brief, suggest
 from lrplan.core._schedule import Schedule, dialect
-from lrplan.readers._config import Config, Format
+from lrplan.readers._config import Config, Format, IncompleteError
+from lrplan.readers._lined import UnrecognisedError
 
 _OWN = ("WarmupLR", "WarmupDecayLR", "WarmupCosineLR", "OneCycle", "LRRangeTest")
 _ENGINE_KEYS = ("zero_optimization", "train_micro_batch_size_per_gpu", "steps_per_print")
 _LR = "optimizer.params.lr"
+_NEEDS = {"lr": "peak", "warmup_num_steps": "warmup_steps", "total_num_steps": "total_steps"}
 
 
 def _matches(tree: Mapping[str, Any]) -> bool:
@@ -25,8 +27,6 @@ def _matches(tree: Mapping[str, Any]) -> bool:
 
 def _read(config: Config) -> Schedule:
     if not config.peek("scheduler"):
-        from lrplan.readers._source import UnrecognisedError  # That module imports this one.
-
         raise UnrecognisedError(
             "This DeepSpeed config has no scheduler section, so the program that loads it chooses "
             "the schedule. Give that program's config or launch command instead."
@@ -45,9 +45,14 @@ def _read(config: Config) -> Schedule:
     ):
         missing.append(_LR)
     if missing:
-        raise ScheduleError(
+        needs = [need for key, need in _NEEDS.items() if any(k.endswith(key) for k in missing)]
+        if "total_num_steps" not in options and config.facts.length is None:
+            needs.append("total_steps")
+        raise IncompleteError(
             'The file leaves values to the program that loads it, as "auto" or by omitting them. '
-            f"Pass {' '.join(f'--set {key}=VALUE' for key in missing)}."
+            f"Pass {' '.join(f'--set {key}=VALUE' for key in missing)}.",
+            "deepspeed",
+            needs,
         )
     return dialect(name, **options)
 

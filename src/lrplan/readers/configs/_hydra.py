@@ -10,7 +10,7 @@ from lrplan.core._errors import ScheduleError
 from lrplan.core._numbers import exact
 from lrplan.core._recipes import constant
 from lrplan.core._schedule import Schedule
-from lrplan.readers._config import Config, Format
+from lrplan.readers._config import Config, Format, IncompleteError
 from lrplan.readers._defaults import compose
 from lrplan.readers._lined import UnrecognisedError
 from lrplan.readers._trainers import _classes, _hf
@@ -84,6 +84,15 @@ def _read(config: Config) -> Schedule:
     at = _pick(config, schedulers, "schedulers")
     name = config.get(at + "_target_")
     options = _options(config, at)
+    if not (at or optimizers or any(map(config.peek, ("optimizer.lr", "lr", "learning_rate")))):
+        counts = {"num_warmup_steps": "warmup_steps", "num_training_steps": "total_steps"}
+        lacking = [key for key in counts if name.startswith("transformers") and key not in options]
+        raise IncompleteError(
+            "This file is one group of a config, which gives the numbers. Read that config, or "
+            f"pass {' '.join(f'--set {key}=VALUE' for key in ('optimizer.lr', *lacking))}.",
+            "hydra",
+            ["peak", *map(counts.__getitem__, lacking)],
+        )
     interval = "epoch"
     if not _classes.counts_by_itself(name):
         by_step = name.endswith(("OneCycleLR", "CyclicLR")) or (

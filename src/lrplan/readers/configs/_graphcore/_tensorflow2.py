@@ -20,7 +20,7 @@ def matches(entry: Mapping[str, Any]) -> bool:
 
 def trains(entry: Mapping[str, Any]) -> bool:
     """Tell whether a config of this layout describes a run."""
-    return any(key in entry for key in _TRAINING_KEYS)
+    return any(key in entry for key in _TRAINING_KEYS) and entry.get("training") is not False
 
 
 def read(config: Config) -> Schedule:

@@ -89,7 +89,7 @@ def test_flaws(s, rule, option):
     [
         (
             sequential(WARM, child("CosineAnnealingLR", T_max=30), at=[20]),
-            {"warm-up": 0, "stable": 10, "decay": 20, "rise": 50, "cycles": 80},
+            {"warm-up": 0, "stable": 10, "decay": 20, "rise": 50, "waves": 80},
         ),
         (
             chained(WARM, child("PolynomialLR", total_iters=50)),

@@ -11,12 +11,12 @@ from lrplan.core._arguments import Rate
 from lrplan.core._calls import register
 from lrplan.core._curve import WARMUP, Curve, Piece, lay
 from lrplan.core._errors import ScheduleError, UnresolvedError, brief
-from lrplan.core._nodes import Combine, Const, InverseSqrt, Node, Ramp, Stretch
+from lrplan.core._nodes import Combine, Const, InverseSqrt, Ramp
 from lrplan.core._numbers import MAX_STEP, exact, spell, spell_exact
 from lrplan.core._shapes import COSINE, LINEAR, Shape
 from lrplan.core._span import Span
 from lrplan.core._units import Duration
-from lrplan.dialects._common import horizon, require
+from lrplan.dialects._common import horizon, require, starting
 
 _UNITS = {"ba": "steps", "ep": "epochs", "sp": "samples", "tok": "tokens", "dur": "%"}
 _TIME = re.compile(rf"(.{{1,60}}?)({'|'.join(_UNITS)})")
@@ -68,11 +68,6 @@ def _measured(span: Span, length: Duration) -> Fraction:
     return steps
 
 
-def _from(start: Fraction, node: Node) -> Node:
-    """Start a clock at a count of samples or tokens, which may fall between two steps."""
-    return Stretch(node, Fraction(1), -start) if start % 1 else node.after(int(start))
-
-
 def _warmed(span: Span, warm: Fraction, peak: float, *pieces: Piece, floor: float) -> Curve:
     """Rise from 0, and run until `max_duration` is reached or passed."""
     return lay(
@@ -89,7 +84,7 @@ def _decay(span: Span, peak: float, floor: float, t_warmup: str, t_max: str, sha
     if end <= warm:
         curve = _warmed(span, warm, peak, ("stable", None, Const(peak)), floor=peak)
         return curve.noting("The warm-up lasts to t_max, so the rate never decays.")
-    fall = _from(warm, Ramp(peak, floor, float(end - warm), shape))
+    fall = starting(Ramp(peak, floor, float(end - warm), shape), warm)
     pieces: list[Piece] = [("decay", math.ceil(end), fall), ("floor", None, Const(floor))]
     curve = _warmed(span, warm, peak, *pieces, floor=floor)
     return curve.but(horizon=horizon(float(end))).noting(
@@ -171,8 +166,8 @@ def inverse_sqrt(
         span,
         warm,
         lr,
-        ("decay", math.ceil(turn), _from(warm, root)),
-        ("cooldown", math.ceil(turn + cool), _from(turn, Ramp(reached, floor, float(cool)))),
+        ("decay", math.ceil(turn), starting(root, warm)),
+        ("cooldown", math.ceil(turn + cool), starting(Ramp(reached, floor, float(cool)), turn)),
         ("floor", None, Const(floor)),
         floor=floor,
     ).but(horizon=horizon(float(end)))

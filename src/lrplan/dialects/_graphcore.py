@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from lrplan.core._arguments import Count, Rate, plain
 from lrplan.core._calls import Parameters, register
-from lrplan.core._curve import WARMUP, Curve, lay
+from lrplan.core._curve import Curve, lay
 from lrplan.core._cycles import Every, Widening
 from lrplan.core._errors import brief, suggest
 from lrplan.core._flaws import flaw
@@ -19,7 +19,7 @@ from lrplan.core._nodes import Combine, Const, Node, Ramp, Repeat, Stair
 from lrplan.core._numbers import real
 from lrplan.core._shapes import COSINE, Polynomial
 from lrplan.core._span import Span
-from lrplan.dialects._common import decay, horizon, require
+from lrplan.dialects._common import decay, decimal, flat, horizon, overlaid, require, steady
 
 _WARMUP_KEYS = ("warmup_mode", "warmup_epochs")
 _PER_SAMPLE = "initial_learning_rate is per sample: it is multiplied by the global batch size."
@@ -35,7 +35,7 @@ Keys = Annotated[Mapping[str, Any], _mapping]
 
 def _const(epoch: int, batch: int, factor: float, *, initial_learning_rate: Rate) -> Curve:
     peak = initial_learning_rate * batch * factor
-    return lay(("stable", None, Const(peak)), peak=peak, floor=peak).noting(_PER_SAMPLE)
+    return steady(peak).noting(_PER_SAMPLE)
 
 
 def _cosine(
@@ -83,16 +83,15 @@ def _polynomial(
     name: Any = None,
 ) -> Curve:
     peak = initial_learning_rate * batch * factor
-    steps = Fraction(repr(epochs_to_total_decay)) * epoch
+    steps = decimal(epochs_to_total_decay) * epoch
     curve = decay(peak, peak * end_learning_rate_ratio, _decay_steps(steps), Polynomial(power))
     if cycle:
         node = Repeat(curve.node, Widening(steps))
         curve = lay(("decay", math.floor(steps) + 1, node), ("restarts", None, node), peak=peak)
         curve = curve.noting("With cycle, each restart is lower than the one before.")
-    flat = "With end_learning_rate_ratio=1, the rate never decays. Lower it."
     return curve.but(horizon=horizon(float(steps))).noting(
         _PER_SAMPLE,
-        end_learning_rate_ratio == 1 and flaw("flat-decay", "end_learning_rate_ratio", flat),
+        end_learning_rate_ratio == 1 and flat("end_learning_rate_ratio", 1, verb="decays"),
     )
 
 
@@ -136,9 +135,8 @@ def _warmed(base: Curve, mode: str, steps: int) -> Curve:
         base = base.after(steps).but(
             horizon=base.horizon and horizon(int(base.horizon.amount) + steps)
         )
-    curve = lay((WARMUP, steps, rise), (None, None, base), peak=base.peak)
     moves = len(base.names) > 1 and steps > 0
-    return base.but(node=curve.node, names=curve.names, marks=curve.marks).noting(
+    return overlaid(base, steps, rise).noting(
         moves
         and mode == "shift"
         and "A shift warm-up delays the decay and every boundary by its length.",

@@ -14,7 +14,7 @@ from lrplan.core._levels import drops
 from lrplan.core._nodes import Combine, Const, Ramp, Repeat, Stretch
 from lrplan.core._shapes import COSINE, Polynomial
 from lrplan.core._span import Span
-from lrplan.dialects._common import decay
+from lrplan.dialects._common import decay, decimal
 
 _IN_BLOCKS = "The trainer holds each rate for a block of device_iterations, which is not drawn."
 
@@ -22,9 +22,9 @@ _IN_BLOCKS = "The trainer holds each rate for a block of device_iterations, whic
 def _lengths(span: Span, epochs: float | None, warmup_epochs: float) -> tuple[int, Fraction]:
     """Give the run's steps and the warm-up's, which are its share of `epochs`."""
     span = span.lasting(None if span.length or not epochs else f"{epochs} epochs")
-    total, warmup = max(1, span.step(span.end)), Fraction(repr(warmup_epochs))
+    total, warmup = max(1, span.step(span.end)), decimal(warmup_epochs)
     if epochs or not warmup:
-        return total, total * warmup / Fraction(repr(epochs or 1))
+        return total, total * warmup / decimal(epochs or 1)
     return total, span.after(span.start, f"{warmup_epochs} epochs").at - span.origin
 
 

@@ -13,27 +13,30 @@ from lrplan.core._arguments import Positive, Rate
 from lrplan.core._calls import register
 from lrplan.core._curve import Curve, lay
 from lrplan.core._cycles import Listed, Widening
-from lrplan.core._direct import value_at
 from lrplan.core._errors import brief
 from lrplan.core._flaws import flaw
 from lrplan.core._levels import levels
-from lrplan.core._nodes import Combine, Const, Geometric, Ramp, Repeat, Table
+from lrplan.core._nodes import Combine, Const, Geometric, Ramp, Repeat
 from lrplan.core._numbers import MAX_STEP
 from lrplan.core._shapes import COSINE, LINEAR, Polynomial
 from lrplan.core._span import Span
-from lrplan.dialects._common import horizon, require, restarts
-from lrplan.dialects._optax._clocks import (
+from lrplan.dialects._common import (
+    LISTED_CYCLES,
+    MARKED_CYCLES,
     Position,
+    cycle_heights,
     decimal,
+    flat,
     glide,
+    horizon,
     hyperbola,
     in_periods,
     multiples,
     position,
+    require,
+    restarts,
+    warmed,
 )
-from lrplan.dialects._optax._decays import flat, warmed
-
-_LISTED_CYCLES = 5000
 
 
 def _length(name: str, value: Any) -> float:
@@ -211,21 +214,21 @@ def cosine_restarts(
 
 def _uneven(height: float, first: float, growth: float, shrink: float) -> Curve:
     """Build cycles that change in length. The total is where they end, if they do."""
-    cycles = list(islice(_cycles(first, growth), _LISTED_CYCLES))
+    cycles = list(islice(_cycles(first, growth), LISTED_CYCLES))
     numbers, begins, ends = zip(*cycles, strict=True)
     starts, stop, model = tuple(map(math.ceil, begins)), math.ceil(ends[-1]), math.ceil(first)
     speeds = tuple(Fraction(model / (first * growth**number)) for number in numbers)
     leads = tuple(start - begin for start, begin in zip(starts, begins, strict=True))
     waves = Repeat(Ramp(height, 0.0, model, COSINE), Listed(starts, speeds, leads))
-    heights = Table(tuple(value_at(Geometric(1.0, shrink), number) for number in numbers), starts)
+    heights = cycle_heights(shrink, numbers, starts)
     total = stop if stop < MAX_STEP else None
-    return Curve(Combine("*", waves, heights), height, (), starts[:100], total=total)
+    return Curve(Combine("*", waves, heights), height, (), starts[:MARKED_CYCLES], total=total)
 
 
 def _cycles(first: float, growth: float) -> Iterator[tuple[int, float, float]]:
-    """Yield the number, beginning and end of each cycle that holds a step."""
+    """Yield the number, beginning and end of each cycle that holds a step, with none late."""
     begin, end = 0.0, float(first)
-    for number in range(20 * _LISTED_CYCLES):
+    for number in range(20 * LISTED_CYCLES):
         if math.ceil(begin) < math.ceil(end):
             yield number, begin, end
         begin, end = end, first + growth * end

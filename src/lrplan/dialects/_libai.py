@@ -8,17 +8,16 @@ from itertools import pairwise
 
 from lrplan.core._arguments import Rate
 from lrplan.core._calls import register
-from lrplan.core._curve import WARMUP, Curve, lay
+from lrplan.core._curve import Curve, lay
 from lrplan.core._cycles import Every, Widening
 from lrplan.core._direct import value_at
 from lrplan.core._errors import brief
-from lrplan.core._flaws import flaw
 from lrplan.core._levels import drops
 from lrplan.core._nodes import Const, Geometric, Node, Ramp, Repeat
 from lrplan.core._numbers import spell
 from lrplan.core._shapes import COSINE, Polynomial
 from lrplan.core._span import Span
-from lrplan.dialects._common import annealing, decay, horizon, require
+from lrplan.dialects._common import annealing, decay, flat, horizon, multiples, overlaid, require
 
 _IGNORES_MAX_ITER = "max_iter has no effect on this curve."
 
@@ -42,8 +41,7 @@ def _warmed(main: Curve, max_iter: int, factor: float, steps: int, method: str) 
         'LiBai refuses that: lower the curve, or use warmup_method="constant".',
     )
     rise = Ramp(start, target, steps) if method == "linear" else Const(start)
-    curve = lay((WARMUP, steps, rise), (None, None, main), peak=main.peak)
-    return main.but(node=curve.node, names=curve.names, marks=curve.marks).noting(
+    return overlaid(main, steps, rise).noting(
         target < main.peak
         and f"The warm-up does not delay the decay, so it ends at {target:.4g}, below lr.",
         method == "linear" and target < start and "The warm-up slopes downwards.",
@@ -55,15 +53,9 @@ def _above_zero(name: str, value: float, original: type[Exception] = AssertionEr
     require(value > 0, original, f"{name}={spell(value)} is not above 0. Use a positive number.")
 
 
-def _flat(name: str, value: float, level: float) -> str:
-    """Point at an option whose value is the `level` that leaves nothing to decay."""
-    message = f"With {name}={spell(value)}, the rate never decays. Lower it."
-    return flaw("flat-decay", name, message) if value == level else ""
-
-
 def _endless(node: Node, lr: float, gamma: float, glimpse: int) -> Curve:
     curve = lay(("decay", None, node), peak=lr, glimpse=glimpse)
-    return curve.noting(_IGNORES_MAX_ITER, _flat("gamma", gamma, 1))
+    return curve.noting(_IGNORES_MAX_ITER, gamma == 1 and flat("gamma", gamma, verb="decays"))
 
 
 @register("libai.WarmupCosineLR")
@@ -79,7 +71,9 @@ def cosine(
 ) -> Curve:
     """Half a cosine down to `alpha * lr` at `max_iter`."""
     _above_zero("max_iter", max_iter)
-    main = decay(lr, lr * alpha, max_iter, COSINE).noting(_flat("alpha", alpha, 1))
+    main = decay(lr, lr * alpha, max_iter, COSINE).noting(
+        alpha == 1 and flat("alpha", alpha, verb="decays")
+    )
     return _warmed(main, max_iter, warmup_factor, warmup_iter, warmup_method)
 
 
@@ -96,7 +90,9 @@ def cosine_annealing(
 ) -> Curve:
     """A cosine wave with its trough of `eta_min` at `max_iter`."""
     require(max_iter, ZeroDivisionError, "max_iter=0 divides by zero. Use the run's length.")
-    main = annealing(lr, eta_min, abs(max_iter)).noting(_flat("eta_min", eta_min, lr))
+    main = annealing(span, lr, eta_min, abs(max_iter)).noting(
+        eta_min == lr and flat("eta_min", eta_min, verb="decays")
+    )
     return _warmed(main, max_iter, warmup_factor, warmup_iter, warmup_method)
 
 
@@ -116,7 +112,7 @@ def step(
     _above_zero("step_size", step_size)
     _above_zero("gamma", gamma)
     main = _endless(Repeat(Const(lr), Every(step_size), gamma), lr, gamma, 4 * step_size)
-    main = main.but(marks=range(0, min(100 * step_size, 2**53), step_size))
+    main = main.but(marks=multiples(step_size))
     return _warmed(main, max_iter, warmup_factor, warmup_iter, warmup_method)
 
 
@@ -141,7 +137,7 @@ def multi_step(
     _above_zero("gamma", gamma)
     main = drops(lr, [math.ceil(milestone) for milestone in milestones], gamma).noting(
         _IGNORES_MAX_ITER,
-        milestones and _flat("gamma", gamma, 1),
+        milestones and gamma == 1 and flat("gamma", gamma, verb="decays"),
         any(0 < milestone < 1 for milestone in milestones)
         and "Milestones count steps here. Only LiBai's trainer reads them as shares of the run.",
     )
@@ -194,6 +190,6 @@ def polynomial(
         )
     main = main.noting(
         lr < end_learning_rate and "end_learning_rate is above lr, so the rate rises.",
-        _flat("end_learning_rate", end_learning_rate, lr),
+        end_learning_rate == lr and flat("end_learning_rate", end_learning_rate, verb="decays"),
     )
     return _warmed(main, max_iter, warmup_factor, warmup_iter, warmup_method)

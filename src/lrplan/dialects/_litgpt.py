@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import math
-from fractions import Fraction
 
 from lrplan.core._arguments import Count, Rate
 from lrplan.core._calls import register
 from lrplan.core._curve import WARMUP, Curve, lay
-from lrplan.core._nodes import Const, Node, Ramp, Stretch
+from lrplan.core._nodes import Const, Ramp
 from lrplan.core._shapes import COSINE
 from lrplan.core._span import Span
-from lrplan.dialects._common import Steps, horizon, require
+from lrplan.dialects._common import Steps, horizon, require, starting
 
 
 @register("litgpt.pretrain")
@@ -34,15 +33,11 @@ def pretrain(
     if lr_warmup_fraction:
         warm = math.ceil(lr_warmup_fraction * (span.steps_per_epoch(math.floor) * each))
     cut, warm = warm > end, min(warm, end)
-
-    def on_updates(node: Node, origin: int) -> Node:
-        if each == 1:
-            return node.after(origin)
-        return Stretch(node, Fraction(each), Fraction(each - 1 - origin))
-
+    rise = starting(Ramp(0.0, lr, warm), 1 - each, each)
+    fall = starting(Ramp(lr, min_lr, end - warm, COSINE), warm + 1 - each, each)
     return lay(
-        (WARMUP, warm // each, on_updates(Ramp(0.0, lr, warm), 0)),
-        ("decay", end // each, on_updates(Ramp(lr, min_lr, end - warm, COSINE), warm)),
+        (WARMUP, warm // each, rise),
+        ("decay", end // each, fall),
         ("floor", None, Const(min_lr)),
         peak=lr,
         floor=min_lr,

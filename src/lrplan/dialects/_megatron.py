@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from fractions import Fraction
 
 from lrplan.core._arguments import Count, Rate
@@ -13,26 +12,23 @@ from lrplan.core._errors import brief, suggest
 from lrplan.core._flaws import flaw
 from lrplan.core._nodes import Const, InverseSqrt, Ramp, at_least
 from lrplan.core._numbers import spell
-from lrplan.core._ops import Ops, Progress, Value
 from lrplan.core._shapes import COSINE, LINEAR, SHAPES, Shape
 from lrplan.core._span import Span
-from lrplan.dialects._common import horizon, require
-from lrplan.dialects._optax._clocks import Position, decimal, glide
-
-
-@dataclass(frozen=True)
-class _Halving(Shape):
-    """One half-life of an exponential, moved and scaled to join both ends."""
-
-    def between(self, start: float, end: float, x: Progress, ops: Ops) -> Value:
-        return end + (start - end) * (ops.compound(2.0, x.left) - 1.0)
-
+from lrplan.dialects._common import (
+    LoweredExponential,
+    Position,
+    decimal,
+    glide,
+    horizon,
+    require,
+    steady,
+)
 
 STYLES = ("constant", "linear", "cosine", "inverse-square-root", "WSD")
 WSD_STYLES: dict[str | None, Shape] = {
     "linear": LINEAR,
     "cosine": COSINE,
-    "exponential": _Halving(),
+    "exponential": LoweredExponential(0.5),
     "minus_sqrt": SHAPES["1-sqrt"],
 }
 
@@ -61,7 +57,7 @@ def scheduler(
     _check(init_lr, max_lr, min_lr, lr_warmup_steps, lr_decay_steps, lr_decay_style)
     warm, end = decimal(lr_warmup_steps) / increment, decimal(lr_decay_steps) / increment
     if lr_decay_style == "constant":
-        main = lay(("stable", None, Const(max_lr)), peak=max_lr, floor=max_lr)
+        main = steady(max_lr)
     elif lr_decay_style == "inverse-square-root":
         main = _inverse_sqrt(max_lr, min_lr, max(warm, Fraction(1, increment)), end)
     elif lr_decay_style == "WSD":

@@ -9,10 +9,9 @@ from lrplan.core._arguments import Rate
 from lrplan.core._calls import register
 from lrplan.core._curve import Curve
 from lrplan.core._errors import brief
-from lrplan.core._flaws import flaw
 from lrplan.core._levels import drops
 from lrplan.core._span import Span
-from lrplan.dialects._common import require
+from lrplan.dialects._common import flat, require
 
 
 @register("megengine.MultiStepLR")
@@ -33,9 +32,7 @@ def multi_step(
         and "A fractional milestone applies from the next whole step.",
         milestones and gamma > 1 and "gamma is above 1, so each milestone raises the rate.",
         milestones and gamma == 0 and "gamma is 0, so the rate is 0 from the first milestone on.",
-        milestones
-        and gamma == 1
-        and flaw("flat-decay", "gamma", "With gamma=1, the rate never falls. Lower it."),
+        milestones and gamma == 1 and flat("gamma", 1),
         current_epoch != -1
         and f"With current_epoch={current_epoch}, "
         f"MegEngine enters this curve at step {current_epoch + 1}.",

@@ -11,17 +11,12 @@ from lrplan.core._arguments import Count, Rate
 from lrplan.core._calls import register
 from lrplan.core._curve import WARMUP, Curve, Piece, lay
 from lrplan.core._flaws import flaw
-from lrplan.core._nodes import Const, Geometric, Node, Ramp, Stretch, at_least
+from lrplan.core._nodes import Const, Geometric, Ramp, at_least
 from lrplan.core._span import Span
-from lrplan.dialects._common import Steps, horizon, wave
+from lrplan.dialects._common import Steps, decimal, horizon, passes, starting, undulating
 
 Style = Callable[[float, float, Fraction, Fraction], list[Piece]]
 """From the peak, the floor, and the exact ends of the warm-up and the decay, to what follows."""
-
-
-def _from(start: Fraction, node: Node) -> Node:
-    """Start a clock between two steps: the warm-up's length is never rounded."""
-    return Stretch(node, Fraction(1), -start) if start % 1 else node.after(int(start))
 
 
 def _constant(lr: float, low: float, warm: Fraction, end: Fraction) -> list[Piece]:
@@ -29,23 +24,18 @@ def _constant(lr: float, low: float, warm: Fraction, end: Fraction) -> list[Piec
 
 
 def _linear(lr: float, low: float, warm: Fraction, end: Fraction) -> list[Piece]:
-    line = _from(warm, Ramp(lr, 0.0, float(end - warm)))
-    meets = end - (end - warm) * Fraction(repr(low)) / Fraction(repr(lr))
+    line = starting(Ramp(lr, 0.0, float(end - warm)), warm)
+    meets = end - (end - warm) * decimal(low) / decimal(lr)
     return [("decay", math.ceil(meets), line), ("floor", None, Const(low))]
 
 
 def _cosine(lr: float, low: float, warm: Fraction, end: Fraction) -> list[Piece]:
-    node = _from(warm, wave(lr, low, 1 / (end - warm)))
-    return [
-        ("decay", int(end), node),
-        ("rise", math.ceil(2 * end - warm), node),
-        ("waves", None, node),
-    ]
+    return [(None, None, undulating(lr, low, end - warm, warm))]
 
 
 def _exponential(lr: float, low: float, warm: Fraction, end: Fraction) -> list[Piece]:
     halving = Geometric(lr, math.exp(-0.693), float(end - warm))
-    return [("decay", None, at_least(_from(warm, halving), low))]
+    return [("decay", None, at_least(starting(halving, warm), low))]
 
 
 def _annealing(
@@ -65,7 +55,7 @@ def _annealing(
         share = 1 if lr_decay_fraction is None else lr_decay_fraction
         end = math.floor((train_iters or span.step(span.end)) * share)
     end = max(end, 1)
-    warm = Fraction(repr(warmup)) * end
+    warm = decimal(warmup) * end
     flat = style is _constant or min_lr >= lr or warm >= end
     curve = lay(
         (WARMUP, math.ceil(warm), Ramp(0.0, lr, float(warm))),
@@ -82,13 +72,15 @@ def _annealing(
         warmup >= 1 and "warmup is a share of the decay's length, and not a number of steps.",
         None not in (lr_decay_iters, lr_decay_fraction)
         and flaw("no-effect", "lr_decay_fraction", both),
-        *(() if flat else _quirks(style, min_lr, end)),
+        *(() if flat else _quirks(style, span, min_lr, end)),
     )
 
 
-def _quirks(style: Style, min_lr: float, end: int) -> list[object]:
+def _quirks(style: Style, span: Span, min_lr: float, end: int) -> list[object]:
     return [
-        style is _cosine and f"The cosine is not held at min_lr: after step {end} it climbs again.",
+        style is _cosine
+        and passes(span, end)
+        and f"The cosine is not held at min_lr: after step {end} it climbs again.",
         style is _linear and min_lr > 0 and "The line aims at 0, and min_lr cuts it off early.",
         style is _exponential and f"The exponential style only halves the rate by step {end}.",
     ]

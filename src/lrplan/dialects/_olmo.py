@@ -11,13 +11,13 @@ from typing import Annotated
 
 from lrplan.core._arguments import Rate, one_of
 from lrplan.core._calls import register
-from lrplan.core._curve import WARMUP, Curve, lay
-from lrplan.core._nodes import Combine, Const, InverseSqrt, Node, Ramp, Stretch
+from lrplan.core._curve import Curve, lay
+from lrplan.core._nodes import Combine, Const, InverseSqrt, Node, Ramp
 from lrplan.core._numbers import MAX_STEP, real, spell
 from lrplan.core._shapes import COSINE, LINEAR
 from lrplan.core._span import Span
 from lrplan.core._units import Duration
-from lrplan.dialects._common import horizon, require
+from lrplan.dialects._common import horizon, overlaid, require, starting, steady
 
 
 def _amount(name: str, value: object) -> int:
@@ -55,8 +55,7 @@ class _Frame:
 
     def warmed(self, node: Node) -> Node:
         """Start a clock where the warm-up ends."""
-        lead = 1 - self.warm
-        return Stretch(node, Fraction(1), lead) if lead % 1 else node.after(-int(lead))
+        return starting(node, self.warm - 1)
 
     def decay(self, fall: Callable[[float], Node]) -> Curve:
         """Follow `fall(length)` from the warm-up to the end, and stay at the floor."""
@@ -78,7 +77,7 @@ class _Frame:
 
 
 def _constant(frame: _Frame) -> Curve:
-    return lay(("stable", None, Const(frame.peak)), peak=frame.peak, floor=frame.peak)
+    return steady(frame.peak)
 
 
 def _linear(frame: _Frame) -> Curve:
@@ -132,8 +131,7 @@ def _scheduler(
     if steps == frame.warm and rest.names[0][1] == "floor":  # The peak itself is never reached.
         steps -= 1
     rise = Ramp(start, lr, float(frame.warm)).after(-1)
-    curve = lay((WARMUP, steps, rise), (None, None, rest), peak=lr)
-    return rest.but(node=curve.node, names=curve.names, marks=curve.marks).noting(
+    return overlaid(rest, steps, rise).noting(
         main is not _constant and "OLMo counts from 1, so update 0 has the rate of step 1.",
         steps > 0 and warmup_min_lr is None and "The warm-up starts at 10% of the peak, not at 0.",
     )

@@ -10,7 +10,7 @@ from lrplan.core._curve import WARMUP, Curve, lay
 from lrplan.core._nodes import Const, Ramp
 from lrplan.core._shapes import LINEAR, SHAPES, Shape
 from lrplan.core._span import Span
-from lrplan.dialects._common import Steps, decay, horizon
+from lrplan.dialects._common import Steps, decay, horizon, steady
 
 
 def _warmup_stable_decay(
@@ -28,7 +28,7 @@ def _warmup_stable_decay(
     warmup = min(warmup_steps, total)
     asked = total - warmup if decay_ratio is None else round(total * decay_ratio)
     length = min(asked, total - warmup)
-    rest = lay(("stable", None, Const(lr)), peak=lr, floor=lr)
+    rest = steady(lr)
     if length:
         rest = decay(lr, lr * min_lr_factor, length, shape).after(total - length)
     return lay(

@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from lrplan.core._arguments import is_listlike, rate, several
 from lrplan.core._curve import Curve, lay
 from lrplan.core._nodes import Const
 from lrplan.core._numbers import count
-from lrplan.dialects._common import horizon, require
+from lrplan.dialects._common import horizon, rate_list, require
 
 
-def _per_group(name: str, value: Any) -> float | tuple[float, ...]:
-    rates = several(rate, most=100_000)(name, value) if is_listlike(value) else (rate(name, value),)
+def _per_group(name: str, value: Any) -> float | Sequence[float]:
+    rates = rate_list(name, value)
     require(rates, ValueError, f"{name} is empty. Give a rate, or one for each parameter group.")
     return rates if len(set(rates)) > 1 else float(rates[0])
 

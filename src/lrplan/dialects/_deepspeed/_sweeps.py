@@ -18,16 +18,17 @@ from lrplan.core._nodes import Const, Ramp, Stair
 from lrplan.core._numbers import MAX_STEP
 from lrplan.core._shapes import LINEAR
 from lrplan.core._span import Span
-from lrplan.dialects._common import horizon, require
-from lrplan.dialects._deepspeed._shared import Iteration, PerGroup, finish, first
-from lrplan.dialects._optax._clocks import (
+from lrplan.dialects._common import (
     Position,
     decimal,
     delayed,
     glide,
+    horizon,
     hyperbola,
     multiples,
+    require,
 )
+from lrplan.dialects._deepspeed._shared import Iteration, PerGroup, finish, first
 
 
 @register("deepspeed.LRRangeTest")

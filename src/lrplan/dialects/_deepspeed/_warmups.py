@@ -16,9 +16,8 @@ from lrplan.core._numbers import spell
 from lrplan.core._ops import Ops, Progress, Value
 from lrplan.core._shapes import COSINE, LINEAR, Shape
 from lrplan.core._span import Span
-from lrplan.dialects._common import horizon, require
+from lrplan.dialects._common import Position, decimal, glide, horizon, require, steady
 from lrplan.dialects._deepspeed._shared import Iteration, PerGroup, finish, first
-from lrplan.dialects._optax._clocks import Position, decimal, glide
 
 _TYPES = ("log", "linear")
 
@@ -84,7 +83,7 @@ def warmup(
     message = "warmup_max_lr is not set. Give it, or the optimizer's rate as lr=..."
     require(target is not None, TypeError, message)
     low, high = first(warmup_min_lr), first(target or 0.0)
-    main = lay(("stable", None, Const(high)), peak=high, floor=high)
+    main = steady(high)
     curve = _warmed(main, low, low, high, max(2, warmup_num_steps), warmup_type)
     curve = curve.noting(_overridden(lr, high, last_batch_iteration))
     return finish(curve, last_batch_iteration, lr, warmup_min_lr, warmup_max_lr)

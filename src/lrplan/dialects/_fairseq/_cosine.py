@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import math
-from bisect import bisect_right
-from dataclasses import dataclass
-from fractions import Fraction
 
 from lrplan.core._arguments import Positive, Rate
 from lrplan.core._calls import register
 from lrplan.core._curve import Curve, Piece, lay
-from lrplan.core._cycles import Listed
-from lrplan.core._direct import value_at
-from lrplan.core._nodes import Combine, Const, Geometric, Node, Ramp, Repeat, Table
+from lrplan.core._nodes import Combine, Const, Node, Ramp, Repeat
 from lrplan.core._numbers import MAX_STEP
 from lrplan.core._shapes import COSINE
 from lrplan.core._span import Span
-from lrplan.dialects._common import horizon, require, restarts
+from lrplan.dialects._common import (
+    MARKED_CYCLES,
+    Rounding,
+    decimal,
+    horizon,
+    multiples,
+    require,
+    restarts,
+)
 from lrplan.dialects._fairseq._shared import Rates, only, warm_up
-
-_LISTED_CYCLES = 5000
 
 
 @register("fairseq.cosine")
@@ -42,7 +43,7 @@ def cosine(
     require(lr_period_updates > 0 or max_update > 0, AssertionError, message)
     period = lr_period_updates if lr_period_updates > 0 else max_update - warmup_updates
     if period > 0:
-        main = _cycles(peak, min_lr, _Rounding(period, t_mult), lr_shrink).noting(
+        main = _cycles(peak, min_lr, Rounding(period, t_mult), lr_shrink).noting(
             f"The cosine does not stay at min_lr: {math.ceil(period)} updates after the warm-up, "
             f"it restarts at {lr_shrink:g} times the peak."
         )
@@ -56,57 +57,23 @@ def cosine(
     return curve.noting(note).inheriting(main)
 
 
-@dataclass(frozen=True)
-class _Rounding:
-    """fairseq's own arithmetic for the cycles, in doubles, because its rounding moves restarts."""
-
-    period: float
-    growth: float
-
-    def cycle(self, step: int) -> float:
-        if self.growth == 1:
-            return math.floor(step / self.period)
-        inside = 1 - step / self.period * (1 - self.growth)
-        return math.floor(math.log(inside) / math.log(self.growth)) if inside > 0 else math.inf
-
-    def start(self, cycle: int) -> float:
-        if self.growth == 1:
-            return cycle * self.period
-        return (1 - self.growth**cycle) / (1 - self.growth) * self.period
-
-    def first_steps(self) -> list[int]:
-        """List the step that each cycle begins on, and the step that the last one ends before."""
-        steps = [0]
-        while len(steps) <= _LISTED_CYCLES and steps[-1] <= MAX_STEP:
-            if (cycle := self.cycle(steps[-1])) == math.inf:
-                break
-            guess = min(self.start(int(cycle) + 1), MAX_STEP)
-            near = range(max(steps[-1] + 1, int(guess * 0.999999) - 1), int(guess * 1.000001) + 3)
-            steps.append(near.start + bisect_right(near, cycle, key=self.cycle))
-        return steps
-
-
-def _cycles(peak: float, low: float, rounding: _Rounding, shrink: float) -> Curve:
+def _cycles(peak: float, low: float, rounding: Rounding, shrink: float) -> Curve:
     period, first = rounding.period, math.ceil(rounding.period)
-    even = restarts(peak, low, 1 / Fraction(repr(period)), shrink)
+    even = restarts(peak, low, 1 / decimal(period), shrink)
     if rounding.growth == 1 and period * 1024 % 1 == 0:  # Dividing by it rounds no restart.
-        marks = tuple(math.ceil(i * period) for i in range(100) if i * period <= MAX_STEP)
-        body = Curve(even, peak, (), marks, glimpse=4 * first)
+        body = Curve(even, peak, (), multiples(period), glimpse=4 * first)
         return lay(("decay", first, body), ("restarts", None, body), peak=peak)
 
     *starts, stop = rounding.first_steps()
-    cycles = [int(rounding.cycle(step)) for step in starts]
-    leads = tuple(step - float(rounding.start(i)) for step, i in zip(starts, cycles, strict=True))
-    speeds = tuple(first / Fraction(period * rounding.growth**i) for i in cycles)
-    heights = tuple(value_at(Geometric(1.0, shrink), i) for i in cycles)
-    waves = Repeat(Ramp(peak, low, first, COSINE), Listed(tuple(starts), speeds, leads))
-    node = Combine("*", waves, Table(heights, tuple(starts)))
-    body = Curve(node, peak, (), starts[:100], glimpse=[*starts, stop][:5][-1])
-    after: Node = even if rounding.growth == 1 else Const(low * heights[-1])
+    cycles, heights = rounding.listed(starts, shrink)
+    node = Combine("*", Repeat(Ramp(peak, low, first, COSINE), cycles), heights)
+    body = Curve(node, peak, (), starts[:MARKED_CYCLES], glimpse=[*starts, stop][:5][-1])
+    after: Node = even if rounding.growth == 1 else Const(low * heights.values[-1])
+    numbers = (int(rounding.cycle(step)) for step in starts)
     late = [
         i
-        for i, lead in zip(cycles, leads, strict=True)
-        if lead > 0.999999 and rounding.start(i) < 1e9
+        for i, step in zip(numbers, starts, strict=True)
+        if step - rounding.start(i) > 0.999999 and rounding.start(i) < 1e9
     ]
     return lay(
         ("decay", [*starts, stop][1], body),

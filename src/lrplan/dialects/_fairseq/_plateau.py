@@ -8,20 +8,9 @@ from lrplan.core._arguments import Rate
 from lrplan.core._calls import register
 from lrplan.core._curve import Curve, lay
 from lrplan.core._nodes import Const
-from lrplan.core._plateau import Plateau
-from lrplan.core._schedule import Schedule
 from lrplan.core._span import Span
-from lrplan.dialects._common import Steps, horizon, require
+from lrplan.dialects._common import Steps, TorchPlateau, horizon, require
 from lrplan.dialects._fairseq._shared import Rates, only, warm_up
-
-
-class _FairseqPlateau(Plateau):
-    def _margin(self, best: float) -> float:
-        return self.threshold  # So a negative metric "improves" by getting slightly worse.
-
-    def _worth_cutting(self, schedule: Schedule, step: int) -> bool:
-        rate = self.value(schedule, step)
-        return rate - rate * self.factor > 1e-8
 
 
 @register("fairseq.reduce_lr_on_plateau")
@@ -49,11 +38,13 @@ def reduce_lr_on_plateau(
         peak=peak,
         horizon=horizon(max_update),
         plateau=partial(
-            _FairseqPlateau,
+            TorchPlateau,
             mode=mode,
             factor=lr_shrink,
             patience=lr_patience,
             threshold=lr_threshold,
+            threshold_mode="rel",
+            eps=1e-8,
         ),
     ).noting(
         "This is the curve before any cut. Validation results decide the cuts, "

@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from lrplan.core._arguments import is_listlike, rate, several
 from lrplan.core._curve import WARMUP, Piece
 from lrplan.core._errors import brief
 from lrplan.core._flaws import flaw
 from lrplan.core._nodes import Ramp
-from lrplan.dialects._common import require
+from lrplan.dialects._common import rate_list, require
 
 
-def _rates(name: str, value: Any) -> float | tuple[float, ...]:
-    rates = several(rate, most=100_000)(name, value) if is_listlike(value) else (rate(name, value),)
+def _rates(name: str, value: Any) -> float | Sequence[float]:
+    rates = rate_list(name, value)
     require(rates, IndexError, f"{name} is empty. Give at least one rate.")
     return rates if len(rates) > 1 else float(rates[0])
 

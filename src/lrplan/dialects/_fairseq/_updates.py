@@ -16,7 +16,7 @@ from lrplan.core._flaws import flaw
 from lrplan.core._nodes import Chain, Combine, Const, InverseSqrt, Node, Ramp, Repeat, at_least
 from lrplan.core._shapes import EXPONENTIAL
 from lrplan.core._span import Span
-from lrplan.dialects._common import Steps, horizon, require
+from lrplan.dialects._common import Steps, flat, horizon, multiples, require
 from lrplan.dialects._fairseq._shared import Rates, listed, only, warm_up
 
 
@@ -39,7 +39,7 @@ def step(
     require(0 <= min_lr < peak, AssertionError, f"min_lr={min_lr} is not in [0, lr={peak}).")
     warmup, note = warm_up(peak, warmup_updates, warmup_init_lr, min_lr)
     stairs = at_least(Repeat(Const(peak), Every(period), lr_decay), min_lr)
-    main = Curve(stairs, peak, (), range(0, min(100 * period, 2**53), period), glimpse=4 * period)
+    main = Curve(stairs, peak, (), multiples(period), glimpse=4 * period)
     return lay(
         warmup,
         ("decay", None, main.after(warmup_updates)),
@@ -50,8 +50,7 @@ def step(
         note,
         len(listed(lr)) > 1
         and flaw("no-effect", "lr", "Only the first entry of lr is used. Drop the others."),
-        lr_decay == 1
-        and flaw("flat-decay", "lr_decay", "With lr_decay=1, the rate never falls. Lower it."),
+        lr_decay == 1 and flat("lr_decay", 1),
         warmup_updates > 0
         and 0 <= warmup_init_lr < min_lr
         and "min_lr does not apply during the warm-up.",

@@ -12,13 +12,13 @@ from lrplan.core._curve import WARMUP, Curve, lay
 from lrplan.core._errors import brief, suggest
 from lrplan.core._flaws import flaw
 from lrplan.core._methods import scaled
-from lrplan.core._nodes import Const, Ramp
+from lrplan.core._nodes import Ramp
 from lrplan.core._repeats import repeated
 from lrplan.core._shapes import COSINE, LINEAR
 from lrplan.core._span import Span
 from lrplan.core._units import Duration
-from lrplan.dialects._common import Steps, annealing, decay, horizon, require
-from lrplan.dialects._mindformers._shared import Integer, flat, ignoring
+from lrplan.dialects._common import Steps, annealing, decay, horizon, require, steady
+from lrplan.dialects._mindformers._shared import Integer, flat_cosine, ignoring
 
 
 @register("mindformers.AnnealingLR")
@@ -44,7 +44,7 @@ def annealing_lr(
     require(
         decay_ratio, ZeroDivisionError, "decay_ratio=0 divides by zero. Use a small one, like 1e-6."
     )
-    main = lay(("stable", None, Const(peak)), peak=peak, floor=peak)
+    main = steady(peak)
     if decays := style in ("linear", "cosine"):
         require(
             num_iters > 0,
@@ -100,9 +100,9 @@ def cosine_annealing(
     """A cosine wave with its trough of `eta_min` at `t_max`."""
     require(t_max >= 1, ValueError, f"t_max={t_max} is below 1. Use the length of the decay.")
     return (
-        annealing(base_lr, eta_min, t_max)
+        annealing(span, base_lr, eta_min, t_max)
         .but(horizon=horizon(t_max))
-        .noting(*ignoring("CosineAnnealingLR", more), flat("eta_min", eta_min, base_lr))
+        .noting(*ignoring("CosineAnnealingLR", more), flat_cosine("eta_min", eta_min, base_lr))
     )
 
 
@@ -122,7 +122,7 @@ def warm_restarts(
     )
     cycle = decay(base_lr, eta_min, t_0, COSINE).but(length=Duration(Fraction(t_0)), total=t_0)
     return repeated(span, lambda _: cycle, None, t_mult, 1).noting(
-        *ignoring("CosineAnnealingWarmRestarts", more), flat("eta_min", eta_min, base_lr)
+        *ignoring("CosineAnnealingWarmRestarts", more), flat_cosine("eta_min", eta_min, base_lr)
     )
 
 

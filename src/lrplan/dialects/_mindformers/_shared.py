@@ -11,9 +11,9 @@ from lrplan.core._curve import WARMUP, Curve, Piece, lay
 from lrplan.core._errors import brief, suggest
 from lrplan.core._flaws import flaw
 from lrplan.core._nodes import Ramp
-from lrplan.core._numbers import real, whole
+from lrplan.core._numbers import whole
 from lrplan.core._span import Span
-from lrplan.dialects._common import horizon, require
+from lrplan.dialects._common import horizon, require, share
 
 FROM_THE_RUN = -1
 """The `total_steps` of a config that leaves the length to the trainer."""
@@ -25,13 +25,8 @@ def _integer(name: str, value: Any) -> int:
     return whole(name, value)
 
 
-def _ratio(name: str, value: Any) -> float:
-    require(0 <= real(name, value) <= 1, ValueError, f"{name}={brief(value)} is not in [0, 1].")
-    return real(name, value)
-
-
 Integer = Annotated[int, _integer]
-Ratio = Annotated[float, _ratio]
+Ratio = Annotated[float, share]
 
 
 def ignoring(name: str, more: Mapping[str, Any], *taken: str) -> list[str]:
@@ -50,7 +45,7 @@ def ignoring(name: str, more: Mapping[str, Any], *taken: str) -> list[str]:
     return notes
 
 
-def flat(name: str, floor: float, peak: float) -> str:
+def flat_cosine(name: str, floor: float, peak: float) -> str:
     """Point at a floor that leaves nothing to decay."""
     message = f"{name} equals the peak rate, so the cosine never decays. Lower it."
     return flaw("flat-decay", name, message) if floor == peak else ""

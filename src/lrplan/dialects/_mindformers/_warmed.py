@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any
 
 from lrplan.core._arguments import Rate
@@ -15,8 +14,8 @@ from lrplan.core._nodes import Const, Node, Ramp
 from lrplan.core._ops import Ops, Progress, Value
 from lrplan.core._shapes import Polynomial, Shape
 from lrplan.core._span import Span
-from lrplan.dialects._common import require, restarts, wave
-from lrplan.dialects._mindformers._shared import Frame, Integer, Ratio, flat
+from lrplan.dialects._common import decimal, passes, require, restarts, wave
+from lrplan.dialects._mindformers._shared import Frame, Integer, Ratio, flat_cosine
 
 
 @dataclass(frozen=True)
@@ -119,7 +118,7 @@ def cosine(
         more,
     )
     cut = frame.decay_length(decay_steps, decay_ratio)
-    speed = abs(2 * Fraction(repr(num_cycles))) / frame.after_warmup
+    speed = abs(2 * decimal(num_cycles)) / frame.after_warmup
     trough = min(cut, frame.warmup + math.ceil(1 / speed)) if speed else cut
     waves = wave(learning_rate, lr_end, speed).after(frame.warmup)
     return frame.then(
@@ -131,8 +130,8 @@ def cosine(
     ).noting(
         cut < frame.total
         and "The decay's length only cuts the cosine off: the rate jumps to lr_end there.",
-        trough < cut and "The cosine passes its minimum and climbs again.",
-        flat("lr_end", lr_end, learning_rate),
+        trough < cut and passes(span, trough) and "The cosine passes its minimum and climbs again.",
+        flat_cosine("lr_end", lr_end, learning_rate),
     )
 
 
@@ -163,7 +162,7 @@ def cosine_with_restarts(
         more,
     )
     cut, end = frame.decay_length(decay_steps, None), frame.warmup + frame.after_warmup
-    speed = Fraction(repr(num_cycles)) / frame.after_warmup
+    speed = decimal(num_cycles) / frame.after_warmup
     marks = [math.ceil(i / speed) for i in range(1, min(100, math.ceil(num_cycles)))]
     cycles = Curve(restarts(learning_rate, lr_end, speed), learning_rate, (), marks)
     return frame.then(
@@ -177,7 +176,7 @@ def cosine_with_restarts(
         and "decay_steps only cuts the cycles off: the rate jumps to lr_end there.",
         cut > end and lr_end and "From total_steps to decay_steps the rate is 0, not lr_end.",
         marks and "Every restart here is on time. MindFormers' float32 can put one a step late.",
-        flat("lr_end", lr_end, learning_rate),
+        flat_cosine("lr_end", lr_end, learning_rate),
     )
 
 
@@ -313,7 +312,7 @@ def constant_with_cooldown(
         frame.warmup + max(0, keep_steps or 0),
         frame.decay_length(decay_steps, decay_ratio),
     )
-    waves = wave(learning_rate, lr_end1, 2 * Fraction(repr(num_cycles)) / max(steps, 1))
+    waves = wave(learning_rate, lr_end1, 2 * decimal(num_cycles) / max(steps, 1))
     return frame.then(
         ("stable", start, Const(learning_rate)),
         ("decay", start + steps, waves.after(start)),
@@ -328,7 +327,7 @@ def constant_with_cooldown(
             "lr_end2",
             "lr_end2=0 counts as unset, so the rate stays at lr_end1. Use a tiny rate.",
         ),
-        flat("lr_end1", lr_end1, learning_rate),
+        flat_cosine("lr_end1", lr_end1, learning_rate),
         start
         and (decay_steps, decay_ratio) == (None, None)
         and "The decay defaults to total_steps but starts later, so the run ends before it does.",

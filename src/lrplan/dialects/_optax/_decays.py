@@ -9,47 +9,40 @@ from lrplan.core._arguments import Rate
 from lrplan.core._calls import register
 from lrplan.core._curve import WARMUP, Curve, lay
 from lrplan.core._flaws import flaw
-from lrplan.core._nodes import Combine, Const, Geometric, Ramp
-from lrplan.core._numbers import MAX_STEP, spell
+from lrplan.core._nodes import Combine, Const, Geometric
+from lrplan.core._numbers import MAX_STEP
 from lrplan.core._ops import Ops, Progress, Value
-from lrplan.core._shapes import COSINE, LINEAR, Polynomial, Shape
+from lrplan.core._shapes import COSINE, LINEAR, Polynomial
 from lrplan.core._span import Span
-from lrplan.dialects._common import horizon, require
-from lrplan.dialects._optax._clocks import Position, decimal, delayed, glide, in_periods
+from lrplan.dialects._common import (
+    Falling,
+    Position,
+    decimal,
+    delayed,
+    flat,
+    glide,
+    horizon,
+    in_periods,
+    require,
+    steady,
+    warmed,
+)
 
 
 @dataclass(frozen=True)
-class _CosinePower(Shape):
+class _CosinePower(Falling):
     """Half a cosine wave from 1 to 0, raised to a power."""
 
     power: float
 
-    def between(self, start: float, end: float, x: Progress, ops: Ops) -> Value:
-        return end + (start - end) * ops.half_cosine(x) ** self.power
-
-
-def flat(option: str, value: float, fix: str) -> str:
-    """Word the flaw of a decay that goes nowhere."""
-    return flaw("flat-decay", option, f"With {option}={spell(value)}, the rate never falls. {fix}")
-
-
-def warmed(main: Curve, start: float, peak: float, steps: float) -> Curve:
-    """Put a line from `start` to `peak` before a curve, whose clock begins when the line ends."""
-    curve = lay(
-        (WARMUP, math.ceil(steps), Ramp(start, peak, steps)),
-        (None, None, delayed(main, steps)),
-        peak=peak,
-        floor=main.floor,
-    )
-    return curve.inheriting(main).noting(
-        steps > 0 and start > peak and "The warm-up starts above its target, so it slopes down."
-    )
+    def height(self, x: Progress, ops: Ops) -> Value:
+        return ops.half_cosine(x) ** self.power
 
 
 @register("optax.constant_schedule")
 def constant(span: Span, *, value: Rate) -> Curve:
     """One value."""
-    return lay(("stable", None, Const(value)), peak=value, floor=value)
+    return steady(value)
 
 
 @register("optax.polynomial_schedule")
@@ -68,7 +61,7 @@ def polynomial(
             f"With transition_steps={transition_steps}, the rate stays at init_value and never "
             "reaches end_value. Use 1 or more."
         )
-        held = constant(span, value=init_value)
+        held = steady(init_value)
         return held.noting(init_value != end_value and flaw("no-effect", "end_value", message))
     begin, rises = max(transition_begin, 0), init_value < end_value
     shape = LINEAR if power == 1 else Polynomial(power)
@@ -140,7 +133,7 @@ def exponential(
     """Times `decay_rate` over every `transition_steps`, until the rate meets `end_value`."""
     if transition_steps <= 0 or decay_rate == 0:
         name, idle = ("transition_steps", transition_steps) if decay_rate else ("decay_rate", 0)
-        return constant(span, value=init_value).noting(flat(name, idle, "Use a value above 0."))
+        return steady(init_value).noting(flat(name, idle, "Use a value above 0."))
     begin, falls, settles = max(transition_begin, 0), decay_rate < 1, None
     main = in_periods(Geometric(init_value, decay_rate), transition_steps, staircase)
     if end_value is not None:
@@ -182,12 +175,12 @@ def warmup_constant(
 ) -> Curve:
     """A line up to `peak_value`, which then stays."""
     if warmup_steps > 0:
-        return warmed(constant(span, value=peak_value), init_value, peak_value, warmup_steps)
+        return warmed(steady(peak_value), init_value, peak_value, warmup_steps)
     message = (
         f"With warmup_steps={warmup_steps}, the rate stays at init_value and never reaches "
         "peak_value. Use constant_schedule."
     )
-    held = constant(span, value=init_value)
+    held = steady(init_value)
     return held.noting(init_value != peak_value and flaw("no-effect", "peak_value", message))
 
 

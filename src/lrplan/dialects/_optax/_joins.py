@@ -14,8 +14,7 @@ from lrplan.core._curve import WARMUP, Curve, Piece, lay
 from lrplan.core._errors import ScheduleError, brief
 from lrplan.core._flaws import flaw
 from lrplan.core._span import Span
-from lrplan.dialects._common import horizon, require
-from lrplan.dialects._optax._clocks import Position, decimal, delayed
+from lrplan.dialects._common import Position, decimal, delayed, horizon, require
 from lrplan.dialects._optax._decays import warmup_cosine
 
 

@@ -17,8 +17,7 @@ from lrplan.core._levels import levels
 from lrplan.core._nodes import Const
 from lrplan.core._shapes import COSINE, LINEAR, SHAPES, Shape
 from lrplan.core._span import Span
-from lrplan.dialects._common import horizon, require
-from lrplan.dialects._optax._clocks import Position, decimal, glide, position
+from lrplan.dialects._common import Position, decimal, glide, horizon, position, require
 
 _MAX_BOUNDARIES = 100_000
 

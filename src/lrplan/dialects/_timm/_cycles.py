@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from fractions import Fraction
 
 from lrplan.core._curve import Curve, lay
-from lrplan.core._cycles import Cycles, Every, Listed
-from lrplan.core._direct import value_at
+from lrplan.core._cycles import Cycles, Every
 from lrplan.core._errors import ScheduleError
-from lrplan.core._nodes import Combine, Const, Geometric, Node, Ramp, Repeat, Table
+from lrplan.core._nodes import Combine, Const, Node, Ramp, Repeat
 from lrplan.core._numbers import MAX_STEP, spell
 from lrplan.core._shapes import Shape
-from lrplan.dialects._fairseq._cosine import _Rounding
-from lrplan.dialects._torch._shared import MARKED_CYCLES, about_floor, multiples
+from lrplan.dialects._common import MARKED_CYCLES, Rounding, about_floor, multiples
 
 _LONGEST_PLAN = 2**40
 """Beyond this, a `cycle_limit` only says that the cycles never end."""
@@ -73,7 +70,7 @@ class Restarts:
         return cycles, tops, multiples(self.first), self.first * self.limit
 
     def _uneven(self) -> tuple[Cycles, Node, tuple[int, ...], int]:
-        rounding = _Rounding(self.first, self.growth)  # timm finds the cycle just as fairseq does.
+        rounding = Rounding(self.first, self.growth)
         steps = rounding.first_steps()
         starts = [step for step in steps[:-1] if rounding.cycle(step) < max(1, self.limit)]
         end = steps[len(starts)]
@@ -82,10 +79,5 @@ class Restarts:
                 f"cycle_limit={self.limit} with cycle_mul={spell(self.growth)} gives over "
                 f"{len(starts):,} cycles of unequal length. Lower cycle_limit, or use cycle_mul=1."
             )
-        numbers = [int(rounding.cycle(step)) for step in starts]
-        leads = (step - float(rounding.start(i)) for step, i in zip(starts, numbers, strict=True))
-        speeds = (self.first / Fraction(self.first * self.growth**i) for i in numbers)
-        tops = tuple(value_at(Geometric(1.0, self.shrink), i) for i in numbers)
-        cycles = Listed(tuple(starts), tuple(speeds), tuple(leads))
-        marks = tuple(starts[:MARKED_CYCLES])
-        return cycles, Table(tops, tuple(starts)), marks, end if self.limit else 0
+        cycles, tops = rounding.listed(starts, self.shrink)
+        return cycles, tops, tuple(starts[:MARKED_CYCLES]), end if self.limit else 0

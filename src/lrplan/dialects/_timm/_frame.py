@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from lrplan.core._curve import WARMUP, Curve, Piece, lay
 from lrplan.core._nodes import Const, Ramp
 from lrplan.core._span import Span
-from lrplan.dialects._common import horizon
-from lrplan.dialects._torch._shared import in_epochs
+from lrplan.dialects._common import horizon, in_epochs
 
 
 @dataclass(frozen=True)

@@ -3,25 +3,14 @@
 from __future__ import annotations
 
 import math
-from abc import abstractmethod
 from dataclasses import dataclass
 
 from lrplan.core._ops import Ops, Progress, Value
-from lrplan.core._shapes import Shape
+from lrplan.dialects._common import Falling
 
 
 @dataclass(frozen=True)
-class _Falling(Shape):
-    def between(self, start: float, end: float, x: Progress, ops: Ops) -> Value:
-        return end + (start - end) * self.height(x, ops)
-
-    @abstractmethod
-    def height(self, x: Progress, ops: Ops) -> Value:
-        """Compute the share of the way that is left, from about 1 to about 0."""
-
-
-@dataclass(frozen=True)
-class BentCosine(_Falling):
+class BentCosine(Falling):
     """Half a cosine of `done ** k`."""
 
     k: float
@@ -31,7 +20,7 @@ class BentCosine(_Falling):
 
 
 @dataclass(frozen=True)
-class BentPolynomial(_Falling):
+class BentPolynomial(Falling):
     """`(1 - done ** k) ** power`."""
 
     k: float
@@ -42,7 +31,7 @@ class BentPolynomial(_Falling):
 
 
 @dataclass(frozen=True)
-class Tanh(_Falling):
+class Tanh(Falling):
     """`(1 - tanh(z)) / 2`, as z goes from `low` to `high`. It reaches neither end."""
 
     low: float
@@ -54,7 +43,7 @@ class Tanh(_Falling):
 
 
 @dataclass(frozen=True)
-class PowerLaw(_Falling):
+class PowerLaw(Falling):
     """`(1 + done * timescales) ** -power`, which does not reach its end."""
 
     timescales: float
@@ -62,13 +51,3 @@ class PowerLaw(_Falling):
 
     def height(self, x: Progress, ops: Ops) -> Value:
         return (1.0 + x.done * self.timescales) ** -self.power
-
-
-@dataclass(frozen=True)
-class LoweredExponential(_Falling):
-    """`ratio ** done`, lowered and rescaled so that it ends at 0."""
-
-    ratio: float
-
-    def height(self, x: Progress, ops: Ops) -> Value:
-        return ops.maximum(ops.compound(self.ratio, x.done) - self.ratio, 0.0) / (1 - self.ratio)

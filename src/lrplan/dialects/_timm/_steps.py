@@ -19,10 +19,8 @@ from lrplan.core._levels import levels
 from lrplan.core._nodes import Chain, Const, Node, Repeat, Stretch
 from lrplan.core._numbers import spell
 from lrplan.core._span import Span
-from lrplan.dialects._common import Steps
+from lrplan.dialects._common import Amount, Mode, Steps, trend, until_stalled
 from lrplan.dialects._timm._frame import Frame
-from lrplan.dialects._torch._plateau import Mode, until_stalled
-from lrplan.dialects._torch._shared import Amount, trend
 
 
 @register("timm.StepLRScheduler")

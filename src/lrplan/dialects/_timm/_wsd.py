@@ -11,10 +11,9 @@ from lrplan.core._nodes import Combine, Const, Node, Ramp, at_least
 from lrplan.core._numbers import spell
 from lrplan.core._shapes import SHAPES
 from lrplan.core._span import Span
-from lrplan.dialects._common import Steps, require
+from lrplan.dialects._common import LoweredExponential, Steps, about_floor, require
 from lrplan.dialects._timm._frame import Frame
-from lrplan.dialects._timm._shapes import BentPolynomial, LoweredExponential, PowerLaw
-from lrplan.dialects._torch._shared import about_floor
+from lrplan.dialects._timm._shapes import BentPolynomial, PowerLaw
 
 StableName = Annotated[str, one_of("constant", "rsqrt", "power")]
 DecayName = Annotated[str, one_of("linear", "1-sqrt", "cosine", "power", "exp")]

@@ -12,16 +12,18 @@ from lrplan.core._cycles import Cycles, Every, Listed
 from lrplan.core._nodes import Const, Node, Ramp, Repeat
 from lrplan.core._numbers import MAX_STEP
 from lrplan.core._shapes import COSINE, LINEAR
-from lrplan.dialects._common import Steps, horizon, require
-from lrplan.dialects._torch._rule import Rule, Setter
-from lrplan.dialects._torch._shared import (
+from lrplan.dialects._common import (
     Amount,
     GroupRate,
+    Steps,
     about_floor,
     decimal,
+    horizon,
     multiples,
+    require,
     swinging,
 )
+from lrplan.dialects._torch._rule import Rule, Setter
 
 STRATEGIES = {"cos": COSINE, "linear": LINEAR}
 Strategy = Annotated[str, one_of(*STRATEGIES)]
@@ -40,10 +42,12 @@ class CosineAnnealingLR(Rule):
     def curve(self, base: float) -> Curve:
         curve = swinging(base, self.eta_min, decimal(self.T_max))
         return curve.but(horizon=horizon(self.T_max)).noting(
-            about_floor("eta_min", self.eta_min, base),
-            self.eta_min < base
-            and "The cosine is not held at its minimum: after T_max it climbs again.",
+            about_floor("eta_min", self.eta_min, base)
         )
+
+    def about_reaching(self, k: float, peak: float) -> str:
+        note = "The cosine is not held at its minimum: after T_max it climbs again."
+        return note if self.eta_min < peak and k > self.T_max else ""
 
     @property
     def anchor(self) -> float:

@@ -12,10 +12,17 @@ from lrplan.core._cycles import Every
 from lrplan.core._flaws import flaw
 from lrplan.core._nodes import Chain, Combine, Const, Geometric, Node, Ramp, Repeat, Stretch
 from lrplan.core._numbers import spell
-from lrplan.dialects._common import horizon, require
+from lrplan.dialects._common import (
+    Amount,
+    GroupRate,
+    decimal,
+    horizon,
+    multiples,
+    require,
+    starting,
+)
 from lrplan.dialects._torch._annealing import STRATEGIES, Strategy
 from lrplan.dialects._torch._rule import Setter
-from lrplan.dialects._torch._shared import Amount, GroupRate, decimal, multiples, starting
 
 _MOMENTUM = "torch also cycles the momentum, which this curve leaves out."
 

@@ -11,6 +11,7 @@ from lrplan.core._arguments import Rate
 from lrplan.core._calls import register
 from lrplan.core._curve import Curve
 from lrplan.core._span import Span
+from lrplan.dialects._common import in_epochs, run_steps
 from lrplan.dialects._torch._cyclic import CyclicLR, OneCycleLR
 from lrplan.dialects._torch._follow import follow
 from lrplan.dialects._torch._nested import (
@@ -23,7 +24,6 @@ from lrplan.dialects._torch._nested import (
 )
 from lrplan.dialects._torch._plateau import Interval, about_verbose
 from lrplan.dialects._torch._rule import Rule
-from lrplan.dialects._torch._shared import in_epochs
 
 _COMMON = {
     "last_epoch": (Annotated[int, fresh], -1),
@@ -33,11 +33,11 @@ _COMMON = {
 
 
 def _curve(made: Rule | ChainedScheduler, lr: float, span: Span, interval: str) -> Curve:
-    if isinstance(made, Rule):
-        return made.curve(lr)
-    run = None if span.length is None else span.step(span.end)
+    run = run_steps(span)
     if run and interval == "epoch":
         run = math.ceil(run / span.steps_per_epoch(math.ceil))
+    if isinstance(made, Rule):
+        return made.curve(lr).noting(made.about_reaching((run or math.inf) - 1, lr))
     return follow(*construct(made, lr), run)
 
 

@@ -15,9 +15,8 @@ from lrplan.core._levels import drops
 from lrplan.core._nodes import Const, Geometric, Node, Ramp, Repeat, Shift
 from lrplan.core._numbers import spell
 from lrplan.core._shapes import Polynomial
-from lrplan.dialects._common import Steps, decay, horizon, require
+from lrplan.dialects._common import Milestone, Steps, decay, horizon, require, trend
 from lrplan.dialects._torch._rule import Rule
-from lrplan.dialects._torch._shared import Position, trend
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class StepLR(Rule):
 class MultiStepLR(Rule):
     """Times `gamma` at each milestone."""
 
-    milestones: Sequence[Position]
+    milestones: Sequence[Milestone]
     gamma: Rate = 0.1
 
     @cached_property

@@ -21,7 +21,7 @@ _SPARE_TABLED, _SPARE_PARTS = 10_000, 40
 
 def follow(live: Live, rate: float, run: int | None) -> Curve:
     """Build the curve from the rate that the constructors left. `run` counts scheduler steps."""
-    story, parts = Story(live), _Parts()
+    story, parts = Story(live, run), _Parts()
     now, floor, held = 0, None, False
     while True:
         acting = heeded(list(live.singles(acting=True)))

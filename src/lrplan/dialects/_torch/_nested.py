@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from lrplan.core._arguments import Options, plain, several
 from lrplan.core._calls import Parameters
 from lrplan.core._errors import ScheduleError, brief, suggest
-from lrplan.dialects._common import require
+from lrplan.dialects._common import Milestone, require
 from lrplan.dialects._torch._annealing import SWALR, CosineAnnealingLR, CosineAnnealingWarmRestarts
 from lrplan.dialects._torch._cyclic import CyclicLR, OneCycleLR
 from lrplan.dialects._torch._factors import (
@@ -22,7 +22,6 @@ from lrplan.dialects._torch._factors import (
 )
 from lrplan.dialects._torch._live import Chained, Live, Sequential, Single
 from lrplan.dialects._torch._rule import Rule
-from lrplan.dialects._torch._shared import Position
 
 _MAX_CHILDREN = 200
 TAKE_CODE = ("LambdaLR", "MultiplicativeLR")
@@ -81,7 +80,7 @@ class ChainedScheduler:
 class SequentialLR(ChainedScheduler):
     """Each scheduler from its milestone to the next, with its own count starting at 0."""
 
-    milestones: Sequence[Position]
+    milestones: Sequence[Milestone]
 
     def __post_init__(self) -> None:
         wanted = len(self.schedulers) - 1

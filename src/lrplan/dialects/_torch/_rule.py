@@ -28,6 +28,10 @@ class Rule(ABC):
     def curve(self, base: float) -> Curve:
         """Build the curve that it gives alone, from the group's `initial_lr`."""
 
+    def about_reaching(self, k: float, peak: float) -> str:
+        """Give a note that holds only for a run that gets as far as step `k`."""
+        return ""
+
     @property
     def own_rate(self) -> float | None:
         """The rate that its constructor puts in place of the optimizer's."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from lrplan.core._curve import WARMUP, Curve
@@ -14,6 +15,7 @@ from lrplan.dialects._torch._live import Live, Single
 _PROMINENCE = {
     WARMUP: 4,
     "cycles": 3,
+    "waves": 3,
     "restarts": 3,
     "rise": 3,
     "decay": 2,
@@ -25,9 +27,11 @@ _PROMINENCE = {
 class Story:
     """What is known about the curve beside its values."""
 
-    def __init__(self, live: Live) -> None:
+    def __init__(self, live: Live, run: int | None) -> None:
+        self._run = run
         self._all = list(live.singles(acting=False))
-        self._heard: dict[Single, None] = {}
+        self._heard: dict[Single, float] = {}
+        """Each scheduler that has acted, with the highest count that it reaches in the run."""
         self._names: list[tuple[int, str]] = []
         self._marks: set[int] = set()
         self._ends: list[int] = []
@@ -37,7 +41,10 @@ class Story:
         """Take in a stretch of the curve that these schedulers shape."""
         stop = now + steps if steps else MAX_STEP + 1
         curves = [one.curve.after(now - one.count) for one in acting]
-        self._heard |= dict.fromkeys(acting)
+        inside = math.inf if self._run is None else min(stop, self._run) - now
+        for one in acting:
+            reached = one.count + inside - 1 if inside > 0 else 0
+            self._heard[one] = max(self._heard.get(one, 0), reached)
         self._marks |= {now, *(m for curve in curves for m in curve.marks if now < m < stop)}
         self._glimpse = max(curve.glimpse for curve in curves)
         self._ends = [now + one.remaining for one in acting if one.remaining is not None]
@@ -57,7 +64,10 @@ class Story:
 
     def curve(self, node: Node, now: int, floor: float | None) -> Curve:
         """Describe the finished node, whose last stretch began at `now`."""
-        heard = [one.curve for one in self._heard]
+        heard = [
+            one.curve.noting(one.rule.about_reaching(k, one.curve.peak))
+            for one, k in self._heard.items()
+        ]
         return (
             Curve(
                 node,

@@ -11,12 +11,14 @@ from lrplan.core._curve import Curve
 from lrplan.core._cycles import MAX_CYCLES
 from lrplan.core._nodes import Combine, Const, Node, Ramp, Table
 from lrplan.core._span import Span
-from lrplan.dialects._common import require, restarts
-from lrplan.dialects._torch._shared import (
+from lrplan.dialects._common import (
     Amount,
     about_floor,
     decimal,
     multiples,
+    passes,
+    require,
+    restarts,
     starting,
     swinging,
 )
@@ -37,10 +39,12 @@ def waves(peak: float, floor: float, steps: float, cycles: float, origin: float)
 def _annealed(
     frame: Frame, floor: float, cycles: float, rise: Node | None = None, early: int = 0
 ) -> Curve:
-    main = waves(frame.peak, floor, frame.remaining, cycles, frame.warmup - early)
+    origin = frame.warmup - early
+    main = waves(frame.peak, floor, frame.remaining, cycles, origin)
     return frame.then((None, None, main), floor=main.floor, rise=rise).noting(
         floor < frame.peak
         and cycles
+        and passes(frame.span, Fraction(origin) + _period(frame.remaining, 2 * cycles))
         and "The cosine is not held at its minimum: if training goes on, it climbs again."
     )
 

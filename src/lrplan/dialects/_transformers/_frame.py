@@ -5,25 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, Any
 
 from lrplan.core._curve import WARMUP, Curve, Piece, lay
 from lrplan.core._errors import brief
 from lrplan.core._flaws import flaw
 from lrplan.core._nodes import Node, Ramp
-from lrplan.core._numbers import real, spell
+from lrplan.core._numbers import spell
 from lrplan.core._span import Span
-from lrplan.dialects._common import horizon, require
+from lrplan.dialects._common import horizon, share
 
-
-def _ratio(name: str, value: Any) -> float:
-    message = f"{name}={brief(value)} is not in [0, 1]. For a count, use num_warmup_steps."
-    require(0 <= real(name, value) <= 1, ValueError, message)
-    return real(name, value)
-
-
-Ratio = Annotated[float, _ratio]
+Ratio = Annotated[float, partial(share, fix="For a count, use num_warmup_steps.")]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 from lrplan.core._errors import ScheduleError, brief
 from lrplan.core._plateau import as_metric
 from lrplan.core._schedule import Schedule
-from lrplan.dialects._torch._plateau import TorchPlateau
+from lrplan.dialects._common import TorchPlateau
 
 
 class Greedy(TorchPlateau):

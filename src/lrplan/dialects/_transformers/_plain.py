@@ -7,13 +7,12 @@ from typing import Any
 
 from lrplan.core._arguments import Positive, Rate
 from lrplan.core._calls import register
-from lrplan.core._curve import Curve, lay
+from lrplan.core._curve import Curve
 from lrplan.core._nodes import Const, InverseSqrt, Ramp
 from lrplan.core._numbers import spell
 from lrplan.core._shapes import Polynomial
 from lrplan.core._span import Span
-from lrplan.dialects._common import require
-from lrplan.dialects._torch._shared import Amount, starting
+from lrplan.dialects._common import Amount, require, starting, steady
 from lrplan.dialects._transformers._frame import Frame, Ratio, ignored
 
 
@@ -29,7 +28,7 @@ def constant(
 ) -> Curve:
     """`lr` from the first step, whatever the warm-up."""
     frame = Frame(span, lr, num_warmup_steps, num_training_steps, warmup_ratio)
-    curve = lay(("stable", None, Const(lr)), peak=lr, floor=lr).noting(*ignored("constant", more))
+    curve = steady(lr).noting(*ignored("constant", more))
     return frame.without_warmup(curve, "constant", 'Use "constant_with_warmup".')
 
 

@@ -10,9 +10,15 @@ from lrplan.core._curve import Curve, lay
 from lrplan.core._nodes import Const
 from lrplan.core._numbers import spell
 from lrplan.core._span import Span
-from lrplan.dialects._common import Steps, require
-from lrplan.dialects._torch._plateau import Mode, ThresholdMode, until_stalled
-from lrplan.dialects._torch._shared import Amount, GroupRate
+from lrplan.dialects._common import (
+    Amount,
+    GroupRate,
+    Mode,
+    Steps,
+    ThresholdMode,
+    require,
+    until_stalled,
+)
 from lrplan.dialects._transformers._frame import Frame, Ratio
 from lrplan.dialects._transformers._greedy import Greedy
 

@@ -12,8 +12,7 @@ from lrplan.core._flaws import flaw
 from lrplan.core._nodes import Const, Ramp
 from lrplan.core._shapes import SHAPES, Polynomial
 from lrplan.core._span import Span
-from lrplan.dialects._common import horizon
-from lrplan.dialects._torch._shared import Amount, about_floor, starting
+from lrplan.dialects._common import Amount, about_floor, horizon, starting
 from lrplan.dialects._transformers._cosine import waves
 from lrplan.dialects._transformers._frame import Frame, Ratio
 

@@ -1,43 +1,29 @@
-"""Parts for libraries that do arithmetic on the step, and so take lengths that are not whole."""
+"""Curves that hold, or that fall once."""
 
 from __future__ import annotations
 
 import math
 from fractions import Fraction
-from typing import Annotated, Any
 
 from lrplan.core._curve import Curve, lay
 from lrplan.core._cycles import Every
 from lrplan.core._direct import value_at
-from lrplan.core._errors import ScheduleError, brief
 from lrplan.core._nodes import Combine, Const, InverseSqrt, Node, Ramp, Stair, Stretch
-from lrplan.core._numbers import MAX_STEP, real
+from lrplan.core._numbers import MAX_STEP
 from lrplan.core._shapes import Shape
+from lrplan.dialects._common._clocks import decimal, delayed, multiples
 
 
-def position(name: str, value: Any) -> float:
-    """Accept any number of steps, and keep a whole one as an `int`."""
-    if abs(number := real(name, value)) > MAX_STEP:
-        raise ScheduleError(f"{name}={brief(value)} is too large. The limit is 2**53.")
-    if 0 < abs(number) < 0.001:  # Counting such periods would overflow the clock.
-        raise ScheduleError(f"{name}={brief(value)} is far less than a step. Use 1 or more.")
-    return int(number) if number.is_integer() else number
+def steady(value: float) -> Curve:
+    """Hold one value."""
+    return lay(("stable", None, Const(value)), peak=value, floor=value)
 
 
-Position = Annotated[float, position]
-
-
-def decimal(number: float | Fraction) -> Fraction:
-    """Give the number as it was written, so that sums of lengths are exact."""
-    return Fraction(str(number))
-
-
-def delayed(curve: Curve, origin: float | Fraction) -> Curve:
-    """Put a curve's step 0 at `origin`, which may lie between steps. The result is a `Piece`."""
-    start = math.ceil(origin)
-    if lead := start - decimal(origin):
-        curve = curve.but(node=Stretch(curve.node, Fraction(1), lead))
-    return curve.after(start)
+def decay(peak: float, floor: float, length: float, shape: Shape) -> Curve:
+    """Go from the peak to the floor and stay, with every digit as the plain formula gives it."""
+    ramp, end = Ramp(peak, floor, length, shape, pinned=False), math.ceil(length)
+    last = value_at(ramp, end)
+    return lay(("decay", end, ramp), ("floor", None, Const(last)), peak=peak, floor=last)
 
 
 def glide(
@@ -76,7 +62,11 @@ def in_periods(node: Node, period: float, staircase: bool) -> Curve:
     )
 
 
-def multiples(period: float) -> tuple[int, ...]:
-    """List the steps that the first hundred periods begin on."""
-    exact = decimal(period)
-    return tuple(math.ceil(i * exact) for i in range(100) if i * exact < MAX_STEP)
+def trend(node: Node, peak: float, factor: float, period: float | None = None) -> Curve:
+    """Describe a node that is multiplied by `factor` without end, smoothly or once a `period`."""
+    if factor == 1:
+        return steady(peak)
+    names = ((0, "decay" if factor < 1 else "rise"),)
+    if period is None:
+        return Curve(node, peak, names)
+    return Curve(node, peak, names, multiples(period), glimpse=math.ceil(4 * period))

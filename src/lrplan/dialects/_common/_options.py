@@ -1,0 +1,86 @@
+"""How options are accepted, and how they are refused."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from lrplan.core._arguments import is_listlike, rate, several
+from lrplan.core._errors import ScheduleError, brief
+from lrplan.core._numbers import MAX_STEP, count, real, whole
+
+
+class RefusalError(ScheduleError):
+    """Options that the library refuses too. It raises an `original`."""
+
+    def __init__(self, message: str, original: type[Exception] = ValueError) -> None:
+        super().__init__(message)
+        self.original = original
+
+
+def require(condition: object, original: type[Exception], message: str) -> None:
+    """Refuse what the library refuses."""
+    if not condition:
+        raise RefusalError(message, original)
+
+
+def _not_negative(name: str, value: Any) -> int:
+    return count(name, value, least=0)
+
+
+def _milestone(name: str, value: Any) -> float:
+    """Accept any number of steps, and keep a whole one as an `int`."""
+    number = real(name, value)
+    return whole(name, value) if number.is_integer() else number
+
+
+def _amount(name: str, value: Any) -> float:
+    if (number := _milestone(name, value)) < 0:
+        raise ScheduleError(f"{name}={brief(value)} is negative. Use 0 or more.")
+    return number
+
+
+def position(name: str, value: Any) -> float:
+    """Accept a number of steps that can serve as a period."""
+    if abs(number := real(name, value)) > MAX_STEP:
+        raise ScheduleError(f"{name}={brief(value)} is too large. The limit is 2**53.")
+    if 0 < abs(number) < 0.001:  # Counting such periods would overflow the clock.
+        raise ScheduleError(f"{name}={brief(value)} is far less than a step. Use 1 or more.")
+    return _milestone(name, number)
+
+
+def share(name: str, value: Any, fix: str = "") -> float:
+    """Accept a number from 0 to 1."""
+    message = f"{name}={brief(value)} is not in [0, 1]. {fix}".rstrip()
+    require(0 <= real(name, value) <= 1, ValueError, message)
+    return real(name, value)
+
+
+def rate_list(name: str, value: Any) -> Sequence[float]:
+    """Accept a rate or a list of them, as a list."""
+    return several(rate, most=100_000)(name, value) if is_listlike(value) else (rate(name, value),)
+
+
+def _one_group(name: str, value: Any) -> float:
+    rates = set(rate_list(name, value))
+    if len(rates) != 1:
+        raise ScheduleError(
+            f"{name}={brief(value)} is not one rate. A schedule describes one parameter group: "
+            "give that group's value."
+        )
+    return float(rates.pop())
+
+
+Steps = Annotated[int, _not_negative]
+
+Milestone = Annotated[float, _milestone]
+"""A step, which may be negative or lie between two others."""
+
+Position = Annotated[float, position]
+"""The same, where the library may divide by it."""
+
+Amount = Annotated[float, _amount]
+"""A number of steps that need not be whole, as when a script computes `0.06 * total`."""
+
+GroupRate = Annotated[float, _one_group]
+"""A rate, or a list that gives every parameter group the same one."""

@@ -1,0 +1,64 @@
+"""Decays that start again, in cycles of equal or changing length."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+from lrplan.core._cycles import Every, Listed
+from lrplan.core._direct import value_at
+from lrplan.core._nodes import Geometric, Node, Ramp, Repeat, Stretch, Table
+from lrplan.core._numbers import MAX_STEP
+from lrplan.core._shapes import COSINE
+
+LISTED_CYCLES = 5000
+
+
+def restarts(high: float, low: float, speed: Fraction, shrink: float = 1.0) -> Node:
+    """Follow half a cosine again and again, at `speed` cycles a step."""
+    return Stretch(Repeat(Ramp(high, low, 1, COSINE), Every(1), shrink), speed)
+
+
+def cycle_heights(shrink: float, numbers: Sequence[int], starts: Sequence[int]) -> Table:
+    """Hold `shrink ** number` from the start of each cycle."""
+    return Table(tuple(value_at(Geometric(1.0, shrink), i) for i in numbers), tuple(starts))
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """How fairseq and timm find a cycle, in doubles, because that rounding moves restarts."""
+
+    period: float
+    growth: float
+
+    def cycle(self, step: int) -> float:
+        if self.growth == 1:
+            return math.floor(step / self.period)
+        inside = 1 - step / self.period * (1 - self.growth)
+        return math.floor(math.log(inside) / math.log(self.growth)) if inside > 0 else math.inf
+
+    def start(self, cycle: int) -> float:
+        if self.growth == 1:
+            return cycle * self.period
+        return (1 - self.growth**cycle) / (1 - self.growth) * self.period
+
+    def first_steps(self) -> list[int]:
+        """List the step that each cycle begins on, and the step that the last one ends before."""
+        steps = [0]
+        while len(steps) <= LISTED_CYCLES and steps[-1] <= MAX_STEP:
+            if (cycle := self.cycle(steps[-1])) == math.inf:
+                break
+            guess = min(self.start(int(cycle) + 1), MAX_STEP)
+            near = range(max(steps[-1] + 1, int(guess * 0.999999) - 1), int(guess * 1.000001) + 3)
+            steps.append(near.start + bisect_right(near, cycle, key=self.cycle))
+        return steps
+
+    def listed(self, starts: Sequence[int], shrink: float) -> tuple[Listed, Table]:
+        """Give the cycles at `starts`, each on a clock of `ceil(period)` steps, and their tops."""
+        numbers, model = [int(self.cycle(step)) for step in starts], math.ceil(self.period)
+        leads = tuple(step - float(self.start(i)) for step, i in zip(starts, numbers, strict=True))
+        speeds = tuple(model / Fraction(self.period * self.growth**i) for i in numbers)
+        return Listed(tuple(starts), speeds, leads), cycle_heights(shrink, numbers, starts)

@@ -36,6 +36,12 @@ CUT_SHORT = (DATA.parent.parent / "examples" / "fairseq.yaml").read_text()
         ("fairseq.cosine(lr=1, max_update=100).over(150)", "climbs-again", "From step 100"),
         ("multistep(1, at=5, factor=10, total=100)", "climbs-again", "From step 5"),
         (f"{LIBAI}, warmup_iter=10).over(1e9)", "zero-rate", "from step 100"),
+        (
+            "torch.CosineAnnealingLR(lr=1, T_max=100, eta_min=2).over(100)",
+            "flat-decay",
+            "above the peak",
+        ),
+        ("torch.StepLR(lr=1, step_size=30, gamma=10).over(100)", "climbs-again", "less than 1"),
         ("constant(0, total=100)", "zero-rate", "100% of the run"),
         ("fairseq.step(lr=1, warmup_init_lr=0.1)", "no-effect", "warmup_updates"),
         (
@@ -63,6 +69,9 @@ def test_each_mistake_gives_one_finding(text, rule, words):
         "cosine(1, warmup=3 epochs, start=10%).staircase(1 epoch).over(90 epochs)",
         "polynomial(1, power=5, total=1e9)",
         "one_cycle(1)",
+        "torch.CosineAnnealingLR(lr=1, T_max=50, interval=epoch).over(5000)",
+        "torch.CosineAnnealingLR(lr=1, T_max=500).over(3 epochs)",
+        "deepspeed.LRRangeTest(lr_range_test_min_lr=1e-5).over(9000)",
         "cyclic(1, period=50, total=1010)",
         "cosine(1, total=100).repeat(grow=2).over(1000)",
         "multistep(1, at=[30, 60, 90], total=90)",
@@ -159,3 +168,11 @@ def test_on_real_configs_it_finds_the_labelled_mistakes_and_one_twin(corpus, che
         "warmup-too-long",
     ]
     assert all(f["line"] for f in found if f["id"] != "unreadable")
+
+
+def test_a_misspelt_option_fails_the_hook_and_an_ignored_flag_is_mentioned(tmp_path, check):
+    section = {"type": "WarmupLR", "params": {"warmup_max_lr": 1, "warmup_steps": 5}}
+    (tmp_path / "ds.json").write_text(json.dumps({"scheduler": section}))
+    status, report = check(tmp_path)
+    assert (status, report["findings"][0]["id"]) == (1, "misspelt")
+    assert "--steps has no effect" in check("cosine(1, total=100)", "--steps", 50)[1]["notes"][0]

@@ -27,7 +27,7 @@ EXACT = {
     f"wsd({WARM}, shape=cosine, floor=10%)": "torch timm optax megatron mindformers",
     f"wsd({WARM}, shape=1-sqrt)": "transformers megatron",
     f"wsd({WARM}, shape=exponential, floor=1%)": "torch optax fairseq",
-    f"inverse_sqrt({WARM})": "transformers megatron fairseq",
+    f"inverse_sqrt({WARM})": "transformers timm megatron fairseq",
     f"step({WARM}, every=30, factor=0.5)": "torch timm optax fairseq libai",
     "step(0.1, every=30, total=200)": "torch timm optax keras fairseq libai graphcore megengine",
     "multistep(0.1, at=[50, 90, 90], total=200)": "torch timm optax keras graphcore megengine",
@@ -146,3 +146,17 @@ def test_text_from_a_config_stays_text():
     s = lp.dialect("keras.PiecewiseConstantDecay", **options).over(9)
     assert_runs(result := lp.convert(s, "keras"), "keras", s)
     assert result.params["name"] == hostile
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "timm.CosineLRScheduler(lr=1, t_initial=9)",
+        "torch.StepLR(lr=1, step_size=3, interval=epoch)",
+    ],
+)
+def test_a_scheduler_that_counts_epochs_converts_to_its_own_library(text):
+    s = lp.parse(text).over(lp.Run("9 epochs", steps_per_epoch=50))
+    result = lp.convert(s, text.partition(".")[0])
+    assert (result.exact, "interval" in result.code) == (True, False)
+    assert "once an epoch" in result.notes[0]

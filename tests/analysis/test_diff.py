@@ -43,3 +43,8 @@ def test_the_command(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["first_step"] == 101
     assert main(["diff", "cosine(1)", "linear(1)"]) == 2
     assert "Pass --steps." in capsys.readouterr().err
+
+
+def test_no_length_of_an_epoch_is_invented(capsys):
+    assert main(["diff", "linear(1, total=1000)", "linear(1).over(3 epochs)"]) == 2
+    assert "--steps-per-epoch" in capsys.readouterr().err

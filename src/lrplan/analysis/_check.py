@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -11,6 +12,7 @@ from pathlib import Path
 from lrplan.analysis._overview import Overview
 from lrplan.analysis._rules import RULES, Subject
 from lrplan.core._arguments import one_of
+from lrplan.core._curve import Curve
 from lrplan.core._errors import ScheduleError
 from lrplan.core._flaws import Flaw
 from lrplan.core._schedule import Schedule, call_of
@@ -18,6 +20,8 @@ from lrplan.dialects._common import RefusalError
 from lrplan.readers._config import IncompleteError, Key
 from lrplan.readers._several import cause_of, read_all
 from lrplan.readers._source import Request, Source
+
+_ABOUT_RATES = ("flat-decay", "warmup-jump")
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,8 @@ def is_bad_input(error: ScheduleError, results: Collection[object]) -> bool:
 def unread(source: str, error: ScheduleError) -> Finding:
     """Report a config that cannot be read, among others that can."""
     rule = "refused" if cause_of(error, RefusalError) else "unreadable"
+    if re.search(r"Did you mean|has no (option|key)", str(error)):
+        rule = "misspelt" if "Did you mean" in str(error) else "refused"
     place = re.match(rf"{re.escape(source)}:(\d*):? ", message := str(error))
     line = int(place[1]) if place and place[1] else None
     return Finding(rule, RULES[rule].severity, message[place.end() if place else 0 :], source, line)
@@ -90,13 +96,29 @@ def findings(source: Source) -> Iterator[Finding]:
             name = re.escape(note.option).replace("_", "[-_]")
             yield _finding(source, note.rule, str(note), rf"(^|[.-]){name}$", note.option)
     horizon = _own_horizon(source.schedule)
+    sweeps = call_of(source.schedule).name.endswith("RangeTest")
     curves = [view.sketch.curve, *([view.sketch.other] if view.sketch.assumed else [])]
     subjects = [Subject(curve, horizon, view.place) for curve in curves]
+    in_proportion = _in_proportion(view.sketch.curve, view.sketch.other)
     for name, rule in RULES.items():
-        if rule.test and name not in seen:
+        # A length in steps and one in epochs cannot be compared on made-up facts.
+        if rule.test and name not in seen and (in_proportion or name in _ABOUT_RATES):
             messages = [rule.test(subject) for subject in subjects]
-            if all(messages):
+            if all(messages) and not (name == "climbs-again" and sweeps):
                 yield _finding(source, name, messages[0] or "", rule.blames)
+
+
+def _in_proportion(one: Curve, two: Curve) -> bool:
+    """Tell whether two placements of a schedule end their last phases at the same shares."""
+
+    def shares(curve: Curve) -> list[float]:
+        total = curve.total or 1
+        return [at / total for at, _ in curve.names if at > curve.warmup or at >= total]
+
+    a, b = shares(one), shares(two)
+    ends = one.value(one.total or 0), two.value(two.total or 0)
+    alike = all(math.isclose(x, y, rel_tol=0.02) for x, y in zip(a[-1:], b[-1:], strict=False))
+    return alike and len(a) == len(b) and math.isclose(*ends, abs_tol=0.01 * one.peak)
 
 
 def _own_horizon(schedule: Schedule) -> int | None:
@@ -116,4 +138,5 @@ def _finding(source: Source, rule: str, message: str, *patterns: str) -> Finding
     blamed = (key for pattern in wanted for key in keys if re.search(pattern, key.key, re.I))
     key = next(blamed, next(iter(keys), Key("", None, None)))
     where: Path | Schedule = key.file or source.path or source.schedule
-    return Finding(rule, RULES[rule].severity, message, str(where), key.line, source.selected)
+    line = key.line if source.path else None
+    return Finding(rule, RULES[rule].severity, message, str(where), line, source.selected)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
 
@@ -60,7 +60,7 @@ def convert(schedule: Schedule | str, to: str, *, approximate: bool = False) -> 
     """Express a schedule with another library's schedulers, or as plain `"python"`.
 
     If the target has nothing exact, the result says where its nearest departs, and includes
-    that one only with `approximate`.
+    that one only with `approximate`. For a file, pass `load(path)`.
 
     >>> result = lp.convert("cosine(3e-4, warmup=100, total=1000)", "transformers")
     >>> result.exact, result.name, result.params
@@ -81,6 +81,8 @@ def convert(schedule: Schedule | str, to: str, *, approximate: bool = False) -> 
     (name, params), theirs, found = _nearest(curve, stop, _candidates(schedule, to, target, stop))
     if theirs.plateau:
         notes.clear()
+    if theirs.stride > 1 and to in ("torch", "timm"):
+        notes.append(f"Step this scheduler once an epoch, after every {theirs.stride:,} updates.")
     if not found.same:
         step = found.max_step
         notes.append(
@@ -122,9 +124,10 @@ def _candidates(
             proposals.append((call.name.partition(".")[2], plain_data(given)))
     for outline in outlines(curve_of(schedule), stop):
         proposals += target.proposals(outline)
+    epochs = replace(schedule.run, length=None)
     for name, params in proposals:
         with contextlib.suppress(ScheduleError):
-            if not (theirs := curve_of(dialect(f"{to}.{name}", **params))).wants:
+            if not (theirs := curve_of(dialect(f"{to}.{name}", **params).over(epochs))).wants:
                 yield (name, params), theirs
 
 
@@ -140,7 +143,10 @@ def _nearest(
                 return proposal, theirs, found
         tried.append((proposal, theirs))
     if not tried:
-        raise ScheduleError("The target refuses every scheduler that comes near this schedule.")
+        raise ScheduleError(
+            "The target refuses every scheduler that comes near this schedule. "
+            "Run check on it: its warm-up may outlast the run."
+        )
     steps = sample(stop, curve)
     wanted = values_at(curve.node, steps)
     proposal, theirs = min(

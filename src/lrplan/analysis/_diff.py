@@ -49,7 +49,7 @@ def diff(a: Schedule | str, b: Schedule | str, *, tolerance: float = 1e-12) -> D
     """Compare two schedules over the longer one's run. One without a length takes the other's.
 
     Args:
-        a: A schedule or its text form.
+        a: A schedule or its text form. For a file, pass `load(path)`.
         b: The other.
         tolerance: The gap that still counts as the same, as a share of the higher peak.
 
@@ -63,8 +63,12 @@ def diff(a: Schedule | str, b: Schedule | str, *, tolerance: float = 1e-12) -> D
 
 
 def paired(a: Schedule, b: Schedule) -> tuple[Schedule, Schedule]:
-    """Give each schedule the other's total, if it has none."""
-    return a if a.total else a.over(Run(b.total)), b if b.total else b.over(Run(a.total))
+    """Give each schedule the other's total, if it has no length in any unit."""
+
+    def lent(s: Schedule, other: Schedule) -> Schedule:
+        return s if s.total or s.run.length else s.over(Run(other.total))
+
+    return lent(a, b), lent(b, a)
 
 
 def compare(a: Curve, b: Curve | Values, stop: int, tolerance: float, peak: float) -> Difference:

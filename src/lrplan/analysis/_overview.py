@@ -78,7 +78,7 @@ class Overview:
         """Word a step of the drawn curve, on the axis unless it is known for certain."""
         if self.axis.unit == "steps" or step in self.sketch.fixed_steps:
             return f"step {step:,}"
-        amount = f"{step / self.axis.steps:.4g}"
+        amount = f"{round(step / self.axis.steps, 2):,.10g}"
         return f"{amount}% of the run" if self.axis.unit == "percent" else f"epoch {amount}"
 
     def at(self, step: int) -> float | None:

@@ -62,8 +62,8 @@ def _warmup_too_long(s: Subject) -> str | None:
     if s.total is None or s.warmup < s.total:
         return None
     return (
-        f"The warm-up lasts until {s.place(s.warmup)}, but the run ends at {s.place(s.total)}, so "
-        f"the rate never passes {s.share(s.values.max())} of the peak. Shorten the warm-up."
+        f"The warm-up lasts until {s.place(s.warmup)}, but the run ends at {s.place(s.total)}, "
+        f"with the rate at {s.share(s.value(s.total - 1))} of the peak. Shorten the warm-up."
     )
 
 
@@ -100,6 +100,8 @@ def _decay_cut_short(s: Subject) -> str | None:
             continue
         if end is None and s.value(MAX_STEP) < final == s.value(min(start, s.total - 1)):
             return f"{ends}, before the rate first drops. Decay sooner, or run longer."
+        if (s.curve.floor or 0) > s.curve.peak:
+            return None
         if end and end > s.total + 1 and final - (low := s.value(end - 1)) >= 0.01 * s.curve.peak:
             return (
                 f"{ends}, but the decay only at {s.place(end)}. The last rate is {s.share(final)} "
@@ -109,6 +111,12 @@ def _decay_cut_short(s: Subject) -> str | None:
 
 
 def _flat_decay(s: Subject) -> str | None:
+    levels = s.phases[-1][0].startswith("level")
+    if (floor := s.curve.floor or 0) > s.curve.peak and not levels:
+        return (
+            f"The floor of {rate_label(floor)} is above the peak of {rate_label(s.curve.peak)}, so "
+            "the rate rises where it should decay. Lower the floor."
+        )
     for name, start, end in s.phases:
         if name in _FALLING and end and end > start + 1 and s.curve.floor == s.curve.peak > 0:
             return (
@@ -127,13 +135,14 @@ def _climbs_again(s: Subject) -> str | None:
     name, start, _ = [phase for phase in s.phases if phase[1] <= steps[i]][-1]
     overrun = s.horizon is not None and steps[i] >= s.horizon
     meant = name == "blend" or name.startswith(_CYCLING)
-    meant |= lowest[i] == values[0] and not name.startswith("level")  # It has only ever risen.
-    if meant and not overrun:
+    meant |= lowest[i] == values[0] and values.max() <= 1.01 * s.curve.peak  # It rises to its peak.
+    floored = (s.curve.floor or 0) > s.curve.peak and not name.startswith("level")
+    if floored or (meant and not overrun):
         return None
     turn = start if name not in _FALLING else int(steps[values[:i].argmin()])
     return (
         f"From {s.place(turn)} the rate climbs again, to {s.share(values[i:].max())} of the peak. "
-        "If that is not meant, make the decay as long as the run."
+        "If that is not meant, make the decay as long as the run, and its factor less than 1."
     )
 
 
@@ -161,7 +170,7 @@ RULES = {
     "warmup-too-long": Rule("error", "the warm-up fills the run", _WARMUP, _warmup_too_long),
     "warmup-jump": Rule("warning", "the rate jumps where the warm-up ends", _WARMUP, _warmup_jump),
     "decay-cut-short": Rule("warning", "the run ends before its decay", _LENGTH, _decay_cut_short),
-    "flat-decay": Rule("warning", "a decay's floor equals its peak", _FLOOR, _flat_decay),
+    "flat-decay": Rule("warning", "a floor is at the peak, or above", _FLOOR, _flat_decay),
     "climbs-again": Rule("warning", "the rate climbs again in the run", _LENGTH, _climbs_again),
     "zero-rate": Rule("warning", "a long stretch runs at rate 0", _LENGTH, _zero_rate),
     # The rest are found while reading.

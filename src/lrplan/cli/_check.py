@@ -16,6 +16,7 @@ from lrplan.analysis._labels import printable
 from lrplan.analysis._overview import Overview
 from lrplan.analysis._rules import RULES
 from lrplan.cli import _sources
+from lrplan.core._flaws import Flaw
 from lrplan.readers._several import read_all
 from lrplan.readers._source import Source, UnrecognisedError
 
@@ -46,13 +47,15 @@ def _run(args: argparse.Namespace) -> int:
     request = _sources.request(args)
     found: list[Finding] = []
     needs: dict[str, list[str]] = {}
-    errors, count = [], 0
+    errors, notes, count = [], [], 0
     for text, lenient in _expanded(args):
         results = list(read_all(text, request))
         for result in results:
             if isinstance(result, Source):
                 found += findings(result)
                 count += 1
+                remarks = () if lenient else _sources.noting_flags(result, request.facts).notes
+                notes += [f"{text}: {note}" for note in remarks if not isinstance(note, Flaw)]
                 if missing := Overview(result.schedule).needs:
                     needs[text] = missing
             elif not lenient and is_bad_input(result, results):
@@ -66,8 +69,9 @@ def _run(args: argparse.Namespace) -> int:
         print(f"lrplan: {printable(cause)}", file=sys.stderr)
     if args.json and (count or found or not errors):
         summary = {"findings": [*map(asdict, found)], "checked": count, "needs": needs}
-        print(json.dumps(summary, indent=2))
+        print(json.dumps(summary | {"notes": [*dict.fromkeys(notes)]}, indent=2))
     elif count or found:
+        sys.stdout.writelines(printable(note) + "\n" for note in dict.fromkeys(notes))
         _report(found, count, needs)
     return 2 if errors else int(any(finding.severity != "note" for finding in found))
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
+from lrplan.analysis._labels import printable
 from lrplan.analysis._targets import TARGETS
 from lrplan.cli import _sources
 
@@ -39,13 +40,14 @@ def add_to(commands: Any) -> None:
 def _run(args: argparse.Namespace) -> int:
     from lrplan.analysis._convert import convert
 
-    schedule = _sources.runnable(_sources.read(args.source, args).schedule)
-    result = convert(schedule, args.to, approximate=args.approximate)
+    source = _sources.read(args.source, args)
+    result = convert(_sources.runnable(source.schedule), args.to, approximate=args.approximate)
+    result = replace(result, notes=(*result.notes, *source.notes))
     if args.json:
         print(json.dumps(asdict(result), indent=2))
     else:  # Only the code goes to standard output, which can then be saved as it is.
         sys.stdout.write(result.code or "")
         verdict = [f"Exact, checked at {result.checked}."] if result.exact else []
         hint = [] if result.code else ["Pass --approximate to get it, or use --to python."]
-        print(*verdict, *result.notes, *hint, sep="\n", file=sys.stderr)
+        print(*verdict, *map(printable, result.notes), *hint, sep="\n", file=sys.stderr)
     return int(result.code is None)

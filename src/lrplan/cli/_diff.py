@@ -36,12 +36,13 @@ def _run(args: argparse.Namespace) -> int:
     sources = _sources.read_pair([args.a, args.b], args)
     a, b = map(_sources.runnable, paired(*(source.schedule for source in sources)))
     difference, views = diff(a, b, tolerance=args.tolerance), [Overview(a), Overview(b)]
+    notes = [f"{name}: {n}" for name, each in zip("AB", sources, strict=True) for n in each.notes]
     if args.plot:
         save(views, args.plot)
     if args.json:
-        print(json.dumps(asdict(difference) | {"a": str(a), "b": str(b)}, indent=2))
+        print(json.dumps(asdict(difference) | {"a": str(a), "b": str(b), "notes": notes}, indent=2))
     else:
         from lrplan.cli._report import report_difference
 
-        report_difference(views, difference)
+        report_difference(views, difference, notes)
     return int(not difference.same)

@@ -31,7 +31,9 @@ def report(source: Source, view: Overview, at: dict[int, float | None]) -> None:
         _sections(console, source, view, at)
 
 
-def report_difference(views: Sequence[Overview], difference: Difference) -> None:
+def report_difference(
+    views: Sequence[Overview], difference: Difference, notes: Sequence[str]
+) -> None:
     """Print two curves, and where they part."""
     with _console() as console:
         marks = ("", "") if console.color_system else ("", " (o)")
@@ -44,6 +46,8 @@ def report_difference(views: Sequence[Overview], difference: Difference) -> None
         totals = [view.schedule.total for view in views]
         if totals[0] != totals[1]:
             console.print(f"\nA lasts {totals[0]:,} steps and B {totals[1]:,}.", end="")
+        for note in notes:
+            console.print("\n" + printable(note), end="")
         console.print(f"\nCompared at {difference.checked}.")
         if difference.first_step is None:
             console.print("They are the same.", style="bold")

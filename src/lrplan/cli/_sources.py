@@ -88,7 +88,7 @@ def read_pair(texts: Sequence[str], args: argparse.Namespace) -> list[Source]:
         plain = asked == Request(facts=asked.facts)
         if source is None or not (plain or source.format in ("text", "saved")):
             source = read_source(text, replace(asked, select=name or None))
-        sources.append(source)
+        sources.append(noting_flags(source, asked.facts))
     if (asked.select or asked.overrides) and not any(source.keys for source in sources):
         raise ScheduleError("--select and --set are for configs, and neither source is one.")
     return sources
@@ -106,9 +106,13 @@ def runnable(schedule: Schedule) -> Schedule:
 
 
 def read(text: str, args: argparse.Namespace) -> Source:
-    """Read a source, and note the flags that it overrules."""
+    """Read a source."""
     asked = request(args)
-    source, facts = read_source(text, asked), asked.facts
+    return noting_flags(read_source(text, asked), asked.facts)
+
+
+def noting_flags(source: Source, facts: Run) -> Source:
+    """Note the flags that a source overrules."""
     used, total = known_facts(source.schedule.run), source.schedule.total
     if isinstance(facts.length, int):  # It may have become steps_per_epoch, or lost to a total.
         used["length"] = total or used["length"]

@@ -1,4 +1,4 @@
-"""`timm.scheduler`, counting updates."""
+"""`timm.scheduler`."""
 
 from __future__ import annotations
 
@@ -30,6 +30,8 @@ def proposals(o: Outline) -> Iterator[Proposal]:
         cycle_decay=o.cycles.shrink,
         cycle_limit=o.total // o.cycles.first + 1,
     )
+    root = {"stable_fn": "rsqrt", "stable_timescale": o.timescale, "decay_t": 1}
+    yield kind("WSDLRScheduler", t_initial=o.total - o.warmup + 1, lr_min=o.bound, **root)
     for fall in ("linear", "cosine", "1-sqrt", "exp"):
         yield kind(
             "WSDLRScheduler",
@@ -43,4 +45,6 @@ def proposals(o: Outline) -> Iterator[Proposal]:
 def code(name: str, params: dict[str, Any]) -> str:
     """Write the lines that build `scheduler` for `optimizer`."""
     usage = "# After the n-th update, call scheduler.step_update(n).\n"
+    if params.get("t_in_epochs", True):
+        usage = "# After the n-th epoch, call scheduler.step(n).\n"
     return on_optimizer("timm.scheduler", name, params) + usage

@@ -10,8 +10,6 @@ from lrplan.analysis._targets import TINY, Code, Proposal, call, child, offer, s
 from lrplan.core._nodes import Ramp
 from lrplan.core._shapes import COSINE, EXPONENTIAL, Polynomial
 
-OURS = ("interval",)
-
 
 def proposals(o: Outline) -> Iterator[Proposal]:
     """A scheduler alone, or after a warm-up; then cycles; then one scheduler for each segment."""
@@ -82,7 +80,7 @@ def code(name: str, params: dict[str, Any]) -> str:
 
 
 def _call(name: str, params: dict[str, Any]) -> Code:
-    options = {key: value for key, value in params.items() if key != "lr"}
+    options = {key: value for key, value in params.items() if key not in ("lr", "interval")}
     if "schedulers" in options:
         options["schedulers"] = [_call(c["name"], c["params"]) for c in options["schedulers"]]
     if name in ("OneCycleLR", "CyclicLR"):

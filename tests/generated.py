@@ -1,6 +1,6 @@
 """Generated schedules, for properties."""
 
-from hypothesis import HealthCheck, reject, settings
+from hypothesis import HealthCheck, Phase, reject, settings
 from hypothesis import strategies as st
 
 import lrplan as lp
@@ -11,6 +11,7 @@ def seeded(examples):
         max_examples=examples,
         derandomize=True,
         database=None,
+        phases=[Phase.generate],  # Shrinking a nested schedule takes minutes.
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )

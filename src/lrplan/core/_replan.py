@@ -44,7 +44,9 @@ def replanned(extension: Call) -> Call:
     cut_off = steps < landing(new) < math.inf and landing(old) <= (old.total or 0)
     if new.total != steps or steps <= at or idles or cut_off:
         return extension
-    return call if first_difference(old, new, at + 1, tolerance=0) is None else extension
+    if first_difference(old, new, at + 1, tolerance=0) is not None:
+        return extension
+    return replanned(call) if call.name == "extend" and call.run == extension.run else call
 
 
 def with_total(call: Call, total: int | str, old: int | None, *, outermost: bool = True) -> Call:

@@ -44,15 +44,18 @@ if TYPE_CHECKING:
         wsd,
     )
     from lrplan.readers import load
+    from lrplan.readers.logs import Log, read_log
 else:
     _HOMES = {
         "Conversion": "analysis._convert",
         "Difference": "analysis._diff",
         "Finding": "analysis._check",
+        "Log": "readers.logs",
         "check": "analysis._check",
         "convert": "analysis._convert",
         "diff": "analysis._diff",
         "load": "readers",
+        "read_log": "readers.logs",
     }
 
     def __getattr__(name: str) -> object:
@@ -71,6 +74,7 @@ __all__ = [
     "Conversion",
     "Difference",
     "Finding",
+    "Log",
     "Phase",
     "Plateau",
     "Run",
@@ -96,6 +100,7 @@ __all__ = [
     "piecewise",
     "polynomial",
     "ramp",
+    "read_log",
     "step",
     "table",
     "wsd",

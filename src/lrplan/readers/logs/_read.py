@@ -1,0 +1,167 @@
+"""Telling a log's format, and handing it to its reader."""
+
+from __future__ import annotations
+
+import io
+import os
+from pathlib import Path
+
+from lrplan.core._errors import ScheduleError
+from lrplan.readers._lined import UnrecognisedError
+from lrplan.readers.logs import _delimited, _exports, _json, _tensorboard, _text
+from lrplan.readers.logs._columns import MissingError
+from lrplan.readers.logs._log import Log
+from lrplan.readers.logs._names import Wanted, role_of
+from lrplan.readers.logs._series import Series, choose, series
+from lrplan.readers.logs._stream import Text, progress
+from lrplan.readers.logs._table import Table
+
+_USUAL_NAMES = (
+    "trainer_state.json",
+    "checkpoint-*/trainer_state.json",
+    "trainer_log.jsonl",
+    "metrics.csv",
+    "metrics.json",
+    "results.csv",
+    "summary.csv",
+    "log.txt",
+)
+_NEVER_LOGS = frozenset(
+    {".yaml", ".yml", ".toml", ".ini", ".cfg", ".gin", ".py", ".ipynb", ".md"}
+    | {".sh", ".bash", ".zsh", ".slurm", ".sbatch", ".bat", ".ps1"}
+)
+_GLANCES = (2**16, 2**21)
+
+
+def read_log(
+    path: str | os.PathLike[str],
+    *,
+    step: str | None = None,
+    rate: str | None = None,
+    loss: str | None = None,
+    select: int | str | None = None,
+) -> Log:
+    """Read the steps, rates and losses of a training log.
+
+    Args:
+        path: A CSV, TSV, JSON or text log, a TensorBoard event file, or a run's folder.
+        step: The column that counts steps or epochs, if its name does not tell.
+        rate: The column or tag of the learning rate.
+        loss: The column or tag of the loss.
+        select: One of several runs, by its number from 1 or its subfolder. The default is the last.
+
+    Raises:
+        ScheduleError: If the log cannot be read, or its columns are ambiguous.
+    """
+    wanted = Wanted(*(None if name is None else str(name) for name in (step, rate, loss)))
+    try:
+        return choose(_usable(_tables(Path(path).expanduser(), wanted), wanted), select)
+    except ScheduleError as error:
+        kind = UnrecognisedError if isinstance(error, UnrecognisedError) else ScheduleError
+        raise kind(f"{path}: {error}") from None
+    except OSError as error:
+        raise ScheduleError(f"{path}: Cannot read it: {error.strerror or error}.") from None
+
+
+def is_log(path: Path) -> bool:
+    """Tell a log from a config, a script or a saved schedule, without reading all of it."""
+    try:
+        if path.is_dir():
+            return bool(_usual_file(path) or next(_tensorboard.folders(path), None))
+        if not path.is_file() or path.suffix.lower() in _NEVER_LOGS:
+            return False
+        if _tensorboard.is_events(path):
+            return True
+        with path.open("rb") as file:
+            start = file.read(_GLANCES[-1])
+        # A text log may print settings and warnings for a long time before its first step.
+        sizes = _GLANCES if len(start) > _GLANCES[0] else _GLANCES[:1]
+        if any(_has_rows(start[:size], path.name) for size in sizes):
+            return True
+        return len(start) == _GLANCES[-1] and path.suffix.lower() in (".log", ".out", ".txt")
+    except (OSError, ValueError):
+        return False
+
+
+def _has_rows(start: bytes, filename: str) -> bool:
+    text = Text(io.BytesIO(start))
+    if text.head.startswith("#!"):
+        return False
+    if _json.HISTORY.search(text.head):
+        return True
+    if found := _delimited.layout(text.head, Wanted()):
+        roles = {role_of(name.rpartition(" - ")[2]) for name in found.names}
+        if roles & {"step", "epoch"} and (found.delimiter != " " or "rate" in roles):
+            return True
+    try:
+        one = _usable(_decode(text, filename, Wanted()), Wanted())[-1]
+    except UnrecognisedError:
+        return False
+    steps = one.steps[one.rated]
+    if "loss" in one.columns:
+        return len(steps) > 1 or one.table.format != "json"
+    return len(set(steps.tolist())) > 2
+
+
+def _tables(path: Path, wanted: Wanted) -> list[Table]:
+    if path.is_dir():
+        return _folder(path, wanted)
+    if path.exists() and not path.is_file():
+        raise ScheduleError("This is not a file or a folder. Save the log to a file first.")
+    with progress(path.name, path.stat().st_size) as advance:
+        if _tensorboard.is_events(path):
+            return [_tensorboard.read([path], wanted, advance)]
+        with path.open("rb") as file:
+            return _decode(Text(file, advance), path.name, wanted)
+
+
+def _decode(text: Text, filename: str, wanted: Wanted) -> list[Table]:
+    head = text.head.lstrip()
+    if head.startswith("{") and _json.HISTORY.search(head):
+        table = _json.read_list(text, wanted)
+    elif _json.is_lines(head):
+        table = _json.read_lines(text, wanted)
+    elif _json.is_list(head):
+        table = _json.read_list(text, wanted)
+    elif found := _delimited.layout(text.head, wanted):
+        table = _delimited.read(text, found, wanted)
+    else:
+        table = _text.read(text, wanted)
+    return _exports.unpack(table, filename, wanted)
+
+
+def _folder(root: Path, wanted: Wanted) -> list[Table]:
+    groups = sorted(_tensorboard.folders(root), key=lambda files: _tensorboard.age(files[-1]))
+    if not groups:
+        if not (file := _usual_file(root)):
+            raise UnrecognisedError(
+                f"The folder has no TensorBoard event files, nor any of {', '.join(_USUAL_NAMES)}. "
+                "Give the log's own path."
+            )
+        tables = _tables(file, wanted)
+        for table in tables:
+            table.notes.append(f"Read {file.relative_to(root).as_posix()} in the folder.")
+        return tables
+    with progress(root.name, sum(f.stat().st_size for files in groups for f in files)) as advance:
+        tables = [_tensorboard.read(files, wanted, advance) for files in groups]
+    for table, files in zip(tables, groups, strict=True):
+        table.run = "/".join(files[0].parent.relative_to(root).parts)
+    return tables
+
+
+def _usual_file(root: Path) -> Path | None:
+    found = (sorted(root.glob(pattern), key=_tensorboard.age) for pattern in _USUAL_NAMES)
+    return next((files[-1] for files in found if files and files[-1].is_file()), None)
+
+
+def _usable(tables: list[Table], wanted: Wanted) -> list[Series]:
+    """Leave out tables with no rate, such as a folder of validation scores."""
+    found, errors = [], []
+    for table in tables:
+        try:
+            found.append(series(table, wanted))
+        except MissingError as error:
+            errors.append((len(table.names), error))
+    if not found:
+        raise max(errors, key=lambda pair: pair[0])[1]
+    return found

@@ -1,6 +1,7 @@
 """Launch commands and shell scripts, which are read and never run."""
 
 import math
+import re
 
 import pytest
 from pytest import approx
@@ -77,6 +78,23 @@ def test_a_command_reads_the_same_however_it_is_written(script, text):
         ("case $1 in\n a) LR=1;;\n b) LR=2;;\nesac", "depends on a condition"),
         ("LR=1\nfunction big {\n LR=2\n}", "depends on a condition"),
         ("for LR in 1 2; do", "changes as the script runs"),
+        ("LR=1\n((LR = LR * (1 + 1)))", "changes as the script runs"),
+        ("LR=1\n(( A = 1, ++LR ))", "changes as the script runs"),
+        ("LR=1\nfor ((LR = 1; LR < 3; LR++)); do", "changes as the script runs"),
+        ("LR=1\nA=$((LR <<= 1))", "changes as the script runs"),
+        ("LR=1\nlet LR*=2", "changes as the script runs"),
+        ('LR=1\nlet "LR = LR * 2"', "changes as the script runs"),
+        ("LR=1\nIFS=, read -r A LR < rates", "changes as the script runs"),
+        ("LR=1\nwhile read LR; do", "changes as the script runs"),
+        ("LR=1\nmapfile -t LR < rates", "changes as the script runs"),
+        ("LR=1\nprintf -v LR %s 2", "changes as the script runs"),
+        ("LR=(1)\nLR[0]=2", "changes as the script runs"),
+        ("declare -i LR=1\nLR+=2", "changes as the script runs"),
+        ("LR=1\nunset -v A LR", "$LR is not set"),
+        ("LR=1 true", "$LR is not set"),
+        ("LR=1\nif true; then unset LR; fi", "depends on a condition"),
+        ("LR=1\n((A > 1)) && LR=2", "depends on a condition"),
+        ("LR=1\ngrep a b || LR=2", "depends on a condition"),
     ],
 )
 def test_what_needs_evaluating_names_its_override(
@@ -91,6 +109,89 @@ def test_what_needs_evaluating_names_its_override(
     assert "--set learning_rate=VALUE" in message
     assert read(path, **{"learning-rate": 0.5}).schedule.peak == 0.5
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "LR=2e-5\nLR=1 {run}",
+        "LR=2e-5\nenv LR=1 {run}",
+        "LR=2e-5\nLR=1 python prepare.py\n{run}",
+        "LR=2e-5\n(LR=1; cd data)\n{run}",
+        "LR=2e-5\nbash -c 'LR=1; ls --all'\n{run}",
+        "LR=2e-5\n((LR == 1 || LR <= 2 || LR != 3))\nunset -f LR\n{run}",
+        "LR=1\nLR=2e-5 bash -c '{run}'",
+        "LR=1\nLR=2e-5 eval '{run}'",
+        "LR=1\nunset LR\nLR=${{LR:-2e-5}}\n{run}",
+        "A=2e-5 LR=$A\n{run}",
+        "A=2e-5\nexport A=1 LR=$A\n{run}",
+        "LR=2e-5\n((cd data; {run}) | tee log)",
+    ],
+)
+def test_a_variable_has_the_value_that_the_shell_passes(script, text):
+    path = script(text.format(run=f"{RUN} --learning_rate $LR {REST}"))
+    assert read(path).schedule.peak == 2e-5
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"{RUN} $MORE {FLAGS}",
+        f"{RUN} --bf16 $MORE {FLAGS}",
+        f"{RUN} --overwrite_output_dir $MORE {FLAGS}",
+        f'{RUN} {FLAGS} --use-flash-attn "${{MORE[@]}}"',
+        f"{RUN} {FLAGS} $OTHER$MORE",
+        f"torchrun --nnodes 1 train.py $MORE {FLAGS}",
+        f"{RUN} {FLAGS}\n{RUN} $MORE {FLAGS}",
+    ],
+)
+def test_an_unset_variable_that_may_hold_flags_is_noted(script, command):
+    notes = read(script(f"source common.sh\n{command}")).notes
+    assert any(note.startswith("$MORE is not set") for note in notes)
+
+
+def test_an_unset_variable_that_holds_a_value_is_not_noted():
+    assert not read(f"python $DIR/train.py --output_dir $OUT --tag=$TAG {FLAGS}").notes
+
+
+@pytest.mark.parametrize("flags", ["", "--lr 1 --lr-decay-style cosine"])
+def test_an_unset_variable_is_named_when_too_little_is_left(script, refused, flags):
+    assert "$MORE is not set" in refused(script(f"{RUN} $MORE {flags}"))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "llamafactory-cli train lf.yaml learning_rate=1e-5",
+        "FORCE_TORCHRUN=1 llamafactory-cli train lf.yaml",
+        "./launch lf.yaml learning_rate=1e-5",
+        f"{RUN} --config lf.yaml --learning_rate 1e-5",
+    ],
+)
+def test_a_command_that_leaves_its_schedule_to_a_file_says_so(script, refused, command):
+    for source in (command, script(command)):
+        assert re.search(r"lf\.yaml.*config file itself.*--set", refused(source))
+
+
+def test_a_missing_path_with_spaces_is_no_command(refused):
+    assert "No such file" in refused("my own configs/lf.yaml")
+
+
+@pytest.mark.parametrize(
+    ("words", "name"),
+    [
+        ("--config lf.yaml", "lf.yaml"),
+        ("--config=$DIR/lf.yaml", "$DIR/lf.yaml"),
+        ("--config $FILE", "$FILE"),
+        ("--training-args args.json", "args.json"),
+        ("--bf16 lf.toml", "lf.toml"),
+        ("lf.yaml", "lf.yaml"),
+    ],
+)
+def test_a_config_beside_the_flags_is_noted(show, words, name):
+    (note,) = show(f"{RUN} {words} {FLAGS} --train_file data.json")["notes"]
+    assert name in note
+    assert "is not read" in note
 
 
 def test_keys_keep_the_line_of_their_flag(script):
@@ -139,6 +240,56 @@ MEGATRON = "pretrain_gpt.py --lr 1 --min-lr 0.1 --lr-decay-style cosine --global
 def test_megatron(lengths):
     s = read(MEGATRON + lengths).schedule
     assert (s.total, [s(n) for n in (10, 20, 60, 120)]) == (150, approx([0.5, 1, 0.55, 0.1]))
+
+
+@pytest.mark.parametrize(
+    ("lengths", "key"),
+    [
+        ("--train-iters 5000 --lr-decay-iters 500 --lr-warmup-iters 1000", "lr_warmup_iters"),
+        ("--train-iters 50 --lr-warmup-fraction 1", "lr_warmup_fraction"),
+        ("--train-iters 50 --lr-warmup-samples 8", "lr_warmup_samples"),
+        ("--train-iters 50 --lr-decay-samples 400", "lr_decay_samples"),
+        ("--train-iters 50 --train-samples 400", "train_samples"),
+        ("--train-iters 50 --rampup-batch-size 2 2 72", "rampup_batch_size"),
+        ("--train-iters 50 --lr-warmup-iters 5 --lr-warmup-fraction .1", "lr_warmup_iters"),
+        ("--train-samples 400 --lr-warmup-iters 5", "lr_warmup_iters"),
+        ("--train-samples 400 --lr-decay-iters 50", "lr_decay_iters"),
+    ],
+)
+def test_a_megatron_command_that_cannot_start_is_refused(lengths, key):
+    for start in (MEGATRON, "pretrain_gpt.py --lr 3e-4 --min-lr 3e-5 "):
+        (found,) = [f for f in lp.check(start + lengths) if f.id == "refused"]
+        assert key in found.message
+
+
+def test_megatron_allows_a_warm_up_of_zero_in_the_other_unit():
+    assert not lp.check(MEGATRON + "--train-iters 50 --lr-warmup-samples 0")
+    assert not lp.check(MEGATRON + "--train-samples 400 --lr-warmup-iters 0")
+
+
+@pytest.mark.parametrize(
+    ("flag", "meant"),
+    [
+        ("--min-lrr 0.1", "min_lr"),
+        ("--mni-lr 0.1", "min_lr"),
+        ("--lr-min 0.1", "min_lr"),
+        ("--lr-warmup-steps 10", "lr_warmup_iters"),
+        ("--warmup-ratio 0.1", "lr_warmup_fraction"),
+        ("--lr-decay-steps 50", "lr_decay_iters"),
+        ("--lr-scheduler-type cosine", "lr_decay_style"),
+    ],
+)
+def test_a_misspelt_megatron_flag_is_found(flag, meant):
+    (found,) = lp.check(f"pretrain_gpt.py --lr 1 --train-iters 50 --weight-decay 0.1 {flag}")
+    assert (found.id, found.message.split()[-1]) == ("misspelt", f"{meant}.")
+
+
+@pytest.mark.parametrize(
+    ("key", "meant"), [("lr_warmup_ratio", "warmup_ratio"), ("warmup_iters", "warmup_steps")]
+)
+def test_a_trainer_argument_in_other_words_is_found(script, key, meant):
+    (found,) = lp.check(script(f"learning_rate: 1\nnum_train_epochs: 3\n{key}: 0.1", "sft.yaml"))
+    assert (found.id, found.line, found.message.split()[-1]) == ("misspelt", 3, f"{meant}.")
 
 
 def test_a_warm_up_longer_than_the_run_is_read():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-Rule = Literal["warmup-ignored", "no-effect", "misspelt", "flat-decay", "suspect-merge"]
+Rule = Literal["warmup-ignored", "no-effect", "misspelt", "flat-decay", "suspect-merge", "refused"]
 
 
 class Flaw(str):

@@ -8,6 +8,7 @@ from pathlib import Path
 from lrplan.core._errors import ScheduleError
 
 MAX_BYTES = 256 * 2**20
+DATA_FILES = (".yaml", ".yml", ".json", ".toml")
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),

@@ -14,7 +14,7 @@ from lrplan.core._errors import ScheduleError
 from lrplan.core._run import NOTHING_KNOWN, Run
 from lrplan.core._schedule import Schedule, from_json, parse
 from lrplan.readers._config import Config, Key
-from lrplan.readers._files import read_text, tidy
+from lrplan.readers._files import DATA_FILES, read_text, tidy
 from lrplan.readers._lined import MalformedError, Tree
 from lrplan.readers._lined import UnrecognisedError as UnrecognisedError
 from lrplan.readers._tree import read_document
@@ -24,7 +24,12 @@ FORMATS = ("text", "saved", *CONFIGS)
 _CALL = re.compile(r"(?:\s|#.*\n)*[(\s]*(?:[\w.+-]+\s*\*[(\s]*)?[A-Za-z_][\w.]* ?\(")
 _FLAG = re.compile(r"""(?:^|[\s"'(=])--[A-Za-z]""")
 _COMMENT = re.compile(r"#.*")
-_DATA_FILES = (".yaml", ".yml", ".json", ".toml")
+_LAUNCH = re.compile(
+    r"\s*(?:[$!] ?)?(?:\w+=\S*|python[\d.]*|torchrun|accelerate|deepspeed|llamafactory-cli|lmf"
+    r"|axolotl|tune|swift|litgpt|composer|srun|uv)\s+\S"
+    r"|.*\.(?:ya?ml|json|toml|py)\s+[\w.+~-]+="
+)
+"""A command without flags, as opposed to a path with spaces."""
 _SCRIPT_FILES = (".sh", ".bash", ".zsh", ".slurm", ".sbatch")
 _SAVED = re.compile(r'\s*\{.*?"format"\s*:\s*"lrplan\.', re.DOTALL)
 
@@ -75,7 +80,9 @@ def load(
 def read_source(source: str, request: Request) -> Source:
     """Read the text form, a pasted command or, if there is one or it is neither, a file."""
     is_call = request.format in (None, "text") and _CALL.match(source)
-    is_command = request.format in (None, "command") and _FLAG.search(source)
+    is_command = request.format in (None, "command") and (
+        _FLAG.search(source) or _LAUNCH.match(source)
+    )
     if (is_call or is_command) and not os.path.exists(source):  # noqa: PTH110 - Path raises on long names
         return _read(tidy(source), request, None)
     return read_file(Path(source), request)
@@ -149,7 +156,7 @@ def _decode(text: str, kind: str | None, path: Path | None) -> tuple[str, Mappin
             tree = _unwrapped(tree) if "_wandb" in tree or "wandb_version" in tree else tree
             return kind or _detect(tree), tree
         except (MalformedError, UnrecognisedError):
-            if kind or (path and path.suffix in _DATA_FILES) or not _FLAG.search(text):
+            if kind or (path and path.suffix in DATA_FILES) or not _FLAG.search(text):
                 raise
     from lrplan.readers._shell._flags import read_commands
 

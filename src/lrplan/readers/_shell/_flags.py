@@ -7,6 +7,7 @@ from itertools import takewhile
 from typing import Any
 
 from lrplan.core._errors import ScheduleError
+from lrplan.readers._files import DATA_FILES
 from lrplan.readers._lined import Tree, Unknown
 from lrplan.readers._shell._script import commands_of
 from lrplan.readers._shell._words import HIDDEN, Text, spelt
@@ -30,6 +31,16 @@ _SWITCHES = (
     "maximize_best_checkpoint_metric",
     "scale_lr",
 )
+_TAKES_VALUE = re.compile(
+    r"(?!(no|use|overwrite|auto|group|disable|enable|override|reset|skip|is)_)(.*_)?"
+    r"(dir|path|file|folder|prefix|name|id|addr|port|endpoint|backend|rank|node|nodes|nnodes|gpus"
+    r"|size|length|len|layers|heads|workers|seed|steps|iters|samples|tokens|epochs?|updates?"
+    r"|interval|limit|rate|lr|ratio|fraction|decay|style|type|strategy|config|dataset|split)"
+    r"|save|load|data|model|report_to|lr_scheduler|sched"
+)
+"""Any other flag may be a switch, and an unknown word after it more flags."""
+_CONFIG_FLAG = re.compile(r"config|cfg|recipe|args|hparams|^c$")
+_NO_SCHEDULE = re.compile(r"fsdp|^deepspeed$|data|token|output")
 
 
 class Flags(Tree):
@@ -43,10 +54,12 @@ class Flags(Tree):
         """Why some words, which may hold more flags, are not known."""
         self.cut_off: list[str] = []
         """The flags that follow a broken line continuation, and so never reach the program."""
+        self.configs: list[str] = []
+        """The files that it names which may hold more options."""
 
 
 def read_commands(script: str) -> Tree:
-    """Give the flags of each command that has some, under its number."""
+    """Give the flags of each command, under its number."""
     if len(script) > _MAX_SCRIPT:
         raise ScheduleError(f"The script is over the limit of {_MAX_SCRIPT // 2**10} KiB.")
     found: list[Flags] = []
@@ -65,7 +78,7 @@ def read_commands(script: str) -> Tree:
         else:  # With no backslashes at all, these are the lines of one pasted command.
             _add(found[-1], words)
     tree = Tree()
-    tree.update({str(i): flags for i, flags in enumerate(filter(None, found), 1)})
+    tree.update({str(i): flags for i, flags in enumerate(found, 1)})
     return tree
 
 
@@ -75,7 +88,7 @@ def _add(flags: Flags, words: list[Text]) -> None:
         if _FLAG.match(spelt(word)):
             groups.append([])
         groups[-1].append(word)
-    flags.program += map(spelt, groups[0])
+    _add_loose(flags, groups[0])
     for group in groups[1:]:
         flag, *values = group
         name, equals, _ = spelt(flag).partition("=")
@@ -86,8 +99,38 @@ def _add(flags: Flags, words: list[Text]) -> None:
         if key in _LISTS:
             taken = max(1, len([*takewhile(lambda word: spelt(word)[:1].isdigit(), values)]))
         flags.put(key, _value(flag, values[:taken], key in _LISTS), flag[0].line)
-        flags.program += map(spelt, values[taken:])
-        flags.unread += [word[0].doubt for word in values[taken:] if spelt(word) == HIDDEN]
+        if not equals and not _TAKES_VALUE.fullmatch(key):
+            flags.unread += _unknown(values[:taken])
+        flags.configs += [_shown(word) for word in values[:taken] if _is_config(key, spelt(word))]
+        _add_loose(flags, values[taken:])
+
+
+def _add_loose(flags: Flags, words: list[Text]) -> None:
+    flags.program += map(spelt, words)
+    flags.unread += _unknown(words)
+    flags.configs += [_shown(word) for word in words if spelt(word).endswith(DATA_FILES)]
+
+
+def _unknown(words: list[Text]) -> list[str]:
+    """Say why some words are wholly unknown. One such as `$DIR/train.py` holds no flags."""
+    return [c.doubt for word in words if not spelt(word).strip(HIDDEN) for c in word]
+
+
+def _shown(word: Text) -> str:
+    """Spell a word with the names of its unknown variables."""
+    return "".join(
+        c.char if c.char != HIDDEN else c.doubt.split()[0] if c.doubt[:1] == "$" else "$(...)"
+        for c in word
+    )
+
+
+def _is_config(key: str, value: str) -> bool:
+    if key in ("config", "cfg", "config_file", "recipe"):
+        return True
+    if _NO_SCHEDULE.search(key):
+        return False
+    suffixes = (*DATA_FILES, ".py") if _CONFIG_FLAG.search(key) else (".yaml", ".yml", ".toml")
+    return value.endswith(suffixes)
 
 
 def _value(flag: Text, values: list[Text], listed: bool) -> Any:

@@ -6,14 +6,38 @@ import re
 from typing import NamedTuple
 
 from lrplan.readers._lined import check_depth
-from lrplan.readers._shell._words import HIDDEN, Char, Scanner, Text, Variables, lined, spelt, split
+from lrplan.readers._shell._words import (
+    HIDDEN,
+    Char,
+    Scanner,
+    Text,
+    Variables,
+    changed_by,
+    lined,
+    spelt,
+    split,
+)
 
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(\()?")
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\[[^][\s]*\])?(\+?)=(\()?")
 _FUNCTION = re.compile(r"function +[\w:-]+")
-_DECLARES = ("export", "local", "declare", "readonly", "typeset", "env")
+_DECLARES = ("export", "local", "declare", "readonly", "typeset")
+_READS = ("read", "mapfile", "readarray", "getopts")
 _OPENS, _CLOSES = ("if", "for", "while", "until", "case", "{"), ("fi", "done", "esac", "}")
-_SKIPPED = ("if", "then", "elif", "else", "do", "{", "!", "time", *_CLOSES)
-_SILENT = ("echo", "printf", "[", "[[", "test", ":")
+_SKIPPED = (
+    "if",
+    "then",
+    "elif",
+    "else",
+    "while",
+    "until",
+    "do",
+    "{",
+    "!",
+    "time",
+    "builtin",
+    *_CLOSES,
+)
+_SILENT = ("echo", "printf", "[", "[[", "test", ":", "((")
 _SHELLS = ("bash", "sh", "zsh", "sbatch")
 
 
@@ -31,51 +55,82 @@ def commands_of(script: str) -> list[Command]:
     return reader.commands
 
 
+class _Block(dict[str, Text | None]):
+    """The values that variables had before a branch, loop, function or subshell."""
+
+    subshell = False
+
+
 class _Reader:
     def __init__(self) -> None:
         self.commands: list[Command] = []
         self._variables = Variables()
-        self._blocks: list[dict[str, Text | None]] = []
-        """For each open block, the values that its variables had before it."""
+        self._blocks: list[_Block] = []
+        self._integers: set[str] = set()
 
     def read(self, text: Text, depth: int) -> None:
         check_depth(10 * depth)
         scanner = Scanner(self._variables.spend(text), self._variables)
         words: list[Text] = []
+        assigned: dict[str, Text] = {}  # They take effect once the command's words are expanded.
         marker, guarded = None, False
         while True:
             operator = scanner.operator()
             if operator is None:
-                self._word(scanner, words)
+                self._word(scanner, words, assigned)
+            elif operator == "((":
+                words.append([Char("(", scanner.line)] * 2)
             elif "<" in operator or ">" in operator:
                 target = scanner.target()
                 marker = target if operator in ("<<", "<<-") else marker
             else:
+                first = spelt(words[0]) if words else None
                 if marker and operator == "\n":
                     body, marker = scanner.lines_until(marker), None
-                    if words and spelt(words[0]) in _SHELLS:
-                        self.read(body, depth + 1)
+                    if first in _SHELLS:
+                        self._read_apart(body, assigned, depth)
                 if len(words) > 1 or operator not in (")", "|"):  # Else it is a pattern of a case.
-                    self._run(Command(words, scanner.continued), depth)
+                    self._run(Command(words, scanner.continued), assigned, depth)
+                self._forget(scanner.computed, scanner.line)
                 if guarded:
                     self._close()
                 if operator == ";;":
                     self._close(reopen=True)
-                guarded = operator in ("&&", "||") and bool(words) and spelt(words[0]) in _SILENT
+                elif operator == "(":
+                    self._open(subshell=True)
+                elif operator == ")" and self._blocks and self._blocks[-1].subshell:
+                    self._close()
+                guarded = operator == "||" or (operator == "&&" and first in _SILENT)
                 if guarded:
                     self._open()
                 if not operator:
                     return
-                words, scanner.continued = [], False
+                words, assigned, scanner.continued, scanner.computed = [], {}, False, []
 
-    def _word(self, scanner: Scanner, words: list[Text]) -> None:
-        may_assign = not words or spelt(words[0]) in _DECLARES
+    def _read_apart(self, text: Text, environment: dict[str, Text], depth: int) -> None:
+        """Read what another shell runs, whose assignments end with it."""
+        outside = len(self._blocks)
+        self._open(subshell=True)
+        for name, value in environment.items():
+            self._assign(name, value)
+        self.read(text, depth + 1)
+        while len(self._blocks) > outside:
+            self._close()
+
+    def _word(self, scanner: Scanner, words: list[Text], assigned: dict[str, Text]) -> None:
+        may_assign = not words or spelt(words[0]) in (*_DECLARES, "env")
         if may_assign and (match := scanner.take(_ASSIGNMENT)):
-            before = self._variables.get(match[1], []) if match[2] else []
+            name, item, adds, is_array = match.groups()
+            before = assigned.get(name, self._variables.get(name, [])) if adds else []
+            self._variables.earlier = {} if words else assigned
             value = (
-                _array(scanner) if match[3] else [c._replace(splits=False) for c in scanner.word()]
+                _array(scanner) if is_array else [c._replace(splits=False) for c in scanner.word()]
             )
-            self._assign(match[1], before + value)
+            self._variables.earlier = {}
+            computed = item or (adds and name in self._integers)
+            assigned[name] = self._variables.spend(
+                _changing(name, scanner.line) if computed else before + value
+            )
             return
         if not words and scanner.take(_FUNCTION):
             return
@@ -88,42 +143,85 @@ class _Reader:
         if keyword not in _SKIPPED:
             words += split(word)
 
-    def _run(self, command: Command, depth: int) -> None:
+    def _run(self, command: Command, assigned: dict[str, Text], depth: int) -> None:
         words = command.words
         names = [spelt(word) for word in words]
-        if not words or names[0] in _SILENT:
-            return
-        if names[0] in ("for", "read"):
-            for name in names[1:2] if names[0] == "for" else names[1:]:
-                doubt = f"${name} changes as the script runs"
-                one = names[0] == "for" and len(words) == 4 and ".." not in names[3]
-                self._assign(name, words[3] if one else [Char(HIDDEN, words[0][0].line, doubt)])
+        if not words or names[0] in _DECLARES:
+            if any(name.startswith("-") and "i" in name for name in names):
+                self._integers.update(assigned, names[1:])
+            for name, value in assigned.items():
+                self._assign(name, value)
+        elif names[0] == "for" and len(words) == 4 and ".." not in names[3]:
+            self._assign(names[1], words[3])
+        elif changed := _set_by(names):
+            self._forget(changed, words[0][0].line)
+        elif names[0] == "unset":
+            for name in [] if "-f" in names else names[1:]:
+                array, item, _ = name.partition("[")
+                self._assign(array, _changing(array, words[0][0].line) if item else None)
         elif names[0] == "eval":
+            before = {name: self._variables.get(name) for name in assigned}
+            for name, value in assigned.items():
+                self._assign(name, value)
             self.read([c for word in words[1:] for c in (*word, Char(" ", 0))], depth + 1)
+            for name, old in before.items():
+                self._assign(name, old)
+        elif names[0] in _SILENT:
+            return
         elif inner := [i for i, name in enumerate(names[1:], 1) if _is_script(names[i - 1], name)]:
-            self.read(words[inner[0]], depth + 1)
+            self._read_apart(words[inner[0]], assigned, depth)
         else:
             self.commands.append(command)
 
-    def _assign(self, name: str, value: Text) -> None:
+    def _forget(self, names: list[str], line: int) -> None:
+        for name in names:
+            self._assign(name, _changing(name, line))
+
+    def _assign(self, name: str, value: Text | None) -> None:
         if self._blocks:
             self._blocks[-1].setdefault(name, self._variables.get(name))
-        self._variables[name] = self._variables.spend(value)
+        self._store(name, value)
 
-    def _open(self) -> None:
-        self._blocks.append({})
+    def _store(self, name: str, value: Text | None) -> None:
+        if value is None:
+            self._variables.pop(name, None)
+        else:
+            self._variables[name] = self._variables.spend(value)
+
+    def _open(self, subshell: bool = False) -> None:
+        self._blocks.append(_Block())
+        self._blocks[-1].subshell = subshell
         check_depth(len(self._blocks))
 
     def _close(self, reopen: bool = False) -> None:
         if not self._blocks:
             return
-        for name, before in self._blocks.pop().items():
-            after = self._variables[name]
-            if self._blocks:
-                self._blocks[-1].setdefault(name, before)
-            self._variables[name] = self._variables.spend(_either(name, before or [], after))
+        block = self._blocks.pop()
+        for name, before in block.items():
+            after = self._variables.get(name)
+            self._store(name, before)
+            if not block.subshell and after != before:
+                self._assign(name, _either(name, before or [], after or []))
         if reopen:
             self._open()
+
+
+def _changing(name: str, line: int) -> Text:
+    return [Char(HIDDEN, line, f"${name} changes as the script runs, which is never evaluated")]
+
+
+def _set_by(words: list[str]) -> list[str]:
+    """Name the variables that a builtin fills with what only running it would tell."""
+    builtin, *rest = words
+    if builtin in ("for", "select"):
+        return rest[:1]
+    if builtin == "let":
+        return [name for word in rest for name in changed_by(word)]
+    if builtin == "printf" and rest and rest[0].startswith("-v"):
+        rest = [rest[0][2:]] if rest[0] != "-v" else rest[1:2]
+    elif builtin not in _READS:
+        return []
+    return [word.partition("[")[0] for word in rest]
 
 
 def _array(scanner: Scanner) -> Text:

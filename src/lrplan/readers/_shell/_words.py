@@ -20,6 +20,10 @@ _QUOTED = re.compile(r'[^"\\$`]+')
 _NAME = re.compile(r"\$([A-Za-z_]\w*|[0-9@*#?$!])")
 _BRACED = re.compile(r"\$\{([A-Za-z_]\w*|\d+|[@*])(\[[@*]\])?(\}|:?[-=])")
 _BACKTICKS = re.compile(r"`(#)?[^`]*`?")
+_CHANGED = re.compile(
+    r"\b([A-Za-z_]\w*)(?:\[[^][]*\])?\s*(?:(?:[-+*/%&|^]|<<|>>)?=(?!=)|\+\+|--)"
+    r"|(?:\+\+|--)\s*([A-Za-z_]\w*)"
+)
 
 
 class Char(NamedTuple):
@@ -46,10 +50,19 @@ def lined(script: str) -> Text:
     return [Char(char, number) for number, line in lines for char in line + "\n"]
 
 
+def changed_by(arithmetic: str) -> list[str]:
+    """Name the variables that an arithmetic expression assigns."""
+    return [before or after for before, after in _CHANGED.findall(arithmetic)]
+
+
 class Variables(dict[str, Text]):
     """What a script has assigned, and how much more text its variables may expand to."""
 
-    room = MAX_CHARACTERS
+    def __init__(self) -> None:
+        super().__init__()
+        self.room = MAX_CHARACTERS
+        self.earlier: dict[str, Text] = {}
+        """The assignments before this one in the same command, which only it can see."""
 
     def spend(self, text: Text) -> Text:
         """Count text against the limit."""
@@ -69,6 +82,13 @@ class Scanner:
         self._at = 0
         self.continued = False
         """Whether a backslash has joined two lines."""
+        self.computed: list[str] = []
+        """The variables that the arithmetic passed so far assigns."""
+
+    @property
+    def line(self) -> int:
+        """The line that has been reached."""
+        return self._text[min(self._at, len(self._text)) - 1].line if self._text else 0
 
     def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         """Move past a pattern if it comes next."""
@@ -80,6 +100,12 @@ class Scanner:
         """Give the next operator, None if a word comes next, or "" at the end."""
         gap = self.take(_GAP)
         self.continued |= bool(gap and "\n" in gap[0])
+        if self._script.startswith("((", start := self._at):
+            self._skip_brackets()
+            if self._script.endswith("))", start, self._at):
+                self.computed += changed_by(self._script[start : self._at])
+                return "(("
+            self._at = start
         match = self.take(_OPERATOR)
         return match[0] if match else "" if self._at >= len(self._script) else None
 
@@ -134,7 +160,10 @@ class Scanner:
     def _expansion(self, depth: int) -> Text:
         start, first = self._at, self._text[self._at]
         if match := self.take(_NAME) or self.take(_BRACED):
-            name, value = match[1], self._variables.get(match[1])
+            name, value = (
+                match[1],
+                self._variables.earlier.get(match[1], self._variables.get(match[1])),
+            )
             if match.re is _BRACED and match[3] != "}":
                 default = self.word("}", depth + 1)
                 self._at += 1
@@ -150,6 +179,8 @@ class Scanner:
                 return []
         elif self._script[start + 1 : start + 2] in ("(", "{", "["):
             self._skip_brackets()
+            if self._script.startswith(("$((", "$["), start):
+                self.computed += changed_by(self._script[start : self._at])
         else:
             self._at += 1
             return [first]

@@ -106,7 +106,9 @@ def are_flags(keys: Mapping[str, Any]) -> bool:
 
 def read_arguments(config: Config, at: str = "", default: str = "linear") -> Arguments:
     """Read the arguments whose keys start with `at`."""
-    flag_misspelt(config, _OPTIONS, under=at[:-1], others=(*_KIND, *_WARMUP, *_STEPS))
+    flag_misspelt(
+        config, _OPTIONS, under=at[:-1], others=(*_KIND, *_WARMUP, *_STEPS), reworded=True
+    )
     _refuse_foreign(config, at)
     if config.peek(at + "pretrained_model_name_or_path") and not config.peek(at + _KIND[0]):
         kind = _diffusers_kind(config, at)

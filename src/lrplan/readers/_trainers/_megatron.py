@@ -9,7 +9,7 @@ from typing import Any
 
 from lrplan.core._arguments import rate, several
 from lrplan.core._errors import ScheduleError, brief
-from lrplan.core._numbers import count
+from lrplan.core._numbers import count, exact
 from lrplan.core._parts import chain, hold, ramp
 from lrplan.core._run import MAX_BATCH_SIZES, Run
 from lrplan.core._schedule import Schedule, dialect
@@ -28,7 +28,15 @@ _OPTIONS = (
     "lr_wsd_decay_style",
     "lr_warmup_fraction",
     "lr_warmup_init",
+    "min_lr",
+    "rampup_batch_size",
 )
+_EXCLUDES = {
+    "train_iters": ("train_samples", "lr_decay_samples", "lr_warmup_samples", "rampup_batch_size"),
+    "train_samples": ("lr_decay_iters", "lr_warmup_iters"),
+    "lr_warmup_fraction": ("lr_warmup_iters", "lr_warmup_samples"),
+}
+"""What Megatron's `validate_args` does not allow beside each flag."""
 
 
 def are_arguments(keys: Mapping[str, Any]) -> bool:
@@ -37,22 +45,43 @@ def are_arguments(keys: Mapping[str, Any]) -> bool:
     return "lr" in keys and any(key in keys for key in marks)
 
 
+def _refuse_clashes(config: Config) -> set[str]:
+    """Flag and give the keys that Megatron refuses beside another. The curve leaves them out."""
+    refused: set[str] = set()
+    for key, excluded in _EXCLUDES.items():
+        if key in refused or config.get(key, None) is None:
+            continue
+        for other in excluded:
+            value = config.get(other, None)
+            if value is None or other in refused or ("warmup" in other and exact(value) == 0):
+                continue
+            twin = f"{other.rpartition('_')[0]}_{key.rpartition('_')[2]}"
+            fix = f"Use {twin}." if twin in _LENGTHS and twin != key else "Remove one."
+            message = f"Megatron refuses to start with {other} beside {key}. {fix}"
+            config.flag("refused", other, message)
+            refused.add(other)
+    return refused
+
+
 class _Clock:
     """Counts in updates if every length does, and otherwise in samples."""
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
-        given = [key for key in _LENGTHS if config.peek(key) is not None]
+    def __init__(self, config: Config, refused: set[str]) -> None:
+        self._config, self._refused = config, refused
+        self.given = [k for k in _LENGTHS if config.peek(k) is not None and k not in refused]
         self.increment = 1
-        if any(not key.endswith("iters") for key in given):
+        if any(not key.endswith("iters") for key in self.given):
             known = config.facts.batch_size if isinstance(config.facts.batch_size, int) else None
-            size = config.get("global_batch_size", known) or config.get("global_batch_size")
-            self.increment = count("global_batch_size", size)
+            size = config.get("global_batch_size", known)
+            if size is None and refused:
+                config.notes.append("global_batch_size is not set, so a step is one sample here.")
+            else:
+                self.increment = count("global_batch_size", size or config.get("global_batch_size"))
 
     def length(self, name: str, units: tuple[str, ...] = _UNITS) -> int | None:
         """Read a length in the first unit that it is given in."""
         for key in (f"{name}_{unit}" for unit in units):
-            if (value := self._config.get(key, None)) is None:
+            if key in self._refused or (value := self._config.get(key, None)) is None:
                 continue
             amount = count(key, value, least=0)
             if key.endswith("tokens"):
@@ -65,8 +94,9 @@ class _Clock:
 
 def read(config: Config) -> Schedule:
     """Read the flags as Megatron's training loop does."""
-    flag_misspelt(config, _OPTIONS)
-    clock, style = _Clock(config), config.get("lr_decay_style", "linear")
+    flag_misspelt(config, _OPTIONS, reworded=True)
+    refused = _refuse_clashes(config)
+    clock, style = _Clock(config, refused), config.get("lr_decay_style", "linear")
     limits = [clock.length("train", units) for units in (("iters", "samples"), ("tokens",))]
     supplied = config.facts.length if isinstance(config.facts.length, int) else 0
     total = min(filter(None, limits), default=supplied * clock.increment)
@@ -79,7 +109,7 @@ def read(config: Config) -> Schedule:
             raise ScheduleError("lr_warmup_fraction is set beside another warm-up. Remove one.")
         warmup = float(Fraction(repr(share)) * decay)
     if warmup >= decay:
-        config.notes.append("Megatron refuses to start with a warm-up that outlasts the decay.")
+        _flag_long_warmup(config, clock)
         decay = math.floor(warmup) + 1
     start = rate("lr_warmup_init", config.get("lr_warmup_init", 0))
     if start and not warmup:
@@ -94,9 +124,22 @@ def read(config: Config) -> Schedule:
         "lr_decay_style": style,
     } | _wsd(config, clock, style)
     schedule = dialect("megatron.OptimizerParamScheduler", **options, increment=clock.increment)
-    if config.peek("rampup_batch_size") is not None:
+    if config.peek("rampup_batch_size") is not None and "rampup_batch_size" not in refused:
         return _on_a_batch_ramp(config, options, total or decay)
     return schedule.over(max(1, total // clock.increment)) if total else schedule
+
+
+def _flag_long_warmup(config: Config, clock: _Clock) -> None:
+    if any(key.endswith("tokens") for key in clock.given if key.startswith("lr_")):
+        config.notes.append("The warm-up outlasts the decay, which includes it.")
+        return
+    keys = ("warmup", "lr_warmup_fraction", *(key for key in clock.given if "warmup" in key))
+    key = next(key for key in keys if config.peek(key) is not None)
+    message = (
+        f"Megatron refuses to start unless the warm-up ends before the decay does. Lower {key}, "
+        "or lengthen the decay, which includes the warm-up."
+    )
+    config.flag("refused", key, message)
 
 
 def _share(config: Config) -> float | None:
@@ -131,9 +174,9 @@ def _on_a_batch_ramp(config: Config, options: Mapping[str, Any], total: int) -> 
             f"rampup_batch_size={brief(given)} is not a start up to global_batch_size, "
             "an increment and a number of samples."
         )
-    if config.peek("train_iters") is not None or style not in ("linear", "cosine", "constant"):
+    if style not in ("linear", "cosine", "constant"):
         raise ScheduleError(
-            "rampup_batch_size is read only with train_samples and a linear, cosine or constant "
+            "rampup_batch_size is read only with a linear, cosine or constant "
             "style. For the curve at the full batch size, pass --set rampup_batch_size=null."
         )
     first, step, samples = numbers

@@ -45,7 +45,7 @@ def _matches(tree: Mapping[str, Any]) -> bool:
 
 
 def _read(config: Config) -> Schedule:
-    flag_misspelt(config, _OPTIONS)
+    flag_misspelt(config, _OPTIONS, reworded=True)
     for key, ours in _TRAINERS_NAMES.items():
         if config.peek(key) is not None and config.peek(ours) is None:
             config.flag("misspelt", key, f"{key} is not an option of Axolotl. Write {ours}.")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from lrplan.core._errors import brief
+from lrplan.core._errors import ScheduleError, brief
 from lrplan.core._numbers import exact
 from lrplan.core._schedule import Schedule
 from lrplan.readers._config import Config, Format
@@ -21,6 +21,8 @@ _LOOKS_FOR = (
     "--train-iters or --lr-decay-style (Megatron); --max-update or --warmup-updates (fairseq); "
     "--sched (timm)"
 )
+_LAUNCHES = re.compile(r"\.py\b|train")
+_MAX_GAPS = 3
 _SHAPES_SCHEDULE = re.compile(
     r"(^|_)lr(_|$)|learning_rate|warmup|sched|decay_(ep|mi|ra|st)|epochs?$|phase_ratio|hold_steps"
     r"|^(max|train)_.*(steps|update|iters|samples|tokens)"
@@ -52,14 +54,15 @@ def _devices(flags: Flags) -> int | None:
 
 
 def _read(config: Config) -> Schedule:
-    readers, seen = {}, set()
+    readers = {}
+    alike: dict[str, list[Flags]] = {}
     for name, flags in config.file.items():
-        shaping = repr(sorted(item for item in flags.items() if _SHAPES_SCHEDULE.search(item[0])))
-        if (reader := _reader(flags)) and shaping not in seen:
-            seen.add(shaping)
-            readers[f"line-{min(flags.lines.values())}"] = name, reader
+        if flags and (reader := _reader(flags)):
+            if _shaping(flags) not in alike:
+                readers[f"line-{min(flags.lines.values())}"] = name, reader
+            alike.setdefault(_shaping(flags), []).append(flags)
     if not readers:
-        raise UnrecognisedError(f"No training command found. Looked for {_LOOKS_FOR}.")
+        raise UnrecognisedError(_why_none(list(config.file.values())))
     names = list(readers)
     name, reader = readers[config.choose(names, "commands") if len(names) > 1 else names[0]]
     config.enter(name)
@@ -71,12 +74,47 @@ def _read(config: Config) -> Schedule:
                 "End each line with a backslash, and leave no comment or empty line between them."
             )
             config.flag("no-effect", key, message)
-    for cause in dict.fromkeys(flags.unread):
-        config.notes.append(f"{cause}, so any flags that it holds are not read.")
-    for file in map(str, (flags.get("config"), flags.get("c"), *flags.program)):
-        if file.endswith((".yaml", ".yml", ".json")):
-            config.notes.append(f"{brief(file)} is not read. Pass its options with --set.")
-    return reader(config)
+    gaps = _gaps(alike[_shaping(flags)])
+    config.notes += gaps
+    try:
+        return reader(config)
+    except ScheduleError as error:
+        if " is not set" in str(error):
+            error.args = (" ".join([str(error), *gaps[:_MAX_GAPS]]),)
+        raise
+
+
+def _shaping(flags: Flags) -> str:
+    return repr(sorted(item for item in flags.items() if _SHAPES_SCHEDULE.search(item[0])))
+
+
+def _gaps(commands: list[Flags]) -> list[str]:
+    """Say where the commands may take more options from."""
+    causes = dict.fromkeys(cause for flags in commands for cause in flags.unread)
+    files = dict.fromkeys(file for flags in commands for file in flags.configs)
+    return [
+        *(f"{cause}, so any flags that it holds are not read." for cause in causes),
+        *(
+            f"{brief(file)} is not read. If it holds the schedule, pass that file itself, "
+            "and the command's options with --set."
+            for file in files
+        ),
+    ]
+
+
+def _why_none(commands: list[Flags]) -> str:
+    launches = [flags for flags in commands if flags or _LAUNCHES.search(" ".join(flags.program))]
+    for flags in commands if len(commands) == 1 else launches:
+        if flags.configs:
+            settings = [word for word in flags.program if re.match(r"[\w.]+=", word)]
+            example = next(filter(_SHAPES_SCHEDULE.search, settings), "KEY=VALUE")
+            return (
+                f"The command leaves its schedule to {brief(flags.configs[-1])}, which is not "
+                "read. Pass that config file itself, and the command's options with "
+                f"--set, as in {brief('--set ' + example)}."
+            )
+    found = f"No training command found. Looked for {_LOOKS_FOR}."
+    return " ".join([found, *_gaps(launches)[:_MAX_GAPS]])
 
 
 FORMAT = Format("a training command's flags", lambda tree: False, _read)

@@ -59,7 +59,8 @@ def layout(head: str, wanted: Wanted) -> Layout | None:
                 continue
             fitting = [row for row in rows if _fits(row, names)]
             if len(names) > 1 and 2 * len(fitting) >= len(rows) > 0 and _all_words(names):
-                cells = (cell.strip() for row in rows for cell in row)
+                whole = rows[:-1] or rows  # The last may be cut off inside a number.
+                cells = (cell.strip() for row in whole for cell in row)
                 comma = any(map(_DECIMAL_COMMA.fullmatch, cells))
                 best, most = Layout(at, delimiter, names, comma), score
             elif {"rate"} < roles and delimiter != " " and rows and _all_words(names):
@@ -101,7 +102,7 @@ def _numeric(cell: str) -> bool:
 
 def _all_words(names: list[str]) -> bool:
     """Whether no cell is a number, or a name with its value as in a text log."""
-    return not any(_numeric(n) or re.search(r"[:=]\s*[-\d]|\s\d+\.\d", n) for n in names)
+    return not any(_numeric(n) or re.search(r"[:=]\s*[-\d]|^\d.*,$|\s\d+\.\d", n) for n in names)
 
 
 def _fits(row: Row, names: list[str]) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 _BLANK = frozenset({"", "-", "--", "na", "n/a", "#n/a", "<na>", "none", "null"})
 _WRAPPED = re.compile(r"(?:[\w.]*\(|\[)+\s*([^\s,()\[\]]+)\s*[,)\]].*")
@@ -54,8 +55,10 @@ def may_be_cut(cell: str, earlier: Sequence[str]) -> bool:
     if not above or math.isnan(value):
         return True
     last = lenient(above[-1])
-    before = lenient(above[-2]) if len(above) > 1 else last
-    if value == last or abs(value - max(2 * last - before, 0)) <= 1e-9 * abs(last):
+    moves = [b - a for a, b in pairwise([*map(lenient, above), value])]
+    steady = len(moves) > 2 and max(moves) - min(moves) <= 1e-9 * abs(last)
+    lands = value == 0 and len(moves) > 1 and last + moves[-2] <= 1e-9 * last
+    if value == last or steady or lands:
         return False
     if all(text.isdigit() for text in above):
         return value < last

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 from pathlib import Path
+from typing import IO
 
 from lrplan.core._errors import ScheduleError
 from lrplan.readers._lined import UnrecognisedError
@@ -13,7 +14,7 @@ from lrplan.readers.logs._columns import MissingError
 from lrplan.readers.logs._log import Log
 from lrplan.readers.logs._names import Wanted, role_of
 from lrplan.readers.logs._series import Series, choose, series
-from lrplan.readers.logs._stream import Text, progress
+from lrplan.readers.logs._stream import Advance, Text, ignore, progress
 from lrplan.readers.logs._table import Table
 
 _USUAL_NAMES = (
@@ -94,13 +95,14 @@ def _has_rows(start: bytes, filename: str) -> bool:
         if roles & {"step", "epoch"} and (found.delimiter != " " or "rate" in roles):
             return True
     try:
-        one = _usable(_decode(text, filename, Wanted()), Wanted())[-1]
+        one = _usable(_decode(io.BytesIO(start), filename, Wanted()), Wanted())[-1]
     except UnrecognisedError:
         return False
     steps = one.steps[one.rated]
     if "loss" in one.columns:
         return len(steps) > 1 or one.table.format != "json"
-    return len(set(steps.tolist())) > 2
+    # A config may list stages, each with a step on one line and a rate on the next.
+    return len(set(steps.tolist())) > 2 and _text.HEADED not in one.table.notes
 
 
 def _tables(path: Path, wanted: Wanted) -> list[Table]:
@@ -112,10 +114,13 @@ def _tables(path: Path, wanted: Wanted) -> list[Table]:
         if _tensorboard.is_events(path):
             return [_tensorboard.read([path], wanted, advance)]
         with path.open("rb") as file:
-            return _decode(Text(file, advance), path.name, wanted)
+            return _decode(file, path.name, wanted, advance)
 
 
-def _decode(text: Text, filename: str, wanted: Wanted) -> list[Table]:
+def _decode(
+    file: IO[bytes], filename: str, wanted: Wanted, advance: Advance = ignore
+) -> list[Table]:
+    text = Text(file, advance)
     head = text.head.lstrip()
     if head.startswith("{") and _json.HISTORY.search(head):
         table = _json.read_list(text, wanted)
@@ -126,8 +131,20 @@ def _decode(text: Text, filename: str, wanted: Wanted) -> list[Table]:
     elif found := _delimited.layout(text.head, wanted):
         table = _delimited.read(text, found, wanted)
     else:
-        table = _text.read(text, wanted)
-    return _exports.unpack(table, filename, wanted)
+        return [_text.read(text, wanted)]
+    tables = _exports.unpack(table, filename, wanted)
+    if not any(_has_rates(table, wanted) for table in tables):
+        # A text log may open with its settings as JSON, or with a table of something else.
+        table = _text.read(Text(file), wanted)
+        if _has_rates(table, wanted):
+            return [table]
+    return tables
+
+
+def _has_rates(table: Table, wanted: Wanted) -> bool:
+    roles = {wanted.role(name) for name in table.columns}
+    several = any(len(values) > 1 for values in table.columns.values())
+    return several and bool(table.rate or ("rate" in roles and roles & {"step", "epoch"}))
 
 
 def _folder(root: Path, wanted: Wanted) -> list[Table]:

@@ -16,9 +16,11 @@ def order(steps: Floats, notes: list[str]) -> Indices:
     if back > 1 and back > 4 * forward:
         notes.append("The rows run backwards, so they were read from the last.")
         return np.arange(len(steps))[::-1]
-    if back > max(2, len(steps) // 20) and len(np.unique(steps)) == len(steps):
-        notes.append("The rows are out of order, so they were sorted by step.")
-        return np.argsort(steps)
+    if back and len(np.unique(steps)) == len(steps):
+        as_text = all(a < b for a, b in pairwise(map(str, map(int, steps))))
+        if as_text or back > max(2, len(steps) // 20):
+            notes.append("The rows are out of order, so they were sorted by step.")
+            return np.argsort(steps)
     return np.arange(len(steps))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import io
 import json
 import sys
@@ -22,13 +23,17 @@ Advance = Callable[[int], object]
 """Takes the number of bytes read since it was last called."""
 
 
+def ignore(count: int) -> None:
+    """Show no progress."""
+
+
 @contextmanager
 def progress(name: str, size: int) -> Iterator[Advance]:
     """Refuse too large a read, and show a bar for a long one if someone is watching."""
     if size > MAX_BYTES:
         raise ScheduleError(f"The log is over the limit of {MAX_BYTES // 2**30} GiB.")
     if size < LONG_READ or not (sys.stderr and sys.stderr.isatty()):
-        yield lambda _: None
+        yield ignore
         return
     from rich.console import Console
     from rich.markup import escape
@@ -42,12 +47,12 @@ def progress(name: str, size: int) -> Iterator[Advance]:
 class Text:
     """Text that is read once. `head` is its start, and `tail` a last line with no line end."""
 
-    def __init__(self, file: IO[bytes], advance: Advance = lambda _: None) -> None:
-        encoding = json.detect_encoding(file.read(4))
+    def __init__(self, file: IO[bytes], advance: Advance = ignore) -> None:
         file.seek(0)
-        self._file = io.TextIOWrapper(file, encoding, errors="replace")
-        self._advance = advance
-        self._width = 2 if "16" in encoding else 1
+        decoder = codecs.getincrementaldecoder(json.detect_encoding(file.read(4)))("replace")
+        file.seek(0)
+        self._file, self._advance = file, advance
+        self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
         self.head = self._block()
         self.tail = ""
         if "\0" in self.head[:512].rstrip("\0"):
@@ -55,8 +60,8 @@ class Text:
 
     def _block(self) -> str:
         block = self._file.read(BLOCK)
-        self._advance(len(block) * self._width)
-        return block
+        self._advance(len(block))
+        return self._decoder.decode(block, final=len(block) < BLOCK)
 
     def blocks(self) -> Iterator[str]:
         """The whole text, in pieces."""

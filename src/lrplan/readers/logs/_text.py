@@ -10,6 +10,8 @@ from lrplan.readers.logs._numbers import lenient, may_be_cut
 from lrplan.readers.logs._stream import Text
 from lrplan.readers.logs._table import Records, Table, cut_off
 
+HEADED = "The rates' lines give no step, so each has the last one above it."
+
 _QUALIFIERS = (
     "learning|train|training|val|valid|validation|eval|test|lm|global|total|max|min|base|peak|"
     "initial|per|skipped|nan|decoupled|optimization|warmup|best|aux|z"
@@ -149,7 +151,7 @@ class _Lines:
         if {"iteration", "learning rate"} <= table.columns.keys() and "iteration" in table.lengths:
             table.format = "megatron-log"
         if best is self.headed:
-            table.notes.append("The rates' lines give no step, so each has the last one above it.")
+            table.notes.append(HEADED)
         table.names = [name for name in self.rows.roles if not name.endswith(_LENGTH)]
         table.total, table.remarks = self.total, self.remarks
         return table

@@ -136,6 +136,10 @@ def test_a_folder_gives_its_latest_checkpoint(tmp_path):
     "text",
     [
         lp.cosine(1e-3, total=100).to_json(),
+        lp.piecewise({n: 1 / (n + 1) for n in range(50)}).to_json(),
+        lp.table([0.1] * 50).to_json(),
+        json.dumps({"stages": [{"step": n, "lr": 0.1} for n in range(4)]}),
+        json.dumps({"steps": [10, 20, 30], "lr": [0.1, 0.01, 0.001]}, indent=2),
         "step(0.1, every=30)",
         '{"steps": 1000, "lr": 0.001}',
         '{"step": 1000, "lr": 0.001, "loss": "mse"}',

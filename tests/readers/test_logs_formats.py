@@ -47,12 +47,20 @@ SAME_RUN = {
     "jsonl": JSONL,
     "nested": lines('{{"step": {n}, "train": {{"loss": "{loss}", "lr": [{lr}]}}}}'),
     "list": json.dumps(HISTORY),
+    "lists": json.dumps({"step": STEPS, "lr": RATES, "loss": LOSSES}),
+    "wrapped list": json.dumps({"name": "run", "history": HISTORY}, indent=1),
     "trainer state": STATE,
     "trainer state on one line": json.dumps(json.loads(STATE)),
     "text": "Namespace(lr=0.1, step=7)\n" + TEXT,
     "settings first": json.dumps({"lr": 0.1, "steps": 9}, indent=2) + "\n" + TEXT,
     "table first": "layer,size\nembed,512\nhead,64\n" + TEXT,
     "megatron": MEGATRON,
+    "two loggers": lines(
+        "[Rank 0] step={n}, skipped=0, lr=[0.001, 0.001]\nsteps: {n} loss: 7.0\n"
+        " iteration {n}/ 5000 | learning rate: {lr:.3E} | lm loss: {loss:.6E} | sop loss: 1.0 |"
+    ),
+    "bare counter": lines("[{n:5}/5000] loss train: {loss}, lr: {lr}"),
+    "postfix": lines("Steps:  10%|#  | {n}/5000 [00:10<01:30, 5.0it/s, lr={lr}, step_loss={loss}]"),
     "dicts": lines("{{'loss': {loss}, 'learning_rate': {lr}, 'step': {n}}}"),
     "colours": lines("\x1b[31mstep: {n:5}  \x1b[32mloss:  {loss}  \x1b[0mlr: {lr}"),
     "evaluation": lines("step {n}: val loss 9, train loss {loss}, lr {lr}\neval step {n} loss 8"),
@@ -91,7 +99,7 @@ def test_every_form_gives_the_same_run(read, tmp_path, form, encoding, end):
     assert is_log(tmp_path / "log.txt")
 
 
-@pytest.mark.parametrize("form", SAME_RUN)
+@pytest.mark.parametrize("form", sorted(SAME_RUN.keys() - {"lists", "wrapped list"}))
 def test_a_crash_at_any_character_gives_no_wrong_number(read, form):
     text = SAME_RUN[form]
     for end in range(text.index("000175" if "000175" in text else "1.75") + 12, len(text)):
@@ -100,6 +108,16 @@ def test_a_crash_at_any_character_gives_no_wrong_number(read, form):
         assert count >= 2
         assert (log.steps.tolist(), log.rates.tolist()) == (STEPS[:count], RATES[:count]), end
         assert not (abs(log.losses - LOSSES[:count]) > 0).any(), end
+
+
+def test_a_cut_row_is_left_out_even_with_a_line_end(read):
+    log = read("step,lr,loss\n1,1.5e-05,3\n2,2.5e-05,3\n3,3.5\n")
+    assert (log.rates.tolist(), log.notes) == ([1.5e-5, 2.5e-5], ("Rows left out as cut off: 1.",))
+
+
+def test_rates_that_are_no_numbers_are_quoted(read):
+    with pytest.raises(lp.ScheduleError, match="such as '1%'"):
+        read("step,lr\n1,1%\n2,2%\n")
 
 
 def test_a_number_left_out_is_noted(read):

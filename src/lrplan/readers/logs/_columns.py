@@ -9,7 +9,7 @@ import numpy as np
 
 from lrplan.core._errors import ScheduleError, brief, suggest
 from lrplan.readers._lined import UnrecognisedError
-from lrplan.readers.logs._names import Wanted, meaning, words
+from lrplan.readers.logs._names import Wanted, meaning, role_of, words
 from lrplan.readers.logs._table import Floats, Table
 
 _GROUP = re.compile(r"\b(?:pg|groups?|layers?|params?|\d+)\b")
@@ -41,6 +41,9 @@ def rate_column(table: Table, wanted: Wanted) -> str:
         return _named(table, given, "rate")
     ranks = _ranks(table, "rate")
     if not ranks:
+        for name, remark in table.remarks.items():
+            if role_of(name) == "rate":
+                raise MissingError(f"No rate is a plain number. {remark}")
         raise missing("learning rate", table.names)
     counts = {name: _count(table.columns[name]) for name in ranks}
     # A rate that is printed once is a setting, if another is printed throughout.
@@ -50,12 +53,17 @@ def rate_column(table: Table, wanted: Wanted) -> str:
             f"Several columns could be the rate: {listed(names)}. Name one with --rate-column."
         )
 
-    def height(name: str) -> tuple[float, float]:
-        values = table.columns[name][np.isfinite(table.columns[name])]
-        # YOLO's biases start far above the peak, and then join the other groups.
-        return float(values[len(values) // 2 :].max()), -float(values.max())
+    losses = [np.isfinite(table.columns[name]) for name in _ranks(table, "loss")]
 
-    chosen = max(names, key=height) if len(names) > 1 else names[0]
+    def merit(name: str) -> tuple[bool, bool, float, float]:
+        present = np.isfinite(table.columns[name])
+        values = table.columns[name][present]
+        dense = 2 * counts[name] > max(counts[other] for other in names)
+        with_loss = any((present & loss).any() for loss in losses)
+        # YOLO's biases start far above the peak, and then join the other groups.
+        return dense, with_loss, float(values[len(values) // 2 :].max()), -float(values.max())
+
+    chosen = max(names, key=merit) if len(names) > 1 else names[0]
     if others := [n for n, rank in ranks.items() if n != chosen and (rank < 2 or n in names)]:
         table.notes.append(
             f"Read the rate from {brief(chosen)}. For {listed(others, 4)}, give --rate-column."
@@ -93,15 +101,17 @@ def step_column(table: Table, wanted: Wanted, rate: str) -> str:
     return first
 
 
-def loss_column(table: Table, wanted: Wanted) -> str | None:
+def loss_column(table: Table, wanted: Wanted, steps: Floats) -> str | None:
     """Choose the training loss, if there is one."""
     if wanted.loss is not None:
         return _named(table, wanted.loss, "loss")
     ranks = _ranks(table, "loss")
+    counts = {name: _count(table.columns[name][np.isfinite(steps)]) for name in ranks}
+    # A summary at the end of a run is no match for a loss that is printed throughout.
+    ranks = {n: r for n, r in ranks.items() if counts[n] >= min(2, max(counts.values()))}
     if not ranks:
         return None
-    names = _best(ranks)
-    chosen = max(names, key=lambda name: _count(table.columns[name]))
+    chosen = max(_best(ranks), key=counts.__getitem__)
     if ranks[chosen] and len(ranks) > 1:
         table.notes.append(
             f"The log has several losses and no total, so {brief(chosen)} was read. For another, "

@@ -1,112 +1,42 @@
-"""CSV and TSV, with the header wherever it is."""
+"""The rows of a CSV or TSV file, converted a batch at a time."""
 
 from __future__ import annotations
 
 import csv
 import math
-import re
 from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import islice
 
 import numpy as np
 
 from lrplan.core._errors import ScheduleError, brief
-from lrplan.readers._files import tidy
+from lrplan.readers.logs._layout import Layout, Row, header, numeric, split
 from lrplan.readers.logs._names import EVALUATION, PHASES, Wanted
-from lrplan.readers.logs._numbers import lenient, may_be_cut, number
+from lrplan.readers.logs._numbers import may_be_cut, number
 from lrplan.readers.logs._stream import Text
 from lrplan.readers.logs._table import Floats, Table, check_size, cut_off, known_as
 
-_DELIMITERS = ",\t;| "
 _SIGNATURES = {
     "tensorboard-csv": {"wall time", "step", "value"},
     "ultralytics-csv": {"epoch", "lr/pg0"},
     "timm-csv": {"epoch", "train_loss", "eval_top1"},
 }
 _TAGS = ("tag", "metric", "key", "name", "metric_name")
-_DECIMAL_COMMA = re.compile(r"-?(?:0,\d+|\d+,(?:\d\d?|\d{4,}))(?:e[-+]?\d+)?|\d,\d+e.\d+", re.I)
-
-Row = list[str]
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Where a table's header is, and how its cells are written."""
-
-    line: int
-    delimiter: str
-    names: list[str]
-    decimal_comma: bool
-
-
-def layout(head: str, wanted: Wanted) -> Layout | None:
-    """Find a line of names that stands above rows of numbers."""
-    lines = tidy(head).split("\n")[:300]
-    best, most = None, (0, 0)
-    for at, line in enumerate(lines[:200]):
-        for delimiter in filter(line.__contains__, _DELIMITERS):
-            try:
-                names = _names(next(_rows([line], delimiter)))
-                roles = {wanted.role(name) for name in names} - {None, "total"}
-                score = (len(roles), delimiter != " ")
-                if (best and score <= most) or not (roles or delimiter != " "):
-                    continue
-                below = islice(filter(any, _rows(lines[at + 1 :], delimiter)), 20)
-                rows = [row for row in below if any(map(_numeric, row))]
-            except csv.Error:
-                continue
-            fitting = [row for row in rows if _fits(row, names)]
-            if len(names) > 1 and 2 * len(fitting) >= len(rows) > 0 and _all_words(names):
-                whole = rows[:-1] or rows  # The last may be cut off inside a number.
-                cells = (cell.strip() for row in whole for cell in row)
-                comma = any(map(_DECIMAL_COMMA.fullmatch, cells))
-                best, most = Layout(at, delimiter, names, comma), score
-            elif {"rate"} < roles and delimiter != " " and rows and _all_words(names):
-                best, most = Layout(at, delimiter, names, False), score
-    return best
 
 
 def read(text: Text, found: Layout, wanted: Wanted) -> Table:
     """Read the rows beneath the header."""
     sheet = _Sheet(found, wanted)
-    rows = _rows(islice(text.lines(), found.line + 1, None), found.delimiter)
+    rows = split(islice(text.lines(), found.line + 1, None), found.delimiter)
     try:
         while batch := list(islice(rows, 500)):
             sheet.add(batch)
         if text.tail.strip():
-            sheet.finish(next(_rows([text.tail], found.delimiter)), text.tail)
+            sheet.finish(next(split([text.tail], found.delimiter)), text.tail)
     except csv.Error as error:
         raise ScheduleError(f"Cannot read the table: {error}. Is a quote left open?") from None
     return sheet.table()
-
-
-def _rows(lines: Iterator[str] | list[str], delimiter: str) -> Iterator[Row]:
-    if delimiter == " ":
-        return map(str.split, lines)
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-
-
-def _names(row: Row) -> list[str]:
-    names: dict[str, None] = {}
-    for at, cell in enumerate(row, 1):
-        name = cell.strip().lstrip("#").strip(" '") or f"column {at}"
-        names[f"{name} ({at})" if name in names else name] = None
-    return list(names)
-
-
-def _numeric(cell: str) -> bool:
-    return len(cell) < 100 and math.isfinite(lenient(cell))
-
-
-def _all_words(names: list[str]) -> bool:
-    """Whether no cell is a number, or a name with its value as in a text log."""
-    return not any(_numeric(n) or re.search(r"[:=]\s*[-\d]|^\d.*,$|\s\d+\.\d", n) for n in names)
-
-
-def _fits(row: Row, names: list[str]) -> bool:
-    return len(row) == len(names) or (len(row) > len(names) and not any(row[len(names) :]))
 
 
 class _Sheet:
@@ -114,7 +44,7 @@ class _Sheet:
 
     def __init__(self, found: Layout, wanted: Wanted) -> None:
         self.layout, self.wanted = found, wanted
-        self.count = self.misshapen = 0
+        self.count = self.misshapen = self.cut = 0
         self.parts: dict[str, list[tuple[int, Floats]]] = {}
         self.seen: dict[str, None] = {}
         self.recent: deque[Row] = deque(maxlen=50)
@@ -148,19 +78,27 @@ class _Sheet:
             if self._is_header(row):
                 self._convert(rows, careful=True)
                 rows = []
-                self._begin(_names(row))
+                self._begin(header(row))
                 width = len(self.names)
             elif len(row) > width and "".join(row[width:]).strip():
                 self.misshapen += 1
+            elif len(row) < width and self._is_cut(row, [*self.recent, *rows[-5:]][-5:]):
+                self.cut += 1
             else:
                 rows.append(row if len(row) == width else (row + [""] * width)[:width])
         self._convert(rows, careful=True)
+
+    def _is_cut(self, row: Row, above: list[Row]) -> bool:
+        """Whether a short row was cut, and does not merely leave out its empty cells."""
+        full = len(above) > 1 and all(len(other) > len(row) and other[-1] for other in above)
+        last = len(row) - 1
+        return full and numeric(row[0]) and may_be_cut(row[last], [other[last] for other in above])
 
     def _is_header(self, row: Row) -> bool:
         if any(cell[:1].isdigit() for cell in row):
             return False
         roles = {self.wanted.role(cell.strip()) for cell in row}
-        return len(row) > 1 and bool(roles & {"step", "epoch"}) and not any(map(_numeric, row))
+        return len(row) > 1 and bool(roles & {"step", "epoch"}) and not any(map(numeric, row))
 
     def _convert(self, rows: list[Row], *, careful: bool) -> bool:
         """Add rows of the header's width. Unless careful, give up if a counter is no number."""
@@ -205,7 +143,7 @@ class _Sheet:
     def finish(self, row: Row, line: str) -> None:
         """Add a last line that has no line end, as far as it can be trusted."""
         if len(row) < len(self.names):
-            if any(map(_numeric, row)):
+            if any(map(numeric, row)):
                 self.notes.append("The last line is cut off, so it was left out.")
             return
         quotes = line.count('"')
@@ -231,6 +169,8 @@ class _Sheet:
             )
         if self.misshapen:
             self.notes.append(f"Rows with more cells than the header left out: {self.misshapen}.")
+        if self.cut:
+            self.notes.append(f"Rows left out as cut off: {self.cut}.")
         columns = {name: np.full(self.count, np.nan) for name in self.parts}
         for name, parts in self.parts.items():
             for start, values in parts:

@@ -111,7 +111,29 @@ def _add(records: Records, row: dict[str, Any]) -> None:
     for key in PHASES & row.keys():
         if EVALUATION.match(str(row[key]).lower()):
             return
-    records.add(dict(_flat(row)) if dict in map(type, row.values()) else row)
+    kinds = set(map(type, row.values()))
+    if list in kinds and (inner := _inner_rows(records, row)):
+        for one in inner:
+            records.add(dict(_flat(one)))
+    else:
+        records.add(dict(_flat(row)) if dict in kinds else row)
+
+
+def _inner_rows(records: Records, row: dict[str, Any]) -> list[dict[str, Any]]:
+    """The rows of a history saved in one object, as a list for each column or a list of rows."""
+    roles = {records.role(key) for key, value in row.items() if not isinstance(value, list)}
+    if "rate" in roles and roles & {"step", "epoch"}:
+        return []
+    lists = {key: value for key, value in row.items() if isinstance(value, list) and len(value) > 1}
+    for key, values in lists.items():
+        if records.role(key) in ("step", "epoch"):
+            columns = {name: cells for name, cells in lists.items() if len(cells) == len(values)}
+            cells = zip(*columns.values(), strict=True)
+            return [dict(zip(columns, one, strict=True)) for one in cells]
+        rows = [value for value in values if isinstance(value, dict)]
+        if any({"step", "epoch"} & set(map(records.role, one)) for one in rows[:10]):
+            return rows
+    return []
 
 
 def _flat(row: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from itertools import pairwise
 
 _BLANK = frozenset({"", "-", "--", "na", "n/a", "#n/a", "<na>", "none", "null"})
 _WRAPPED = re.compile(r"(?:[\w.]*\(|\[)+\s*([^\s,()\[\]]+)\s*[,)\]].*")
-_GROUPED = re.compile(r"[1-9]\d{0,2}(?:[, '\u202f\u2009]\d{3})+(?:\.\d*)?")
-_DOT_GROUPED = re.compile(r"[1-9]\d{0,2}(?:[. '\u202f\u2009]\d{3})+(?:,\d*)?")
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:[, ']\d{3})+(?:\.\d*)?")
+_DOT_GROUPED = re.compile(r"[1-9]\d{0,2}(?:[. ']\d{3})+(?:,\d*)?")
 _EXPONENT = re.compile(r"[eE][-+]\d\d$")
 
 
 def number(cell: str, *, decimal_comma: bool = False) -> float:
     """Read a cell: NaN if it is blank, the first of a list, and ValueError if it is no number."""
-    cell = cell.strip().strip("'\"=").strip()
+    cell = unicodedata.normalize("NFKC", cell).strip().strip("'\"=").strip()
     if cell.lower() in _BLANK:
         return math.nan
     if wrapped := _WRAPPED.fullmatch(cell):

@@ -11,6 +11,7 @@ from lrplan.core._errors import ScheduleError
 from lrplan.readers._lined import UnrecognisedError
 from lrplan.readers.logs import _delimited, _exports, _json, _tensorboard, _text
 from lrplan.readers.logs._columns import MissingError
+from lrplan.readers.logs._layout import layout
 from lrplan.readers.logs._log import Log
 from lrplan.readers.logs._names import Wanted, role_of
 from lrplan.readers.logs._series import Series, choose, series
@@ -31,6 +32,7 @@ _NEVER_LOGS = frozenset(
     {".yaml", ".yml", ".toml", ".ini", ".cfg", ".gin", ".py", ".ipynb", ".md"}
     | {".sh", ".bash", ".zsh", ".slurm", ".sbatch", ".bat", ".ps1"}
 )
+_MOST_STAGES = 20
 _GLANCES = (2**16, 2**21)
 
 
@@ -90,19 +92,28 @@ def _has_rows(start: bytes, filename: str) -> bool:
         return False
     if _json.HISTORY.search(text.head):
         return True
-    if found := _delimited.layout(text.head, Wanted()):
+    if found := layout(text.head, Wanted()):
         roles = {role_of(name.rpartition(" - ")[2]) for name in found.names}
         if roles & {"step", "epoch"} and (found.delimiter != " " or "rate" in roles):
             return True
+    tables = _decode(io.BytesIO(start), filename, Wanted())
     try:
-        one = _usable(_decode(io.BytesIO(start), filename, Wanted()), Wanted())[-1]
+        one = _usable(tables, Wanted())[-1]
     except UnrecognisedError:
         return False
-    steps = one.steps[one.rated]
-    if "loss" in one.columns:
-        return len(steps) > 1 or one.table.format != "json"
-    # A config may list stages, each with a step on one line and a rate on the next.
-    return len(set(steps.tolist())) > 2 and _text.HEADED not in one.table.notes
+    except ScheduleError:  # Reading it will name the ambiguity.
+        return any(len(values) > 2 for values in tables[-1].columns.values())
+    count = len(set(one.steps[one.rated].tolist()))
+    if "loss" in one.columns or one.table.rate:
+        return count > 1 or one.table.format != "json"
+    # A config may list stages, each with a step and a rate.
+    if (
+        _text.HEADED in one.table.notes
+        or one.table.format == "json"
+        or count > start.count(b"\n") + 1
+    ):
+        return count > _MOST_STAGES
+    return count > 2
 
 
 def _tables(path: Path, wanted: Wanted) -> list[Table]:
@@ -128,7 +139,7 @@ def _decode(
         table = _json.read_lines(text, wanted)
     elif _json.is_list(head):
         table = _json.read_list(text, wanted)
-    elif found := _delimited.layout(text.head, wanted):
+    elif found := layout(text.head, wanted):
         table = _delimited.read(text, found, wanted)
     else:
         return [_text.read(text, wanted)]

@@ -42,7 +42,7 @@ def series(table: Table, wanted: Wanted) -> Series:
             "Name a column that counts them with --step-column, or give a log that has one."
         )
     columns = {"step": step, "rate": rate}
-    if loss := _columns.loss_column(table, wanted):
+    if loss := _columns.loss_column(table, wanted, steps):
         columns["loss"] = loss
     unit = "epoch" if role_of(step) == "epoch" or "epoch" in words(step).split() else "step"
     return Series(table, columns, unit, steps, rated[_runs.order(steps[rated], table.notes)])
@@ -67,7 +67,7 @@ def choose(found: list[Series], select: int | str | None) -> Log:
         at = ", ".join(map(str, resumes[:5])) + ", ..." * (len(resumes) > 5)
         notes.append(f"The numbering goes back to {one.unit} {at}. Later rows replace earlier.")
     elif len(kept) < len(written):
-        notes.append(f"Where rows share a {brief(one.columns['step'])}, the last was read.")
+        notes.append(f"Of rows with the same {one.unit}, the last was read.")
     losses = np.full(len(rows), np.nan)
     if loss := one.columns.get("loss"):
         losses = _runs.losses_at(one.rated, one.steps, table.columns[loss])[part][kept]

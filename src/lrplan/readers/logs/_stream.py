@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import io
 import json
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -18,6 +19,8 @@ MAX_BYTES = 8 * 2**30
 MAX_LINE = 16 * 2**20
 LONG_READ = 16 * 2**20
 BLOCK = 2**18
+
+_GARBLED = re.compile("[\x01-\x07\ufffd]")
 
 Advance = Callable[[int], object]
 """Takes the number of bytes read since it was last called."""
@@ -55,7 +58,7 @@ class Text:
         self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
         self.head = self._block()
         self.tail = ""
-        if "\0" in self.head[:512].rstrip("\0"):
+        if self.head[:4096].count("\0") > 4 and _GARBLED.search(self.head[:4096]):
             raise ScheduleError("This is neither a text file nor a TensorBoard event file.")
 
     def _block(self) -> str:

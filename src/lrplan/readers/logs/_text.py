@@ -17,10 +17,10 @@ _QUALIFIERS = (
     "initial|per|skipped|nan|decoupled|optimization|warmup|best|aux|z"
 )
 _VALUE = r"""
-    (?:\(train\))? ["']? (?:\s{0,40}[:=]\s{0,40}|\s\.{3,80}\s|\s{1,40}|(?=\[))
+    (?:\(train\)|\ train(?=:))? ["']? (?:\s{0,40}[:=]\s{0,40}|\s\.{3,80}\s|\s{1,40}|(?=\[))
     (?:["'\[(\#]\s{0,12}|tensor\(|np\.float\d\d\(){0,2}
     ([-+]?(?:\d{1,30}(?:(?:,\d{3})+|,\d+|\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf)
-    (?!\w|[.,:]\d|-\d\d-)
+    (?![\w%]|[.,:]\d|-\d\d-)
     (?:\s?(?:/|of\s)\s{0,12}(\d[\d,]{0,20}))?
 """
 _BATCH = re.compile(
@@ -28,6 +28,7 @@ _BATCH = re.compile(
     r"\[\s{0,9}(\d+)/\s{0,9}(\d+)"
 )
 _BAR = re.compile(r"\|\s{0,12}(\d+)/(\d+) \[")
+_UNNAMED = re.compile(r"\[\s{0,12}(\d+)\s?/\s{0,12}(\d+)\]")
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _TOTAL = re.compile(
     r"(?<![\w-])(?:max_updates?|max_steps|max_iters?|train_iters|total optimization steps)"
@@ -85,6 +86,9 @@ class _Lines:
         counted = "step" in roles or "epoch" in roles
         if "step" not in roles and (bar := _BAR.search(line)):
             self.heading = {"step": bar[1], "step" + _LENGTH: bar[2]}
+        elif not counted and "rate" in roles and (unnamed := _UNNAMED.search(line)):
+            pairs |= {"step": unnamed[1], "step" + _LENGTH: unnamed[2]}
+            roles.add("step")
         if "rate" in roles or "loss" in roles:
             self.recent.append(pairs)
             self._file(pairs, line, roles)
@@ -107,6 +111,8 @@ class _Lines:
                 pairs[name] = value
                 if length:
                     pairs[name + _LENGTH] = length.rstrip(",")
+        if "lm loss" in pairs:  # Megatron's other losses, such as "sop loss", are minor terms.
+            pairs.pop("loss", None)
         return pairs
 
     def _drop_cut(self, pairs: Pairs, line: str) -> None:

@@ -2,10 +2,12 @@
 
 import compileall
 import contextlib
+import csv
 import io
 import math
 import subprocess
 import sys
+import tempfile
 import time
 import tracemalloc
 import warnings
@@ -191,6 +193,32 @@ def commands() -> Iterator[Row]:
         yield f"{name}'s peak memory, 1e9 steps / 1e6", sizes[0] / sizes[1], 1.25, ""
 
 
+def logs() -> Iterator[Row]:
+    """Time `identify` on long CSV logs, beside a bare pass over their cells."""
+
+    def bare(path: Path) -> None:
+        with path.open(newline="") as file:
+            rows = csv.reader(file)
+            next(rows)
+            deque(([float(cell) for cell in row] for row in rows), maxlen=0)
+
+    with tempfile.TemporaryDirectory() as folder:
+        paths, sizes = [Path(folder, f"{rows}.csv") for rows in (10**6, 10**5)], []
+        for path in paths:
+            rates = enumerate(plan(int(path.stem)).values())
+            lines = (f"{n},{rate:.6g},{2 + 1 / (n + 1):.4f}\n" for n, rate in rates)
+            path.write_text("step,lr,loss\n" + "".join(lines))
+            tracemalloc.start()
+            assert lp.identify(path).schedule == plan(int(path.stem))
+            sizes.append(tracemalloc.get_traced_memory()[1])
+            tracemalloc.stop()
+        entrants = (*(partial(lp.identify, path) for path in paths), partial(bare, paths[0]))
+        long, short, theirs = race(*entrants, rounds=3)
+    yield "identify / csv.reader, 1e6 rows", long / theirs, 5, f"{long:.2f} s"
+    yield "identify, 1e6 rows / 1e5", long / short, 11, ""
+    yield "identify's peak memory, 1e6 rows / 1e5", sizes[0] / sizes[1], 11, f"{sizes[0] >> 20} MiB"
+
+
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Detected call of")  # No optimizer is stepped here.
     print(f"{'':42}{'ratio':>8}{'limit':>8}  lrplan")
@@ -203,6 +231,7 @@ if __name__ == "__main__":
         imports(),
         lengths(),
         commands(),
+        logs(),
     ):
         for name, ratio, limit, ours in rows:
             over = limit is not None and ratio > limit

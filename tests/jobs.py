@@ -106,6 +106,18 @@ def plain_prepare(folder, stop, moves):
     accelerate(folder, stop, moves, plain=True)
 
 
+def stock_under_accelerate(folder, stop, moves):
+    """The usual mistake: a total in updates, for a scheduler that is stepped for each process."""
+    from accelerate import Accelerator
+
+    accelerator, model = Accelerator(cpu=True), Model()
+    scheduler = torch.optim.lr_scheduler.LinearLR(optimizer := recording(model, moves), 1, 0, stop)
+    model, optimizer, scheduler = accelerator.prepare(model, optimizer, scheduler)
+    for _ in range(stop):
+        accelerator.backward(model(torch.zeros(1))["loss"])
+        optimizer.step(), scheduler.step(), optimizer.zero_grad()
+
+
 def hf_trainer(folder, moves, kind=None, data=40, **arguments):
     from transformers import Trainer, TrainingArguments
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from lrplan.analysis._check import Finding, check
     from lrplan.analysis._convert import Conversion, convert
     from lrplan.analysis._diff import Difference, diff
+    from lrplan.analysis._identify import Identification, identify
     from lrplan.core import (
         Phase,
         Plateau,
@@ -51,9 +52,11 @@ else:
         "Difference": "analysis._diff",
         "Finding": "analysis._check",
         "Log": "readers.logs",
+        "Identification": "analysis._identify",
         "check": "analysis._check",
         "convert": "analysis._convert",
         "diff": "analysis._diff",
+        "identify": "analysis._identify",
         "load": "readers",
         "read_log": "readers.logs",
     }
@@ -74,6 +77,7 @@ __all__ = [
     "Conversion",
     "Difference",
     "Finding",
+    "Identification",
     "Log",
     "Phase",
     "Plateau",
@@ -91,6 +95,7 @@ __all__ = [
     "exponential",
     "from_json",
     "hold",
+    "identify",
     "inverse_sqrt",
     "linear",
     "load",

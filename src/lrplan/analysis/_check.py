@@ -9,12 +9,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from lrplan.analysis._logs import looks_like_log, source_of
 from lrplan.analysis._overview import Overview
 from lrplan.analysis._rules import RULES, Subject
 from lrplan.core._arguments import one_of
 from lrplan.core._curve import Curve
 from lrplan.core._errors import ScheduleError
 from lrplan.core._flaws import Flaw
+from lrplan.core._run import Run
 from lrplan.core._schedule import Schedule, call_of
 from lrplan.dialects._common import RefusalError
 from lrplan.readers._config import IncompleteError, Key
@@ -48,7 +50,7 @@ class Finding:
 def check(
     source: Schedule | str | os.PathLike[str], *, ignore: Collection[str] = ()
 ) -> list[Finding]:
-    """List the mistakes in a schedule, its text form, a launch command, or a file.
+    """List the mistakes in a schedule, its text form, a launch command, a config or a log.
 
     Where facts of the run are missing, only what holds whatever they are is reported.
 
@@ -59,6 +61,10 @@ def check(
     found: list[Finding] = []
     if isinstance(source, Schedule):
         found += findings(Source(source, "text"))
+    elif looks_like_log(os.fspath(source)):
+        from lrplan.readers.logs import read_log
+
+        found += findings(source_of(read_log(source), Path(source), Run()))
     else:
         for result in (results := list(read_all(text := os.fspath(source), Request()))):
             if isinstance(result, ScheduleError) and is_bad_input(result, results):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lrplan.analysis._labels import position_label, printable, rate_label
-from lrplan.analysis._overview import Overview
+from lrplan.analysis._overview import Dots, Overview
 from lrplan.core._errors import ScheduleError
 from lrplan.core._extras import needs
 from lrplan.core._schedule import Schedule
@@ -46,14 +46,14 @@ def notebook_picture(schedule: Schedule) -> str | None:
         return None
 
 
-def save(views: Sequence[Overview], path: Path) -> None:
+def save(views: Sequence[Overview], path: Path, dots: Dots | None = None) -> None:
     """Write a picture whole, or not at all."""
     kind = path.suffix.lower().removeprefix(".")
     if kind not in _FORMATS:
         raise ScheduleError(
             f"Cannot tell what to draw into {path}. End its name in .png, .svg or .pdf."
         )
-    picture, draft = _render(views, kind), path.with_name(f".{path.name}.part")
+    picture, draft = _render(views, kind, dots=dots), path.with_name(f".{path.name}.part")
     try:
         try:
             draft.write_bytes(picture)
@@ -64,7 +64,9 @@ def save(views: Sequence[Overview], path: Path) -> None:
         raise ScheduleError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def _render(views: Sequence[Overview], kind: str, title: str = "") -> bytes:
+def _render(
+    views: Sequence[Overview], kind: str, title: str = "", dots: Dots | None = None
+) -> bytes:
     with needs("plot", "matplotlib"):
         from matplotlib import rc_context
         from matplotlib.figure import Figure
@@ -74,6 +76,14 @@ def _render(views: Sequence[Overview], kind: str, title: str = "") -> bytes:
         _draw(view, ax)
     if len(views) > 1:
         ax.lines[-1].set(color=_OTHER, linestyle="--")
+    if dots:
+        _clear_phases(ax)
+        ax.plot(*dots.line, ".", color=_OTHER, markersize=3, label="log", zorder=4, clip_on=False)
+        x, y = dots.line
+        ax.set(
+            xlim=(0, max(ax.get_xlim()[1], x[-1])), ylim=(0, max(ax.get_ylim()[1], 1.06 * y.max()))
+        )
+    if dots or len(views) > 1:
         ax.legend(loc="lower left", bbox_to_anchor=(0, 1), fontsize=7, frameon=False)
     if title:
         text = textwrap.fill(printable(title, 160), 85)
@@ -104,8 +114,7 @@ def _draw(view: Overview, ax: Axes) -> None:
     ax.set_xlim(0, max(x[-1], 0 if alone else ax.get_xlim()[1]))
     ax.set_ylim(0, max(1.06 * y.max(), 0 if alone else ax.get_ylim()[1]) or 1)
     if not alone:  # One curve's phases would mislead about the others.
-        for mark in ax.findobj(lambda artist: artist.get_gid() == "phase"):
-            mark.remove()
+        _clear_phases(ax)
         return
     ax.set_xlabel(view.axis.label.capitalize())
     ax.set_ylabel("Learning rate")
@@ -118,6 +127,11 @@ def _draw(view: Overview, ax: Axes) -> None:
     ax.tick_params(labelsize=9)
     if 1 < len(view.rows) <= _MOST_PHASES:
         _mark_phases(view, ax)
+
+
+def _clear_phases(ax: Axes) -> None:
+    for mark in ax.findobj(lambda artist: artist.get_gid() == "phase"):
+        mark.remove()
 
 
 def _mark_phases(view: Overview, ax: Axes) -> None:

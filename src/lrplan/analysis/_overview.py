@@ -30,6 +30,12 @@ class Axis(NamedTuple):
         return {"steps": "step", "epochs": "epoch", "percent": "percent of the run"}[self.unit]
 
 
+class Dots(NamedTuple):
+    """A log's rows, to draw beside a schedule."""
+
+    line: tuple[NDArray[np.float64], NDArray[np.float64]]
+
+
 class Row(NamedTuple):
     """A phase as drawn, and which of its fields hold whatever the missing facts turn out to be."""
 

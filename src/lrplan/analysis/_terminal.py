@@ -10,24 +10,27 @@ from numpy.typing import NDArray
 from plotille import Canvas
 
 from lrplan.analysis._labels import position_label, rate_label, ticks
-from lrplan.analysis._overview import Overview
+from lrplan.analysis._overview import Dots, Overview
 
 _BRAILLE = 0x2800
 _DOT_ROWS = (0x09, 0x12, 0x24, 0xC0)  # The bits of a braille cell's four rows, from the top.
 
 
 def terminal_plot(
-    views: Sequence[Overview], width: int, height: int, *, ascii_only: bool
+    views: Sequence[Overview], dots: Dots | None, width: int, height: int, *, ascii_only: bool
 ) -> list[tuple[str, list[str]]]:
     """Draw schedules as lines of text. Each is a stretch of the frame, then one of each curve."""
-    view, curves = views[0], [each.line for each in views]
+    view, curves = views[0], [each.line for each in (*views, dots) if each]
     end, top = max(x[-1] for x, _ in curves), float(max(y.max() for _, y in curves)) or 1.0
     labels = {0: rate_label(top), height // 2: rate_label(top / 2), height - 1: "0"}
     margin = max(map(len, labels.values()))
     columns = max(width - margin - 2, 4)
     side, tick, corner, rule, foot = "|++-+" if ascii_only else "│┤└─┬"
 
-    rasters = [_raster(x / end, y / top, columns, height) for x, y in curves]
+    rasters = [
+        _raster(x / end, y / top, columns, height, joined=i < len(views))
+        for i, (x, y) in enumerate(curves)
+    ]
     lines = [
         (
             f"{labels.get(i, ''):>{margin}} {tick if i in labels else side}",
@@ -46,13 +49,15 @@ def terminal_plot(
     return lines + [(line, []) for line in frame]
 
 
-def _raster(x: NDArray[np.float64], y: NDArray[np.float64], columns: int, rows: int) -> list[str]:
-    """Join points of the unit square, on a grid of braille dots."""
+def _raster(
+    x: NDArray[np.float64], y: NDArray[np.float64], columns: int, rows: int, *, joined: bool
+) -> list[str]:
+    """Draw points of the unit square, on a grid of braille dots."""
     canvas = Canvas(columns, rows, xmax=2 * columns, ymax=4 * rows)
     dots = np.rint([x * (2 * columns - 1), y * (4 * rows - 1)]).astype(int).T
     dots = dots[np.diff(dots, axis=0, prepend=-1).any(axis=1)]
     for a, b in set(pairwise(map(tuple, dots.tolist()))):
-        canvas.line(*a, *b)
+        canvas.line(*a, *b) if joined else canvas.point(*b)
     return [row.replace(chr(_BRAILLE), " ").rstrip() for row in canvas.plot().splitlines()]
 
 

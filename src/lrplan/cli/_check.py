@@ -13,9 +13,11 @@ from typing import Any
 
 from lrplan.analysis._check import Finding, findings, is_bad_input, rule_ids, unread
 from lrplan.analysis._labels import printable
+from lrplan.analysis._logs import looks_like_log, source_of
 from lrplan.analysis._overview import Overview
 from lrplan.analysis._rules import RULES
 from lrplan.cli import _sources
+from lrplan.core._errors import ScheduleError
 from lrplan.core._flaws import Flaw
 from lrplan.readers._several import read_all
 from lrplan.readers._source import Source, UnrecognisedError
@@ -49,7 +51,14 @@ def _run(args: argparse.Namespace) -> int:
     needs: dict[str, list[str]] = {}
     errors, notes, count = [], [], 0
     for text, lenient in _expanded(args):
-        results = list(read_all(text, request))
+        results: list[Source | ScheduleError]
+        try:
+            log = None if lenient else _sources.log_at(text, args)
+            results = (
+                [source_of(log, Path(text), request.facts)] if log else [*read_all(text, request)]
+            )
+        except ScheduleError as error:
+            results = [error]
         for result in results:
             if isinstance(result, Source):
                 found += findings(result)
@@ -79,7 +88,7 @@ def _run(args: argparse.Namespace) -> int:
 def _expanded(args: argparse.Namespace) -> Iterator[tuple[str, bool]]:
     """Yield each source, and whether it is one that the user did not pick by hand."""
     for text in args.sources:
-        if not os.path.isdir(text):  # noqa: PTH112 - Path raises on long names
+        if not os.path.isdir(text) or looks_like_log(text):  # noqa: PTH112 - Path raises on long names
             yield text, args.skip_unknown
             continue
         for folder, folders, files in os.walk(text):

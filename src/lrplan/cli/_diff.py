@@ -9,11 +9,14 @@ from typing import Any
 
 from lrplan.analysis._diff import diff, paired
 from lrplan.analysis._figure import save
+from lrplan.analysis._logs import looks_like_log
 from lrplan.analysis._overview import Overview
 from lrplan.cli import _sources
+from lrplan.core._arguments import rate
 
 _EXAMPLES = """examples:
   lrplan diff old.yaml new.yaml --steps-per-epoch 1250
+  lrplan diff train.yaml trainer_state.json
   lrplan diff train.yaml "cosine(3e-4, warmup=2%)" --plot both.svg
 """
 
@@ -22,7 +25,7 @@ def add_to(commands: Any) -> None:
     """Declare the command."""
     parser = _sources.command(commands, "diff", "compare two schedules", _EXAMPLES, plots=True)
     parser.add_argument("a", metavar="A", help="a source")
-    parser.add_argument("b", metavar="B", help="another; without a length, it takes that of A")
+    parser.add_argument("b", metavar="B", help="another, or a log of the run")
     parser.add_argument(
         "--tolerance",
         metavar="SHARE",
@@ -33,6 +36,9 @@ def add_to(commands: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
+    logs = [not args.format and looks_like_log(text) for text in (args.a, args.b)]
+    if any(logs):
+        return _against_log(*((args.a, args.b) if logs[1] else (args.b, args.a)), args)
     sources = _sources.read_pair([args.a, args.b], args)
     a, b = map(_sources.runnable, paired(*(source.schedule for source in sources)))
     difference, views = diff(a, b, tolerance=args.tolerance), [Overview(a), Overview(b)]
@@ -46,3 +52,26 @@ def _run(args: argparse.Namespace) -> int:
 
         report_difference(views, difference, notes)
     return int(not difference.same)
+
+
+def _against_log(plan_text: str, log_text: str, args: argparse.Namespace) -> int:
+    """Compare planned with used. `--select` is the plan's, or `--select PLAN,RUN` one of each."""
+    from lrplan.analysis._audit import audit, in_steps, placed
+
+    name, _, run = (args.select or "").partition(",")
+    source = _sources.read(plan_text, argparse.Namespace(**vars(args) | {"select": name or None}))
+    log = _sources.log_at(log_text, argparse.Namespace(**vars(args) | {"select": run or None}))
+    assert log
+    plan = _sources.runnable(placed(source.schedule, log))
+    found, rows = audit(plan, log, rate("--tolerance", args.tolerance)), in_steps(plan, log)
+    view, dots, notes = Overview(plan), rows.dots(), [*source.notes, *log.notes]
+    if args.plot:
+        save([view], args.plot, dots)
+    if args.json:
+        print(json.dumps(asdict(found) | {"a": str(plan), "b": log_text, "notes": notes}, indent=2))
+    else:
+        from lrplan.cli._report import report_log
+
+        left = "" if found.same else f"The log leaves the plan at step {found.first_step:,}. "
+        report_log(view, dots, left + found.explanation, notes)
+    return int(not found.same)

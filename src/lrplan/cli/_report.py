@@ -14,7 +14,7 @@ from rich.text import Text
 
 from lrplan.analysis._diff import Difference
 from lrplan.analysis._labels import printable, rate_label
-from lrplan.analysis._overview import Overview, Row
+from lrplan.analysis._overview import Dots, Overview, Row
 from lrplan.analysis._terminal import terminal_plot
 from lrplan.cli._sources import flag_for
 from lrplan.core._numbers import spell
@@ -63,6 +63,20 @@ def report_difference(
             for name, step in steps.items()
         )
         console.print(_table(rows, ("gap", "step", "A", "B")))
+
+
+def report_log(
+    view: Overview, dots: Dots, verdict: str, notes: Sequence[str], title: str = ""
+) -> None:
+    """Print a schedule over a log's rows."""
+    with _console() as console:
+        console.print(
+            printable(title or str(view.schedule), 2000), style="bold", soft_wrap=True, end="\n\n"
+        )
+        _plot(console, [view], dots)
+        console.print("\n" + verdict)
+        if notes:
+            console.print(_table(("-", note) for note in notes))
 
 
 @contextmanager
@@ -118,10 +132,10 @@ def _sections(
             console.print(_table(listed))
 
 
-def _plot(console: Console, views: Sequence[Overview]) -> None:
+def _plot(console: Console, views: Sequence[Overview], dots: Dots | None = None) -> None:
     """Draw the first curve over the second, which shows as "o" where there is no colour."""
     for frame, rows in terminal_plot(
-        views, console.width, 11, ascii_only=console.options.ascii_only
+        views, dots, console.width, 11, ascii_only=console.options.ascii_only
     ):
         line = Text.assemble((frame, "dim"))
         for own, *others in zip_longest(*rows, fillvalue=" "):

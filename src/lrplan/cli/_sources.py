@@ -6,13 +6,17 @@ import argparse
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from lrplan.analysis._logs import looks_like_log, source_of
 from lrplan.core._errors import ScheduleError, brief
 from lrplan.core._run import Run, known_facts
 from lrplan.core._schedule import Schedule, sketch_of
 from lrplan.readers._source import FORMATS, Request, Source, read_source
 from lrplan.readers._tree import read_tree
+
+if TYPE_CHECKING:
+    from lrplan.readers.logs import Log
 
 _FACTS = {
     "length": ("--steps", 'the length of the run, such as 50000, 50k or "300B tokens"'),
@@ -21,6 +25,7 @@ _FACTS = {
     "batch_size": ("--batch-size", "samples in one update, over all devices"),
     "seq_len": ("--seq-len", "tokens in one sample"),
 }
+_COLUMNS = ("step", "rate", "loss")
 
 
 def flag_for(need: str) -> str:
@@ -29,7 +34,13 @@ def flag_for(need: str) -> str:
 
 
 def command(
-    commands: Any, name: str, purpose: str, epilog: str, *, plots: bool = False
+    commands: Any,
+    name: str,
+    purpose: str,
+    epilog: str,
+    *,
+    plots: bool = False,
+    completes: bool = True,
 ) -> argparse.ArgumentParser:
     """Declare a command, with the flags that all have."""
     parser: argparse.ArgumentParser = commands.add_parser(
@@ -45,6 +56,9 @@ def command(
         parser.add_argument(
             "--plot", metavar="FILE", type=Path, help="also draw into a PNG, SVG or PDF file"
         )
+    add_column_flags(parser)
+    if not completes:
+        return parser
     group = parser.add_argument_group("what a source leaves out")
     for name, (flag, meaning) in _FACTS.items():
         group.add_argument(flag, dest=name, metavar="N", help=meaning)
@@ -63,6 +77,23 @@ def command(
         help="the kind of source, instead of detecting it: %(choices)s",
     )
     return parser
+
+
+def add_column_flags(parser: argparse.ArgumentParser) -> None:
+    """Declare the flags that name a log's columns."""
+    group = parser.add_argument_group("a log's columns, where they are ambiguous")
+    for name in _COLUMNS:
+        group.add_argument(f"--{name}-column", metavar="NAME", help=f"the column of the {name}")
+
+
+def log_at(text: str, args: argparse.Namespace, *, forced: bool = False) -> Log | None:
+    """Read a source that is a training log."""
+    if not forced and (args.format or not looks_like_log(text)):
+        return None
+    from lrplan.readers.logs import read_log
+
+    columns = {name: getattr(args, f"{name}_column") for name in _COLUMNS}
+    return read_log(text, select=args.select, **columns)
 
 
 def request(args: argparse.Namespace) -> Request:
@@ -108,7 +139,9 @@ def runnable(schedule: Schedule) -> Schedule:
 def read(text: str, args: argparse.Namespace) -> Source:
     """Read a source."""
     asked = request(args)
-    return noting_flags(read_source(text, asked), asked.facts)
+    log = log_at(text, args)
+    source = source_of(log, Path(text), asked.facts) if log else read_source(text, asked)
+    return noting_flags(source, asked.facts)
 
 
 def noting_flags(source: Source, facts: Run) -> Source:

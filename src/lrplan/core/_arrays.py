@@ -82,6 +82,14 @@ def first_values(formula: Formula, count: int) -> NDArray[np.float64]:
     return _blockwise(formula, count, lambda start, stop: np.arange(start, stop, dtype=np.int64))
 
 
+def values_between(formula: Formula, positions: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Evaluate at positions that may lie between steps. Those before step 0 count as step 0."""
+    part, whole = np.modf(np.clip(positions, 0, MAX_STEP))
+    with np.errstate(under="ignore"):
+        values = formula.at(Clock(whole.astype(np.int64), part), _Arrays())
+    return np.zeros(len(positions)) + values  # type: ignore[no-any-return]
+
+
 def values_at(formula: Formula, steps: Any) -> NDArray[np.float64]:
     """Evaluate an array of steps of any shape."""
     try:

@@ -1,0 +1,162 @@
+"""Planned against used: where a log leaves its plan, and the likely cause."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from lrplan.analysis._diff import Difference
+from lrplan.analysis._identify._fitting import rounded, roundest
+from lrplan.analysis._identify._rows import SLACK, Floats, Rows
+from lrplan.analysis._labels import rate_label
+from lrplan.core._arrays import values_between
+from lrplan.core._errors import ScheduleError
+from lrplan.core._run import Run
+from lrplan.core._schedule import Schedule, curve_of
+from lrplan.readers.logs import Log
+
+_OFFSETS = (0, -1, 1)
+_SPEEDS = (*range(2, 65), 96, 128, 256, 512, 1024)
+
+
+@dataclass(frozen=True)
+class Audit(Difference):
+    """A `Difference` between a plan and a log. `steps` counts the log's rows.
+
+    Attributes:
+        cause: `"too-fast"`, `"too-slow"`, `"per-epoch"`, `"scaled"`, `"restart"`, `"jump"` or
+            `"other"`, or None if they are the same.
+        factor: The speed, the scale or the steps of an epoch, where the cause has one.
+        explanation: The cause in words.
+    """
+
+    cause: str | None
+    factor: float | None
+    explanation: str
+
+
+def placed(plan: Schedule, log: Log) -> Schedule:
+    """Complete a plan from the log. One that counts epochs, like the log, needs no steps."""
+    if log.unit == "epoch":
+        plan = plan.over(Run(steps_per_epoch=1)) if plan.total is None else plan
+        return plan if plan.total or not log.total else plan.over(f"{log.total} epochs")
+    return plan if plan.total else plan.over(Run(log.total))
+
+
+def in_steps(plan: Schedule, log: Log) -> Rows:
+    """Give a log's rows on the plan's clock."""
+    rows = Rows.printed(log.steps, log.rates)
+    epoch = plan.run.steps_per_epoch if log.unit == "epoch" else 1
+    if epoch is None and (plan.total or 0) > 3 * (rows.x[-1] + 1):
+        raise ScheduleError("The log counts epochs and the plan steps. Give steps_per_epoch.")
+    return Rows(rows.x * (epoch or 1), rows.y, rows.error)
+
+
+def audit(plan: Schedule, log: Log, tolerance: float) -> Audit:
+    """Compare a plan with a log, whose rows may be numbered one off."""
+    rows, curve = in_steps(plan := placed(plan, log), log), curve_of(plan)
+    rows = rows.loosened(tolerance)
+    unit = (plan.run.steps_per_epoch or 1) if log.unit == "epoch" else 1
+
+    def departure(offset: float) -> int:
+        apart = rows.gaps(curve.node, offset) > SLACK * rows.error
+        return int(apart.argmax()) if apart.any() else len(rows)
+
+    offset = max((unit * offset for offset in _OFFSETS), key=departure)
+    first, gaps = departure(offset), rows.gaps(curve.node, offset)
+    same, worst = first == len(rows), int(gaps.argmax())
+    cause, factor, words = None, None, "The log follows the plan, to the digits that it prints."
+    if not same:
+        causes = _Causes(lambda x: values_between(curve.node, x), rows, first, offset, log.resumes)
+        cause, factor, words = next(causes.each())
+    return Audit(
+        same,
+        None if same else int(rows.x[first]),
+        float(gaps[worst]) / (max(curve.peak, rows.peak) or 1),
+        int(rows.x[worst]),
+        len(rows),
+        f"the log's {len(rows):,} rows",
+        cause,
+        factor,
+        words,
+    )
+
+
+Cause = tuple[str, float | None, str]
+
+
+@dataclass(frozen=True)
+class _Causes:
+    """Each cause is a way to distort the plan. It is named only if that gives the log's rates."""
+
+    plan: Callable[[Floats], Floats]
+    rows: Rows
+    first: int
+    offset: float
+    resumes: tuple[int, ...]
+
+    def each(self) -> Iterator[Cause]:
+        for causes in (self._scaled, self._per_epoch, self._speed, self._at_a_resume):
+            yield from causes(self.rows.thinned(1000))
+        yield "other", None, "No usual fault explains it. Run identify to see what the run used."
+
+    def _gives(self, rows: Rows, distorted: Callable[[Floats, float], Floats], k: float) -> bool:
+        steps = (np.maximum(rows.x + offset, 0) for offset in {*_OFFSETS, self.offset})
+        return any((abs(distorted(x, k) - rows.y) <= SLACK * rows.error).all() for x in steps)
+
+    def _scaled(self, rows: Rows) -> Iterator[Cause]:
+        ratios = rows.peak / np.maximum(self.plan(rows.x[rows.top] + np.array(_OFFSETS)), 1e-300)
+        for k in dict.fromkeys(rounded(ratio, count) for count in range(1, 9) for ratio in ratios):
+            if 0 < k < 1e12 and self._gives(rows, lambda x, k: k * self.plan(x), k):
+                words = (
+                    f"The rate is {k:g} times the plan's throughout. The trainer may scale it by "
+                    "the batch size or the devices, or the log shows another parameter group."
+                )
+                yield "scaled", k, words
+
+    def _per_epoch(self, rows: Rows) -> Iterator[Cause]:
+        x, changes = self.rows.x, np.flatnonzero(np.diff(self.rows.y))
+        lengths, counts = [int(x[-1]) + 2], np.arange(1, len(changes) + 1)
+        if len(changes):  # The lengths of an epoch that put each change between its two rows.
+            low, high = ((x[changes] - 1) / counts).max(), ((x[changes + 1] + 1) / counts).min()
+            lengths = [roundest(low, high), *range(int(low), int(high) + 1)[:200]]
+        for n in lengths if len(changes) <= len(x) / 2 else ():
+            if n > 1 and self._gives(rows, lambda x, n: self.plan(x // n), n):
+                known = f"every {n:,} steps" if len(changes) else "and the log ends in the first"
+                words = (
+                    f"The scheduler steps once an epoch, {known}, but the plan counts updates. "
+                    'In Lightning, set "interval": "step".'
+                )
+                yield "per-epoch", n if len(changes) else None, words
+
+    def _speed(self, rows: Rows) -> Iterator[Cause]:
+        for k in _SPEEDS:
+            if self._gives(rows, lambda x, k: self.plan(x * k), k):
+                words = "It is stepped for each process, as under Accelerate, or each micro-batch."
+                yield "too-fast", k, f"The schedule runs {k} times too fast. {words}"
+            slowed = (lambda x, k: self.plan(x / k), lambda x, k: self.plan(x // k))
+            if any(self._gives(rows, distorted, k) for distorted in slowed):
+                words = "Its lengths may count micro-batches, or be multiplied by the processes."
+                yield "too-slow", k, f"The schedule runs {k} times too slowly. {words}"
+
+    def _at_a_resume(self, _: Rows) -> Iterator[Cause]:
+        rows, first = self.rows, self.first
+        if not first:
+            return
+        before, at = int(rows.x[first - 1]), int(rows.x[first])
+        rest = rows.only(slice(first, None)).thinned(1000)
+        between = range(before, at + 2, max((at - before) // 200, 1))
+        for start in dict.fromkeys([*self.resumes, roundest(before - 1, at), *between]):
+            if self._gives(rest, lambda x, start: self.plan(x - start), start):
+                words = "The run was resumed there without the scheduler's state."
+                yield "restart", None, f"The schedule starts again near step {start:,}. {words}"
+        (last, planned), used = self.plan(np.array([before, at]) + self.offset), rows.y[first]
+        if abs(used - planned) > max(0.05 * planned, 2 * abs(planned - last)):
+            words = (
+                f"At step {at:,} the rate jumps to {rate_label(used)}, where the plan has "
+                f"{rate_label(planned)}. That is typical of a resume with another length, or with "
+                "the optimizer loaded before the scheduler was built."
+            )
+            yield "jump", rounded(used / planned, 3) if planned else None, words

@@ -1,0 +1,113 @@
+"""The kinds of schedule that turn more than once: cycles, restarts and lines between points."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from lrplan.analysis._identify._families import called, ramp, rise_of, warmed
+from lrplan.analysis._identify._fitting import Family, Numbers
+from lrplan.analysis._identify._rows import Floats, Rows
+from lrplan.core import _recipes as recipes
+from lrplan.core._parts import piecewise
+from lrplan.core._schedule import Schedule
+from lrplan.core._shapes import COSINE, SHAPES, Shape
+
+_MOST_POINTS = 12
+
+
+def turning_families(rows: Rows) -> Iterator[Family]:
+    """Propose what the tops and bends of the rows suggest."""
+    moving = np.flatnonzero(np.diff(rows.y))
+    rising = np.diff(rows.y)[moving] > 0
+    tops = moving[:-1][rising[:-1] & ~rising[1:]] + 1
+    if len(tops) > len(rows) / 4:  # That is noise.
+        return
+    if len(tops) > 1 and rising[0]:
+        x, y, low = rows.x[tops], rows.y[tops], float(rows.y.min())
+        period = float(np.polyfit(np.arange(len(x)), x, 1)[0])
+        shrink = min((y[1] - low) / (y[0] - low), 1.0)
+        guess = {"peak": y[0], "floor": low, "period": period, "rise": x[0], "shrink": shrink}
+        for name in ("linear", "cosine"):
+            build = called(recipes.cyclic, shape=name)
+            yield Family("cyclic", guess, partial(_waves, SHAPES[name]), build)
+    first = int(tops[0]) if len(tops) and rising[0] else 0
+    if len(restarts := tops[tops > first]):
+        guess = rise_of(rows, first)
+        starts = (rows.x[restarts - 1] + rows.x[restarts]) / 2
+        lengths = np.diff(starts, prepend=guess["warmup"])
+        guess |= {"period": lengths[0], "floor": 0.0, "shrink": rows.y[restarts[0]] / guess["peak"]}
+        guess["grow"] = lengths[1] / lengths[0] if len(lengths) > 1 else 1.0
+        yield Family("restarts", guess, partial(_restarts, starts), _repeated)
+    if points := _bends(rows.thinned(400)):
+        yield Family("piecewise", points, _lines, _through)
+
+
+def _waves(shape: Shape, x: Floats, p: Numbers) -> Floats:
+    cycle, inside = np.divmod(x, p["period"])
+    down = ramp(inside - p["rise"], 1.0, 0.0, p["period"] - p["rise"], shape)
+    height = np.where(inside < p["rise"], ramp(inside, 0.0, 1.0, p["rise"], shape), down)
+    values: Floats = p["floor"] + (p["peak"] - p["floor"]) * height * p["shrink"] ** cycle
+    return values
+
+
+def _restarts(starts: Floats, x: Floats, p: Numbers) -> Floats:
+    """Each row stays in the cycle that it was seen in, which keeps the fit smooth."""
+    cycle = np.searchsorted(starts, np.maximum(x - p["offset"], 0))
+    lengths = p["period"] * p["grow"] ** np.arange(len(starts) + 1)
+
+    def body(x: Floats, p: Numbers) -> Floats:
+        done = (x - (np.cumsum(lengths) - lengths)[cycle]) / lengths[cycle]
+        values: Floats = ramp(done, p["peak"], p["floor"], 1, COSINE) * p["shrink"] ** cycle
+        return values
+
+    return warmed(body)(x, p)
+
+
+def _repeated(p: Numbers) -> Schedule:
+    cycle = recipes.cosine(p["peak"], floor=p["floor"], total=p["period"])
+    cycles = cycle.repeat(grow=p["grow"], shrink=p["shrink"])
+    return cycles.warmup(p["warmup"]) if p["warmup"] else cycles
+
+
+def _bends(rows: Rows) -> Numbers:
+    """Cover the rows with straight stretches of three or more, and find where those meet."""
+    lines: list[Floats] = []
+    first = 0
+    while first < len(rows) - 2 and len(lines) < _MOST_POINTS:
+        last = first + 1
+        while last + 1 < len(rows) and _straight(rows.only(slice(first, last + 2))):
+            last += 1
+        if last - first >= 2:
+            lines.append(np.polyfit(rows.x[first : last + 1], rows.y[first : last + 1], 1))
+        first = last + 1 if last - first >= 2 else first + 1
+    if len(lines) < 2 or first < len(rows) - 2:
+        return {}
+    meets = [(b[1] - a[1]) / (a[0] - b[0] or 1e-300) for a, b in pairwise(lines)]
+    knots = zip([0.0, *meets, rows.x[-1] + rows.gap], [*lines, lines[-1]], strict=True)
+    points: Numbers = {}
+    for i, (at, line) in enumerate(knots):
+        points |= {f"at{i}": float(at), f"value{i}": max(float(np.polyval(line, at)), 0.0)}
+    return points
+
+
+def _straight(rows: Rows) -> bool:
+    chord = np.interp(rows.x, rows.x[[0, -1]], rows.y[[0, -1]])
+    return bool((abs(chord - rows.y) <= 2 * rows.error.max()).all())
+
+
+def _points(p: Numbers) -> dict[float, float]:
+    return {p[name]: p["value" + name[2:]] for name in p if name.startswith("at")}
+
+
+def _lines(x: Floats, p: Numbers) -> Floats:
+    points = np.array(sorted(_points(p).items()))
+    values: Floats = np.interp(x, points[:, 0], points[:, 1])
+    return values
+
+
+def _through(p: Numbers) -> Schedule:
+    return piecewise(_points(p))

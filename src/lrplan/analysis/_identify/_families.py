@@ -1,0 +1,200 @@
+"""The smooth kinds of schedule, the simplest first, each with a first guess at its numbers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lrplan.analysis._identify._fitting import Family, Numbers, rounded
+from lrplan.analysis._identify._rows import Floats, Rows
+from lrplan.core import _recipes as recipes
+from lrplan.core._arrays import values_between
+from lrplan.core._nodes import Geometric, InverseSqrt, Ramp
+from lrplan.core._schedule import Schedule, dialect
+from lrplan.core._shapes import COSINE, LINEAR, SHAPES, Polynomial, Shape
+
+Body = Callable[[Floats, Numbers], Floats]
+
+
+def ramp(x: Floats, start: float, end: float, length: float, shape: Shape = LINEAR) -> Floats:
+    """Evaluate a ramp that begins at x = 0."""
+    if shape == SHAPES["exponential"]:
+        start, end = max(start, 1e-30), max(end, 1e-30)
+    return values_between(Ramp(start, end, max(length, 1e-9), shape, pinned=False), x)
+
+
+def warmed(body: Body, rise: Shape = LINEAR) -> Body:
+    """Put a warm-up before a body, whose clock starts where that ends."""
+
+    def values(x: Floats, p: Numbers) -> Floats:
+        up = ramp(x, p["start"], p["peak"], p["warmup"], rise)
+        return np.where(x < p["warmup"], up, body(x - p["warmup"], p))
+
+    return values
+
+
+def called(recipe: Callable[..., Schedule], **fixed: Any) -> Callable[[Numbers], Schedule]:
+    """Call a recipe with the numbers, of which a warm-up's start means nothing without one."""
+
+    def build(p: Numbers) -> Schedule:
+        unused = ("offset", "start") if p.get("warmup") == 0 else ("offset",)
+        return recipe(**{name: value for name, value in p.items() if name not in unused}, **fixed)
+
+    return build
+
+
+def rise_of(rows: Rows, top: int) -> Numbers:
+    """Guess a warm-up from the rows before the one at the top."""
+    x, y, peak = rows.x, rows.y, float(rows.y[top])
+    if top < 2:
+        steps = x[0] * peak / y[0] if top and x[0] and y[0] else x[top] / 2
+        return {"peak": peak, "warmup": float(min(steps, x[top])), "start": 0.0}
+    slope = (y[top - 1] - y[0]) / (x[top - 1] - x[0]) or 1.0
+    start = max(float(y[0] - slope * x[0]), 0.0)
+    steps = np.clip((peak - start) / slope, x[top - 1] + 0.01, x[min(top + 1, len(x) - 1)])
+    return {"peak": peak, "warmup": float(steps), "start": start}
+
+
+def constant(rows: Rows) -> Family:
+    """A warm-up, then a hold."""
+    values = warmed(lambda x, p: np.full(len(x), p["peak"]))
+    return Family("constant", rise_of(rows, rows.top), values, called(recipes.constant))
+
+
+def smooth_families(rows: Rows, total: int | None) -> Iterator[Family]:
+    """Propose the families that rise once and then only fall."""
+    x, y, rise = rows.x, rows.y, rise_of(rows, rows.top)
+    if rows.top:
+        yield Family("constant", rise | {"start": 0.0}, _log_rise, _deepspeed)
+    if rows.last_top == len(rows) - 1:
+        return
+    settled = int((y[rows.last_top :] <= y[-1]).argmax()) + rows.last_top
+    ends = [float(x[settled])] if settled < len(rows) - 2 else []
+    ends += [float(total)] if total else [x[-1] + rows.gap / 2, 2 * x[-1]]
+    falls = [
+        rise | {"total": end, "floor": float(y[-1]) * (end <= x[-1] + rows.gap)} for end in ends
+    ]
+
+    def fall(shape: Callable[[Numbers], Shape]) -> Body:
+        return lambda x, p: ramp(x, p["peak"], p["floor"], p["total"] - p["warmup"], shape(p))
+
+    line, wave = fall(lambda _: LINEAR), fall(lambda _: COSINE)
+    for guess in falls:
+        yield Family("linear", guess, warmed(line), called(recipes.linear))
+        yield Family("cosine", guess, warmed(wave), called(recipes.cosine))
+    middle = (rows.top + settled + 1) // 2
+    since, left = max(x[middle] - rise["warmup"], 1), min(y[middle] / rows.peak, 0.999)
+    bound = {"floor": float(y[-1]) * (settled < len(rows) - 2)}
+    root = rise | bound | {"timescale": since * left**2 / (1 - left**2) + 1e-3}
+    yield Family("inverse_sqrt", root, warmed(_root), called(recipes.inverse_sqrt))
+    for guess in falls:
+        if guess["floor"]:
+            values = warmed(fall(lambda _: SHAPES["exponential"]))
+            yield Family("exponential", guess, values, called(recipes.exponential))
+    decay = rise | bound | {"speed": -math.log(max(left, 1e-30)) / since * x[-1]}
+    yield Family("exponential", decay, warmed(partial(_decay, x[-1])), partial(_by_factor, x[-1]))
+    for guess in falls:
+        if rows.top > 2:
+            yield Family("one_cycle", guess, warmed(wave, COSINE), _one_cycle)
+            torch = {k: v for k, v in guess.items() if k != "warmup"}
+            torch["share"] = guess["warmup"] / guess["total"]
+            yield Family("one_cycle", torch, partial(_in_torch, warmed(wave, COSINE)), _torch_cycle)
+        for name, shape in SHAPES.items() if rows.last_top > rows.top else ():
+            held = guess | {"decay": guess["total"] - x[rows.last_top] - rows.gap / 2}
+            yield Family("wsd", held, partial(_wsd, shape), called(recipes.wsd, shape=name))
+        yield from _overlapping(guess) if rows.top else ()
+        power = fall(lambda p: Polynomial(p["power"]))
+        yield Family(
+            "polynomial", guess | {"power": 1.5}, warmed(power), called(recipes.polynomial)
+        )
+
+
+def _root(x: Floats, p: Numbers) -> Floats:
+    return np.maximum(values_between(InverseSqrt(p["peak"], p["timescale"]), x), p["floor"])
+
+
+def _decay(extent: float, x: Floats, p: Numbers) -> Floats:
+    """`speed` is the logarithm of the fall over the log's extent, which fits well."""
+    curve = Geometric(p["peak"], math.exp(-p["speed"]), extent)
+    return np.maximum(values_between(curve, x), p["floor"])
+
+
+def _by_factor(extent: float, p: Numbers) -> Schedule:
+    exact = math.exp(-p["speed"] / extent)
+    factor = float(f"{exact:.{round(math.log10(extent)) + 9}g}")
+    rest = {name: value for name, value in p.items() if name != "speed"}
+    return called(recipes.exponential, factor=factor)(rest)
+
+
+def _wsd(shape: Shape, x: Floats, p: Numbers) -> Floats:
+    falling = ramp(x - p["total"] + p["decay"], p["peak"], p["floor"], p["decay"], shape)
+    return np.where(x < p["warmup"], ramp(x, p["start"], p["peak"], p["warmup"]), falling)
+
+
+def _one_cycle(p: Numbers) -> Schedule:
+    return recipes.one_cycle(
+        p["peak"], rise=p["warmup"], start=p["start"], floor=p["floor"], total=p["total"]
+    )
+
+
+def _in_torch(cycle: Body, x: Floats, p: Numbers) -> Floats:
+    """Torch's phases end a step early, and its top may lie between two steps."""
+    return cycle(x, p | {"warmup": p["share"] * p["total"] - 1, "total": p["total"] - 1})
+
+
+def _torch_cycle(p: Numbers) -> Schedule:
+    start, floor = p["start"] or 1e-12 * p["peak"], p["floor"] or 1e-12 * p["peak"]
+    return dialect(
+        "torch.OneCycleLR",
+        max_lr=p["peak"],
+        total_steps=p["total"],
+        pct_start=p["share"],
+        div_factor=rounded(p["peak"] / start, 7),
+        final_div_factor=rounded(start / floor, 7),
+    )
+
+
+def _log_rise(x: Floats, p: Numbers) -> Floats:
+    risen = np.log(np.maximum(x, 1)) / math.log(max(p["warmup"], 2))
+    return p["peak"] * np.minimum(risen, 1)
+
+
+def _deepspeed(p: Numbers) -> Schedule:
+    return dialect("deepspeed.WarmupLR", warmup_max_lr=p["peak"], warmup_num_steps=p["warmup"])
+
+
+def _overlapping(guess: Numbers) -> Iterator[Family]:
+    """Decays that are timed from step 0, under a warm-up that aims at them or at the peak."""
+    for name, shape, recipe in (
+        ("cosine", COSINE, recipes.cosine),
+        ("linear", LINEAR, recipes.linear),
+    ):
+
+        def values(x: Floats, p: Numbers, shape: Shape = shape, to_peak: bool = False) -> Floats:
+            main = ramp(np.append(x, p["warmup"]), p["peak"], p["floor"], p["total"], shape)
+            up = ramp(x, p.get("start", 0), p["peak"] if to_peak else main[-1], p["warmup"])
+            return np.where(x < p["warmup"], up, main[:-1])
+
+        def overlaid(p: Numbers, recipe: Any = recipe) -> Schedule:
+            main: Schedule = recipe(p["peak"], floor=p["floor"], total=p["total"])
+            return main.warmup(p["warmup"], mode="overlay")
+
+        def timm(p: Numbers, name: str = name) -> Schedule:
+            kind = {"cosine": "CosineLRScheduler", "linear": "PolyLRScheduler"}[name]
+            return dialect(
+                f"timm.{kind}",
+                lr=p["peak"],
+                t_initial=p["total"],
+                lr_min=p["floor"],
+                warmup_t=p["warmup"],
+                warmup_lr_init=p["start"],
+                t_in_epochs=False,
+                **({"power": 1} if name == "linear" else {}),
+            )
+
+        yield Family(name, {k: v for k, v in guess.items() if k != "start"}, values, overlaid)
+        yield Family(name, guess, partial(values, to_peak=True), timm)

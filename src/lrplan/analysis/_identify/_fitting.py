@@ -1,0 +1,202 @@
+"""Fitting a family's numbers to rows, and then making them as round as the rows allow."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import NamedTuple
+
+import numpy as np
+
+from lrplan.analysis._identify._rows import SLACK, Floats, Rows
+from lrplan.core._errors import ScheduleError
+from lrplan.core._schedule import Schedule, curve_of
+
+Numbers = dict[str, float]
+
+_LENGTHS = ("warmup", "total", "decay", "period", "rise", "timescale", "at")
+_OFFSETS = (0.0, -1.0, 1.0, 0.5, -2.0, 2.0, -0.5)
+_ORDERS = (("start", "offset", "floor", "total"), ("start", "offset", "total", "floor"))
+_MOST_REFITS = 200
+
+
+class Family(NamedTuple):
+    """A kind of schedule.
+
+    `values(x, numbers)` takes fractional steps and lengths, so that a fit can move them smoothly.
+    `build(numbers)` gives the real schedule, which has the last word.
+    """
+
+    name: str
+    guess: Numbers
+    values: Callable[[Floats, Numbers], Floats]
+    build: Callable[[Numbers], Schedule]
+
+
+class Fit(NamedTuple):
+    """A schedule that explains the rows, when the row numbered n shows it at n + offset."""
+
+    family: str
+    schedule: Schedule
+    numbers: Numbers
+    notes: tuple[str, ...] = ()
+
+
+def digits(number: float) -> int:
+    """Count significant digits."""
+    return len(Decimal(repr(float(number))).normalize().as_tuple().digits) if number else 0
+
+
+def rounded(number: float, count: int) -> float:
+    """Round to significant digits."""
+    return float(f"{number:.{count}g}")
+
+
+def roundest(low: float, high: float) -> int:
+    """Choose the roundest whole number above `low` and up to `high`."""
+    units = (int(unit * 10**power) for power in range(15, -1, -1) for unit in (5, 1))
+    return next((n for unit in units if (n := int(high // unit * unit)) > low), int(high))
+
+
+@dataclass
+class Fitter:
+    """Fits one family to a sample of `rows`. `total` is the length that the log states."""
+
+    family: Family
+    rows: Rows
+    total: int | None
+    sample: Rows
+    _refits: int = field(default=0, init=False)
+
+    def best(self) -> Fit | None:
+        """Give the roundest numbers that fit, or None if the family does not."""
+        guess = self.family.guess
+        # Where the rows show no warm-up, none is the simplest.
+        rises = "warmup" not in guess or self.rows.y[:2].argmax()
+        starts = [] if rises else [{key: 0.0 for key in ("warmup", "start") if key in guess}]
+        for fixed in (*starts, {}):
+            for offset in _OFFSETS[:3]:
+                numbers = guess | fixed | {"offset": offset}
+                free = [name for name in numbers if name not in fixed]
+                flat = np.full(len(self.sample), self.rows.peak or 1)
+                numbers, rough = self._solve(numbers, free[:-1], flat, 25)
+                if rough > 0.02 + 2 / max(guess.get("warmup", 0) or self.rows.x[-1], 1):
+                    break
+                numbers, worst = self._solve(numbers, free, self.sample.error, 40)
+                if worst <= 2 * SLACK and (fit := self._roundest(numbers, free)):
+                    return fit
+                if (
+                    worst <= 2 * SLACK or rough * self.rows.x[-1] > 100
+                ):  # No step's shift will help.
+                    break
+        return None
+
+    def _roundest(self, numbers: Numbers, free: list[str]) -> Fit | None:
+        fits = []
+        for order in _ORDERS[: 1 + ("total" in numbers)]:
+            self._refits = 0
+            names = [name for name in dict.fromkeys([*order, *free]) if name in free]
+            fits.append(self._settle(numbers, names))
+            if (fit := fits[-1]) and digits(fit.numbers.get("peak", 0)) > 3:
+                for offset in _OFFSETS[1:3]:  # Rows that are numbered one off make a peak odd.
+                    self._refits, rest = 0, [name for name in names if name != "offset"]
+                    shifted, _ = self._solve(
+                        numbers | {"offset": offset}, rest, self.sample.error, 8
+                    )
+                    fits.append(self._settle(shifted, rest))
+        return min(filter(None, fits), key=self._intricacy, default=None)
+
+    def _gaps(self, numbers: Numbers) -> Floats:
+        x = np.maximum(self.sample.x + numbers["offset"], 0)
+        with np.errstate(all="ignore"), contextlib.suppress(OverflowError, ValueError):
+            return np.nan_to_num(self.family.values(x, numbers) - self.sample.y, nan=1e9)
+        return np.full(len(x), 1e9)
+
+    def _solve(
+        self, numbers: Numbers, free: list[str], error: Floats, rounds: int
+    ) -> tuple[Numbers, float]:
+        """Take damped Gauss-Newton steps. Give the numbers, and the worst row in units of error."""
+
+        def moved(changes: Floats) -> Numbers:
+            new = {n: numbers[n] + float(d) for n, d in zip(free, changes, strict=True)}
+            limits = {n: (-2, 2) if n == "offset" else (0, 1e15) for n in free}
+            return numbers | {n: min(max(v, limits[n][0]), limits[n][1]) for n, v in new.items()}
+
+        misfit, damping = self._gaps(numbers) / error, 1e-6
+        for _ in range(rounds if free else 0):
+            nudges = np.diag([1e-7 * max(abs(numbers[name]), self._scale(name)) for name in free])
+            slopes = np.array([self._gaps(moved(nudge)) / error - misfit for nudge in nudges]).T
+            stuck = np.array([name != "offset" and not numbers[name] for name in free])
+            slopes[:, stuck & (misfit @ slopes > 0)] = 0  # At 0, and pushed below it.
+            sizes = np.maximum(np.linalg.norm(slopes, axis=0), 1e-100)
+            left, singular, right = np.linalg.svd(slopes / sizes, full_matrices=False)
+            for _ in range(8):
+                step = right.T @ (singular / (singular**2 + damping) * (left.T @ -misfit))
+                trial = moved(np.where(sizes > 1e-100, step / sizes, 0) * nudges.diagonal())
+                if (tried := self._gaps(trial) / error) @ tried < misfit @ misfit:
+                    break
+                damping *= 30
+            else:
+                break
+            stalled = tried @ tried > 0.99 * (misfit @ misfit)
+            numbers, misfit, damping = trial, tried, damping / 30
+            if stalled and damping < 1e-6:
+                break
+        return numbers, float(abs(misfit).max())
+
+    def _scale(self, name: str) -> float:
+        if name == "offset" or name.startswith(_LENGTHS):
+            return max(self.rows.gap, 1)
+        return self.rows.peak if name.startswith(("peak", "floor", "start", "value")) else 1
+
+    def _settle(self, numbers: Numbers, free: list[str]) -> Fit | None:
+        """Fix one number after another at the roundest value that the rest can make up for."""
+        if not free:
+            try:
+                schedule = self.family.build(numbers)
+            except ScheduleError:
+                return None
+            node, offset = curve_of(schedule).node, numbers["offset"]
+            fits = self.sample.fits(node, offset) and self.rows.fits(node, offset)
+            return Fit(self.family.name, schedule, numbers) if fits else None
+        name, *rest = free
+        for value in dict.fromkeys(self._choices(name, numbers)):
+            if (refits := self._refits + 1) > _MOST_REFITS:
+                break
+            self._refits = refits
+            trial, worst = self._solve(numbers | {name: value}, rest, self.sample.error, 8)
+            if worst <= 1.3 * SLACK and (fit := self._settle(trial, rest)):
+                return fit
+        return None
+
+    def _choices(self, name: str, numbers: Numbers) -> Iterator[float]:
+        value, last = numbers[name], self.rows.x[-1]
+        if name == "offset":
+            yield from _OFFSETS
+            return
+        if name.startswith(("start", "floor", "warmup", "at0", "value")):
+            yield 0.0
+        if name == "total":
+            yield from [float(self.total)] if self.total else []
+            yield float(roundest(last - 1, last + self.rows.gap))
+        if name in ("floor", "start"):
+            yield rounded(rounded(value / (numbers["peak"] or 1), 1) * numbers["peak"], 2)
+        for count in (1, 2, 3, 4, 5, 6, 7, 9, 12):
+            yield (
+                float(round(rounded(value, count)))
+                if name.startswith(_LENGTHS)
+                else rounded(value, count)
+            )
+        if name.startswith(_LENGTHS):
+            yield from (float(math.floor(value)), float(math.ceil(value)))
+
+    def _intricacy(self, fit: Fit) -> float:
+        """Count digits. An end that the log neither states nor reaches counts a little more."""
+        numbers = dict(fit.numbers)
+        total = numbers.pop("total", None)
+        beyond = total is not None and total > self.rows.x[-1] + 2 * self.rows.gap
+        length = 0 if total in (None, self.total) else digits(total or 0) + 1.5 * beyond
+        return sum(map(digits, numbers.values())) + length + 9 * bool(self.total and length)

@@ -182,7 +182,9 @@ def test_the_past_is_identical_there_is_no_jump_and_the_end_is_as_asked(s, edits
             assert s(asked) == approx(old(old.total), abs=1e-12 * s.peak)
             # The next step goes no further than the old curve did in the steps that it stands for.
             covered = old(np.arange(at, at + 2 + (old.total - at) // (asked - at)))
-            assert move <= np.ptp(covered) + 1e-12 or ".repeat" in str(s) or "cyclic" in str(s)
+            # Between two steps, a cycle or an edit may go where neither of them does.
+            turns = any(word in str(old) for word in (".repeat", "cyclic", f"at={at},"))
+            assert move <= np.ptp(covered) + 1e-12 or turns
         assert kind == "switch" or s.total == asked
     assert lp.parse(str(s)) == lp.from_json(s.to_json()) == pickle.loads(pickle.dumps(s)) == s
 
@@ -203,3 +205,8 @@ def test_edits_agree_as_scalars_arrays_and_under_jit(s, edits):
 def test_a_final_hold_can_be_extended():
     s = lp.chain(lp.ramp(1, 0.5, over=200), lp.hold(over=700)).extend(at=600, total=2000)
     assert (s.total, s(1999)) == (2000, 0.5)
+
+
+def test_a_shortened_run_does_not_overflow_int32_past_its_end():
+    s = lp.linear(1, floor=0.5, total=2 * 10**9).extend(at=10, total=10**9)
+    assert jax.jit(traced(s))(2**31 - 1) == 0.5

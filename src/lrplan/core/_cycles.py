@@ -74,7 +74,10 @@ class Listed(Cycles):
             return cycle, Clock(n, part)
         reachable = bisect_right(self.starts, ops.largest or self.starts[-1])
         n, part = stretch(Clock(n, part), self.speeds[:reachable], index, ops)
-        return cycle, Clock(n + ops.take(self.offsets, index) if self.offsets else n, part)
+        if self.offsets:
+            offset = ops.take(self.offsets, index)
+            n = (ops.minimum(n, ops.largest - offset) if ops.largest else n) + offset
+        return cycle, Clock(n, part)
 
 
 @dataclass(frozen=True)

@@ -154,3 +154,15 @@ def test_a_log_that_stops_in_the_warm_up_has_no_peak_and_one_at_rate_0_is_a_mist
     assert "rising by 1e-7 a step" in found.notes[0]
     log = write_log(tmp_path / "log.csv", steps, lp.linear(1, total=200)(steps))
     assert [finding.id for finding in lp.check(log)] == ["zero-rate"]
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    [lp.cosine(3e-4, warmup=2000, total=60_000), lp.multistep(0.1, at=[20_000, 50_000])],
+    ids=str,
+)
+def test_a_row_for_every_step_numbered_from_one_and_printed_short(schedule, tmp_path):
+    rates = enumerate(schedule.over(60_000).values(), 1)
+    path = tmp_path / "log.csv"
+    path.write_text("step,lr\n" + "".join(f"{n},{rate:.3g}\n" for n, rate in rates))
+    assert lp.identify(path).schedule == schedule

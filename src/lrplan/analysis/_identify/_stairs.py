@@ -29,8 +29,16 @@ def fit_stairs(rows: Rows, in_epochs: bool) -> Fit | None:
     head = rows.only(slice(changes[0]))
     if not (first := Fitter(constant(head), head, None, head.thinned()).best()):
         return None
-    for offset in dict.fromkeys([first.numbers["offset"], 0, -1, 1]):
-        lows, highs = rows.x[changes - 1] + offset, rows.x[changes] + offset
+    before, after = rows.x[changes - 1], rows.x[changes]
+
+    def oddness(offset: float) -> int:
+        return sum(map(digits, _milestones(before + offset, after + offset)))
+
+    offsets = list(dict.fromkeys([first.numbers["offset"], 0, -1, 1]))
+    if not first.numbers["warmup"]:  # Only the drops can tell how the rows are numbered.
+        offsets.sort(key=oddness)
+    for offset in offsets:
+        lows, highs = before + offset, after + offset
         try:
             for family, schedule in _proposals(first, lows, highs, rows.y[changes], rows):
                 if rows.fits(curve_of(schedule).node, offset):
@@ -46,29 +54,34 @@ def _proposals(
 ) -> Iterator[tuple[str, Schedule]]:
     peak, warmup = first.numbers["peak"], first.numbers["warmup"]
     rise = {"warmup": warmup, "start": first.numbers["start"] if warmup else 0}
-    at = [roundest(low, high) for low, high in zip(lows, highs, strict=True)]
+    at = _milestones(lows, highs)
     # The last level may be a floor, so it has no say in the factor.
     count = max(len(levels) - 1, 1)
     factors = dict.fromkeys(
         rounded((levels[count - 1] / peak) ** (1 / count), n) for n in range(1, 8)
     )
-    drops = np.arange(1, len(at) + 1)
+    drops = np.arange(1, len(levels) + 1)
     low, high = ((lows - warmup) / drops).max(), ((highs - warmup) / drops).min()
     for floor in (0, levels[-1]):
         for factor in factors:
-            if len(at) > 1 and math.floor(high) > low:
+            if len(levels) > 1 and math.floor(high) > low:
                 every = roundest(low, high)
                 yield "step", recipes.step(peak, **rise, every=every, factor=factor, floor=floor)
-        for factor in factors if len(at) <= _MOST_LEVELS else ():
+        for factor in factors if at else ():
             yield "multistep", recipes.multistep(peak, **rise, at=at, factor=factor, floor=floor)
-    if len(at) <= _MOST_LEVELS and (np.diff(lows) > 1.5 * rows.gap).all():
+    if at and (np.diff(lows) > 1.5 * rows.gap).all():
         lengths = [*np.diff(at).tolist(), None]
         holds = (hold(level, over=n) for level, n in zip(levels, lengths, strict=True))
         yield "multistep", chain(recipes.constant(peak, **rise, total=at[0]), *holds)
 
 
+def _milestones(lows: np.ndarray, highs: np.ndarray) -> list[int]:
+    """Place each drop, if they are few. A smooth curve printed short drops at every other row."""
+    return list(map(roundest, lows, highs)) if len(lows) <= _MOST_LEVELS else []
+
+
 def _explained(fit: Fit, lows: np.ndarray, highs: np.ndarray, in_epochs: bool) -> Fit:
-    at = [roundest(low, high) for low, high in zip(lows, highs, strict=True)]
+    at = _milestones(lows, highs)
     notes = []
     if (highs - lows).max() > 1:
         notes.append("Each drop lies somewhere between two rows. The roundest step was chosen.")

@@ -9,6 +9,7 @@ from logs import write_log
 from torch.optim import lr_scheduler as stock
 from torch_helpers import applied, first, resumed, sgd, through_disk
 
+import lrplan as lp
 from lrplan.cli import main
 
 COSINE = "cosine(1, warmup=10, start=1%, total=100)"
@@ -92,3 +93,10 @@ def test_a_log_in_epochs(tmp_path, diff, capsys):
     assert "steps_per_epoch" in capsys.readouterr().err
     assert main(["diff", str(log), "step(1, every=5 epochs).over(9 epochs)"]) == 1
     assert "The log leaves the plan at step" in capsys.readouterr().out
+
+
+def test_an_unusual_fault_is_explained_by_the_schedule_that_was_used(tmp_path, capsys):
+    used = lp.cosine(3e-4, warmup=50, total=400)
+    log = write_log(tmp_path / "log.csv", range(400), used.values(), 5)
+    assert main(["diff", "cosine(3e-4, warmup=50, total=800)", str(log), "--json"]) == 1
+    assert json.loads(capsys.readouterr().out)["explanation"].endswith(f"follows {used}.")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lrplan.analysis._diff import Difference
+from lrplan.analysis._identify import identify
 from lrplan.analysis._identify._fitting import rounded, roundest
 from lrplan.analysis._identify._rows import SLACK, Floats, Rows
 from lrplan.analysis._labels import rate_label
@@ -70,7 +71,7 @@ def audit(plan: Schedule, log: Log, tolerance: float) -> Audit:
     cause, factor, words = None, None, "The log follows the plan, to the digits that it prints."
     if not same:
         causes = _Causes(lambda x: values_between(curve.node, x), rows, first, offset, log.resumes)
-        cause, factor, words = next(causes.each())
+        cause, factor, words = next(causes.each(), None) or _other(log)
     return Audit(
         same,
         None if same else int(rows.x[first]),
@@ -87,6 +88,12 @@ def audit(plan: Schedule, log: Log, tolerance: float) -> Audit:
 Cause = tuple[str, float | None, str]
 
 
+def _other(log: Log) -> Cause:
+    used = identify(log).schedule
+    instead = "No schedule fits the log." if used is None else f"The log follows {used}."
+    return "other", None, f"No usual fault explains it. {instead}"
+
+
 @dataclass(frozen=True)
 class _Causes:
     """Each cause is a way to distort the plan. It is named only if that gives the log's rates."""
@@ -100,7 +107,6 @@ class _Causes:
     def each(self) -> Iterator[Cause]:
         for causes in (self._scaled, self._per_epoch, self._speed, self._at_a_resume):
             yield from causes(self.rows.thinned(1000))
-        yield "other", None, "No usual fault explains it. Run identify to see what the run used."
 
     def _gives(self, rows: Rows, distorted: Callable[[Floats, float], Floats], k: float) -> bool:
         steps = (np.maximum(rows.x + offset, 0) for offset in {*_OFFSETS, self.offset})

@@ -166,3 +166,13 @@ def test_a_row_for_every_step_numbered_from_one_and_printed_short(schedule, tmp_
     path = tmp_path / "log.csv"
     path.write_text("step,lr\n" + "".join(f"{n},{rate:.3g}\n" for n, rate in rates))
     assert lp.identify(path).schedule == schedule
+
+
+@pytest.mark.parametrize("total", [None, 100, 5000])
+@pytest.mark.parametrize("command", ["identify", "show"])
+def test_the_commands_take_a_log_that_ends_in_its_warm_up(command, total, tmp_path, capsys):
+    history = [{"step": n, "learning_rate": n * 1e-6} for n in range(10, 101, 10)]
+    path = tmp_path / "trainer_state.json"
+    path.write_text(json.dumps({"max_steps": total, "log_history": history}))
+    assert main([command, str(path)]) == 0
+    assert "ends in the warm-up" in capsys.readouterr().out

@@ -78,7 +78,8 @@ def _render(
         ax.lines[-1].set(color=_OTHER, linestyle="--")
     if dots:
         _clear_phases(ax)
-        ax.plot(*dots.line, ".", color=_OTHER, markersize=3, label="log", zorder=4, clip_on=False)
+        ax.lines[-1].set(linewidth=1, zorder=5)  # Dense rows would hide it.
+        ax.plot(*dots.line, ".", color=_OTHER, markersize=5, label="log", zorder=4, clip_on=False)
         x, y = dots.line
         ax.set(
             xlim=(0, max(ax.get_xlim()[1], x[-1])), ylim=(0, max(ax.get_ylim()[1], 1.06 * y.max()))

@@ -33,21 +33,24 @@ def _run(args: argparse.Namespace) -> int:
     log = _sources.log_at(args.log, args, forced=True)
     assert log
     found, dots = identify(log), Rows.printed(log.steps, log.rates).dots()
-    view = found.schedule and Overview(found.schedule.over(int(log.steps[-1]) + 1))
+    s, last = found.schedule, int(log.steps[-1])
+    # The last row may show a step up to 2 later.
+    view = s and Overview(s if (s.total or 0) >= last else s.over(last + 2))
     if args.plot and view:
         save([view], args.plot, dots)
     if args.json:
-        text = found.schedule and str(found.schedule)
-        print(json.dumps(vars(found) | {"schedule": text}, indent=2))
+        print(json.dumps(vars(found) | {"schedule": s and str(s)}, indent=2))
     elif view:
         from lrplan.cli._report import report_log
 
         shift = f" The row numbered n shows {log.unit} n{found.offset:+g}." if found.offset else ""
+        error = round(float(f"{found.max_error:.1g}"), 12)
+        close = f"to within {rate_label(error)} of the peak" if error else "exactly"
         verdict = (
-            f"Family {found.family}, in {log.unit}s. It gives the {found.rows:,} rows to within "
-            f"{rate_label(float(f'{found.max_error:.1g}'))} of the peak.{shift}"
+            f"Family {found.family}, in {log.unit}s. "
+            f"It gives the {found.rows:,} rows {close}.{shift}"
         )
-        report_log(view, dots, verdict, found.notes, str(found.schedule))
+        report_log(view, dots, verdict, found.notes, str(s))
     else:
         print(*map(printable, found.notes), sep="\n")
     return int(view is None)

@@ -70,9 +70,9 @@ def identify(log: Log | str | os.PathLike[str]) -> Identification:
         )
         notes = (*log.notes, why + " To compare it with a plan, use diff.")
         return Identification(None, None, None, None, log.total, log.rows, None, 0, log.unit, notes)
-    schedule = (
-        fit.schedule.over(log.total) if log.total and not fit.schedule.total else fit.schedule
-    )
+    schedule = fit.schedule
+    if log.total and not schedule.total and curve_of(schedule).warmup <= log.total:
+        schedule = schedule.over(log.total)
     offset = fit.numbers["offset"]
     error = float(rows.gaps(curve_of(schedule).node, offset).max()) / (rows.peak or 1)
     peak, warmup, doubts = _knowable(fit, rows, log)

@@ -1,6 +1,6 @@
-"""Test the five original systems, each in its own environment: `nox`, or `nox -s oneflow`.
+"""Test the five original systems and timm, each in its own environment: `nox [-s oneflow]`.
 
-The pins are the versions that the recorded rates come from. All but Keras need Python 3.10.
+The pins are the versions that the recorded rates come from. Most need Python 3.10.
 """
 
 from functools import partial
@@ -87,3 +87,11 @@ def mindformers(session: nox.Session) -> None:
         session, f"mindformers==1.6.0 mindspore==2.7.2 numpy==1.26.4 scipy==1.15.3 {OLD_SETUPTOOLS}"
     )
     test(session, "mindformers")
+
+
+@nox.session(venv_backend="venv")
+def timm(session: nox.Session) -> None:
+    """Test timm's configs on its schedulers, which do without torchvision."""
+    install(session, "torch==2.13.0")
+    session.install("--no-deps", "timm==1.0.32")
+    test(session, "timm")

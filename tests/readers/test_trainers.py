@@ -1,9 +1,6 @@
 """Configs of Hugging Face's Trainer and the tools on it, timm, LightningCLI and Hydra."""
 
-import argparse
-import importlib.util
 import math
-import sys
 
 import pytest
 import yaml
@@ -34,15 +31,6 @@ def read(tmp_path):
         return read_file(tmp_path / name, request)
 
     return run
-
-
-@pytest.fixture
-def factory(monkeypatch):
-    """timm's schedulers, without the rest of timm, which needs torchvision."""
-    spec = importlib.util.find_spec("timm") or pytest.skip("timm is not installed")
-    if "timm" not in sys.modules:
-        monkeypatch.setitem(sys.modules, "timm", importlib.util.module_from_spec(spec))
-    return importlib.import_module("timm.scheduler")
 
 
 def flaws(source):
@@ -138,31 +126,6 @@ def test_a_mistake_is_flagged_once_under_the_files_key(read, text, rule, key):
 def test_what_is_not_understood_is_not_guessed(read, text, message):
     with pytest.raises(lp.ScheduleError, match=message):
         read(text)
-
-
-@pytest.mark.parametrize("on_updates", [False, True])
-@pytest.mark.parametrize("prefix", [False, True])
-@pytest.mark.parametrize(
-    "sched", ["cosine", "tanh", "poly", "step", "multistep", "constant", "wsd", "rsqrt"]
-)
-def test_timm_agrees_with_its_own_factory(read, factory, sched, prefix, on_updates):
-    import torch
-
-    args = {"sched": sched, "lr": 0.5, "epochs": 9, "warmup_epochs": 2, "warmup_lr": 0.01}
-    args |= {"min_lr": 0.02, "cooldown_epochs": 3, "decay_epochs": 2.4, "decay_rate": 0.7}
-    args |= {"decay_milestones": [3, 6], "patience_epochs": 10, "warmup_prefix": prefix}
-    args |= {"lr_cycle_limit": 2, "lr_cycle_mul": 2, "lr_cycle_decay": 0.5}
-    args |= {"sched_on_updates": on_updates}
-    optimizer = torch.optim.SGD([torch.zeros(1)], lr=0.5)
-    scheduler, epochs = factory.create_scheduler(argparse.Namespace(**args), optimizer, 10)
-    rates = []
-    for step in range(1, 10 * epochs + 1):
-        rates.append(optimizer.param_groups[0]["lr"])
-        scheduler.step_update(step)
-        if step % 10 == 0:
-            scheduler.step(step // 10)
-    source = read(yaml.safe_dump(args))
-    assert (list(source.schedule.values()), flaws(source)) == (approx(rates), [])
 
 
 def test_timm_scales_lr_base(read):

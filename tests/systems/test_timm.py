@@ -1,0 +1,47 @@
+"""timm's configs, against the schedulers that timm builds from them."""
+
+import argparse
+import importlib.util
+import sys
+
+import pytest
+import torch
+import yaml
+from pytest import approx
+
+import lrplan as lp
+from lrplan.readers._source import Request, read_file
+
+
+@pytest.fixture
+def factory(monkeypatch):
+    """timm's schedulers, without the rest of timm, which needs torchvision."""
+    spec = importlib.util.find_spec("timm")
+    if "timm" not in sys.modules:
+        monkeypatch.setitem(sys.modules, "timm", importlib.util.module_from_spec(spec))
+    return importlib.import_module("timm.scheduler")
+
+
+@pytest.mark.parametrize("on_updates", [False, True])
+@pytest.mark.parametrize("prefix", [False, True])
+@pytest.mark.parametrize(
+    "sched", ["cosine", "tanh", "poly", "step", "multistep", "constant", "wsd", "rsqrt"]
+)
+def test_a_config_agrees_with_the_factory(tmp_path, factory, sched, prefix, on_updates):
+    args = {"sched": sched, "lr": 0.5, "epochs": 9, "warmup_epochs": 2, "warmup_lr": 0.01}
+    args |= {"min_lr": 0.02, "cooldown_epochs": 3, "decay_epochs": 2.4, "decay_rate": 0.7}
+    args |= {"decay_milestones": [3, 6], "patience_epochs": 10, "warmup_prefix": prefix}
+    args |= {"lr_cycle_limit": 2, "lr_cycle_mul": 2, "lr_cycle_decay": 0.5}
+    args |= {"sched_on_updates": on_updates}
+    optimizer = torch.optim.SGD([torch.zeros(1)], lr=0.5)
+    scheduler, epochs = factory.create_scheduler(argparse.Namespace(**args), optimizer, 10)
+    rates = []
+    for step in range(1, 10 * epochs + 1):
+        rates.append(optimizer.param_groups[0]["lr"])
+        scheduler.step_update(step)
+        if step % 10 == 0:
+            scheduler.step(step // 10)
+    (path := tmp_path / "args.yaml").write_text(yaml.safe_dump(args))
+    source = read_file(path, Request(facts=lp.Run(steps_per_epoch=10)))
+    assert list(source.schedule.values()) == approx(rates)
+    assert not any(hasattr(note, "rule") for note in (*source.notes, *source.schedule.notes))

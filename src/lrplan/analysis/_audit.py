@@ -55,10 +55,9 @@ def in_steps(plan: Schedule, log: Log) -> Rows:
     return Rows(rows.x * (epoch or 1), rows.y, rows.error)
 
 
-def audit(plan: Schedule, log: Log, tolerance: float) -> Audit:
-    """Compare a plan with a log, whose rows may be numbered one off."""
-    rows, curve = in_steps(plan := placed(plan, log), log), curve_of(plan)
-    rows = rows.loosened(tolerance)
+def audit(plan: Schedule, log: Log, rows: Rows) -> Audit:
+    """Compare a `placed` plan with a log's rows `in_steps`, which may be numbered one off."""
+    curve = curve_of(plan)
     unit = (plan.run.steps_per_epoch or 1) if log.unit == "epoch" else 1
 
     def departure(offset: float) -> int:

@@ -63,7 +63,8 @@ def _against_log(plan_text: str, log_text: str, args: argparse.Namespace) -> int
     log = _sources.log_at(log_text, argparse.Namespace(**vars(args) | {"select": run or None}))
     assert log
     plan = _sources.runnable(placed(source.schedule, log))
-    found, rows = audit(plan, log, rate("--tolerance", args.tolerance)), in_steps(plan, log)
+    tolerance, rows = rate("--tolerance", args.tolerance), in_steps(plan, log)
+    found = audit(plan, log, rows.loosened(tolerance))
     view, dots, notes = Overview(plan), rows.dots(), [*source.notes, *log.notes]
     if args.plot:
         save([view], args.plot, dots)

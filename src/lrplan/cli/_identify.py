@@ -28,6 +28,7 @@ def add_to(commands: Any) -> None:
 
 def _run(args: argparse.Namespace) -> int:
     from lrplan.analysis._identify import identify
+    from lrplan.analysis._identify._fitting import rounded
     from lrplan.analysis._identify._rows import Rows
 
     log = _sources.log_at(args.log, args, forced=True)
@@ -44,7 +45,7 @@ def _run(args: argparse.Namespace) -> int:
         from lrplan.cli._report import report_log
 
         shift = f" The row numbered n shows {log.unit} n{found.offset:+g}." if found.offset else ""
-        error = round(float(f"{found.max_error:.1g}"), 12)
+        error = round(rounded(found.max_error or 0, 1), 12)
         close = f"to within {rate_label(error)} of the peak" if error else "exactly"
         verdict = (
             f"Family {found.family}, in {log.unit}s. "

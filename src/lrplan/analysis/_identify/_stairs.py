@@ -20,11 +20,9 @@ _MOST_LEVELS = 20
 
 def fit_stairs(rows: Rows, in_epochs: bool) -> Fit | None:
     """Fit a warm-up and a hold, then drops."""
-    changes = rows.top + 1 + np.flatnonzero(np.diff(rows.y[rows.top :]))
-    if (
-        not 0 < len(changes) <= 0.6 * (len(rows) - rows.top)
-        or (np.diff(rows.y)[rows.top :] > 0).any()
-    ):
+    moves = np.diff(rows.y[rows.top :])
+    changes = rows.top + 1 + np.flatnonzero(moves)
+    if not 0 < len(changes) <= 0.6 * (len(rows) - rows.top) or (moves > 0).any():
         return None
     head = rows.only(slice(changes[0]))
     if not (first := Fitter(constant(head), head, None, head.thinned()).best()):
@@ -62,11 +60,10 @@ def _proposals(
     )
     drops = np.arange(1, len(levels) + 1)
     low, high = ((lows - warmup) / drops).max(), ((highs - warmup) / drops).min()
+    regular, every = len(levels) > 1 and math.floor(high) > low, roundest(low, high)
     for floor in (0, levels[-1]):
-        for factor in factors:
-            if len(levels) > 1 and math.floor(high) > low:
-                every = roundest(low, high)
-                yield "step", recipes.step(peak, **rise, every=every, factor=factor, floor=floor)
+        for factor in factors if regular else ():
+            yield "step", recipes.step(peak, **rise, every=every, factor=factor, floor=floor)
         for factor in factors if at else ():
             yield "multistep", recipes.multistep(peak, **rise, at=at, factor=factor, floor=floor)
     if at and (np.diff(lows) > 1.5 * rows.gap).all():

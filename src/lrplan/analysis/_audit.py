@@ -9,11 +9,12 @@ import numpy as np
 
 from lrplan.analysis._diff import Difference
 from lrplan.analysis._identify import identify
-from lrplan.analysis._identify._fitting import rounded, roundest
+from lrplan.analysis._identify._fitting import roundest
 from lrplan.analysis._identify._rows import SLACK, Floats, Rows
 from lrplan.analysis._labels import rate_label
 from lrplan.core._arrays import values_between
 from lrplan.core._errors import ScheduleError
+from lrplan.core._numbers import rounded
 from lrplan.core._run import Run
 from lrplan.core._schedule import Schedule, curve_of
 from lrplan.readers.logs import Log

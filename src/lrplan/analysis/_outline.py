@@ -18,6 +18,7 @@ from lrplan.core._arrays import values_at
 from lrplan.core._curve import Curve
 from lrplan.core._direct import value_at
 from lrplan.core._nodes import Ramp
+from lrplan.core._numbers import rounded
 from lrplan.core._shapes import COSINE, EXPONENTIAL, LINEAR, Polynomial, Shape
 from lrplan.core._survey import sample
 
@@ -26,7 +27,7 @@ _MOST_PARTS = 1000
 
 def tidy(number: float) -> float:
     """Undo the rounding errors of measuring a number that had few digits."""
-    short = float(f"{number:.7g}")
+    short = rounded(number, 7)
     return short if math.isclose(short, number, rel_tol=1e-11) else number
 
 

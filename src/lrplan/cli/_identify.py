@@ -10,6 +10,7 @@ from lrplan.analysis._figure import save
 from lrplan.analysis._labels import printable, rate_label
 from lrplan.analysis._overview import Overview
 from lrplan.cli import _sources
+from lrplan.core._numbers import rounded
 
 _EXAMPLES = """examples:
   lrplan identify trainer_state.json
@@ -28,7 +29,6 @@ def add_to(commands: Any) -> None:
 
 def _run(args: argparse.Namespace) -> int:
     from lrplan.analysis._identify import identify
-    from lrplan.analysis._identify._fitting import rounded
     from lrplan.analysis._identify._rows import Rows
 
     log = _sources.log_at(args.log, args, forced=True)

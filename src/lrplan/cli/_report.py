@@ -17,7 +17,7 @@ from lrplan.analysis._labels import printable, rate_label
 from lrplan.analysis._overview import Dots, Overview, Row
 from lrplan.analysis._terminal import terminal_plot
 from lrplan.cli._sources import flag_for
-from lrplan.core._numbers import spell
+from lrplan.core._numbers import rounded, spell
 from lrplan.readers._source import Source
 
 _WIDEST, _NARROW = 100, 56
@@ -59,7 +59,7 @@ def report_difference(
         )
         steps = {"first": difference.first_step, "widest": difference.max_step}
         rows = (
-            (name, f"{step:,}", *(spell(float(f"{view.schedule(step):.7g}")) for view in views))
+            (name, f"{step:,}", *(spell(rounded(view.schedule(step), 7)) for view in views))
             for name, step in steps.items()
         )
         console.print(_table(rows, ("gap", "step", "A", "B")))
@@ -170,7 +170,7 @@ def _cells(view: Overview, row: Row) -> tuple[str, ...]:
     def rate(field: str) -> str:
         value = getattr(row.phase, field)
         if value is None or field not in row.certain:
-            return "-" if value is None else "~" + rate_label(float(f"{value:.2g}"))
+            return "-" if value is None else "~" + rate_label(rounded(value, 2))
         return rate_label(value)
 
     return row.phase.name, position("start"), position("end"), rate("first"), rate("last")

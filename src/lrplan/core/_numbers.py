@@ -67,6 +67,11 @@ def nearest(number: Fraction) -> int:
     return (2 * number.numerator + number.denominator) // (2 * number.denominator)
 
 
+def rounded(number: float, count: int) -> float:
+    """Round to significant digits."""
+    return float(f"{number:.{count}g}")
+
+
 def spell(number: float) -> str:
     """Write a float so that it reads back identically, small ones in the usual 3e-4 style."""
     if number and not 0.01 <= abs(number) < 1e16:

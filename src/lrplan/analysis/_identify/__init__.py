@@ -11,11 +11,12 @@ import numpy as np
 
 from lrplan.analysis._identify._cycles import turning_families
 from lrplan.analysis._identify._families import called, constant, ramp, smooth_families
-from lrplan.analysis._identify._fitting import Family, Fit, Fitter, digits, rounded
+from lrplan.analysis._identify._fitting import Family, Fit, Fitter, digits
 from lrplan.analysis._identify._rows import Rows
 from lrplan.analysis._identify._stairs import fit_stairs
 from lrplan.analysis._labels import rate_label
 from lrplan.core import _recipes as recipes
+from lrplan.core._numbers import rounded
 from lrplan.core._schedule import Schedule, curve_of
 from lrplan.readers.logs import Log, read_log
 

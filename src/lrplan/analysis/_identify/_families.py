@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from lrplan.analysis._identify._fitting import Family, Numbers, rounded
+from lrplan.analysis._identify._fitting import Family, Numbers
 from lrplan.analysis._identify._rows import Floats, Rows
 from lrplan.core import _recipes as recipes
 from lrplan.core._arrays import values_between
 from lrplan.core._nodes import Geometric, InverseSqrt, Ramp
+from lrplan.core._numbers import rounded
 from lrplan.core._schedule import Schedule, dialect
 from lrplan.core._shapes import COSINE, LINEAR, SHAPES, Polynomial, Shape
 
@@ -125,7 +126,7 @@ def _decay(extent: float, x: Floats, p: Numbers) -> Floats:
 
 def _by_factor(extent: float, p: Numbers) -> Schedule:
     exact = math.exp(-p["speed"] / extent)
-    factor = float(f"{exact:.{round(math.log10(extent)) + 9}g}")
+    factor = rounded(exact, round(math.log10(extent)) + 9)
     rest = {name: value for name, value in p.items() if name != "speed"}
     return called(recipes.exponential, factor=factor)(rest)
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from lrplan.analysis._identify._rows import SLACK, Floats, Rows
 from lrplan.core._errors import ScheduleError
+from lrplan.core._numbers import rounded
 from lrplan.core._schedule import Schedule, curve_of
 
 Numbers = dict[str, float]
@@ -48,11 +49,6 @@ class Fit(NamedTuple):
 def digits(number: float) -> int:
     """Count significant digits."""
     return len(Decimal(repr(float(number))).normalize().as_tuple().digits) if number else 0
-
-
-def rounded(number: float, count: int) -> float:
-    """Round to significant digits."""
-    return float(f"{number:.{count}g}")
 
 
 def roundest(low: float, high: float) -> int:

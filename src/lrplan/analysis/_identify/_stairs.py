@@ -8,10 +8,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from lrplan.analysis._identify._families import constant
-from lrplan.analysis._identify._fitting import Fit, Fitter, digits, rounded, roundest
+from lrplan.analysis._identify._fitting import Fit, Fitter, digits, roundest
 from lrplan.analysis._identify._rows import Rows
 from lrplan.core import _recipes as recipes
 from lrplan.core._errors import ScheduleError
+from lrplan.core._numbers import rounded
 from lrplan.core._parts import chain, hold
 from lrplan.core._schedule import Schedule, curve_of
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SIZE = (6.0, 3.2)
-_LINE, _OTHER, _INK, _FAINT = "#1f5fa8", "#d1660f", "#555555", "#e3e3e3"
+LINE, OTHER, _INK, _FAINT = "#1f5fa8", "#d1660f", "#555555", "#e3e3e3"
 _MOST_PHASES = 12
 _FORMATS = ("png", "svg", "pdf")
 
@@ -37,23 +37,29 @@ def plot(schedule: Schedule, ax: Axes | None) -> Axes:
 def notebook_picture(schedule: Schedule) -> str | None:
     """Give an SVG, or None if there is no Matplotlib or nothing to draw yet."""
     try:
-        return (
-            _render([Overview(schedule)], "svg", str(schedule)).decode()
-            if find_spec("matplotlib")
-            else None
-        )
+        return notebook_svg(lambda ax: _draw(Overview(schedule), ax), str(schedule))
     except ScheduleError:
         return None
 
 
+def notebook_svg(draw: Callable[[Axes], None], title: str) -> str | None:
+    """Give an SVG of whatever `draw` puts on the axes, or None if there is no Matplotlib."""
+    return _render(draw, "svg", title).decode() if find_spec("matplotlib") else None
+
+
 def save(views: Sequence[Overview], path: Path, dots: Dots | None = None) -> None:
-    """Write a picture whole, or not at all."""
+    """Write a picture of schedules, and of a log's rows."""
+    write(lambda ax: _overlay(views, dots, ax), path)
+
+
+def write(draw: Callable[[Axes], None], path: Path, title: str = "") -> None:
+    """Write whatever `draw` puts on the axes: whole, or not at all."""
     kind = path.suffix.lower().removeprefix(".")
     if kind not in _FORMATS:
         raise ScheduleError(
             f"Cannot tell what to draw into {path}. End its name in .png, .svg or .pdf."
         )
-    picture, draft = _render(views, kind, dots=dots), path.with_name(f".{path.name}.part")
+    picture, draft = _render(draw, kind, title), path.with_name(f".{path.name}.part")
     try:
         try:
             draft.write_bytes(picture)
@@ -64,28 +70,12 @@ def save(views: Sequence[Overview], path: Path, dots: Dots | None = None) -> Non
         raise ScheduleError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def _render(
-    views: Sequence[Overview], kind: str, title: str = "", dots: Dots | None = None
-) -> bytes:
+def _render(draw: Callable[[Axes], None], kind: str, title: str) -> bytes:
     with needs("plot", "matplotlib"):
         from matplotlib import rc_context
         from matplotlib.figure import Figure
     figure, buffer = Figure(figsize=_SIZE, layout="constrained"), io.BytesIO()
-    ax = figure.subplots()
-    for view in views:
-        _draw(view, ax)
-    if len(views) > 1:
-        ax.lines[-1].set(color=_OTHER, linestyle="--")
-    if dots:
-        _clear_phases(ax)
-        ax.lines[-1].set(linewidth=1, zorder=5)  # Dense rows would hide it.
-        ax.plot(*dots.line, ".", color=_OTHER, markersize=5, label="log", zorder=4, clip_on=False)
-        x, y = dots.line
-        ax.set(
-            xlim=(0, max(ax.get_xlim()[1], x[-1])), ylim=(0, max(ax.get_ylim()[1], 1.06 * y.max()))
-        )
-    if dots or len(views) > 1:
-        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), fontsize=7, frameon=False)
+    draw(figure.subplots())
     if title:
         text = textwrap.fill(printable(title, 160), 85)
         figure.suptitle(text, fontsize=8, family="monospace", color=_INK, parse_math=False)
@@ -97,6 +87,23 @@ def _render(
     return buffer.getvalue()
 
 
+def _overlay(views: Sequence[Overview], dots: Dots | None, ax: Axes) -> None:
+    for view in views:
+        _draw(view, ax)
+    if len(views) > 1:
+        ax.lines[-1].set(color=OTHER, linestyle="--")
+    if dots:
+        _clear_phases(ax)
+        ax.lines[-1].set(linewidth=1, zorder=5)  # Dense rows would hide it.
+        ax.plot(*dots.line, ".", color=OTHER, markersize=5, label="log", zorder=4, clip_on=False)
+        x, y = dots.line
+        ax.set(
+            xlim=(0, max(ax.get_xlim()[1], x[-1])), ylim=(0, max(ax.get_ylim()[1], 1.06 * y.max()))
+        )
+    if dots or len(views) > 1:
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), fontsize=7, frameon=False)
+
+
 def _draw(view: Overview, ax: Axes) -> None:
     x, y = view.line
     alone = not ax.lines
@@ -105,7 +112,7 @@ def _draw(view: Overview, ax: Axes) -> None:
     ax.plot(
         x,
         y,
-        color=_LINE if alone else None,
+        color=LINE if alone else None,
         linewidth=1.6,
         drawstyle=style,
         label=label,
@@ -123,11 +130,16 @@ def _draw(view: Overview, ax: Axes) -> None:
     ax.yaxis.set_major_formatter(lambda value, _: rate_label(value))
     ax.locator_params(axis="x", integer=view.axis.unit == "steps", steps=[1, 2, 5, 10])
     ax.locator_params(axis="y", nbins=6, steps=[1, 2, 2.5, 5, 10])
+    style_axes(ax)
+    if 1 < len(view.rows) <= _MOST_PHASES:
+        _mark_phases(view, ax)
+
+
+def style_axes(ax: Axes) -> None:
+    """Give axes the look that all our figures share."""
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(axis="y", color=_FAINT, linewidth=0.6)
     ax.tick_params(labelsize=9)
-    if 1 < len(view.rows) <= _MOST_PHASES:
-        _mark_phases(view, ax)
 
 
 def _clear_phases(ax: Axes) -> None:

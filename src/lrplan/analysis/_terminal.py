@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,14 @@ _BRAILLE = 0x2800
 _DOT_ROWS = (0x09, 0x12, 0x24, 0xC0)  # The bits of a braille cell's four rows, from the top.
 
 
+class Trace(NamedTuple):
+    """Points of the unit square."""
+
+    x: NDArray[np.float64]
+    y: NDArray[np.float64]
+    joined: bool = True
+
+
 def terminal_plot(
     views: Sequence[Overview], dots: Dots | None, width: int, height: int, *, ascii_only: bool
 ) -> list[tuple[str, list[str]]]:
@@ -23,14 +32,36 @@ def terminal_plot(
     view, curves = views[0], [each.line for each in (*views, dots) if each]
     end, top = max(x[-1] for x, _ in curves), float(max(y.max() for _, y in curves)) or 1.0
     labels = {0: rate_label(top), height // 2: rate_label(top / 2), height - 1: "0"}
-    margin = max(map(len, labels.values()))
+    least_gap = 1 if view.axis.unit == "steps" else 0
+    return chart(
+        [Trace(x / end, y / top, joined=i < len(views)) for i, (x, y) in enumerate(curves)],
+        labels,
+        lambda most: [(at / end, position_label(at)) for at in ticks(end, most, least_gap)],
+        view.axis.label,
+        (width, height),
+        ascii_only=ascii_only,
+    )
+
+
+def chart(
+    traces: Sequence[Trace],
+    labels: Mapping[int, str],
+    marks: Callable[[int], Iterable[tuple[float, str]]],
+    caption: str,
+    size: tuple[int, int],
+    *,
+    ascii_only: bool,
+) -> list[tuple[str, list[str]]]:
+    """Frame any traces, as `terminal_plot` does.
+
+    `labels` names rows, from the top. `marks` is told how many gaps there is room for, and gives
+    places from 0 to 1 along the bottom with their texts.
+    """
+    (width, height), margin = size, max(map(len, labels.values()))
     columns = max(width - margin - 2, 4)
     side, tick, corner, rule, foot = "|++-+" if ascii_only else "│┤└─┬"
 
-    rasters = [
-        _raster(x / end, y / top, columns, height, joined=i < len(views))
-        for i, (x, y) in enumerate(curves)
-    ]
+    rasters = [_raster(x, y, columns, height, joined=joined) for x, y, joined in traces]
     lines = [
         (
             f"{labels.get(i, ''):>{margin}} {tick if i in labels else side}",
@@ -39,13 +70,13 @@ def terminal_plot(
         for i, rows in enumerate(zip(*rasters, strict=True))
     ]
     axis, numbers = [rule] * columns, ""
-    for position in ticks(end, max(columns // 10, 1), 1 if view.axis.unit == "steps" else 0):
-        column, text = round(position / end * (columns - 1)), position_label(position)
+    for place, text in marks(max(columns // 10, 1)):
+        column = round(place * (columns - 1))
         start = min(margin + 2 + column - len(text) // 2, margin + 2 + columns - len(text))
         if start > len(numbers):
             axis[column], numbers = foot, numbers.ljust(start) + text
     frame = [" " * (margin + 1) + corner + "".join(axis), numbers]
-    frame.append(" " * (margin + 2) + view.axis.label.center(columns).rstrip())
+    frame.append(" " * (margin + 2) + caption.center(columns).rstrip())
     return lines + [(line, []) for line in frame]
 
 

@@ -18,9 +18,11 @@ with needs("torch"):
     from torch.optim.lr_scheduler import LRScheduler
 
     from lrplan.adapters._capture import capture
+    from lrplan.adapters._sweep import range_test
+    from lrplan.adapters._sweep_result import RangeTest
     from lrplan.adapters._torch_hooks import Skips, innermost, separate_rates, watch
 
-__all__ = ["Scheduler", "capture"]
+__all__ = ["RangeTest", "Scheduler", "capture", "range_test"]
 
 
 # Other libraries give meaning to names that this class must therefore never have: Accelerate to

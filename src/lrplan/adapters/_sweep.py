@@ -1,0 +1,184 @@
+"""Sweeping the learning rate over a user's training step."""
+
+from __future__ import annotations
+
+import gc
+import math
+from collections.abc import Callable, Iterator, Sequence
+from numbers import Real
+from typing import Any
+
+from torch import Tensor, distributed, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+
+from lrplan.adapters._driver import Driver
+from lrplan.adapters._sweep_result import RangeTest, Stop, Trend
+from lrplan.adapters._torch_hooks import innermost, separate_rates
+from lrplan.adapters._torch_snapshot import restoring
+from lrplan.core._arguments import positive
+from lrplan.core._errors import ScheduleError, brief
+from lrplan.core._numbers import count, spell
+from lrplan.core._parts import ramp
+from lrplan.core._schedule import Schedule
+
+_PATIENCE = 20
+"""Calls that may pass before the first update, which a `GradScaler` skips to find its scale."""
+
+
+def range_test(
+    model: nn.Module,
+    optimizer: Optimizer,
+    step: Callable[[], float | Tensor],
+    *,
+    low: float = 1e-7,
+    high: float = 10,
+    steps: int = 100,
+    keep: Sequence[object] = (),
+) -> RangeTest:
+    """Raise the rate at every update until the loss diverges, and suggest a peak.
+
+    The model, the optimizer, its schedulers and the global random generators are left as they
+    were, also after an exception. Under `torch.distributed`, call it on every rank.
+
+    Args:
+        model: The module that `step` trains.
+        optimizer: The group with the highest initial rate gets the swept rate, and the others keep
+            their ratio to it.
+        step: Trains on one batch, calls `optimizer.step()` and returns the loss.
+        low: The first rate.
+        high: The last rate.
+        steps: How many updates lead from `low` to `high`, at equal ratios.
+        keep: Whatever else `step` changes and should be put back: modules, tensors, random
+            generators, lists, dicts, and objects with a `state_dict`, such as a `GradScaler`.
+
+    >>> import torch
+    >>> from lrplan.adapters.torch import range_test
+    >>> model = torch.nn.ParameterList([torch.ones(1)])
+    >>> optimizer = torch.optim.SGD(model.parameters(), lr=1.0)
+    >>> def step():
+    ...     optimizer.zero_grad()
+    ...     loss = model[0].square().sum()
+    ...     loss.backward()
+    ...     optimizer.step()
+    ...     return loss
+    >>> range_test(model, optimizer, step)
+    RangeTest(peak=0.048, stopped='diverged')
+    """
+    _check(model, optimizer, step, keep)
+    low, high, steps = positive("low", low), positive("high", high), count("steps", steps, least=10)
+    if low >= high:
+        raise ScheduleError(
+            f"low={spell(low)} is not below high={spell(high)}. Lower it, or raise high."
+        )
+    sweep, schedulers = ramp(low, high, over=steps - 1, shape="exponential"), _schedulers(optimizer)
+    with restoring([model, optimizer, *schedulers, *keep]):
+        for scheduler in schedulers:  # The user's step may then be the very one that trains.
+            vars(scheduler)["step"] = lambda *_, **__: None
+        losses, stopped = _watch(_train(optimizer, step, sweep, steps), sweep, steps)
+    rates = tuple(map(sweep, range(len(losses))))
+    peak = Trend(losses).peak(rates) if stopped == "diverged" else None
+    return RangeTest(rates, tuple(losses), peak, stopped)
+
+
+def _check(model: object, optimizer: object, step: object, keep: object) -> None:
+    if not isinstance(model, nn.Module):
+        raise ScheduleError(
+            f"model={brief(model)} is not a torch.nn.Module. Pass the one that step trains, or "
+            "put several in a ModuleList."
+        )
+    if not isinstance(optimizer, Optimizer):
+        raise ScheduleError(
+            f"optimizer={brief(optimizer)} is not a torch.optim.Optimizer. Pass the one that "
+            "step uses."
+        )
+    if any(group.get("lr") is None for group in optimizer.param_groups):
+        raise ScheduleError("optimizer has lr=None, so there is no rate to sweep. Give it one.")
+    if not callable(step):
+        raise ScheduleError(
+            f"step={brief(step)} is not a function. Pass your training step without calling it."
+        )
+    if not isinstance(keep, (list, tuple)):
+        raise ScheduleError(f"keep={brief(keep)} is not a list. Write it in [brackets].")
+
+
+def _schedulers(optimizer: Optimizer) -> list[LRScheduler]:
+    """Find an optimizer's schedulers, to which it has no reference.
+
+    Watching the rates would not do: a `StepLR` counts on for long before it changes one.
+    """
+    return [
+        each
+        for each in gc.get_objects()
+        if LRScheduler in type(each).__mro__  # `isinstance` would wake other libraries' proxies.
+        and innermost(getattr(each, "optimizer", None)) is innermost(optimizer)
+    ]
+
+
+def _watch(training: Iterator[float], sweep: Schedule, steps: int) -> tuple[list[float], Stop]:
+    """Collect losses under a progress bar, until there is a reason to stop."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console, losses = Console(stderr=True), []
+    console.quiet = hidden = not console.is_terminal
+    with Progress(console=console, transient=True, redirect_stdout=False, disable=hidden) as bar:
+        task = bar.add_task("Range test", total=steps)
+        for n, loss in enumerate(training):
+            losses.append(loss)
+            bar.update(task, advance=1, description=f"Range test: {loss:.4g} at {sweep(n):.1e}")
+            if not math.isfinite(loss) or Trend(losses).diverged:
+                return losses, "diverged"
+    return losses, "finished" if len(losses) == steps else "exhausted"
+
+
+def _train(
+    optimizer: Optimizer, step: Callable[[], object], sweep: Schedule, steps: int
+) -> Iterator[float]:
+    """Give the loss of each step, having made sure that the step follows the sweep."""
+    separate_rates(optimizer)
+    driver, inner = Driver(optimizer, sweep, {}, None, "error"), innermost(optimizer)
+    updated = not hasattr(inner, "_optimizer_step_post_hooks")  # Some wrappers lack hooks.
+
+    def notice(*_: object) -> None:
+        nonlocal updated
+        updated = True
+
+    if not updated:
+        inner.register_step_post_hook(notice)  # Restoring the optimizer removes it.
+    for n in range(steps):
+        driver.write(n)
+        written = _rates(optimizer)
+        try:
+            loss = _loss(step())
+        except StopIteration:
+            return
+        if _rates(optimizer) != written:
+            raise ScheduleError(
+                f"step changed the rates from {brief(written)} to {brief(_rates(optimizer))}, "
+                "which would spoil the sweep. Take out the line that sets them."
+            )
+        if not updated and n + 1 == min(steps, _PATIENCE):
+            raise ScheduleError(
+                f"step made no update in {n + 1} calls. It must call step() on this optimizer."
+            )
+        yield loss
+
+
+def _rates(optimizer: Optimizer) -> list[float]:
+    return [float(group["lr"]) for group in optimizer.param_groups]
+
+
+def _loss(returned: Any) -> float:
+    """Read a loss. Ranks share their mean, for one that stopped alone would hang the others."""
+    single = hasattr(returned, "item") and math.prod(getattr(returned, "shape", ())) == 1
+    number = returned.item() if single else returned
+    if isinstance(number, bool) or not isinstance(number, Real):
+        raise ScheduleError(
+            f"step returned {brief(returned)}, which is not one number. End it with: return loss"
+        )
+    losses = [float(number)]
+    if distributed.is_available() and distributed.is_initialized():
+        losses *= distributed.get_world_size()
+        distributed.all_gather_object(losses, losses[0])
+    return sum(losses) / len(losses)

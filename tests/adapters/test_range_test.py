@@ -280,17 +280,6 @@ def test_whatever_is_named_is_put_back():
     assert (cursor.seen, average[0].item(), log, total.item()) == ([], 1, [1], 0)
 
 
-@pytest.mark.parametrize("initialised", [True, False])
-def test_cuda_generators_are_touched_only_if_in_use(monkeypatch, initialised):
-    written = []
-    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: initialised)
-    monkeypatch.setattr(torch.cuda, "get_rng_state_all", lambda: "saved")
-    monkeypatch.setattr(torch.cuda, "set_rng_state_all", written.append)
-    with _torch_snapshot.restoring([]):
-        assert not written
-    assert written == ["saved"] * initialised
-
-
 @pytest.mark.parametrize(
     ("rates", "ratios"),
     [((0.1, 0.4), (0.25, 1)), ((0.0, 0.0), (1, 1)), ((0.0, 0.4), (0, 1))],

@@ -1,9 +1,11 @@
-"""Train a tiny byte-level language model on a schedule read from a config.
+"""Train a tiny byte-level language model on a schedule, from a config or in text form.
 
     python examples/train_tiny_lm.py
+    python examples/train_tiny_lm.py "cosine(1e-2, warmup=100, total=1500)" --out runs/cosine
 
 Stop it at any moment, even with `kill -9`, and run it again. It continues from its last
 checkpoint, and ends with the same log and weights as a run that was never stopped.
+log.csv has every update, and validation.csv the loss on held-out text after every 25th.
 """
 
 import argparse
@@ -19,7 +21,7 @@ import lrplan as lp
 from lrplan.adapters.torch import Scheduler
 
 WIDTH = 64
-SAVE_EVERY = 50
+SAVE_EVERY, VALIDATE_EVERY = 50, 25
 
 
 class TinyLM(nn.Module):
@@ -43,21 +45,30 @@ class TinyLM(nn.Module):
         return self.head(x)
 
 
-def batch(text: Tensor, step: int, size: int, context: int) -> tuple[Tensor, Tensor]:
-    """Draw a batch that depends on the step alone, so that a resumed run sees the same data."""
-    generator = torch.Generator().manual_seed(step)
+def texts() -> tuple[Tensor, Tensor]:
+    """Split Python's language reference into text to train on, and every 20th page of it."""
+    text = torch.tensor(list("".join(topics.values()).encode()))
+    pages = text[: len(text) // 1000 * 1000].view(-1, 1000)
+    held_out = torch.arange(len(pages)) % 20 == 0
+    return pages[~held_out].flatten(), pages[held_out].flatten()
+
+
+def loss_on(model: TinyLM, text: Tensor, key: int, size: int) -> Tensor:
+    """Score a batch that depends on `key` alone, so that a resumed run sees the same data."""
+    context, generator = model.places.num_embeddings, torch.Generator().manual_seed(key)
     starts = torch.randint(len(text) - context, (size, 1), generator=generator)
     windows = text[starts + torch.arange(context + 1)]
-    return windows[:, :-1], windows[:, 1:]
+    logits = model(windows[:, :-1])
+    return nn.functional.cross_entropy(logits.flatten(0, 1), windows[:, 1:].flatten())
 
 
-def train(schedule: lp.Schedule, out: Path) -> None:
+def train(schedule: lp.Schedule, out: Path, seed: int = 0) -> None:
     """Train to the schedule's total, from the checkpoint in `out` if there is one."""
     size, context = schedule.run.batch_size or 16, schedule.run.seq_len or 64
     if schedule.total is None or not isinstance(size, int):
         raise lp.ScheduleError("This example needs a schedule with a length and one batch size.")
-    text = torch.tensor(list("".join(topics.values()).encode()))  # Python's language reference
-    torch.manual_seed(0)
+    text, held_out = texts()
+    torch.manual_seed(seed)
     model = TinyLM(context)
     optimizer = torch.optim.AdamW(model.parameters())
     scheduler = Scheduler(optimizer, schedule)
@@ -75,36 +86,45 @@ def train(schedule: lp.Schedule, out: Path) -> None:
     bar = Progress(*Progress.get_default_columns(), MofNCompleteColumn())
     with (out / "log.csv").open("w", newline="", buffering=1) as file, bar:
         log = csv.writer(file)
-        log.writerows([("step", "lr", "loss"), *rows])
+        log.writerows([("step", "lr", "loss"), *(row[:3] for row in rows)])
         task = bar.add_task("training", total=schedule.total, completed=scheduler.last_epoch)
         for step in range(scheduler.last_epoch, schedule.total):
-            inputs, targets = batch(text, step, size, context)
-            loss = nn.functional.cross_entropy(model(inputs).flatten(0, 1), targets.flatten())
+            loss = loss_on(model, text, seed * 10**6 + step, size)
             optimizer.zero_grad()
             loss.backward()
-            rows.append((step, optimizer.param_groups[0]["lr"], loss.item()))
+            rate = optimizer.param_groups[0]["lr"]
             optimizer.step()
             scheduler.step()
 
-            log.writerow(rows[-1])
-            bar.update(task, advance=1, description=f"lr {rows[-1][1]:.2e}  loss {rows[-1][2]:.3f}")
-            if (step + 1) % SAVE_EVERY == 0 or step + 1 == schedule.total:
+            last, validated = step + 1 == schedule.total, None
+            if (step + 1) % VALIDATE_EVERY == 0 or last:
+                with torch.no_grad():
+                    validated = loss_on(model, held_out, 0, 16 * size).item()
+            rows.append((step, rate, loss.item(), validated))
+            log.writerow(rows[-1][:3])
+            bar.update(task, advance=1, description=f"lr {rate:.2e}  loss {loss.item():.3f}")
+            if (step + 1) % SAVE_EVERY == 0 or last:
                 draft = checkpoint.with_suffix(".part")  # A kill must not leave half a checkpoint.
                 torch.save(
                     {name: part.state_dict() for name, part in parts.items()} | {"rows": rows},
                     draft,
                 )
                 draft.replace(checkpoint)
-    print(f"Loss went from {rows[0][2]:.2f} to {rows[-1][2]:.2f}. The log is {out / 'log.csv'}")
+    lines = (f"{step},{rate:.6g},{loss:.4f}\n" for step, rate, _, loss in rows if loss)
+    (out / "validation.csv").write_text("step,lr,loss\n" + "".join(lines))
+    print(f"The held-out loss is {rows[-1][3]:.4f}. The logs are in {out}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("config", nargs="?", default=Path(__file__).with_name("tiny_lm.yaml"))
+    default = str(Path(__file__).with_name("tiny_lm.yaml"))
+    parser.add_argument("schedule", nargs="?", default=default, help="a file, or the text form")
+    parser.add_argument("--seed", type=int, default=0, help="of the first weights and the batches")
     parser.add_argument("--out", type=Path, default=Path("runs/tiny_lm"), help="folder of the run")
     args = parser.parse_args()
     try:
-        train(lp.load(args.config), args.out)
+        read = lp.parse if "(" in args.schedule else lp.load
+        train(read(args.schedule), args.out, args.seed)
     except lp.ScheduleError as error:
         parser.exit(2, f"{error}\n")
     except KeyboardInterrupt:

@@ -32,5 +32,6 @@ def test_the_example_killed_and_resumed_ends_like_an_unbroken_run(tmp_path):
     s = lp.load(config)
     assert [float(row["lr"]) for row in rows(whole)] == [s(n) for n in range(260)]
     assert float(rows(whole)[-1]["loss"]) < 0.6 * float(rows(whole)[0]["loss"])
+    assert lp.read_log(broken / "validation.csv").steps.tolist() == [*range(24, 260, 25), 259]
     weights = [torch.load(folder / "checkpoint.pt")["model"] for folder in (whole, broken)]
     torch.testing.assert_close(*weights, rtol=0, atol=0)

@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+import forecast_accuracy as accuracy
 import numpy as np
 import torch
 from fvcore.common import param_scheduler as fv
@@ -24,6 +25,7 @@ from torch.optim import lr_scheduler as stock
 import lrplan as lp
 from lrplan.adapters.torch import Scheduler
 from lrplan.cli import main
+from lrplan.forecast import fit, multi_power
 
 PEAK, FLOOR = 3e-4, 3e-5
 Row = tuple[str, float, float | None, str]
@@ -219,8 +221,35 @@ def logs() -> Iterator[Row]:
     yield "identify's peak memory, 1e6 rows / 1e5", sizes[0] / sizes[1], 11, f"{sizes[0] >> 20} MiB"
 
 
+def forecasts() -> Iterator[Row]:
+    """Time forecasts from three made-up runs of 24,000 steps, and then from longer ones."""
+    truth = multi_power(**accuracy.PUBLISHED["400M"], peak=PEAK, warmup=2160, total=10**6)
+
+    def runs(total: int) -> list[tuple]:
+        same, steps = {"warmup": total // 10, "total": total}, np.arange(20, 200) * (total // 200)
+        schedules = plan(total), lp.constant(PEAK, **same), lp.wsd(PEAK, **same)
+        noise = np.random.default_rng(0).normal(0, 5e-4, (3, len(steps)))
+        pairs = zip(schedules, noise, strict=True)
+        return [(s, steps, truth.predict(s, steps).loss + error) for s, error in pairs]
+
+    usual, long, short = (runs(total) for total in (24_000, 10**6, 10**5))
+    law, s, steps = fit(usual), plan(72_000), np.arange(2160, 72_000, 128)
+    binned, exact = (partial(law.predict, s, steps, exact=exact) for exact in (False, True))
+    ours, theirs = race(binned, exact, rounds=3)
+    yield "binned forecast / exact sum", ours / theirs, 1 / 30, f"{ours * 1e3:.0f} ms"
+    yield "their largest gap", np.abs(binned().loss - exact().loss).max(), 1e-4, ""
+    jobs = partial(fit, usual), partial(fit, usual, "mpl"), partial(law.design, 24_000)
+    ours, baseline, design = race(*jobs, rounds=3)
+    yield "fit / fitting the Multi-Power Law", ours / baseline, None, f"{ours:.2f} s"
+    yield "design / fit", design / ours, None, f"{design:.2f} s"
+    for name, job in (("fit", fit), ("predict", lambda runs: law.predict(*runs[0][:2]))):
+        a, b = race(partial(job, long), partial(job, short), rounds=3)
+        yield f"{name}, 1e6 steps / 1e5", a / b, 12, f"{a:.2f} s"
+
+
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Detected call of")  # No optimizer is stepped here.
+    warnings.filterwarnings("ignore", "The (horizon|warm-up)")
     print(f"{'':42}{'ratio':>8}{'limit':>8}  lrplan")
     missed = False
     for rows in (
@@ -232,6 +261,7 @@ if __name__ == "__main__":
         lengths(),
         commands(),
         logs(),
+        forecasts(),
     ):
         for name, ratio, limit, ours in rows:
             over = limit is not None and ratio > limit

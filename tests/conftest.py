@@ -12,14 +12,23 @@ from lrplan.cli import main
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.fixture(scope="session")
-def corpus():
-    """The folder of real configs, which belong to others and are read in place."""
-    folder = ROOT.parent / "shared" / "corpus"
+def _shared(name, what):
+    """Find data that belongs to others, and is read in place."""
+    folder = ROOT.parent / "shared" / name
     if not folder.is_dir():
-        why = f"the corpus of real configs is not at {folder}"
+        why = f"{what} is not at {folder}"
         pytest.fail(why) if os.environ.get("CI") else pytest.skip(why)
     return folder
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    return _shared("corpus", "the corpus of real configs")
+
+
+@pytest.fixture(scope="session")
+def curves():
+    return _shared("loss-curves", "the folder of published loss curves")
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 import lrplan as lp
+from lrplan.cli import main
 
 GALLERY = [
     "cosine(1, warmup=10%, floor=10%)",
@@ -51,6 +52,19 @@ def edits() -> None:
     save("edits.svg")
 
 
+def forecast() -> None:
+    """Draw the tutorial's forecast."""
+    here = Path(__file__).parent
+    logs = map(str, sorted((here.parent.parent / "examples" / "logs").glob("*.csv")))
+    calls = (
+        "cosine(0.01, warmup=100, floor=10%)",
+        "wsd(0.01, warmup=100)",
+        "constant(0.01, warmup=100)",
+    )
+    main(["forecast", *calls, "--steps=3000", f"--plot={here / 'forecast.svg'}", "--runs", *logs])
+
+
 if __name__ == "__main__":
     gallery()
     edits()
+    forecast()

@@ -5,7 +5,8 @@
 >>> s(100)
 0.0003
 
-The names in `__all__` and the modules of `lrplan.adapters` and `lrplan.compat` are public.
+Public are the names in `__all__`, here and in `lrplan.forecast`, and the modules of
+`lrplan.adapters` and `lrplan.compat`.
 """
 
 from importlib import import_module
@@ -62,15 +63,15 @@ else:
     }
 
     def __getattr__(name: str) -> object:
-        if name == "adapters":
-            return import_module("lrplan.adapters")
+        if name in ("adapters", "forecast"):
+            return import_module(f"lrplan.{name}")
         if name not in __all__:
             raise AttributeError(f"module 'lrplan' has no attribute {name!r}")
         home = import_module(f"lrplan.{_HOMES.get(name, 'core')}")
         return globals().setdefault(name, getattr(home, name))
 
     def __dir__() -> list[str]:
-        return [*__all__, "__version__", "adapters"]
+        return [*__all__, "__version__", "adapters", "forecast"]
 
 
 __all__ = [

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lrplan.analysis._labels import position_label, printable, rate_label
+from lrplan.analysis._output import write_whole
 from lrplan.analysis._overview import Dots, Overview
 from lrplan.core._errors import ScheduleError
 from lrplan.core._extras import needs
@@ -59,15 +60,7 @@ def write(draw: Callable[[Axes], None], path: Path, title: str = "") -> None:
         raise ScheduleError(
             f"Cannot tell what to draw into {path}. End its name in .png, .svg or .pdf."
         )
-    picture, draft = _render(draw, kind, title), path.with_name(f".{path.name}.part")
-    try:
-        try:
-            draft.write_bytes(picture)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise ScheduleError(f"Cannot write {path}: {error.strerror}.") from None
+    write_whole(path, _render(draw, kind, title))
 
 
 def _render(draw: Callable[[Axes], None], kind: str, title: str) -> bytes:
@@ -108,14 +101,13 @@ def _draw(view: Overview, ax: Axes) -> None:
     x, y = view.line
     alone = not ax.lines
     style = "steps-post" if view.extent <= 200 else "default"
-    label = printable(str(view.schedule), 60).replace("$", r"\$")
     ax.plot(
         x,
         y,
         color=LINE if alone else None,
         linewidth=1.6,
         drawstyle=style,
-        label=label,
+        label=legend_label(str(view.schedule)),
         clip_on=False,
         zorder=3,
     )
@@ -133,6 +125,12 @@ def _draw(view: Overview, ax: Axes) -> None:
     style_axes(ax)
     if 1 < len(view.rows) <= _MOST_PHASES:
         _mark_phases(view, ax)
+
+
+def legend_label(text: str) -> str:
+    """Keep a user's text from being read as mathematics, or as a label to hide."""
+    label = printable(text, 90).replace("$", r"\$")
+    return " " * label.startswith("_") + label
 
 
 def style_axes(ax: Axes) -> None:

@@ -17,6 +17,9 @@ _BRAILLE = 0x2800
 _DOT_ROWS = (0x09, 0x12, 0x24, 0xC0)  # The bits of a braille cell's four rows, from the top.
 
 
+Marks = Callable[[int], Iterable[tuple[float, str]]]
+
+
 class Trace(NamedTuple):
     """Points of the unit square."""
 
@@ -32,21 +35,25 @@ def terminal_plot(
     view, curves = views[0], [each.line for each in (*views, dots) if each]
     end, top = max(x[-1] for x, _ in curves), float(max(y.max() for _, y in curves)) or 1.0
     labels = {0: rate_label(top), height // 2: rate_label(top / 2), height - 1: "0"}
-    least_gap = 1 if view.axis.unit == "steps" else 0
     return chart(
         [Trace(x / end, y / top, joined=i < len(views)) for i, (x, y) in enumerate(curves)],
         labels,
-        lambda most: [(at / end, position_label(at)) for at in ticks(end, most, least_gap)],
+        positions(end, 1 if view.axis.unit == "steps" else 0),
         view.axis.label,
         (width, height),
         ascii_only=ascii_only,
     )
 
 
+def positions(end: float, least_gap: float) -> Marks:
+    """Mark an axis that runs from 0 to `end`."""
+    return lambda most: [(at / end, position_label(at)) for at in ticks(end, most, least_gap)]
+
+
 def chart(
     traces: Sequence[Trace],
     labels: Mapping[int, str],
-    marks: Callable[[int], Iterable[tuple[float, str]]],
+    marks: Marks,
     caption: str,
     size: tuple[int, int],
     *,

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from lrplan import __version__
 from lrplan.analysis._labels import printable
-from lrplan.cli import _check, _convert, _diff, _identify, _show
+from lrplan.cli import _check, _convert, _diff, _forecast, _identify, _show
 from lrplan.core._errors import ScheduleError
 
 _BAD_INPUT = 2
@@ -25,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"lrplan {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (_show, _check, _diff, _convert, _identify):
+    for module in (_show, _check, _diff, _convert, _identify, _forecast):
         module.add_to(commands)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

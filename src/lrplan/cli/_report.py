@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import zip_longest
-from typing import Any
+from itertools import chain, repeat, zip_longest
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.table import Table
@@ -18,11 +18,16 @@ from lrplan.analysis._overview import Dots, Overview, Row
 from lrplan.analysis._terminal import terminal_plot
 from lrplan.cli._sources import flag_for
 from lrplan.core._numbers import rounded, spell
+from lrplan.core._schedule import Schedule
 from lrplan.readers._source import Source
+
+if TYPE_CHECKING:
+    from lrplan.forecast._picture import Picture
+    from lrplan.forecast._ranking import Candidate
 
 _WIDEST, _NARROW = 100, 56
 _MOST_PHASES = 20
-_COLOURS = ("cyan", "yellow")
+_COLOURS = ("cyan", "yellow", "green", "magenta", "red", "blue")
 
 
 def report(source: Source, view: Overview, at: dict[int, float | None]) -> None:
@@ -37,7 +42,7 @@ def report_difference(
     """Print two curves, and where they part."""
     with _console() as console:
         marks = ("", "") if console.color_system else ("", " (o)")
-        for name, view, colour, mark in zip("AB", views, _COLOURS, marks, strict=True):
+        for name, view, colour, mark in zip("AB", views, _COLOURS, marks, strict=False):
             console.print(
                 Text.assemble((name + mark, colour), ": ", printable(str(view.schedule), 400))
             )
@@ -76,6 +81,35 @@ def report_log(
         _plot(console, [view], dots)
         console.print("\n" + verdict)
         if notes:
+            console.print(_table(("-", note) for note in notes))
+
+
+def report_forecasts(
+    ranked: Sequence[Candidate], picture: Picture, notes: Sequence[str], design: Schedule | None
+) -> None:
+    """Print any design, the forecasts over the runs, and their ranking."""
+    with _console() as console:
+        if design:
+            console.print(str(design), style="bold", soft_wrap=True, end="\n\n")
+            _plot(console, [Overview(design)])
+            console.print()
+        lines = picture.lines(console.width, ascii_only=console.options.ascii_only)
+        shown = len(picture.ranked)
+        marks = ["", *map(str, range(2, shown + 1)), "."]
+        _paint(console, lines, (*_COLOURS[:shown], "dim"), marks)
+        console.print("\n   final loss (90% band)", style="bold")
+        colours = chain(_COLOURS, repeat(""))
+        for number, (each, colour) in enumerate(zip(ranked, colours, strict=False), 1):
+            figures = "{:#.5g} ({:#.5g} to {:#.5g})".format(*each.final)
+            line = Text.assemble(
+                (f"{number:<3}", colour), figures, "  ", printable(each.name, 2000)
+            )
+            console.print(line, soft_wrap=True)
+        for i, each in enumerate(ranked, 1):
+            if later := [str(tie + 1) for tie in each.ties if tie >= i]:
+                console.print(f"{i} cannot be told apart from {' or '.join(later)}.")
+        if notes:
+            console.print("\nNotes", style="bold")
             console.print(_table(("-", note) for note in notes))
 
 
@@ -134,15 +168,22 @@ def _sections(
 
 def _plot(console: Console, views: Sequence[Overview], dots: Dots | None = None) -> None:
     """Draw the first curve over the second, which shows as "o" where there is no colour."""
-    for frame, rows in terminal_plot(
-        views, dots, console.width, 11, ascii_only=console.options.ascii_only
-    ):
+    lines = terminal_plot(views, dots, console.width, 11, ascii_only=console.options.ascii_only)
+    _paint(console, lines, _COLOURS, ("", "o"))
+
+
+def _paint(
+    console: Console,
+    lines: Iterable[tuple[str, list[str]]],
+    colours: Sequence[str],
+    marks: Sequence[str],
+) -> None:
+    """Print a chart. Earlier curves hide later ones, and marks stand in for missing colours."""
+    for frame, rows in lines:
         line = Text.assemble((frame, "dim"))
-        for own, *others in zip_longest(*rows, fillvalue=" "):
-            if own == " " and others and others[0] != " ":
-                line.append(others[0] if console.color_system else "o", _COLOURS[1])
-            else:
-                line.append(own, _COLOURS[0])
+        for cells in zip_longest(*rows, fillvalue=" "):
+            i = next((i for i, cell in enumerate(cells) if cell != " "), 0)
+            line.append(cells[i] if console.color_system else marks[i] or cells[i], colours[i])
         console.print(line, no_wrap=True, overflow="crop")
 
 

@@ -59,9 +59,7 @@ def command(
     add_column_flags(parser)
     if not completes:
         return parser
-    group = parser.add_argument_group("what a source leaves out")
-    for name, (flag, meaning) in _FACTS.items():
-        group.add_argument(flag, dest=name, metavar="N", help=meaning)
+    group = add_fact_flags(parser)
     group.add_argument("--select", metavar="NAME", help="which of a file's named configs to read")
     group.add_argument(
         "--set",
@@ -79,6 +77,14 @@ def command(
     return parser
 
 
+def add_fact_flags(parser: argparse.ArgumentParser) -> Any:
+    """Declare the flags that describe a run, and give their group."""
+    group = parser.add_argument_group("what a source leaves out")
+    for name, (flag, meaning) in _FACTS.items():
+        group.add_argument(flag, dest=name, metavar="N", help=meaning)
+    return group
+
+
 def add_column_flags(parser: argparse.ArgumentParser) -> None:
     """Declare the flags that name a log's columns."""
     group = parser.add_argument_group("a log's columns, where they are ambiguous")
@@ -92,19 +98,28 @@ def log_at(text: str, args: argparse.Namespace, *, forced: bool = False) -> Log 
         return None
     from lrplan.readers.logs import read_log
 
-    columns = {name: getattr(args, f"{name}_column") for name in _COLUMNS}
-    return read_log(text, select=args.select, **columns)
+    return read_log(text, select=args.select, **columns(args))
+
+
+def columns(args: argparse.Namespace) -> dict[str, str | None]:
+    """Gather the columns that the flags name."""
+    return {name: getattr(args, f"{name}_column") for name in _COLUMNS}
 
 
 def request(args: argparse.Namespace) -> Request:
     """Gather what the flags supply."""
+    return Request(args.format, args.select, dict(map(_override, args.set)), facts(args))
+
+
+def facts(args: argparse.Namespace) -> Run:
+    """Gather what the flags say about the run."""
     given = {name: getattr(args, name) for name in _FACTS}
     for name, value in given.items():
         try:
             Run(**{name: value})
         except ScheduleError as error:
             raise ScheduleError(str(error).replace(f"{name}=", f"{_FACTS[name][0]} ")) from None
-    return Request(args.format, args.select, dict(map(_override, args.set)), Run(**given))
+    return Run(**given)
 
 
 def read_pair(texts: Sequence[str], args: argparse.Namespace) -> list[Source]:
@@ -125,10 +140,11 @@ def read_pair(texts: Sequence[str], args: argparse.Namespace) -> list[Source]:
     return sources
 
 
-def runnable(schedule: Schedule) -> Schedule:
+def runnable(schedule: Schedule, *, total: bool = False) -> Schedule:
     """Refuse a schedule that lacks facts, naming their flags."""
     sketch = sketch_of(schedule)
-    if missing := [*sketch.assumed, *sketch.curve.wants]:
+    length = ["total_steps"] * (total and sketch.curve.total is None)
+    if missing := dict.fromkeys([*sketch.assumed, *sketch.curve.wants, *length]):
         raise ScheduleError(
             f"{brief(schedule, 100)} cannot be placed on steps yet. "
             f"Pass {' and '.join(map(flag_for, missing))}."

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import io
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
+
+import numpy as np
 
 from lrplan.core._errors import ScheduleError
 from lrplan.readers._lined import UnrecognisedError
@@ -57,8 +61,34 @@ def read_log(
         ScheduleError: If the log cannot be read, or its columns are ambiguous.
     """
     wanted = Wanted(*(None if name is None else str(name) for name in (step, rate, loss)))
+    with _naming(path) as found:
+        return choose(_usable(_tables(found, wanted), wanted), select)
+
+
+def read_losses(
+    path: str | os.PathLike[str],
+    *,
+    step: str | None = None,
+    rate: str | None = None,
+    loss: str | None = None,
+) -> Log:
+    """Read a log that need not have rates. Without them, its `columns` lack "rate"."""
+    wanted = Wanted(step, rate, loss)
+    with _naming(path) as found:
+        tables = _tables(found, wanted)
+        if rate or any(_has_rates(table, wanted) for table in tables):
+            return choose(_usable(tables, wanted), None)
+        for table in tables:
+            table.columns["lr"] = np.zeros(max(map(len, table.columns.values()), default=0))
+        log = choose(_usable(tables, wanted), None)
+    del log.columns["rate"]
+    return log
+
+
+@contextmanager
+def _naming(path: str | os.PathLike[str]) -> Iterator[Path]:
     try:
-        return choose(_usable(_tables(Path(path).expanduser(), wanted), wanted), select)
+        yield Path(path).expanduser()
     except ScheduleError as error:
         kind = UnrecognisedError if isinstance(error, UnrecognisedError) else ScheduleError
         raise kind(f"{path}: {error}") from None

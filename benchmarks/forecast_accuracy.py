@@ -1,0 +1,98 @@
+"""Score forecasts on published loss curves: python benchmarks/forecast_accuracy.py [FOLDER].
+
+The curves are those of Luo et al. (arXiv:2503.12811) and of Schaipp and Hägele (arXiv:2501.18965).
+"""
+
+import json
+import sys
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+
+import lrplan as lp
+from lrplan.forecast import Law, fit
+from lrplan.forecast._ranking import rank
+
+SETS = ("25M", "400M", "124M/peak-0.0001", "124M/peak-0.001")
+_NAMES = ("L0", "A", "alpha", "B", "C", "beta", "gamma")
+_VALUES = {
+    "25M": (3.04045406, 0.52468604, 0.50786857, 363.78751622, 2.06560812, 0.58279013, 0.64142257),
+    "400M": (2.37474466, 0.65421216, 0.42878731, 523.42464371, 2.02462735, 0.59350493, 0.63472457),
+}
+PUBLISHED = {size: dict(zip(_NAMES, values, strict=True)) for size, values in _VALUES.items()}
+Runs = dict[str, tuple[lp.Schedule, np.ndarray, np.ndarray]]
+
+
+def luo(shape: str, peak: float, end: float, warmup: int, total: int, **more: int) -> lp.Schedule:
+    """Build a schedule of Luo et al., whose warm-up reaches the peak one step early."""
+    stable = lp.constant(peak, warmup=warmup - 1, total=more["decay_start"] or total)
+    if shape == "constant":
+        return stable
+    rest = total - more["decay_start"]
+    if shape == "two_stage":
+        return lp.chain(stable, lp.constant(end, total=rest))
+    return lp.chain(stable, lp.ramp(peak, end, over=rest, shape=shape.removeprefix("wsd_")))
+
+
+def schaipp(name: str, peak: float) -> lp.Schedule:
+    """Build a schedule of Schaipp and Hägele from its file's name, such as linear0.2_25000."""
+    shape, total = name.split("_")[0], int(name.split("_")[1])
+    if shape.startswith("cos"):
+        rise = lp.ramp(peak / 100, peak, over=299, shape="cosine")
+        fall = lp.ramp(to=peak * int(shape[3:]) / 100, over=total - 300, shape="cosine")
+        return lp.chain(rise, fall, lp.hold(over=1))
+    same = {"warmup": 300, "start": "1%", "total": total}
+    if shape == "const":
+        return lp.constant(peak, **same)
+    kind, share = ("1-sqrt", shape[4:]) if shape.startswith("sqrt") else ("linear", shape[6:])
+    return lp.wsd(peak, decay=int(float(share) * total), shape=kind, **same)
+
+
+def split(folder: Path, name: str) -> tuple[Runs, Runs]:
+    """Give a set's runs to fit on, and those to forecast."""
+    tables = {
+        p.stem: np.loadtxt(p, delimiter=",", skiprows=1) for p in (folder / name).glob("*.csv")
+    }
+    rows = {stem: (t[:, 0].astype(int), t[:, 2]) for stem, t in sorted(tables.items())}
+    if "124M" not in name:
+        spec = json.loads((folder / "schedules.json").read_text())
+        runs = {stem: (luo(**spec["curves"][stem]), *rows[stem]) for stem in rows}
+        return {n: runs[n] for n in spec["train"]}, {n: runs[n] for n in spec["test"]}
+    test = {stem: (schaipp(stem, float(name.partition("-")[2])), *rows[stem]) for stem in rows}
+    train = {stem: test.pop(stem) for stem in ("cos10_25000", "linear0.2_25000")}
+    schedule, steps, losses = test["const_50000"]
+    return train | {"const": (schedule, steps[steps < 25_000], losses[steps < 25_000])}, test
+
+
+def score(law: Law, runs: Runs, *, exact: bool = False) -> dict[str, float]:
+    """Give each measure's mean over the curves."""
+
+    def measures(schedule: lp.Schedule, steps: np.ndarray, losses: np.ndarray) -> list[float]:
+        f = law.predict(schedule, steps, exact=exact)
+        errors, inside = f.loss - losses, (f.low <= losses) & (losses <= f.high)
+        half = (f.high - f.low) / 2
+        return [np.abs(errors).mean(), np.sqrt(np.mean(errors**2)), inside.mean(), half.mean()]
+
+    means = np.mean([measures(*run) for run in runs.values()], axis=0)
+    return dict(zip(("MAE", "RMSE", "covered", "half-width"), means.tolist(), strict=True))
+
+
+def verdicts(law: Law, runs: Runs) -> tuple[int, int, int]:
+    """Count the pairs of equally long runs, those told apart, and those in the right order."""
+    ranked = rank(law, {name: run[0] for name, run in runs.items()})
+    pairs = [
+        (j not in a.ties, runs[a.name][2][-1] < runs[b.name][2][-1])
+        for (_, a), (j, b) in combinations(enumerate(ranked), 2)
+        if a.schedule.total == b.schedule.total
+    ]
+    return len(pairs), sum(apart for apart, _ in pairs), sum(all(pair) for pair in pairs)
+
+
+if __name__ == "__main__":
+    default = Path(__file__).parent.parent.parent / "shared" / "loss-curves"
+    for name in SETS:
+        train, test = split(Path(sys.argv[1]) if sys.argv[1:] else default, name)
+        for law in (fit(train.values()), fit(train.values(), "mpl")):
+            figures = "  ".join(f"{key} {value:.5f}" for key, value in score(law, test).items())
+            print(f"{name:18}{law.name:10}{figures}  pairs, apart, right {verdicts(law, test)}")

@@ -1,0 +1,159 @@
+"""Past runs: checked, and reduced to the rows that a law can describe."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lrplan.core._errors import ScheduleError, brief
+from lrplan.core._schedule import Schedule
+from lrplan.forecast._history import COARSE, Changes, Floats, History, Steps
+
+MOST_STEPS = 10**7
+MOST_RUNS = 100
+
+_FEWEST_ROWS, _FEWEST_IN_A_RUN = 20, 3
+_MOST_ROWS, _MOST_IN_A_RUN = 1200, 250
+_LEAST_FALL = 0.7
+
+
+class Logged(NamedTuple):
+    """A run as the user gave it, and what to call it in a message."""
+
+    name: str
+    schedule: Schedule
+    steps: Steps
+    losses: Floats
+    notes: tuple[str, ...] = ()
+
+
+class Observed(NamedTuple):
+    """A run as it is fitted."""
+
+    history: History
+    changes: list[Changes]
+    steps: Steps
+    losses: Floats
+
+
+def as_steps(steps: Any) -> Steps:
+    """Accept whole steps, in an array of any shape."""
+    numbers = as_numbers("steps", steps)
+    if len(odd := numbers[~(numbers >= 0) | (numbers != np.floor(numbers))]):
+        raise ScheduleError(f"The steps hold {odd[0]:g}. Give whole numbers, counted from 0.")
+    if numbers.max(initial=0) > MOST_STEPS:
+        raise ScheduleError(
+            f"Step {numbers.max():,.0f} is over a forecast's limit of {MOST_STEPS:,} steps."
+        )
+    return numbers.astype(np.intp)
+
+
+def as_numbers(name: str, values: Any) -> Floats:
+    """Accept numbers, in an array of any shape."""
+    try:
+        return np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError):
+        raise ScheduleError(f"{name}={brief(values)} is not a list of numbers.") from None
+
+
+def observe(runs: Sequence[Logged]) -> tuple[list[Observed], list[float]]:
+    """Give the rows to fit and each run's peak, or refuse runs that no law can be fitted to."""
+    for run in runs:
+        _check_numbers(run)
+    rates = [run.schedule.values(run.steps.max() + 1) for run in runs]
+    peaks = [float(each.max()) for each in rates]
+    if not min(peaks):
+        raise ScheduleError(f"{runs[peaks.index(0)].name}: The rate is 0 throughout.")
+    # At first a model passes through stages, and its loss follows no power law.
+    shortest = min(run.steps.max() for run in runs)
+    early = max(0.08 * shortest - 1, min(1000, shortest / 4))
+    most = min(_MOST_ROWS // len(runs), _MOST_IN_A_RUN)
+    observed = [
+        _reduce(run, History(each / max(peaks)), early, most)
+        for run, each in zip(runs, rates, strict=True)
+    ]
+    _check_enough(observed)
+    return observed, peaks
+
+
+def _check_numbers(run: Logged) -> None:
+    name, _, steps, losses, _ = run
+    if steps.ndim != 1 or steps.shape != losses.shape:
+        raise ScheduleError(
+            f"{name}: The steps have shape {steps.shape} and the losses {losses.shape}. "
+            "Give two lists of the same length."
+        )
+    if not len(steps):
+        raise _too_few(name, 0)
+    if len(broken := np.flatnonzero(~(np.abs(losses) < 1e30))):
+        raise ScheduleError(
+            f"{name}: The run diverged: its loss is {losses[broken[0]]} at step "
+            f"{steps[broken[0]]:,}. Leave the run out, or that row if nothing was measured there."
+        )
+    if losses.min() <= 1e-30:
+        raise ScheduleError(
+            f"{name}: The loss is {losses.min():g} at step {steps[losses.argmin()]:,}. "
+            "The laws describe a loss that stays above 0, such as a cross-entropy."
+        )
+
+
+def _reduce(run: Logged, history: History, early: float, most: int) -> Observed:
+    """Drop the first rows, and average neighbours where there are very many."""
+    order = np.argsort(run.steps, kind="stable")
+    order = order[run.steps[order] >= max(history.warmup, early, 1)]
+    steps, losses = run.steps[order], run.losses[order]
+    if (distinct := len(np.unique(steps))) < _FEWEST_IN_A_RUN:
+        raise _too_few(run.name, distinct)
+    _check_converges(run.name, steps, losses)
+    means, losses = averaged(steps, losses, min(distinct, most))
+    steps = np.rint(means).astype(np.intp)
+    return Observed(history, list(history.binned(steps, COARSE)), steps, losses)
+
+
+def averaged(steps: Steps, losses: Floats, most: int) -> Floats:
+    """Average neighbouring rows down to a number of them. Give their steps above their losses."""
+    starts = np.linspace(0, len(steps), min(len(steps), most) + 1).astype(np.intp)
+    means: Floats = np.add.reduceat([steps, losses], starts[:-1], axis=1) / np.diff(starts)
+    return means
+
+
+def _check_converges(name: str, steps: Steps, losses: Floats) -> None:
+    parts = np.array_split(np.arange(len(steps)), min(max(len(steps) // 3, 3), 40))
+    levels = np.array([np.median(losses[part]) for part in parts])
+    best = int(levels.argmin())
+    margin = max((levels[0] - levels[best]) / 2, 0.02 * levels[best])
+    noise = 4 * jitter([losses]) / np.sqrt(len(parts[-1]))
+    if levels[-1] - levels[best] > max(margin, noise):
+        raise ScheduleError(
+            f"{name}: The run diverged or overfits: its loss rises from {levels[best]:.4g} near "
+            f"step {steps[parts[best][0]]:,} to {levels[-1]:.4g}. Leave it out."
+        )
+
+
+def _check_enough(runs: Sequence[Observed]) -> None:
+    if (rows := sum(len(run.steps) for run in runs)) < _FEWEST_ROWS:
+        raise ScheduleError(
+            f"Too little data: {rows} rows after the warm-up, and a law needs {_FEWEST_ROWS}. "
+            "Log the loss more often, or add a run."
+        )
+    after_warmup = (run.history.shares[run.history.warmup :] for run in runs)
+    if all(shares.min() > _LEAST_FALL * shares[0] for shares in after_warmup):
+        raise ScheduleError(
+            "Too little data: no run lowers its rate far enough to show what a decay gains. "
+            "Add one that decays, such as a cosine."
+        )
+
+
+def _too_few(name: str, rows: int) -> ScheduleError:
+    return ScheduleError(
+        f"{name}: Too little data: {rows} of its rows lie past the warm-up, and a run needs "
+        f"{_FEWEST_IN_A_RUN}. Leave it out."
+    )
+
+
+def jitter(series: Iterable[Floats]) -> float:
+    """Estimate the deviation of white noise on smooth curves, unmoved by spikes."""
+    bends = np.concatenate([np.diff(values, 2) for values in series])
+    return float(1.48 * np.median(np.abs(bends)) / np.sqrt(6))

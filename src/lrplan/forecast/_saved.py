@@ -1,0 +1,102 @@
+"""A fitted law as JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from lrplan.core._errors import ScheduleError, brief
+from lrplan.core._json import dump, load
+from lrplan.core._numbers import real
+from lrplan.forecast._formula import Formula, Member
+from lrplan.forecast._runs import MOST_STEPS
+
+FORMAT, _VERSION = "lrplan.law", 1
+_MOST_MEMBERS = 100
+
+_SIZE, _ANY = (0, 1e60), (-1e60, 1e60)
+_RANGES = {
+    "peak": (1e-100, 1e12),
+    "warmup": (0, MOST_STEPS),
+    "start": (0, 1),
+    "first_step": (0, MOST_STEPS),
+    "last_step": (1, MOST_STEPS),
+    "jitter": _SIZE,
+    "misfit": _SIZE,
+    "weight": (0, 1e6),
+    "alpha": (0, 5),
+    "log_c": (-50, 50),
+    "log_beta": (-20, 20),
+    "gamma": (-3, 3),
+    "p": (0, 3),
+    "z": (-2, 2),
+    "S0": _ANY,
+    "rho": (0, 2),
+    "L0": _ANY,
+    "A": _ANY,
+    "B": _ANY,
+}
+"""Wider than any fit gives, and narrow enough that a forecast cannot overflow."""
+
+
+def write(fields: Mapping[str, Any]) -> str:
+    """Save a law's fields."""
+    law = {name.lstrip("_"): value for name, value in fields.items()}
+    law["first_step"], law["last_step"] = law.pop("steps")
+    law["members"] = [{"weight": w, **formula._asdict()} for w, formula in law.pop("members")]
+    return dump(FORMAT, _VERSION, **law)
+
+
+def read(text: str | bytes) -> dict[str, Any]:
+    """Give a law's fields, refusing any that is missing or out of range."""
+    law = load(text, FORMAT, _VERSION)
+    members = tuple(map(_member, _items(law, "members", dict)))
+    if len(members) > _MOST_MEMBERS or sum(weight for weight, _ in members) < 1e-6:
+        raise _damaged(law, "members")
+    return {
+        "name": _entry(law, "name", str),
+        "peak": _number(law, "peak"),
+        "warmup": int(_number(law, "warmup")),
+        "notes": tuple(_items(law, "notes", str)),
+        "_steps": (int(_number(law, "first_step")), int(_number(law, "last_step"))),
+        "_members": members,
+    } | {f"_{name}": _number(law, name) for name in ("start", "jitter", "misfit")}
+
+
+def in_range(name: str, value: Any) -> float:
+    """Accept a number that a saved law could hold."""
+    low, high = _RANGES[name]
+    if not low <= (number := real(name, value)) <= high:
+        raise ScheduleError(f"{name}={brief(value)} is out of range. Use {low} to {high}.")
+    return number
+
+
+def _member(data: Mapping[str, Any]) -> Member:
+    numbers = {name: _number(data, name) for name in Formula._fields if name in _RANGES}
+    formula = Formula(**numbers, counts_warmup=_entry(data, "counts_warmup", bool))
+    return Member(_number(data, "weight"), formula)
+
+
+def _entry(data: Mapping[str, Any], name: str, *types: type) -> Any:
+    if type(data.get(name)) not in types:
+        raise _damaged(data, name)
+    return data[name]
+
+
+def _items(data: Mapping[str, Any], name: str, kind: type) -> list[Any]:
+    items: list[Any] = _entry(data, name, list)
+    if not all(isinstance(item, kind) for item in items):
+        raise _damaged(data, name)
+    return items
+
+
+def _number(data: Mapping[str, Any], name: str) -> float:
+    low, high = _RANGES[name]
+    if not low <= _entry(data, name, int, float) <= high:
+        raise _damaged(data, name)
+    return float(data[name])
+
+
+def _damaged(data: Mapping[str, Any], name: str) -> ScheduleError:
+    cause = f"{name}={brief(data[name])}" if name in data else f"it has no {name}"
+    return ScheduleError(f"This {FORMAT} is damaged: {cause}. Fit the law again.")

@@ -1,0 +1,145 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import lrplan as lp
+from lrplan.cli import main
+from lrplan.forecast import fit
+
+LOGS = sorted((Path(__file__).parent.parent.parent / "examples" / "logs").glob("*.csv"))
+RUNS = ["--runs", *map(str, LOGS)]
+WSD, CONSTANT = "wsd(0.01, warmup=100)", "constant(0.01, warmup=100)"
+STATED = "wsd(0.01, warmup=100, total=1500)"
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*args, status=0):
+        assert main(list(map(str, args))) == status
+        out, err = capsys.readouterr()
+        assert not (out if status else err)
+        return json.loads(out) if "--json" in args else out + err
+
+    return run
+
+
+@pytest.fixture
+def with_wsd_log(run, tmp_path):
+    """Design from the example logs, with the rows of the last one changed."""
+
+    def design(change, stated="", status=0):
+        path = tmp_path / "lr=0.01" / "wsd.csv"
+        path.parent.mkdir(exist_ok=True)
+        rows = [line.split(",") for line in LOGS[2].read_text().splitlines()]
+        path.write_text("".join(",".join(row) + "\n" for row in change(rows)))
+        flags = ["--steps", "3k", *["--json"] * (not status)]
+        return run("design", *flags, *RUNS[:3], f"{path}{stated}", status=status)
+
+    return design
+
+
+def test_candidates_are_ranked_and_close_ones_are_called_a_tie(run):
+    args = "forecast", CONSTANT, WSD, "wsd(0.01, warmup=100, decay=21%)", "--steps=3k", *RUNS
+    first, second, last = run(*args, "--json")["forecasts"]
+    assert lp.parse(last["schedule"]) == lp.parse(CONSTANT).over(3000)
+    assert first["low"] < first["final"] < second["final"] < second["high"] < last["low"]
+    assert [each["tied_with"] for each in (first, second, last)] == [[1], [0], []]
+    assert last["final"] == pytest.approx(fit(LOGS).predict(CONSTANT, 2999).loss)
+    text = run(*args)
+    assert "1 cannot be told apart from 2.\n" in text
+    assert f"3  {last['final']:.4f} ({last['low']:.4f} to {last['high']:.4f})  constant" in text
+    assert "loss against step" in text
+
+
+def test_a_design_can_be_shown_and_forecast_like_any_schedule(run):
+    found = run("design", "--json", "--steps=3000", *RUNS)
+    assert run("design", "--steps=3000", *RUNS).splitlines()[0] == found["schedule"]
+    shown = run("show", "--json", found["schedule"])
+    assert (shown["total"], shown["peak"], shown["warmup"]) == (3000, 0.01, 100)
+    assert run("check", "--json", found["schedule"])["findings"] == []
+    (again,) = run("forecast", "--json", found["schedule"], *RUNS)["forecasts"]
+    assert all(again[key] == found[key] for key in ("final", "low", "high"))
+    assert all(found["final"] <= other["final"] for other in found["forecasts"])
+
+
+def test_the_length_of_a_design_can_be_in_tokens(run):
+    facts = "--steps", "3.072M tokens", "--batch-size=16", "--seq-len=64"
+    assert run("design", "--json", *facts, *RUNS)["total"] == 3000
+
+
+@pytest.mark.parametrize("name", ["ensemble", "mpl"])
+def test_a_saved_law_gives_the_same_forecast(run, tmp_path, name):
+    path, args = tmp_path / "law.json", ("forecast", "--json", WSD, "--steps=3k")
+    first = run(*args, "--law", name, "--save-law", path, *RUNS)
+    assert first["law"] == name
+    assert run(*args, "--law", path) == first
+    run("design", "--steps=3k", "--law", path, "--plot", tmp_path / "a.svg")
+    assert "the design" in (tmp_path / "a.svg").read_text()
+
+
+def test_doubts_are_notes(run):
+    args = "forecast", "wsd(0.02, warmup=100)", WSD, "--steps=30k", *RUNS
+    far, peak = run(*args, "--json")["notes"]
+    assert far.startswith("The horizon of 30,000 steps")
+    assert peak.startswith("wsd(0.02, warmup=100).over(30000): The schedule peaks at 0.02")
+    assert "The horizon" in run(*args)
+
+
+def test_a_stated_schedule_stands_in_for_missing_rates(with_wsd_log):
+    whole = with_wsd_log(lambda rows: rows)
+    assert with_wsd_log(lambda rows: [row[::2] for row in rows], f"={STATED}") == whole
+    assert with_wsd_log(lambda rows: rows[:1] + rows[10:], f"={STATED}") == whole
+
+
+def test_a_stated_schedule_is_checked_against_the_rates(with_wsd_log):
+    notes = with_wsd_log(lambda rows: rows, "=linear(0.01, warmup=100, total=1500)")["notes"]
+    assert "The log's rates leave the stated schedule at step 124" in notes[0]
+
+
+def test_rows_without_a_loss_are_passed_over(with_wsd_log):
+    found = with_wsd_log(lambda rows: [[*r[:2], "" if i % 2 else r[2]] for i, r in enumerate(rows)])
+    assert found["final"] == pytest.approx(with_wsd_log(lambda rows: rows)["final"], abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("change", "stated", "words"),
+    [
+        (lambda rows: rows[:1] + rows[10:], "", "not show the warm-up. State its schedule: LOG="),
+        (lambda rows: rows[:40] + [[*r[:2], "nan"] for r in rows[40:]], "", "after step 974"),
+        (lambda rows: rows[:-2] + [[*r[:2], "NaN"] for r in rows[-2:]], "", "diverged"),
+        (lambda rows: rows[:40] + [[*r[:2], "inf"] for r in rows[40:]], "", "diverged"),
+        (lambda rows: rows[:40] + [[*r[:2], "5.5"] for r in rows[40:]], "", "diverged"),
+        (lambda rows: rows[:5], f"={STATED}", "Too little data"),
+        (lambda rows: [row[:2] for row in rows], "", "has no loss"),
+        (lambda rows: [row[::2] for row in rows], "", "LOG=SOURCE"),
+        (lambda rows: [["epoch", "lr", "loss"], *rows[1:]], "", "counts epochs"),
+        (lambda rows: rows, f"={WSD}", "give total="),
+    ],
+)
+def test_a_log_that_cannot_be_used_is_refused_by_name(with_wsd_log, change, stated, words):
+    message = with_wsd_log(change, stated, status=2)
+    assert words in message
+    assert "wsd.csv: " in message
+
+
+@pytest.mark.parametrize(
+    ("args", "words"),
+    [
+        (["design", *RUNS], "Pass --steps"),
+        (["forecast", CONSTANT, *RUNS], "Pass --steps"),
+        (["design", "--steps=3k"], "Pass --runs"),
+        (["design", "--steps=3k", "--law=mlp", *RUNS], "ensemble or mpl"),
+        (["design", "--steps=3k", "--law", LOGS[0]], "not the JSON of an lrplan.law"),
+        (["design", "--steps=3k", "--runs", "absent.csv"], "absent.csv: Cannot read"),
+        (["design", "--steps=3k", "--save-law", "absent/law.json", *RUNS], "Cannot write"),
+    ],
+)
+def test_bad_arguments_are_refused(run, args, words):
+    assert words in run(*args, status=2)
+
+
+def test_python_takes_logs_as_the_command_does():
+    law = fit([LOGS[0], lp.read_log(LOGS[1]), (STATED, LOGS[2])])
+    assert law.predict(STATED).loss == pytest.approx(fit(LOGS).predict(STATED).loss)
+    assert law.predict(STATED).loss == pytest.approx(lp.read_log(LOGS[2]).losses[-1], abs=0.015)

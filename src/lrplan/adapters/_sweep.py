@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
 from typing import Any
 
-from torch import Tensor, distributed, nn
+from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from lrplan.adapters._driver import Driver
 from lrplan.adapters._sweep_result import RangeTest, Stop, Trend
-from lrplan.adapters._torch_hooks import innermost, separate_rates
+from lrplan.adapters._torch_hooks import innermost, mean_over_ranks, separate_rates
 from lrplan.adapters._torch_snapshot import restoring
 from lrplan.core._arguments import positive
 from lrplan.core._errors import ScheduleError, brief
@@ -177,8 +177,4 @@ def _loss(returned: Any) -> float:
         raise ScheduleError(
             f"step returned {brief(returned)}, which is not one number. End it with: return loss"
         )
-    losses = [float(number)]
-    if distributed.is_available() and distributed.is_initialized():
-        losses *= distributed.get_world_size()
-        distributed.all_gather_object(losses, losses[0])
-    return sum(losses) / len(losses)
+    return mean_over_ranks(float(number))

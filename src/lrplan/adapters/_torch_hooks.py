@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, distributed
 from torch.optim import Optimizer
 
 
@@ -46,6 +46,15 @@ def watch(optimizer: Optimizer, loaded: Callable[[], None], grown: Callable[[], 
     vars(optimizer)["add_param_group"] = add_param_group
     if hasattr(optimizer, "_optimizer_load_state_dict_post_hooks"):  # Some wrappers lack hooks.
         optimizer.register_load_state_dict_post_hook(after_loading)
+
+
+def mean_over_ranks(number: float) -> float:
+    """Give every process the same number to decide on. All of them must call this."""
+    numbers = [number]
+    if distributed.is_available() and distributed.is_initialized():
+        numbers *= distributed.get_world_size()
+        distributed.all_gather_object(numbers, number)
+    return sum(numbers) / len(numbers)
 
 
 def overflowed(optimizer: Optimizer) -> bool:

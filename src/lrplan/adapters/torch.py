@@ -13,14 +13,21 @@ from lrplan.core._extras import needs
 from lrplan.core._plateau import Plateau, as_metric
 
 with needs("torch"):
-    from torch import Tensor, distributed
+    from torch import Tensor
     from torch.optim import Optimizer
     from torch.optim.lr_scheduler import LRScheduler
 
     from lrplan.adapters._capture import capture
+    from lrplan.adapters._lightning_guard import guard
     from lrplan.adapters._sweep import range_test
     from lrplan.adapters._sweep_result import RangeTest
-    from lrplan.adapters._torch_hooks import Skips, innermost, separate_rates, watch
+    from lrplan.adapters._torch_hooks import (
+        Skips,
+        innermost,
+        mean_over_ranks,
+        separate_rates,
+        watch,
+    )
 
 __all__ = ["RangeTest", "Scheduler", "capture", "range_test"]
 
@@ -75,6 +82,8 @@ class Scheduler(Scheduling, LRScheduler):
         self._waited_for = self._skips.pending
         super().__init__(optimizer)
         self._accelerate = getattr(optimizer, "gradient_state", None)
+        if type(self) is Scheduler:
+            guard(self)
 
     def _connect(self, optimizer: Optimizer) -> None:
         watch(innermost(optimizer), self._optimizer_loaded, self._group_added)
@@ -129,11 +138,8 @@ class Scheduler(Scheduling, LRScheduler):
 
         Under `torch.distributed`, call it on every rank. All then decide on the ranks' mean.
         """
-        metrics = [as_metric(metric)]
-        if self.plateau and distributed.is_available() and distributed.is_initialized():
-            metrics *= distributed.get_world_size()
-            distributed.all_gather_object(metrics, metrics[0])
-        super().observe(sum(metrics) / len(metrics))
+        number = as_metric(metric)
+        super().observe(mean_over_ranks(number) if self.plateau else number)
 
     get_lr = Scheduling.get_last_lr
 

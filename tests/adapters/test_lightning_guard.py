@@ -1,0 +1,38 @@
+import warnings
+
+import pytest
+from jobs import lightning_fit, recording
+
+from lrplan.adapters.torch import Scheduler
+
+pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
+
+
+def fit(folder, schedule, **config):
+    def bare(base):
+        class Bare(base):
+            def configure_optimizers(self):
+                optimizer = recording(self.model, moves)
+                return [optimizer], [{"scheduler": Scheduler(optimizer, schedule), **config}]
+
+        return Bare
+
+    lightning_fit(folder, moves := [], None, module=bare, data=8, max_epochs=2)
+    return moves
+
+
+def test_a_bare_scheduler_that_would_step_once_an_epoch_warns_once(tmp_path):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", "Lightning steps")
+        assert fit(tmp_path, "linear(1, total=4)") == pytest.approx([1, 1, 0.75, 0.75])
+    (only,) = caught
+    assert "once an epoch" in str(only.message)
+
+
+def test_stepping_at_every_update_is_fine(tmp_path):
+    moves = fit(tmp_path, "linear(1, total=4)", interval="step")
+    assert moves == pytest.approx([1, 0.75, 0.5, 0.25])
+
+
+def test_a_schedule_as_long_as_the_epochs_is_taken_to_count_them(tmp_path):
+    assert fit(tmp_path, "linear(1, total=2)") == pytest.approx([1, 1, 0.5, 0.5])

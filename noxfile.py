@@ -1,6 +1,7 @@
-"""Test the five original systems and timm, each in its own environment: `nox [-s oneflow]`.
+"""Test in environments other than the developer's: `nox [-s oneflow]`.
 
-The pins are the versions that the recorded rates come from. Most need Python 3.10.
+`oldest` and `newest` have no framework. The five original systems and timm get one each, pinned
+to the versions that the recorded rates come from. Most need Python 3.10.
 """
 
 from functools import partial
@@ -14,6 +15,21 @@ nox.options.error_on_missing_interpreters = True
 
 OLD_SETUPTOOLS = "setuptools==69.5.1"
 
+BARE = [
+    "tests/core",
+    "tests/dialects/test_recorded.py",
+    "tests/dialects/test_peers_recorded.py",
+    "tests/cli/test_show.py",
+    "tests/forecast/test_law.py",
+    "tests/test_promises.py",
+    "tests/test_stored.py",
+    "--ignore-glob=*_live.py",
+    "-m",
+    "not hypothesis",
+    "-k",
+    "not jit and not checkpoint",
+]
+
 
 def install(session: nox.Session, pins: str) -> None:
     """Install lrplan beside a framework."""
@@ -25,6 +41,36 @@ def test(session: nox.Session, system: str, *pages: str, **env: str) -> None:
     paths = [f"tests/systems/test_{system}.py", *(f"docs/systems/{page}.md" for page in pages)]
     env |= {"OMP_NUM_THREADS": "1", "GLOG_v": "3"}
     session.run("pytest", "-q", "-W", "ignore", *paths, *session.posargs, env=env)
+
+
+def test_bare(session: nox.Session, resolution: str, *flags: str) -> None:
+    """Run the tests that need no framework, on one end of the declared dependencies."""
+    builds = Path(session.create_tmp(), "builds.txt")
+    builds.write_text("cython<3")  # PyYAML 5.4 has no wheel for Python 3.10, and needs this.
+    options = f"--resolution={resolution}", f"--build-constraints={builds}", "--upgrade"
+    session.install(*options, "-e", ".[forecast,plot]")
+    session.install("pytest", "sybil", "hypothesis")
+    session.run("uv", "pip", "freeze", external=True)
+    session.run("pytest", "-q", *BARE, *flags, *session.posargs, env={"OMP_NUM_THREADS": "1"})
+
+
+@nox.session(python="3.10")
+def oldest(session: nox.Session) -> None:
+    """Test on the oldest Python, NumPy, SciPy and other dependencies that we declare."""
+    test_bare(
+        session,
+        "lowest-direct",
+        "-Wignore::DeprecationWarning",  # Old libraries use what their own dependencies retire.
+        "-Wignore:Creating an ndarray from ragged",  # NumPy before 1.24 warns, then we refuse.
+        # rich heeds FORCE_COLOR only from 12.6.
+        "--deselect=tests/cli/test_show.py::test_colour_only_where_it_is_wanted",
+    )
+
+
+@nox.session(python="3.13")
+def newest(session: nox.Session) -> None:
+    """Test on Python 3.13 and the newest dependencies."""
+    test_bare(session, "highest")
 
 
 @nox.session(python="3.10")

@@ -1,25 +1,10 @@
 """Checks that the tests of the optax, Keras, DeepSpeed and Megatron dialects share."""
 
-import pickle
-
-import jax
 import numpy as np
-from cases import assert_rates, schedule_of
 
 import lrplan as lp
-from lrplan.adapters.jax import schedule as traced
 from lrplan.core._flaws import Flaw
 from lrplan.core._schedule import curve_of
-
-
-def check_recorded(case):
-    s = schedule_of(case)
-    assert_rates([s(n) for n in case["steps"]], case)
-    assert_rates(s(np.array(case["steps"])), case)
-    got = jax.jit(traced(s))(np.array(case["steps"], dtype=np.int32))
-    np.testing.assert_allclose(got, case["lr"], rtol=0, atol=1e-6 * max(case["lr"]))
-    assert pickle.loads(pickle.dumps(s)) == s
-    assert_sound(s)
 
 
 def assert_sound(s):

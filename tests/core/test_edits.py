@@ -1,16 +1,15 @@
 import pickle
 import warnings
 
-import jax
 import numpy as np
 import pytest
 from generated import pick, schedules, seeded
 from hypothesis import given, reject
 from hypothesis import strategies as st
 from pytest import approx
+from tracing import jitted
 
 import lrplan as lp
-from lrplan.adapters.jax import schedule as traced
 
 COSINE = lp.cosine(1, warmup=100, total=1000, floor="10%")
 
@@ -129,12 +128,12 @@ def test_edits_in_tokens_keep_their_meaning_under_a_batch_size_ramp():
     assert s.values() == approx(by_sample(samples), abs=1e-12)
 
 
-def test_many_stacked_edits_stay_cheap():
+def test_many_stacked_edits_stay_cheap_under_jit():
     s = lp.linear(1, total=1000)
     for i in range(1, 26):
         s = s.extend(at=10 * i, total=1000 + 37 * i)
     assert (s(10), s(s.total), s.total) == (0.99, 0, 1925)
-    assert jax.jit(traced(s))(1000) == approx(s(1000), abs=1e-6)
+    assert jitted(s)(1000) == approx(s(1000), abs=1e-6)
 
 
 share = st.floats(0, 1)
@@ -199,7 +198,7 @@ def test_edits_agree_as_scalars_arrays_and_under_jit(s, edits):
     if max(steps) >= 2**31:
         reject()
     assert [s(n) for n in steps] == approx(s(steps), rel=0, abs=1e-12 * s.peak)
-    assert jax.jit(traced(s))(np.int32(steps)) == approx(s(steps), rel=0, abs=1e-6 * s.peak)
+    assert jitted(s)(np.int32(steps)) == approx(s(steps), rel=0, abs=1e-6 * s.peak)
 
 
 def test_a_final_hold_can_be_extended():
@@ -207,6 +206,6 @@ def test_a_final_hold_can_be_extended():
     assert (s.total, s(1999)) == (2000, 0.5)
 
 
-def test_a_shortened_run_does_not_overflow_int32_past_its_end():
+def test_a_shortened_run_does_not_overflow_int32_past_its_end_under_jit():
     s = lp.linear(1, floor=0.5, total=2 * 10**9).extend(at=10, total=10**9)
-    assert jax.jit(traced(s))(2**31 - 1) == 0.5
+    assert jitted(s)(2**31 - 1) == 0.5

@@ -1,8 +1,6 @@
 import math
 from dataclasses import dataclass
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -21,7 +19,10 @@ class Applied:
 
 
 @pytest.mark.parametrize("function", ["cos", "sin", "sqrt", "exp", "log"])
-def test_every_namespace_has_every_function(function):
+def test_every_namespace_has_every_function_under_jit_too(function):
+    import jax
+    import jax.numpy as jnp
+
     formula, ops = Applied(function), Traced(jnp, jnp.asarray, "int32", "float32")
     got = [
         scalar(formula, None)(3),

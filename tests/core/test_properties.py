@@ -1,15 +1,14 @@
 import pickle
 from fractions import Fraction
 
-import jax
 import numpy as np
 import pytest
 from generated import schedules, seeded
 from hypothesis import given, reject
 from hypothesis import strategies as st
+from tracing import jitted
 
 import lrplan as lp
-from lrplan.adapters.jax import schedule as traced
 
 
 def steps_of(s, extra):
@@ -35,12 +34,14 @@ def test_scalars_and_arrays_agree_and_stay_in_range(s, extra):
 @seeded(80)
 @given(schedules(), some_steps)
 def test_jitted_values_agree(x64, tolerance, s, extra):
+    import jax
+
     if s.total >= 2**31:
         reject()
     steps = steps_of(s, extra)
     with jax.enable_x64(x64):
-        jitted = jax.jit(traced(s))(steps.astype(np.int32))
-    np.testing.assert_allclose(jitted, s(steps), rtol=0, atol=tolerance * s.peak)
+        got = jitted(s)(steps.astype(np.int32))
+    np.testing.assert_allclose(got, s(steps), rtol=0, atol=tolerance * s.peak)
 
 
 @seeded(200)
@@ -51,9 +52,10 @@ def test_text_json_and_pickle_round_trip(s):
         assert (other, hash(other), other.phases) == (s, hash(s), s.phases)
 
 
+@pytest.mark.parametrize("form", [lambda s: s, jitted], ids=["array", "jit"])
 @seeded(40)
 @given(st.integers(2**24, 2**31 - 2), st.integers(1, 999), st.integers(2, 9999))
-def test_boundaries_fall_on_the_exact_step(total, permille, cycle):
+def test_boundaries_fall_on_the_exact_step(form, total, permille, cycle):
     def half_up(position):
         return int(position + Fraction(1, 2))
 
@@ -69,6 +71,6 @@ def test_boundaries_fall_on_the_exact_step(total, permille, cycle):
         (lp.multistep(0.5, at=1, factor=2, total="0.01%").repeat().clip(0.5) * 1, restart),
     ):
         s = s.over(total)
-        for before, after in (s([step - 1, step]), jax.jit(traced(s))(np.int32([step - 1, step]))):
-            assert before == 1 > after
+        before, after = form(s)(np.int32([step - 1, step]))
+        assert before == 1 > after
         assert s(step - 1) == 1 > s(step)

@@ -3,8 +3,7 @@ import random
 import numpy as np
 import pytest
 import torch
-from cases import each, peers
-from dialect_checks import assert_sound, check_recorded, flaws, phases
+from dialect_checks import assert_sound, flaws, phases
 
 import lrplan as lp
 
@@ -13,11 +12,6 @@ NAMES = ["WarmupLR", "WarmupDecayLR", "WarmupCosineLR", "OneCycle", "LRRangeTest
 
 def build(name, **params):
     return lp.dialect(f"deepspeed.{name}", **params)
-
-
-@each(peers("deepspeed"))
-def test_recorded_rates(case):
-    check_recorded(case)
 
 
 def draw(name, rng):

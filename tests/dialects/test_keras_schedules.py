@@ -2,19 +2,13 @@ import random
 
 import numpy as np
 import pytest
-from cases import each, peers
-from dialect_checks import assert_sound, check_recorded, flaws, phases
+from dialect_checks import assert_sound, flaws, phases
 
 import lrplan as lp
 
 
 def build(name, **params):
     return lp.dialect(f"keras.{name}", **params)
-
-
-@each(peers("keras"))
-def test_recorded_rates(case):
-    check_recorded(case)
 
 
 def options(rng):

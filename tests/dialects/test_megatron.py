@@ -2,8 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from cases import each, peers
-from dialect_checks import check_recorded, flaws, phases
+from dialect_checks import flaws, phases
 
 import lrplan as lp
 
@@ -13,11 +12,6 @@ WSD = {"wsd_decay_steps": 20, "lr_wsd_decay_style": "linear"}
 
 def build(style, **changes):
     return lp.dialect("megatron.OptimizerParamScheduler", lr_decay_style=style, **BASE | changes)
-
-
-@each(peers("megatron"))
-def test_recorded_rates(case):
-    check_recorded(case)
 
 
 def test_a_warmup_may_end_between_updates():

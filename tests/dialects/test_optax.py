@@ -4,8 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from cases import each, peers
-from dialect_checks import assert_sound, check_recorded, flaws, phases
+from dialect_checks import assert_sound, flaws, phases
 
 import lrplan as lp
 
@@ -16,11 +15,6 @@ def build(name, **params):
 
 def child(name, **params):
     return {"name": name, "params": params}
-
-
-@each(peers("optax"))
-def test_recorded_rates(case):
-    check_recorded(case)
 
 
 def options(rng):

@@ -1,12 +1,11 @@
 import pickle
 
-import jax
 import numpy as np
 import pytest
 from cases import assert_rates, each, recorded, schedule_of
+from tracing import jitted
 
 import lrplan as lp
-from lrplan.adapters.jax import schedule as traced
 
 
 def inputs(case):
@@ -40,7 +39,7 @@ def test_rates(case):
 
 @each(CURVES)
 def test_jitted_rates(case):
-    got = jax.jit(traced(schedule_of(case)))(np.array(case["steps"], dtype=np.int32))
+    got = jitted(schedule_of(case))(np.array(case["steps"], dtype=np.int32))
     np.testing.assert_allclose(got, case["lr"], rtol=0, atol=1e-6 * max(case["lr"]))
 
 

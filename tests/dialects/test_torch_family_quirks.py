@@ -2,12 +2,11 @@
 
 import time
 
-import jax
 import numpy as np
 import pytest
+from tracing import jitted
 
 import lrplan as lp
-from lrplan.adapters.jax import schedule as traced
 
 BILLION = 10**9
 
@@ -111,14 +110,14 @@ def test_phases(s, phases):
     assert {p.name: p.start for p in lp.parse(str(s)).over(100).phases} == phases
 
 
-def test_timm_drops_where_floating_point_does():
+def test_timm_drops_where_floating_point_does_under_jit_too():
     for period in (2.4, 1.1, 0.3, 1.1 * 100, 7.123456):
         s = lp.dialect(
             "timm.StepLRScheduler", lr=1, decay_t=period, decay_rate=0.99, t_in_epochs=False
         )
         want = [0.99 ** (t // period) for t in range(400)]
         np.testing.assert_allclose(s.values(400), want, rtol=1e-12)
-        np.testing.assert_allclose(jax.jit(traced(s))(np.arange(400)), want, atol=1e-6)
+        np.testing.assert_allclose(jitted(s)(np.arange(400)), want, atol=1e-6)
 
 
 def test_timms_plateau_waits_for_the_warm_up():

@@ -1,15 +1,15 @@
-"""The recorded rates of torch, transformers and timm."""
+"""The recorded rates of today's libraries."""
 
 import pickle
 
-import jax
 import numpy as np
 from cases import assert_rates, each, peers, schedule_of
+from dialect_checks import assert_sound
+from tracing import jitted
 
 import lrplan as lp
-from lrplan.adapters.jax import schedule as traced
 
-CASES = peers("torch", "transformers", "timm")
+CASES = peers()
 
 
 @each(CASES)
@@ -21,7 +21,7 @@ def test_rates(case):
 
 @each(CASES)
 def test_jitted_rates(case):
-    got = jax.jit(traced(schedule_of(case)))(np.array(case["steps"], dtype=np.int32))
+    got = jitted(schedule_of(case))(np.array(case["steps"], dtype=np.int32))
     np.testing.assert_allclose(got, case["lr"], rtol=0, atol=1e-6 * max(case["lr"]))
 
 
@@ -29,3 +29,8 @@ def test_jitted_rates(case):
 def test_round_trips(case):
     s = schedule_of(case)
     assert lp.parse(str(s)) == lp.from_json(s.to_json()) == pickle.loads(pickle.dumps(s)) == s
+
+
+@each(peers("deepspeed", "keras", "megatron", "optax"))
+def test_what_is_said_of_the_curve_is_true(case):
+    assert_sound(schedule_of(case))

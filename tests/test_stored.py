@@ -1,0 +1,97 @@
+"""Every version of every stored format has a fixture, written by the release that had it.
+
+Schedules are opened in `core/test_schedule.py`, laws in `forecast/test_law.py`, torch's state in
+`adapters/test_torch_resume.py`, Keras' config in `systems/test_keras.py`, and the rest here.
+"""
+
+import json
+import pickle
+import re
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+from cases import DATA
+from pytest import approx
+
+import lrplan as lp
+
+STORED = DATA / "stored"
+FIXTURES = {
+    "core._json": (
+        "lrplan.schedule",
+        "schedules-v{}.jsonl",
+        "schedule-v{}.pickle",
+        "keras-v{}.json",
+    ),
+    "adapters._state": ("lrplan.state", "state-v{}.json", "hf-v{}.json", "lightning-v{}.json"),
+    "forecast._saved": ("lrplan.law", "law-v{}.json"),
+}
+
+
+def test_every_versioned_format_is_listed():
+    source = Path(lp.__file__).parent
+    versioned = {
+        ".".join(path.relative_to(source).with_suffix("").parts)
+        for path in source.rglob("*.py")
+        if re.search(r"^(\w+, )?_VERSION = ", path.read_text(encoding="utf-8"), re.M)
+    }
+    assert versioned == FIXTURES.keys()
+
+
+@pytest.mark.parametrize("module", FIXTURES)
+def test_every_version_has_its_fixtures(module):
+    kind, *names = FIXTURES[module]
+    for version in range(1, import_module(f"lrplan.{module}")._VERSION + 1):
+        for path in (STORED / name.format(version) for name in names):
+            assert path.exists(), f"Save {path.name} with this release, and open it in a test."
+            header = f'"format": "{kind}", "version": {version},'
+            assert header.encode() in path.read_bytes().replace(b"\\", b"")
+
+
+def test_pickled_runs_and_plateaus_still_open():
+    run, plateau = pickle.loads((STORED / "values-v1.pickle").read_bytes())
+    assert lp.linear(1).over(run).total == 100  # 800 tokens, 2 samples of 4 at a time.
+    # It halves after more than one stall. It has cut once, and stalled once since.
+    assert plateau.value(lp.constant(1), 0) == 0.5
+    assert plateau.observe(1.0, lp.constant(1), 0)
+    assert plateau.value(lp.constant(1), 0) == 0.25
+
+
+# Both trainers ran linear(1) for 10 updates. The fixtures were saved after 5, with a cooldown
+# from there over 2 updates, which a run that ignored them would not follow.
+COOLED = [0.5, 0.25, 0, 0, 0]
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("hf-v*.json")), ids=lambda path: path.name)
+def test_a_trainers_checkpoint_still_resumes(path, tmp_path):
+    import torch
+    from jobs import hf_trainer
+
+    from lrplan.adapters.hf import attach
+
+    def train(resume):
+        attach(trainer := hf_trainer(tmp_path, moves := [], max_steps=10), "linear(1)")
+        trainer.train(resume_from_checkpoint=resume)
+        return moves
+
+    train(None)
+    torch.save(json.loads(path.read_text()), tmp_path / "checkpoint-5" / "scheduler.pt")
+    with pytest.warns(UserWarning, match="total is 7"):
+        assert train(str(tmp_path / "checkpoint-5")) == approx(COOLED, abs=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:::lightning")
+@pytest.mark.parametrize("path", sorted(STORED.glob("lightning-v*")), ids=lambda path: path.name)
+def test_a_lightning_checkpoint_still_resumes(path, tmp_path):
+    import torch
+    from jobs import lightning_fit
+    from lightning.pytorch.callbacks import ModelCheckpoint
+
+    saving = ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, every_n_train_steps=5)
+    lightning_fit(tmp_path, [], "linear(1)", max_steps=10, callbacks=saving)
+    saved = torch.load(file := tmp_path / "step=5.ckpt")
+    torch.save(saved | {"lr_schedulers": [json.loads(path.read_text())]}, file)
+    with pytest.warns(UserWarning, match="total is 7"):
+        lightning_fit(tmp_path, moves := [], "linear(1)", max_steps=10, resume=file)
+    assert moves == approx(COOLED, abs=1e-6)

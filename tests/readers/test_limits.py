@@ -34,7 +34,7 @@ CHAIN = {f"{i}.yaml": f"defaults: ['{i + 1}']" for i in range(50)}
 CASES = {
     "aliases of lists": ({"main": LISTS + HF + "*a59"}, "too large"),
     "aliases of mappings": ({"main": MAPPINGS + HF + "1\nlr_scheduler_kwargs: *a59"}, "too large"),
-    "aliases with no schedule": ({"main": MAPPINGS}, "No schedule found"),
+    "aliases with no schedule": ({"main": MAPPINGS}, "too large"),
     "references": ({"main": REFERENCES + HF + "${a59}"}, "too large"),
     "merges": ({"main": WIDE + "".join(f"b{i}: {{<<: *a}}\n" for i in range(5000))}, "merges over"),
     "many values": ({"main": "a: [" + "0," * 2_000_000 + "]"}, "over the limit"),

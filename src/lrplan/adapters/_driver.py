@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from lrplan.adapters._plan import BETAS, Rates, initial, is_rate, plan, rate_name
+from lrplan.adapters._plan import BETAS, Rates, check_settable, initial, is_rate, plan, rate_name
 from lrplan.adapters._resume import CHOICES, continuation
 from lrplan.adapters._state import Group, State
 from lrplan.core._arguments import one_of
@@ -176,6 +176,8 @@ class Driver:
         began, schedules = self._continuations(state)
         for index, group in enumerate(groups):
             rate_name(schedules, index, group)
+        for name in schedules.keys() - self._built.keys():
+            check_settable(name, groups)
         plateau = copy.copy(self.plateau) or next(iter(schedules.values())).plateau
         if plateau:
             plateau.load_state_dict(state.plateau or Plateau().state_dict())

@@ -99,6 +99,17 @@ def rate_name(schedules: Mapping[str, Schedule], index: int, group: Mapping[str,
     )
 
 
+def check_settable(name: str, groups: Groups) -> None:
+    """Refuse a saved schedule that would overwrite a group's entry that is not a number."""
+    for group in () if is_rate(name) else groups:
+        no_such_beta = 0 < len(group.get("betas") or ()) <= BETAS.get(name, -1)
+        if no_such_beta or exact(group.get(name, 0)) is None:
+            raise ScheduleError(
+                f"The saved run scheduled {brief(name)}, which is not a number in this optimizer. "
+                'Pass on_change="new" to do without it.'
+            )
+
+
 def initial(group: dict[str, Any], key: str) -> float:
     """Give a setting as it was before any scheduler changed it, and remember it in the group."""
     return float(group.setdefault(f"initial_{key}", float(group[key])))

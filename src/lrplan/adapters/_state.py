@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lrplan.adapters._batches import data_seen
+from lrplan.adapters._plan import is_rate
 from lrplan.core import _json
 from lrplan.core._arguments import rate
 from lrplan.core._errors import ScheduleError, brief
@@ -73,10 +74,11 @@ class State:
                 "plateau": dict() | None as plateau,
                 "in_charge": bool(in_charge),
             } if (
-                saved
+                is_rate(next(iter(saved), ""))
+                and began.keys() <= saved.keys()
                 and not isinstance(step, bool)
                 and (step >= 0 or not in_charge)
-                and step <= MAX_STEP
+                and abs(step) <= MAX_STEP
                 and 0 < founding <= len(groups)
             ):
                 schedules = _schedules(saved)

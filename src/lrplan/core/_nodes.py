@@ -135,6 +135,9 @@ class Stretch(Node):
 
     def at(self, t: Clock, ops: Ops) -> Value:
         steps, part = divmod(self.lead, 1)
+        if ops.largest and self.speed > 1:  # The inner clock stops where it would wrap around.
+            last = (ops.largest - max(steps, 0)) // ops.fit(self.speed) - 2
+            t = Clock(ops.minimum(t.n, max(last, 0)), t.part)
         n, rest = stretch(t, [self.speed], None, ops, float(part) or None)
         return self.inner.at(Clock(n + steps if steps else n, rest), ops)
 

@@ -42,7 +42,8 @@ class Progress:
     """How far a clock is through a span. Each share is computed only if a shape asks for it."""
 
     def __init__(self, t: Clock, length: float, ops: Ops) -> None:
-        self.t = Clock(ops.minimum(t.n, math.ceil(length)), t.part)
+        end = math.ceil(length)
+        self.t = Clock(ops.minimum(t.n, min(end, ops.largest or end)), t.part)
         self.length = length
         self.ops = ops
         self.overshoots = t.part is not None or length != int(length)

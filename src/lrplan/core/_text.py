@@ -17,8 +17,8 @@ _METHODS = ("warmup", "staircase", "clip", "repeat", "extend", "cooldown", "swit
 _SPELT_OUT = ("mode", "low", "high", "at", "over", "total", "floor", "shape")
 _WORDS = {"None": None, "True": True, "False": False, "null": None, "true": True, "false": False}
 _BARE = r"[-+]?\.?\d[\w.+-]*(?:[ \t]*%|[ \t]+[A-Za-z]+\b)?|[-+]?[A-Za-z_][\w.-]*"
-_QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
-_TOKEN = re.compile(rf"(?:\s|#.*)*(?:(?P<bare>{_BARE})|(?P<quoted>{_QUOTED})|(?P<mark>\S)|\Z)")
+_QUOTED = r""""[^"\\]*(?:\\.[^"\\]*)*"|'[^'\\]*(?:\\.[^'\\]*)*'"""
+_TOKEN = re.compile(rf"\s*(?:#.*\s*)*(?:(?P<bare>{_BARE})|(?P<quoted>{_QUOTED})|(?P<mark>\S)|\Z)")
 _NUMERAL = re.compile(
     r"[-+]?(?:(?P<integer>\d{1,40})|(?:\d+\.\d*|\.\d+|\d+)(?:[eE][-+]?\d+)?)", re.ASCII
 )

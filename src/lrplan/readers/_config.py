@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +16,8 @@ from lrplan.readers._includes import Includes, Layer
 from lrplan.readers._lined import Unknown
 
 _ABSENT: Any = object()
-_MAX_VALUES = 200_000
+_MAX_VALUES = 500_000
+"""In all the keys that are read. A reference counts as 5, and so do 100 characters of text."""
 _MAX_DEPTH = 32
 
 
@@ -65,6 +66,7 @@ class Config:
         self.notes: list[str] = []
         self.keys: dict[str, Key] = {}
         self.selected: str | None = None
+        self._room = _MAX_VALUES
         self.file, self._overrides, self._select = tree, overrides, select
         self._root(tree, "")
 
@@ -123,7 +125,7 @@ class Config:
             if default is _ABSENT:
                 raise ScheduleError(f"{path} is not set. Add it, or pass --set {path}=VALUE.")
             return default
-        value = self._resolved(parent[name], path, iter(range(_MAX_VALUES)), 0)
+        value = self._resolved(parent[name], path, 0)
         self.keys[path] = self._key(path, value)
         if name in getattr(parent, "repeated", ()):
             self.notes.append(f"{path} is given more than once. The last one counts.")
@@ -176,19 +178,22 @@ class Config:
         for name in names:
             node = node.get(name) if isinstance(node, Mapping) else None
         if isinstance(node, list):
-            node = {str(i): item for i, item in enumerate(node)}
+            at = int(last) if re.fullmatch(r"[0-9]{1,9}", last) else len(node)
+            node = {str(at): node[at]} if at < len(node) else {}
         return (node if isinstance(node, Mapping) else {}), last
 
-    def _resolved(self, value: Any, path: str, budget: Iterator[int], depth: int) -> Any:
-        if depth > _MAX_DEPTH or next(budget, None) is None:
+    def _resolved(self, value: Any, path: str, depth: int) -> Any:
+        self._room -= 1 + (len(value) // 20 + 4 * ("${" in value) if isinstance(value, str) else 0)
+        if depth > _MAX_DEPTH or self._room < 0:
             raise ScheduleError(f"{path} refers to itself, or is too large or too deeply nested.")
         if isinstance(value, Unknown):
             self.keys[path] = self._key(path, None)
             raise ScheduleError(f"{path} is not known: {value.cause}. Pass --set {path}=VALUE.")
         if isinstance(value, Mapping):
-            return {k: self._resolved(v, path, budget, depth + 1) for k, v in value.items()}
+            self._room -= sum(map(len, map(str, value))) // 20
+            return {k: self._resolved(v, path, depth + 1) for k, v in value.items()}
         if isinstance(value, list):
-            return [self._resolved(item, path, budget, depth + 1) for item in value]
+            return [self._resolved(item, path, depth + 1) for item in value]
         if not isinstance(value, str) or ("${" not in value and value != "???"):
             return value
         self.keys.setdefault(path, self._key(path, value))
@@ -210,7 +215,7 @@ class Config:
             raise ScheduleError(
                 f"{path} refers to {brief(target)}, which is not in the file. {fix}"
             )
-        found = self._resolved(parent[name], target, budget, depth + 1)
+        found = self._resolved(parent[name], target, depth + 1)
         self.keys[target] = self._key(target, found)
         return found
 

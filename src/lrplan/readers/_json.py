@@ -19,9 +19,8 @@ def read_json(text: str) -> Any:
     """Read one document. One that is too large to be a config gets no lines."""
     try:
         if len(text) > MAX_CHARACTERS:
-            return json.loads(text)
-        for pattern in (_COMMENT, _TRAILING_COMMA):
-            text = pattern.sub(lambda m: m[1] or re.sub(".", " ", m[0]), text)
+            return _shallow(json.loads(text))
+        text = without_trailing_commas(_COMMENT.sub(_blank, text))
         objects = iter(list(_lines_of_keys(text)))
 
         def build(pairs: list[tuple[str, Any]]) -> Tree:
@@ -37,6 +36,24 @@ def read_json(text: str) -> Any:
         if type(error) is not ValueError:
             raise
         raise MalformedError("This is not valid JSON: a number is too long.") from None
+
+
+def without_trailing_commas(text: str) -> str:
+    """Put a space for each comma that ends a list or an object."""
+    return _TRAILING_COMMA.sub(_blank, text)
+
+
+def _blank(match: re.Match[str]) -> str:
+    return match[1] or re.sub(".", " ", match[0])
+
+
+def _shallow(data: Any, depth: int = 1) -> Any:
+    """Refuse data that is nested too deeply."""
+    if isinstance(data, (dict, list)):
+        check_depth(depth)
+        for item in data.values() if isinstance(data, dict) else data:
+            _shallow(item, depth + 1)
+    return data
 
 
 def _lines_of_keys(text: str) -> Iterator[list[int]]:

@@ -21,7 +21,7 @@ from lrplan.readers._tree import read_document
 from lrplan.readers.configs import CONFIGS
 
 FORMATS = ("text", "saved", *CONFIGS)
-_CALL = re.compile(r"(?:\s|#.*\n)*[(\s]*(?:[\w.+-]+\s*\*[(\s]*)?[A-Za-z_][\w.]* ?\(")
+_CALL = re.compile(r"\s*(?:#.*\n\s*)*(?:\([(\s]*)?(?:[\w.+-]+\s*\*[(\s]*)?[A-Za-z_][\w.]* ?\(")
 _FLAG = re.compile(r"""(?:^|[\s"'(=])--[A-Za-z]""")
 _COMMENT = re.compile(r"#.*")
 _LAUNCH = re.compile(

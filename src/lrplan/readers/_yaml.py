@@ -7,10 +7,11 @@ from typing import Any
 import yaml
 
 from lrplan.core._errors import ScheduleError
-from lrplan.readers._lined import MalformedError, Tree, check_depth, check_size
+from lrplan.readers._lined import MAX_CHARACTERS, MalformedError, Tree, check_depth, check_size
 
 _MAX_EVENTS = 300_000
 _MAX_MERGED_KEYS = 1_000_000
+_MAX_EXPANDED = 4 * MAX_CHARACTERS
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
 
@@ -50,6 +51,7 @@ class _Builder:
     def __init__(self) -> None:
         self._built: dict[yaml.Node, Any] = {}
         self._open: set[yaml.Node] = set()
+        self._extents: dict[int, tuple[int, int]] = {}
         self._merged = 0
         self._scalars = yaml.constructor.SafeConstructor()
 
@@ -63,7 +65,23 @@ class _Builder:
             is_list = isinstance(node, yaml.SequenceNode)
             self._built[node] = [*map(self.build, node.value)] if is_list else self._mapping(node)
             self._open.remove(node)
+            self._measure(self._built[node], node.start_mark.line + 1)
         return self._built[node]
+
+    def _measure(self, built: Any, line: int) -> None:
+        """Refuse a list or mapping that could not be walked or printed, once aliases expand."""
+        size = depth = 1
+        for item in (*built, *built.values()) if isinstance(built, Tree) else built:
+            plain = len(item) + 1 if isinstance(item, str) else 4, 0
+            inner_size, inner_depth = self._extents.get(id(item), plain)
+            size, depth = size + inner_size, max(depth, inner_depth + 1)
+        check_depth(depth)
+        if size > _MAX_EXPANDED:
+            raise ScheduleError(
+                f"The value at line {line} is too large: its aliases expand over the limit of "
+                f"{_MAX_EXPANDED // 2**20} MiB."
+            )
+        self._extents[id(built)] = size, depth
 
     def _scalar(self, node: yaml.ScalarNode) -> Any:
         if (

@@ -21,6 +21,7 @@ from lrplan.readers._shell._words import (
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\[[^][\s]*\])?(\+?)=(\()?")
 _FUNCTION = re.compile(r"function +[\w:-]+")
 _DECLARES = ("export", "local", "declare", "readonly", "typeset")
+_LONGEST_BUILTIN = 10
 _READS = ("read", "mapfile", "readarray", "getopts")
 _OPENS, _CLOSES = ("if", "for", "while", "until", "case", "{"), ("fi", "done", "esac", "}")
 _SKIPPED = (
@@ -118,7 +119,7 @@ class _Reader:
             self._close()
 
     def _word(self, scanner: Scanner, words: list[Text], assigned: dict[str, Text]) -> None:
-        may_assign = not words or spelt(words[0]) in (*_DECLARES, "env")
+        may_assign = not words or spelt(words[0][:_LONGEST_BUILTIN]) in (*_DECLARES, "env")
         if may_assign and (match := scanner.take(_ASSIGNMENT)):
             name, item, adds, is_array = match.groups()
             before = assigned.get(name, self._variables.get(name, [])) if adds else []

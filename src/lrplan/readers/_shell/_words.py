@@ -105,6 +105,7 @@ class Scanner:
             if self._script.endswith("))", start, self._at):
                 self.computed += changed_by(self._script[start : self._at])
                 return "(("
+            self._variables.spend(self._text[start : self._at])  # It will be scanned again.
             self._at = start
         match = self.take(_OPERATOR)
         return match[0] if match else "" if self._at >= len(self._script) else None

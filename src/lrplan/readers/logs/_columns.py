@@ -47,24 +47,27 @@ def rate_column(table: Table, wanted: Wanted) -> str:
         raise missing("learning rate", table.names)
     counts = {name: _count(table.columns[name]) for name in ranks}
     # A rate that is printed once is a setting, if another is printed throughout.
-    names = _best({n: r for n, r in ranks.items() if counts[n] > 1 or max(counts.values()) == 1})
+    names = _best({n: r for n, r in ranks.items() if counts[n] > 1} or ranks)
     if not _groups(table, names):
         raise ScheduleError(
             f"Several columns could be the rate: {listed(names)}. Name one with --rate-column."
         )
 
-    losses = [np.isfinite(table.columns[name]) for name in _ranks(table, "loss")]
+    most = max(counts[name] for name in names)
+    has_loss = np.zeros(len(table.columns[names[0]]), bool)
+    for name in _ranks(table, "loss"):
+        has_loss |= np.isfinite(table.columns[name])
 
     def merit(name: str) -> tuple[bool, bool, float, float]:
         present = np.isfinite(table.columns[name])
         values = table.columns[name][present]
-        dense = 2 * counts[name] > max(counts[other] for other in names)
-        with_loss = any((present & loss).any() for loss in losses)
+        dense, with_loss = 2 * counts[name] > most, bool((present & has_loss).any())
         # YOLO's biases start far above the peak, and then join the other groups.
         return dense, with_loss, float(values[len(values) // 2 :].max()), -float(values.max())
 
     chosen = max(names, key=merit) if len(names) > 1 else names[0]
-    if others := [n for n, rank in ranks.items() if n != chosen and (rank < 2 or n in names)]:
+    rivals = {*names, *(name for name, rank in ranks.items() if rank < 2)} - {chosen}
+    if others := [name for name in ranks if name in rivals]:
         table.notes.append(
             f"Read the rate from {brief(chosen)}. For {listed(others, 4)}, give --rate-column."
         )
@@ -83,11 +86,11 @@ def step_column(table: Table, wanted: Wanted, rate: str) -> str:
     }
     beside = {name: table.columns[name][rated] for name in ranks}
     counts = {name: _count(values) for name, values in beside.items()}
-    if not any(counts.values()):
+    if not (most := max(counts.values(), default=0)):
         raise missing(f"step beside the rate {brief(rate)}", table.names)
     for name, values in beside.items():
         values = values[np.isfinite(values)]
-        if 2 * counts[name] <= max(counts.values()):
+        if 2 * counts[name] <= most:
             del ranks[name]
         elif (values % 1).any():
             ranks[name] += 40
@@ -108,7 +111,8 @@ def loss_column(table: Table, wanted: Wanted, steps: Floats) -> str | None:
     ranks = _ranks(table, "loss")
     counts = {name: _count(table.columns[name][np.isfinite(steps)]) for name in ranks}
     # A summary at the end of a run is no match for a loss that is printed throughout.
-    ranks = {n: r for n, r in ranks.items() if counts[n] >= min(2, max(counts.values()))}
+    enough = min(2, max(counts.values(), default=0))
+    ranks = {n: r for n, r in ranks.items() if counts[n] >= enough}
     if not ranks:
         return None
     chosen = max(_best(ranks), key=counts.__getitem__)

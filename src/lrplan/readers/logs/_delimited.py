@@ -111,7 +111,7 @@ class _Sheet:
             return False
         columns = {self.names[at]: self._floats(self.names[at], cells[at]) for at in self.used}
         if self.tag is not None and self.value is not None:
-            values, tags = columns.pop(self.names[self.value]), np.array(cells[self.tag])
+            values, tags = columns.pop(self.names[self.value]), np.array(cells[self.tag], object)
             for tag in dict.fromkeys(cells[self.tag]):
                 self.seen[tag] = None
                 if self.wanted.role(tag) in ("rate", "loss"):

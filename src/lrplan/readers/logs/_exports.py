@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from lrplan.core._errors import brief
+from lrplan.core._errors import ScheduleError, brief
 from lrplan.readers.logs._names import Wanted, role_of, words
 from lrplan.readers.logs._table import Table
 
+_MAX_SPLIT = 3_000_000
 _OTHER_CHART = re.compile(r"\b(?:tag|loss|acc|accuracy|norm|perplexity|ppl)\b")
 
 
@@ -19,6 +20,11 @@ def unpack(table: Table, filename: str, wanted: Wanted) -> list[Table]:
         given = {name.strip().lower() for name in vars(wanted).values() if name}
         if not given & {name.lower() for name in charted}:
             runs = dict.fromkeys(name.rpartition(" - ")[0] for name in charted)
+            if len(runs) * len(table.columns) > _MAX_SPLIT:
+                raise ScheduleError(
+                    f"The chart's {len(runs):,} runs times its {len(table.columns):,} columns are "
+                    f"over the limit of {_MAX_SPLIT:,}. Export fewer runs."
+                )
             return [_run(table, run) for run in runs]
     value = next((name for name in table.columns if name.lower() == "value"), None)
     if value and wanted.rate is None and "rate" not in map(role_of, table.columns):

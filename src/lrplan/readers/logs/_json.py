@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from lrplan.core._errors import ScheduleError
+from lrplan.readers._json import without_trailing_commas
 from lrplan.readers.logs._names import EVALUATION, PHASES, Wanted
 from lrplan.readers.logs._numbers import lenient
 from lrplan.readers.logs._stream import MAX_LINE, Text
@@ -17,7 +18,11 @@ HISTORY = re.compile(r'"log_history"\s*:\s*\[')
 
 _LIST = re.compile(r"\s*(?:\[(?=\s*(?:\{|\[\s*[-\d]))|(?=\{\s*\n))")
 _GAP = re.compile(r"[\s,]*")
+_CLOSING = re.compile(r",?\s*[]}]")
+_DOUBLED = re.compile(r",\s*,\s*[]}]")
+"""Mending takes one comma at a time, so a run of them counts as damage."""
 _MAX_STEPS = re.compile(r'"max_steps"\s*:\s*(\d{1,18})\s*[,}]')
+_LONGEST_KEY = 300
 _SIGNATURES = {
     "llama-factory-jsonl": {"current_steps", "total_steps"},
     "detectron2-metrics": {"iteration", "total_loss"},
@@ -85,7 +90,10 @@ def _values(text: str, blocks: Iterator[str], rest: list[str]) -> Iterator[Any]:
         at = gap.end() if gap else at
         try:
             value, at = decode(text, at)
-        except (ValueError, RecursionError):
+        except (ValueError, RecursionError) as error:
+            if not text.startswith("]", at) and (mended := _mended(text, error, at)):
+                text, at = mended, 0
+                continue
             more = "" if text.startswith("]", at) else next(blocks, "")
             if not more:
                 rest.append(text[at:])
@@ -102,14 +110,22 @@ def _values(text: str, blocks: Iterator[str], rest: list[str]) -> Iterator[Any]:
 def _object(line: str) -> dict[str, Any] | None:
     try:
         value = json.loads(line.rstrip(", "))
-    except (ValueError, RecursionError):
-        return None
+    except (ValueError, RecursionError) as error:
+        return _object(mended) if (mended := _mended(line, error)) else None
     return value if isinstance(value, dict) else None
+
+
+def _mended(text: str, error: Exception, start: int = 0) -> str | None:
+    """Give the text from `start` without trailing commas, if one of them caused the error."""
+    if not (isinstance(error, json.JSONDecodeError) and _CLOSING.match(text, error.pos)):
+        return None
+    mended = without_trailing_commas(text[start:])
+    return None if mended == text[start:] or _DOUBLED.search(text, start) else mended
 
 
 def _add(records: Records, row: dict[str, Any]) -> None:
     for key in PHASES & row.keys():
-        if EVALUATION.match(str(row[key]).lower()):
+        if isinstance(row[key], str) and EVALUATION.match(row[key].lower()):
             return
     kinds = set(map(type, row.values()))
     if list in kinds and (inner := _inner_rows(records, row)):
@@ -138,7 +154,7 @@ def _inner_rows(records: Records, row: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _flat(row: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in row.items():
-        if isinstance(value, dict) and prefix.count("/") < 3:
+        if isinstance(value, dict) and prefix.count("/") < 3 and len(key) < _LONGEST_KEY:
             yield from _flat(value, f"{prefix}{key}/")
         else:
             yield prefix + key, value

@@ -14,6 +14,8 @@ from lrplan.readers.logs._names import Wanted
 from lrplan.readers.logs._numbers import lenient
 
 _DELIMITERS = ",\t;| "
+_OVERHANG = 20
+"""How many cells beyond the header's are looked at, as a row is tried under every line above."""
 _DECIMAL_COMMA = re.compile(r"-?(?:0,\d+|\d+,(?:\d\d?|\d{4,}))(?:e[-+]?\d+)?|\d,\d+e.\d+", re.I)
 
 Row = list[str]
@@ -42,7 +44,7 @@ def layout(head: str, wanted: Wanted) -> Layout | None:
                 if (best and score <= most) or not (roles or delimiter != " "):
                     continue
                 below = islice(filter(any, split(lines[at + 1 :], delimiter)), 20)
-                rows = [row for row in below if any(map(numeric, row))]
+                rows = [row for row in below if any(map(numeric, row[: len(names) + _OVERHANG]))]
             except csv.Error:
                 continue
             fitting = [row for row in rows if _fits(row, names)]

@@ -88,7 +88,9 @@ def read_losses(
 @contextmanager
 def _naming(path: str | os.PathLike[str]) -> Iterator[Path]:
     try:
-        yield Path(path).expanduser()
+        # A cell may hold any float. Those that are used are checked, once they are chosen.
+        with np.errstate(all="ignore"):
+            yield Path(path).expanduser()
     except ScheduleError as error:
         kind = UnrecognisedError if isinstance(error, UnrecognisedError) else ScheduleError
         raise kind(f"{path}: {error}") from None
@@ -128,7 +130,8 @@ def _has_rows(start: bytes, filename: str) -> bool:
             return True
     tables = _decode(io.BytesIO(start), filename, Wanted())
     try:
-        one = _usable(tables, Wanted())[-1]
+        with np.errstate(all="ignore"):
+            one = _usable(tables, Wanted())[-1]
     except UnrecognisedError:
         return False
     except ScheduleError:  # Reading it will name the ambiguity.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lrplan.core._errors import ScheduleError, brief
+from lrplan.core._numbers import MAX_STEP
 from lrplan.readers.logs import _columns, _runs
 from lrplan.readers.logs._log import Log
 from lrplan.readers.logs._names import Wanted, role_of, words
@@ -35,7 +36,7 @@ def series(table: Table, wanted: Wanted) -> Series:
     if epoch := _enclosing_epoch(table, step, rated):
         step, steps = _across_epochs(table, step, epoch, rated)
         rated = rated[np.isfinite(steps[rated])]
-    odd = steps[rated][(steps[rated] % 1 != 0) | (abs(steps[rated]) > 2**53)]
+    odd = steps[rated][(steps[rated] % 1 != 0) | (abs(steps[rated]) > MAX_STEP)]
     if len(odd):
         raise ScheduleError(
             f"{brief(step)} holds {odd[0]:g}, which is not a whole number of steps or epochs. "
@@ -145,7 +146,7 @@ def _total(one: Series, rows: Indices, *, last: bool) -> int | None:
         # Some trainers count the steps so far as "total steps".
         if values is not None and values[rows[0]] == values[rows[min(1, len(rows) - 1)]]:
             known = values[rows][np.isfinite(values[rows])]
-            if len(known) and known[-1] >= max(reached, 1):
+            if len(known) and max(reached, 1) <= known[-1] <= MAX_STEP:
                 return int(known[-1])
-    fits = last and one.unit == "step" and table.total and table.total >= reached
+    fits = last and one.unit == "step" and table.total and reached <= table.total <= MAX_STEP
     return table.total if fits else None

@@ -100,8 +100,8 @@ def _scalar(value: Any) -> float | None:
     kind = value.WhichOneof("value")
     if kind == "simple_value":
         return float(value.simple_value)
-    if kind != "tensor":
-        return None
+    if kind != "tensor" or any(dim.size != 1 for dim in value.tensor.tensor_shape.dim):
+        return None  # make_ndarray would fill any shape that the file claims.
     from tensorboard.util.tensor_util import make_ndarray
 
     try:

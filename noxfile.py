@@ -24,8 +24,6 @@ BARE = [
     "tests/test_promises.py",
     "tests/test_stored.py",
     "--ignore-glob=*_live.py",
-    "-m",
-    "not hypothesis",
     "-k",
     "not jit and not checkpoint",
 ]

@@ -1,6 +1,11 @@
 import re
 
 import pytest
+from tokenizers import Tokenizer, models, pre_tokenizers
+from transformers import GPT2Config, GPT2LMHeadModel, PreTrainedTokenizerFast
+
+import lrplan as lp
+from lrplan.cli import main
 
 
 def final_rate(output):
@@ -17,3 +22,20 @@ def test_the_ddp_example_resumes_on_fewer_processes(launch):
     halfway = final_rate(launch("examples/trainers/with_ddp.py", 22, processes=2))
     assert halfway == pytest.approx(0.05)
     assert final_rate(launch("examples/trainers/with_ddp.py", processes=1)) == 0
+
+
+def test_the_fine_tuned_run_follows_the_schedule_in_its_checkpoint(launch, tmp_path):
+    words = Tokenizer(models.WordLevel({"?": 0, "the": 1, "a": 2, "is": 3}, unk_token="?"))
+    words.pre_tokenizer = pre_tokenizers.Whitespace()
+    PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(tmp_path / "tiny")
+    sizes = {"vocab_size": 8, "n_positions": 16, "n_embd": 8, "n_layer": 1, "n_head": 1}
+    config = GPT2Config(**sizes, bos_token_id=0, eos_token_id=0)
+    GPT2LMHeadModel(config).save_pretrained(tmp_path / "tiny")
+    launch("examples/trainers/finetune_hf.py", "tiny")
+
+    run, plan = tmp_path / "runs/finetune", lp.parse("cosine(1e-4, warmup=10%)").over(100)
+    followed = run / "checkpoint-110/schedule.json"
+    assert lp.load(followed) == plan.extend(at=40, total=200).cooldown(at=90, over=20)
+    assert lp.read_log(run).steps[-1] == 110
+    assert main(["diff", str(followed), str(run)]) == 0
+    assert main(["diff", str(plan), str(run)]) == 1

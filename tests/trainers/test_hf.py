@@ -88,17 +88,41 @@ def test_a_plateau_on_one_of_several_evaluation_sets(tmp_path):
     assert moves == [1, 1, 0.5, 0.25]
 
 
-def test_a_callback_can_edit_the_run(tmp_path):
-    class Cool(TrainerCallback):
-        def on_step_end(self, args, state, control, lr_scheduler, **_):
-            if state.global_step == 2:
-                lr_scheduler.cooldown(over=4)
+class At(TrainerCallback):
+    def __init__(self, step, edit):
+        self.step, self.edit = step, edit
 
-    trainer = hf_trainer(tmp_path, moves := [], max_steps=6)
+    def on_step_end(self, args, state, control, lr_scheduler, **_):
+        if state.global_step == self.step:
+            self.edit(lr_scheduler)
+
+
+def edited(folder, edit, step=2, max_steps=10):
+    trainer = hf_trainer(folder, moves := [], max_steps=max_steps)
     attach(trainer, "constant(1)")
-    trainer.add_callback(Cool)
+    trainer.add_callback(At(step, edit))
     trainer.train()
-    assert moves == [1, 1, 1, 0.75, 0.5, 0.25]
+    return moves
+
+
+def test_a_callback_can_edit_the_run_and_a_checkpoint_has_the_schedule(tmp_path):
+    assert edited(tmp_path, lambda s: s.cooldown(over=4), 2, 6) == [1, 1, 1, 0.75, 0.5, 0.25]
+    followed = lp.load(tmp_path / "checkpoint-6" / "schedule.json")
+    assert followed == lp.constant(1).over(6).cooldown(at=2, over=4)
+
+
+@pytest.mark.parametrize(
+    ("edit", "step", "end"),
+    [
+        (lambda s: s.extend(total=30), 2, 30),
+        (lambda s: s.cooldown(over=4), 10, 14),
+        (lambda s: s.cooldown(over=4, floor=0.5), 2, 6),
+    ],
+)
+def test_an_edit_that_the_trainer_cannot_follow_is_pointed_out(tmp_path, edit, step, end):
+    with pytest.warns(UserWarning, match=f"ends at step {end}, but the trainer runs 10") as caught:
+        assert len(edited(tmp_path, edit, step=step)) == 10
+    assert sum("ends at step" in str(each.message) for each in caught) == 1
 
 
 def test_conflicts_are_pointed_out(tmp_path):

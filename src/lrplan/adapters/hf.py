@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 import warnings
+from pathlib import Path
 from typing import Any
 
 from lrplan.adapters._plan import Rates, each
 from lrplan.adapters._trainer import all_on_run, check_total, monitored
+from lrplan.analysis._output import write_whole
 from lrplan.core._errors import ScheduleError
 from lrplan.core._extras import needs
 from lrplan.core._plateau import Plateau
@@ -26,7 +28,8 @@ def attach(
     """Make a trainer follow a schedule, in place of its own rate, warm-up and scheduler type.
 
     The trainer supplies the run's length, an epoch's length and the batch size. During training,
-    `trainer.lr_scheduler` is a `lrplan.adapters.torch.Scheduler`.
+    `trainer.lr_scheduler` is a `lrplan.adapters.torch.Scheduler`. Each checkpoint gets a
+    `schedule.json` with the schedule as edited so far.
 
     Args:
         trainer: A trainer that was given no scheduler.
@@ -56,6 +59,7 @@ class _Link(TrainerCallback):
         self._monitor = name if name.startswith("eval_") else f"eval_{name}"
         self._scheduler: Scheduler | None = None
         self._training = False
+        self._total: int | None = None
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Scheduler:
         trainer, args = self._trainer, self._trainer.args
@@ -95,9 +99,28 @@ class _Link(TrainerCallback):
         if self._scheduler._jump:  # The trainer swallows warnings while it loads.
             warnings.warn(self._scheduler._jump, stacklevel=2)
         check_total(self._scheduler.schedule, state.max_steps)
-        self._training = True
+        self._training, self._total = True, self._scheduler.schedule.total
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        """Warn once of an edit that the trainer's own length does not follow."""
+        if self._scheduler is None or (total := self._scheduler.schedule.total) == self._total:
+            return
+        self._total = total
+        if total not in (None, state.max_steps):
+            stop = "stop it there, or " if total < state.max_steps else ""
+            warnings.warn(
+                f"The schedule now ends at step {total}, but the trainer runs {state.max_steps}. "
+                f"To follow it, {stop}resume from a checkpoint with max_steps={total}.",
+                stacklevel=2,
+            )
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        folder = Path(args.output_dir, f"checkpoint-{state.global_step}")
+        if self._scheduler and args.should_save and folder.is_dir():
+            write_whole(folder / "schedule.json", self._scheduler.schedule.to_json().encode())
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.on_step_end(args, state, control)  # A later callback may have edited the last step.
         self._training = False
 
     def on_evaluate(self, args: Any, state: Any, control: Any, **context: Any) -> None:

@@ -90,7 +90,7 @@ def test_a_log_in_epochs(tmp_path, diff, capsys):
     plan = "step(1, every=3 epochs).over(9 epochs)"
     assert diff(plan, log)[0] is diff(plan, log, "--steps-per-epoch", "50")[0] is None
     assert main(["diff", "step(1, every=150, total=450)", str(log)]) == 2
-    assert "steps_per_epoch" in capsys.readouterr().err
+    assert "--steps-per-epoch" in capsys.readouterr().err
     assert main(["diff", str(log), "step(1, every=5 epochs).over(9 epochs)"]) == 1
     assert "The log leaves the plan at step" in capsys.readouterr().out
 
@@ -100,3 +100,20 @@ def test_an_unusual_fault_is_explained_by_the_schedule_that_was_used(tmp_path, c
     log = write_log(tmp_path / "log.csv", range(400), used.values(), 5)
     assert main(["diff", "cosine(3e-4, warmup=50, total=800)", str(log), "--json"]) == 1
     assert json.loads(capsys.readouterr().out)["explanation"].endswith(f"follows {used}.")
+
+
+@pytest.mark.parametrize(
+    ("plan", "used", "named"),
+    [
+        ("cosine(1, warmup=50, total=900)", "cosine(1, warmup=50, total=400)", True),
+        ("cosine(1, warmup=10%).over(900)", "cosine(1, warmup=40, total=400)", True),
+        ("wsd(1, warmup=50, total=900)", "wsd(1, warmup=50, total=400)", True),
+        ("cosine(1, warmup=50, total=900)", "linear(1, warmup=50, total=400)", False),
+    ],
+)
+def test_another_total_is_named(plan, used, named, tmp_path, capsys):
+    log = write_log(tmp_path / "log.csv", range(0, 400, 10), lp.parse(used).values()[::10], 5)
+    assert main(["diff", plan, str(log), "--json"]) == 1
+    found = json.loads(capsys.readouterr().out)
+    words = "Only the total differs. The plan's is 900 steps, and the run's 400."
+    assert (found["cause"], found["explanation"].startswith(words)) == ("other", named)

@@ -176,3 +176,24 @@ def test_a_misspelt_option_fails_the_hook_and_an_ignored_flag_is_mentioned(tmp_p
     status, report = check(tmp_path)
     assert (status, report["findings"][0]["id"]) == (1, "misspelt")
     assert "--steps has no effect" in check("cosine(1, total=100)", "--steps", 50)[1]["notes"][0]
+
+
+def test_in_a_folder_a_config_that_cannot_be_built_is_an_error(tmp_path, check):
+    (tmp_path / "a.yaml").write_text("lr_scheduler_type: cosine\nlearning_rate: -1\nmax_steps: 9")
+    (tmp_path / "template.yaml").write_text("a: {{ x }\n b")
+    status, report = check(tmp_path)
+    found = [(each["id"], each["severity"], each["line"]) for each in report["findings"]]
+    assert (status, found) == (1, [("invalid", "error", 2), ("unreadable", "note", None)])
+
+
+def test_a_log_in_a_folder_does_not_hide_its_configs(tmp_path, check):
+    (tmp_path / "metrics.csv").write_text("step,lr\n" + "".join(f"{n},0.1\n" for n in range(9)))
+    assert "identified from 9 rows" in check(tmp_path)[1]["notes"][0]
+    (tmp_path / "a.yaml").write_text("schedule: cosine(1, floor=100%)")
+    assert [each["id"] for each in check(tmp_path)[1]["findings"]] == ["flat-decay"]
+
+
+def test_a_logs_notes_are_about_its_rates_and_say_each_thing_once(corpus, check):
+    notes = check(corpus / "logs/ultralytics-csv/yolov8-linear.csv")[1]["notes"]
+    assert sum("warm-up" in note for note in notes) == 1
+    assert not any("--loss-column" in note for note in notes)

@@ -109,7 +109,7 @@ def test_what_cannot_be_expressed_is_withheld_unless_asked_for(capsys):
     assert main(command) == 1
     out, err = capsys.readouterr()
     assert not out
-    assert "departs at step 1" in err
+    assert "departs at step 1" in " ".join(err.split())
     assert main([*command, "--approximate", "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
     assert (result["exact"], result["name"]) == (False, "WarmupCosineLR")

@@ -5,7 +5,7 @@ import pytest
 
 import lrplan as lp
 from lrplan.cli import main
-from lrplan.forecast import fit
+from lrplan.forecast import fit, multi_power
 
 LOGS = sorted((Path(__file__).parent.parent.parent / "examples" / "logs").glob("*.csv"))
 RUNS = ["--runs", *map(str, LOGS)]
@@ -110,7 +110,7 @@ def test_rows_without_a_loss_are_passed_over(with_wsd_log):
         (lambda rows: rows[:-2] + [[*r[:2], "NaN"] for r in rows[-2:]], "", "diverged"),
         (lambda rows: rows[:40] + [[*r[:2], "inf"] for r in rows[40:]], "", "diverged"),
         (lambda rows: rows[:40] + [[*r[:2], "5.5"] for r in rows[40:]], "", "diverged"),
-        (lambda rows: rows[:5], f"={STATED}", "Too little data"),
+        (lambda rows: rows[:1] + rows[2:5], f"={STATED}", "Too little data"),
         (lambda rows: [row[:2] for row in rows], "", "has no loss"),
         (lambda rows: [row[::2] for row in rows], "", "LOG=SOURCE"),
         (lambda rows: [["epoch", "lr", "loss"], *rows[1:]], "", "counts epochs"),
@@ -129,6 +129,8 @@ def test_a_log_that_cannot_be_used_is_refused_by_name(with_wsd_log, change, stat
         (["design", *RUNS], "Pass --steps"),
         (["forecast", CONSTANT, *RUNS], "Pass --steps"),
         (["design", "--steps=3k"], "Pass --runs"),
+        (["design", "--steps=150", *RUNS], "--steps 150 leaves no room"),
+        (["forecast", "--steps=3k", *RUNS, WSD], "Put it before --runs"),
         (["design", "--steps=3k", "--law=mlp", *RUNS], "ensemble or mpl"),
         (["design", "--steps=3k", "--law", LOGS[0]], "not the JSON of an lrplan.law"),
         (["design", "--steps=3k", "--runs", "absent.csv"], "absent.csv: Cannot read"),
@@ -143,3 +145,72 @@ def test_python_takes_logs_as_the_command_does():
     law = fit([LOGS[0], lp.read_log(LOGS[1]), (STATED, LOGS[2])])
     assert law.predict(STATED).loss == pytest.approx(fit(LOGS).predict(STATED).loss)
     assert law.predict(STATED).loss == pytest.approx(lp.read_log(LOGS[2]).losses[-1], abs=0.015)
+
+
+def test_evaluations_between_the_logged_rates_are_all_used(run, tmp_path):
+    for path in LOGS:
+        log = lp.read_log(path)
+        used = lp.identify(log).schedule
+        rows = [{"step": n, "learning_rate": used(n - 1), "loss": 9} for n in range(10, 1501, 10)]
+        rows += [
+            {"step": n, "eval_loss": loss}
+            for n, loss in zip(log.steps.tolist(), log.losses.tolist(), strict=True)
+        ]
+        state = {"log_history": sorted(rows, key=lambda row: row["step"]), "max_steps": 1500}
+        (folder := tmp_path / path.stem / "checkpoint-1500").mkdir(parents=True)
+        (folder / "trainer_state.json").write_text(json.dumps(state, indent=2))
+    args = "forecast", WSD, "--steps=3k", "--json"
+    found = run(*args, "--loss-column=eval_loss", "--runs", *sorted(tmp_path.iterdir()))
+    assert found["forecasts"] == run(*args, *RUNS)["forecasts"]
+    assert all("Read checkpoint-1500/trainer_state.json" in note for note in found["notes"])
+    assert len(found["notes"]) == 3
+
+
+def test_a_run_counts_once_however_often_it_is_given(run, tmp_path):
+    earlier = tmp_path / "earlier.csv"
+    earlier.write_text("".join(LOGS[0].read_text().splitlines(keepends=True)[:20]))
+    args = "forecast", WSD, WSD, "--steps=3k", "--json", *RUNS
+    found = run(*args, LOGS[1], earlier)
+    assert found["forecasts"] == run(*args)["forecasts"]
+    assert found["notes"] == [
+        f"{LOGS[1]}: It is given twice, so it counts once.",
+        f"{earlier}: {LOGS[0]} holds its rows, so it counts once.",
+        f"{WSD}.over(3000): It is given twice, and ranked once.",
+    ]
+
+
+def test_unlike_candidates_and_runs_are_pointed_out(run, tmp_path):
+    (other := tmp_path / "a.csv").write_text(LOGS[0].read_text().replace("loss", "train_loss"))
+    plateau = "torch.ReduceLROnPlateau(lr=0.01)"
+    notes = run("forecast", STATED, plateau, "--steps=3k", "--json", "--runs", other, *LOGS[1:])
+    for words in ("last 1,500 to 3,000 steps", "plateau's cuts", "'train_loss' and 'loss'"):
+        assert any(words in note for note in notes["notes"])
+
+
+def test_candidates_of_any_kind_and_set_for_the_config_among_them(run, tmp_path):
+    (config := tmp_path / "a.yaml").write_text("lr_scheduler_type: cosine\nlearning_rate: 1")
+    (saved := tmp_path / "b.json").write_text(lp.parse(WSD).to_json())
+    flags = "--set", "learning_rate=0.01", "--steps=3k", "--json"
+    found = run("forecast", config, saved, CONSTANT, *flags, *RUNS)["forecasts"]
+    assert [lp.parse(each["schedule"]).peak for each in found] == [0.01] * 3
+    (epochs := tmp_path / "c.csv").write_text(LOGS[2].read_text().replace("step", "epoch"))
+    assert "c.csv: The log counts epochs" in run("forecast", epochs, *RUNS, status=2)
+
+
+def test_a_short_design_may_decay_briefly_and_has_a_round_peak():
+    numbers = {"L0": 3, "A": 0.5, "alpha": 0.5, "B": 3000, "C": 2, "beta": 0.6, "gamma": 0.6}
+    law = multi_power(**numbers, peak=2.99987654e-4, warmup=10, total=200)
+    best = law.design(200)
+    assert best.peak == 3e-4
+    assert best(120) == 3e-4 > best(199)
+
+
+def test_a_design_that_loses_to_a_usual_schedule_says_so(run, tmp_path):
+    # In this law only the depth of the fall counts, and a design stops at 1% of the peak.
+    numbers = {"L0": 3, "A": 1e-6, "alpha": 0.5, "B": 30, "C": 1e4, "beta": 2, "gamma": 0.6}
+    law = multi_power(**numbers, peak=0.01, warmup=10, total=3000)
+    (path := tmp_path / "law.json").write_text(law.to_json())
+    found = run("design", "--steps=3k", "--law", path, "--json")
+    best = found["forecasts"][0]
+    assert best["final"] < found["final"]
+    assert found["notes"] == [f"The design is no better than {best['source']}, which is simpler."]

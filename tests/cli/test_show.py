@@ -147,7 +147,7 @@ def test_pictures(tmp_path, show):
         (["missing.yaml"], "missing.yaml: Cannot read"),
         ([WSD, "--steps", "0"], "--steps '0'"),
         ([WSD, "--batch-size", "big"], "--batch-size 'big'"),
-        ([WSD, "--at", "1,x"], "--at='x'"),
+        ([WSD, "--at", "1,x"], "--at 'x'"),
         ([WSD, "--set", "lr"], "KEY=VALUE"),
         ([WSD, "--plot", "a.gif"], ".png"),
         ([WSD, "--plot", "no/such/folder.png"], "Cannot write"),

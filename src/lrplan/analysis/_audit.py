@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from lrplan.core._arrays import values_between
 from lrplan.core._errors import ScheduleError
 from lrplan.core._numbers import rounded
 from lrplan.core._run import Run
-from lrplan.core._schedule import Schedule, curve_of
+from lrplan.core._schedule import Schedule, call_of, curve_of
 from lrplan.readers.logs import Log
 
 _OFFSETS = (0, -1, 1)
@@ -52,7 +54,7 @@ def in_steps(plan: Schedule, log: Log) -> Rows:
     rows = Rows.printed(log.steps, log.rates)
     epoch = plan.run.steps_per_epoch if log.unit == "epoch" else 1
     if epoch is None and (plan.total or 0) > 3 * (rows.x[-1] + 1):
-        raise ScheduleError("The log counts epochs and the plan steps. Give steps_per_epoch.")
+        raise ScheduleError("The log counts epochs and the plan steps. Pass --steps-per-epoch.")
     return Rows(rows.x * (epoch or 1), rows.y, rows.error)
 
 
@@ -71,7 +73,7 @@ def audit(plan: Schedule, log: Log, rows: Rows) -> Audit:
     cause, factor, words = None, None, "The log follows the plan, to the digits that it prints."
     if not same:
         causes = _Causes(lambda x: values_between(curve.node, x), rows, first, offset, log.resumes)
-        cause, factor, words = next(causes.each(), None) or _other(log)
+        cause, factor, words = next(causes.throughout(), None) or _other(plan, log, causes)
     return Audit(
         same,
         None if same else int(rows.x[first]),
@@ -88,10 +90,33 @@ def audit(plan: Schedule, log: Log, rows: Rows) -> Audit:
 Cause = tuple[str, float | None, str]
 
 
-def _other(log: Log) -> Cause:
+def _other(plan: Schedule, log: Log, causes: _Causes) -> Cause:
+    """Try another total before a resume: an early decay looks like a jump between sparse rows."""
     used = identify(log).schedule
     instead = "No schedule fits the log." if used is None else f"The log follows {used}."
-    return "other", None, f"No usual fault explains it. {instead}"
+    totals = {log.total, used and used.total} if plan.total and log.unit == "step" else set()
+    for total in sorted(total for total in totals if isinstance(total, int)):
+        if total != plan.total and any(map(causes.is_followed, _lasting(plan, total))):
+            lengths = f"The plan's is {plan.total:,} steps, and the run's {total:,}."
+            return (
+                "other",
+                None,
+                f"Only the total differs. {lengths} {instead if used else ''}".strip(),
+            )
+    unknown = "other", None, f"No usual fault explains it. {instead}"
+    return next(causes.at_a_resume(), unknown)
+
+
+def _lasting(plan: Schedule, total: int) -> list[Schedule]:
+    """Plan for another total: with the warm-up's length kept, and with its share kept."""
+    call, found = call_of(plan), []
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        with suppress(ScheduleError):
+            found.append(plan.extend(at=0, total=total))
+        with suppress(ScheduleError):
+            found.append(Schedule(replace(call, run=replace(call.run, length=None))).over(total))
+    return found
 
 
 @dataclass(frozen=True)
@@ -104,9 +129,12 @@ class _Causes:
     offset: float
     resumes: tuple[int, ...]
 
-    def each(self) -> Iterator[Cause]:
-        for causes in (self._scaled, self._per_epoch, self._speed, self._at_a_resume):
+    def throughout(self) -> Iterator[Cause]:
+        for causes in (self._scaled, self._per_epoch, self._speed):
             yield from causes(self.rows.thinned(1000))
+
+    def is_followed(self, schedule: Schedule) -> bool:
+        return any(self.rows.fits(curve_of(schedule).node, offset) for offset in _OFFSETS)
 
     def _gives(self, rows: Rows, distorted: Callable[[Floats, float], Floats], k: float) -> bool:
         steps = (np.maximum(rows.x + offset, 0) for offset in {*_OFFSETS, self.offset})
@@ -147,7 +175,7 @@ class _Causes:
                 words = "Its lengths may count micro-batches, or be multiplied by the processes."
                 yield "too-slow", k, f"The schedule runs {k} times too slowly. {words}"
 
-    def _at_a_resume(self, _: Rows) -> Iterator[Cause]:
+    def at_a_resume(self) -> Iterator[Cause]:
         rows, first = self.rows, self.first
         if not first:
             return

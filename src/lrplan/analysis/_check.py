@@ -80,12 +80,16 @@ def is_bad_input(error: ScheduleError, results: Collection[object]) -> bool:
 
 def unread(source: str, error: ScheduleError) -> Finding:
     """Report a config that cannot be read, among others that can."""
-    rule = "refused" if cause_of(error, RefusalError) else "unreadable"
-    if re.search(r"Did you mean|has no (option|key)", str(error)):
-        rule = "misspelt" if "Did you mean" in str(error) else "refused"
-    place = re.match(rf"{re.escape(source)}:(\d*):? ", message := str(error))
+    place = re.match(rf"{re.escape(source)}:(\d*):? ", str(error))
+    message = str(error)[place.end() if place else 0 :]
     line = int(place[1]) if place and place[1] else None
-    return Finding(rule, RULES[rule].severity, message[place.end() if place else 0 :], source, line)
+    if "Did you mean" in message:
+        rule = "misspelt"
+    elif cause_of(error, RefusalError) or re.search("has no (option|key)", message):
+        rule = "refused"
+    else:  # Unless a key is to blame and no flag could help, the config may well be sound.
+        rule = "invalid" if line and " --" not in message else "unreadable"
+    return Finding(rule, RULES[rule].severity, message, source, line)
 
 
 def rule_ids(names: Collection[str]) -> set[str]:

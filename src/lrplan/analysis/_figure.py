@@ -55,12 +55,17 @@ def save(views: Sequence[Overview], path: Path, dots: Dots | None = None) -> Non
 
 def write(draw: Callable[[Axes], None], path: Path, title: str = "") -> None:
     """Write whatever `draw` puts on the axes: whole, or not at all."""
+    write_whole(path, _render(draw, picture_format(path), title))
+
+
+def picture_format(path: Path) -> str:
+    """Tell a picture's format from its name."""
     kind = path.suffix.lower().removeprefix(".")
     if kind not in _FORMATS:
         raise ScheduleError(
             f"Cannot tell what to draw into {path}. End its name in .png, .svg or .pdf."
         )
-    write_whole(path, _render(draw, kind, title))
+    return kind
 
 
 def _render(draw: Callable[[Axes], None], kind: str, title: str) -> bytes:

@@ -6,13 +6,15 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lrplan.core._errors import ScheduleError
+from lrplan.core._errors import ScheduleError, brief
 from lrplan.core._parts import chain, hold
 from lrplan.core._run import Run
 from lrplan.readers._source import Source
 
 if TYPE_CHECKING:
     from lrplan.readers.logs import Log
+
+COUNTS_EPOCHS = "The log counts epochs, so each step here is one."
 
 
 def looks_like_log(text: str) -> bool:
@@ -24,6 +26,12 @@ def looks_like_log(text: str) -> bool:
     return is_log(Path(text))
 
 
+def notes_on_rates(log: Log) -> list[str]:
+    """Give a log's notes, but for those on its loss, which only a forecast uses."""
+    loss = brief(log.columns["loss"]) if "loss" in log.columns else None
+    return [note for note in log.notes if not (loss and loss in note)]
+
+
 def source_of(log: Log, path: Path, facts: Run) -> Source:
     """Give the schedule that a log came from."""
     from lrplan.analysis._identify import identify
@@ -32,7 +40,7 @@ def source_of(log: Log, path: Path, facts: Run) -> Source:
     if found.schedule is None:
         raise ScheduleError(f"{path}: {found.notes[-1]}")
     notes = [f"This schedule was identified from {found.rows:,} rows.", *found.notes]
-    notes += ["The log counts epochs, so each step here is one."] if log.unit == "epoch" else []
+    notes += [COUNTS_EPOCHS] if log.unit == "epoch" else []
     schedule, last = found.schedule, int(log.steps[-1])
     if schedule.total and last > schedule.total + 2 and not log.total:  # The run outlasts it.
         schedule = chain(schedule, hold(over=last - schedule.total))

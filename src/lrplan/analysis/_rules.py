@@ -179,5 +179,6 @@ RULES = {
     "misspelt": Rule("warning", "a key is nearly the name of an option"),
     "suspect-merge": Rule("note", "a named config inherits from an unlikely one"),
     "refused": Rule("error", "the trainer would refuse the options"),
+    "invalid": Rule("error", "no schedule can be built from the options"),
     "unreadable": Rule("note", "a config needs more to be read"),
 }

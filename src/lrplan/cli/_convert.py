@@ -8,33 +8,30 @@ import sys
 from dataclasses import asdict, replace
 from typing import Any
 
-from lrplan.analysis._labels import printable
 from lrplan.analysis._targets import TARGETS
-from lrplan.cli import _sources
+from lrplan.cli import _flags, _sources
 
-_EXAMPLES = """examples:
-  lrplan convert train.yaml --to optax
-  lrplan convert "wsd(3e-4, warmup=2%)" --steps 50k --to python > schedule.py
-"""
+_EXAMPLES = _flags.examples(
+    'convert "cosine(3e-4, warmup=2%)" --steps 50k --to optax',
+    "convert examples/fairseq.yaml --to python > schedule.py",
+)
 
 
 def add_to(commands: Any) -> None:
     """Declare the command."""
-    parser = _sources.command(
-        commands, "convert", "write a schedule in another library's terms", _EXAMPLES
-    )
-    parser.add_argument("source", metavar="SOURCE", help="the schedule or config to translate")
-    parser.add_argument(
-        "--to",
-        metavar="DIALECT",
-        required=True,
-        choices=[*TARGETS, "python"],
-        help="one of %(choices)s",
-    )
-    parser.add_argument(
-        "--approximate", action="store_true", help="give the nearest if nothing is exact"
-    )
-    parser.set_defaults(run=_run)
+    usage, purpose = "convert SOURCE --to DIALECT", "write a schedule in another library's terms"
+    with _flags.command(commands, usage, purpose, _EXAMPLES, _run, plots=False) as parser:
+        parser.add_argument("source", metavar="SOURCE", help=_flags.SOURCE)
+        parser.add_argument(
+            "--to",
+            metavar="DIALECT",
+            required=True,
+            choices=[*TARGETS, "python"],
+            help="one of %(choices)s",
+        )
+        parser.add_argument(
+            "--approximate", action="store_true", help="give the nearest if nothing is exact"
+        )
 
 
 def _run(args: argparse.Namespace) -> int:
@@ -46,8 +43,17 @@ def _run(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps(asdict(result), indent=2))
     else:  # Only the code goes to standard output, which can then be saved as it is.
+        from lrplan.cli._reports._console import report_notes
+
         sys.stdout.write(result.code or "")
-        verdict = [f"Exact, checked at {result.checked}."] if result.exact else []
-        hint = [] if result.code else ["Pass --approximate to get it, or use --to python."]
-        print(*verdict, *map(printable, result.notes), *hint, sep="\n", file=sys.stderr)
+        if result.exact:
+            print(f"Exact, checked at {result.checked}.", file=sys.stderr)
+        elif result.code:
+            print("Not exact.", file=sys.stderr)
+        else:
+            print(
+                "Not exact. Pass --approximate for the nearest, or use --to python.",
+                file=sys.stderr,
+            )
+        report_notes(result.notes, sys.stderr)
     return int(result.code is None)

@@ -7,33 +7,35 @@ import json
 from typing import Any
 
 from lrplan.analysis._figure import save
-from lrplan.analysis._labels import printable, rate_label
+from lrplan.analysis._labels import rate_label
 from lrplan.analysis._overview import Overview
-from lrplan.cli import _sources
+from lrplan.cli import _flags, _sources
 from lrplan.core._numbers import rounded
 
-_EXAMPLES = """examples:
-  lrplan identify trainer_state.json
-  lrplan identify metrics.csv --rate-column lr-AdamW --plot fit.svg
-"""
+_EXAMPLES = _flags.examples(
+    "identify examples/logs/cosine.csv",
+    "identify examples/logs/wsd.csv --rate-column lr --plot fit.svg",
+)
 
 
 def add_to(commands: Any) -> None:
     """Declare the command."""
     purpose = "name the schedule that a training log came from"
-    parser = _sources.command(commands, "identify", purpose, _EXAMPLES, plots=True, completes=False)
-    parser.add_argument("log", metavar="LOG", help="a log, or a TensorBoard folder")
-    parser.add_argument("--select", metavar="RUN", help="which of the log's runs to read")
-    parser.set_defaults(run=_run)
+    with _flags.command(
+        commands, "identify LOG", purpose, _EXAMPLES, _run, shared=["select"]
+    ) as parser:
+        parser.add_argument("log", metavar="LOG", help=_flags.LOG)
 
 
 def _run(args: argparse.Namespace) -> int:
-    from lrplan.analysis._identify import identify
+    from lrplan.analysis._identify import identify_rows
     from lrplan.analysis._identify._rows import Rows
+    from lrplan.readers.logs import read_log
 
-    log = _sources.log_at(args.log, args, forced=True)
-    assert log
-    found, dots = identify(log), Rows.printed(log.steps, log.rates).dots()
+    with _sources.expecting_a_log(args.log):
+        log = read_log(args.log, select=args.select, **_sources.columns(args))
+    rows = Rows.printed(log.steps, log.rates)
+    found, dots = identify_rows(log, rows), rows.dots()
     s, last = found.schedule, int(log.steps[-1])
     # The last row may show a step up to 2 later.
     view = s and Overview(s if (s.total or 0) >= last else s.over(last + 2))
@@ -42,7 +44,7 @@ def _run(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps(vars(found) | {"schedule": s and str(s)}, indent=2))
     elif view:
-        from lrplan.cli._report import report_log
+        from lrplan.cli._reports._comparison import report_log
 
         shift = f" The row numbered n shows {log.unit} n{found.offset:+g}." if found.offset else ""
         error = round(rounded(found.max_error or 0, 1), 12)
@@ -53,5 +55,8 @@ def _run(args: argparse.Namespace) -> int:
         )
         report_log(view, dots, verdict, found.notes, str(s))
     else:
-        print(*map(printable, found.notes), sep="\n")
+        from lrplan.cli._reports._console import report_notes
+
+        print(found.notes[-1])
+        report_notes(found.notes[:-1])
     return int(view is None)

@@ -9,41 +9,36 @@ from typing import Any
 from lrplan.analysis._figure import save
 from lrplan.analysis._labels import printable
 from lrplan.analysis._overview import Overview
-from lrplan.cli import _sources
+from lrplan.cli import _flags, _sources
 from lrplan.core._errors import ScheduleError
 from lrplan.core._numbers import count
 from lrplan.readers._config import IncompleteError
 from lrplan.readers._several import cause_of
 from lrplan.readers._source import Source
 
-_EXAMPLES = """examples:
-  lrplan show "cosine(3e-4, warmup=2%, floor=10%)" --steps 50k
-  lrplan show train.yaml --steps-per-epoch 1250 --plot schedule.svg
-"""
+_EXAMPLES = _flags.examples(
+    'show "cosine(3e-4, warmup=2%, floor=10%)" --steps 50k --at 0,1k',
+    "show examples/fairseq.yaml --set optimization.lr=1e-4 --plot plan.svg",
+)
 
 
 def add_to(commands: Any) -> None:
     """Declare the command."""
-    parser = _sources.command(
-        commands, "show", "plot a schedule, and list its phases and quirks", _EXAMPLES, plots=True
-    )
-    parser.add_argument(
-        "source",
-        metavar="SOURCE",
-        help="the text form, a saved schedule, a config or a launch command",
-    )
-    parser.add_argument(
-        "--at",
-        metavar="0,100",
-        action="append",
-        default=[],
-        help="also give the values at these steps",
-    )
-    parser.set_defaults(run=_run)
+    purpose = "plot a schedule, and list its phases and quirks"
+    with _flags.command(commands, "show SOURCE", purpose, _EXAMPLES, _run) as parser:
+        parser.add_argument("source", metavar="SOURCE", help=_flags.SOURCE)
+        parser.add_argument(
+            "--at",
+            metavar="N,N",
+            action="append",
+            default=[],
+            help="also give the values at these steps",
+        )
 
 
 def _run(args: argparse.Namespace) -> int:
-    steps = [count("--at", step, least=0) for text in args.at for step in text.split(",")]
+    with _flags.blaming("at", "--at"):
+        steps = [count("at", step, least=0) for text in args.at for step in text.split(",")]
     try:
         source = _sources.read(args.source, args)
     except ScheduleError as error:
@@ -58,7 +53,7 @@ def _run(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps(_summary(source, view, at), indent=2, default=str))
     else:
-        from lrplan.cli._report import report
+        from lrplan.cli._reports._schedule import report
 
         report(source, view, at)
     return 0

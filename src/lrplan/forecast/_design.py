@@ -47,12 +47,14 @@ def design(
         ([share, *line] for share in (0.1, 0.2, 0.4, 0.7, 1)), key=lambda x: score(np.array(x))
     )
     scale = 1000 / max(abs(score(np.array(first))), 1e-100)
-    bounds = [(max(0.02, SHORTEST / room), 1)] + [(0, 1)] * len(line)
+    bounds = [(max(0.02, min(SHORTEST / room, 0.1)), 1)] + [(0, 1)] * len(line)
     best = minimize(
         lambda x: scale * score(x), first, method="L-BFGS-B", bounds=bounds, tol=1e-11
     ).x
 
-    peak, grain = rounded(peak, 12), 10 ** max(len(str(int(room * best[0]))) - 3, 0)
+    # A fitted peak with many digits is a sample near the top, not a number that someone chose.
+    peak = rounded(peak, 12 if rounded(peak, 6) == rounded(peak, 12) else 3)
+    grain = 10 ** max(len(str(int(room * best[0]))) - 3, 0)
     steps = np.rint((total - room * best[0] * (1 - _KNOTS)) / grain).astype(int) * grain
     rates = [peak, *(min(rounded(peak * level, 2), peak) for level in levels(best[1:])[1:])]
     places = [max(int(steps[0]), warmup), *steps[1:-1].tolist(), total]

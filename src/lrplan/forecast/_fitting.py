@@ -15,7 +15,7 @@ from lrplan.forecast._formula import Member
 from lrplan.forecast._history import Floats
 from lrplan.forecast._law import OTHER_PEAK, RISES_AGAIN, Law, warn
 from lrplan.forecast._logs import as_run
-from lrplan.forecast._runs import MOST_RUNS, Logged, observe
+from lrplan.forecast._runs import MOST_RUNS, Logged, distinct, observe
 from lrplan.forecast._search import Search
 
 _MULTI_POWER = {
@@ -78,7 +78,7 @@ def fit(runs: Iterable[Any], law: str = "ensemble") -> Law:
         raise ScheduleError("Too little data: there are no runs. Give two or three.")
     if len(given) > MOST_RUNS:
         raise ScheduleError(f"{len(given)} runs are over a forecast's limit of {MOST_RUNS}.")
-    logged = [as_run(run, number) for number, run in enumerate(given, 1)]
+    logged, notes = distinct([as_run(run, number) for number, run in enumerate(given, 1)])
     observed, peaks = observe(logged)
     search = Search(observed)
     members = LAWS[name](search)
@@ -88,7 +88,7 @@ def fit(runs: Iterable[Any], law: str = "ensemble") -> Law:
     jitter = search.jitter(errors)
     misfit = float(np.sqrt(max(np.mean(errors**2) - jitter**2, 0)))
     typical = sorted(observed, key=lambda run: run.history.warmup)[len(observed) // 2].history
-    notes = [note for run in logged for note in run.notes]
+    notes += [note for run in logged for note in run.notes]
     notes += _doubts(logged, peaks, [run.history.rises_again for run in observed])
     notes += _misfit(logged, search, errors, misfit, members)
     warn(notes)

@@ -152,6 +152,8 @@ class Law:
             )
         if history.rises_again:
             yield RISES_AGAIN
+        if schedule.plateau:
+            yield "The forecast leaves out the plateau's cuts, which depend on a metric."
         yield from self._horizon(steps)
         short, long = sorted((history.warmup, self.warmup))
         if history.warmup < steps - 1 and long > max(2 * short, short + steps / 50):

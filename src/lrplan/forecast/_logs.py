@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lrplan.analysis._audit import audit, in_steps, placed
 from lrplan.analysis._identify import identify
 from lrplan.core._errors import ScheduleError, brief
 from lrplan.core._schedule import Schedule, as_schedule, curve_of
 from lrplan.forecast._runs import Logged, as_numbers, as_steps
-from lrplan.readers.logs import Log, read_losses
+from lrplan.readers.logs import Log, read_log, read_losses
+
+Measured = tuple[NDArray[np.int64], NDArray[np.float64]]
+"""The steps that have a loss, and those losses."""
 
 _STATE_IT = "State its schedule: LOG=SOURCE on the command line, or (schedule, log) in Python."
 _NEAR = 0.01
@@ -28,11 +33,11 @@ def as_run(run: Any, number: int) -> Logged:
         case Log():
             return from_log(name, run)
         case str() | os.PathLike():
-            return from_log(os.fspath(run), read_losses(run))
+            return _from_path(run)
         case (schedule, Log() as log):
             return from_log(name, log, as_schedule("schedule", schedule))
         case (Schedule() | str() as schedule, str() | os.PathLike() as path):
-            return from_log(os.fspath(path), read_losses(path), as_schedule("schedule", schedule))
+            return _from_path(path, as_schedule("schedule", schedule))
         case (schedule, steps, losses):
             schedule = as_schedule("schedule", schedule)
             return Logged(name, schedule, as_steps(steps), as_numbers("losses", losses))
@@ -42,30 +47,58 @@ def as_run(run: Any, number: int) -> Logged:
     )
 
 
-def from_log(name: str, log: Log, stated: Schedule | None = None) -> Logged:
+def _from_path(path: str | os.PathLike[str], stated: Schedule | None = None) -> Logged:
+    log, measured = read_run(path)
+    return from_log(os.fspath(path), log, stated, measured)
+
+
+def read_run(path: str | os.PathLike[str], **columns: str | None) -> tuple[Log, Measured]:
+    """Read a log, and all its losses. Evaluations often fall on steps that log no rate."""
+    log = read_losses(path, **columns)
+    steps, losses = measured = _beside_rates(log)
+    if "loss" in log.columns and len(steps) < len(log.steps):
+        # A log has a row for each rate, so the loss is read in the rate's place.
+        with suppress(ScheduleError):
+            name = log.columns["loss"]
+            own = read_log(path, step=log.columns["step"], rate=name, loss=name)
+            shared = own.rates[np.isin(own.steps, steps)]
+            if own.runs == log.runs and np.array_equal(shared, losses):
+                measured = own.steps, own.rates
+    return log, measured
+
+
+def _beside_rates(log: Log) -> Measured:
+    rows = ~np.isnan(log.losses)
+    return log.steps[rows], log.losses[rows]
+
+
+def from_log(
+    name: str, log: Log, stated: Schedule | None = None, measured: Measured | None = None
+) -> Logged:
     """Take a log's losses, with the schedule that is stated or else the one that its rates show."""
+    steps, losses = measured or _beside_rates(log)
     try:
         if log.unit != "step":
             raise ScheduleError("The log counts epochs. A forecast needs one that counts updates.")
-        rows = _measured(log)
+        _check_lasts(steps, log)
         schedule, notes = _identified(log) if stated is None else _compared(stated, log)
-        steps = as_steps(np.maximum(log.steps[rows], 0))
+        updates = as_steps(np.maximum(steps, 0))
     except ScheduleError as error:
         raise ScheduleError(f"{name}: {error}") from None
-    return Logged(name, schedule, steps, log.losses[rows], tuple(f"{name}: {n}" for n in notes))
+    return Logged(name, schedule, updates, losses, tuple(f"{name}: {n}" for n in notes))
 
 
-def _measured(log: Log) -> np.ndarray:
-    """Find the rows with a loss. An empty cell and a printed NaN read alike, so go by the gaps."""
-    rows = np.flatnonzero(~np.isnan(log.losses))
-    if not len(rows):
-        raise ScheduleError("The log has no loss. If a column holds one, give --loss-column.")
-    if len(rows) > 1 and len(log.steps) - 1 - rows[-1] > np.diff(rows).max():
+def _check_lasts(steps: NDArray[np.int64], log: Log) -> None:
+    """Refuse a loss that ends early. An empty cell and a NaN read alike, so go by the gaps."""
+    if not len(steps):
         raise ScheduleError(
-            f"The run diverged: its loss is NaN or missing after step {log.steps[rows[-1]]:,}. "
-            "Leave it out."
+            "The log has no loss. If a column holds one, name it with --loss-column, or with "
+            "read_log(path, loss=...) in Python."
         )
-    return rows
+    if len(steps) > 1 and log.steps[-1] - steps[-1] > np.diff(steps).max():
+        raise ScheduleError(
+            f"The run diverged: its loss is NaN or missing after step {steps[-1]:,}. Leave it out."
+        )
 
 
 def _identified(log: Log) -> tuple[Schedule, list[str]]:

@@ -58,10 +58,33 @@ def as_numbers(name: str, values: Any) -> Floats:
         raise ScheduleError(f"{name}={brief(values)} is not a list of numbers.") from None
 
 
-def observe(runs: Sequence[Logged]) -> tuple[list[Observed], list[float]]:
-    """Give the rows to fit and each run's peak, or refuse runs that no law can be fitted to."""
+def distinct(runs: Sequence[Logged]) -> tuple[list[Logged], list[str]]:
+    """Leave out a run that another holds whole, such as its earlier checkpoint, and say so."""
     for run in runs:
         _check_numbers(run)
+    kept, notes = dict(enumerate(runs)), []
+    for i, run in reversed(list(kept.items())):
+        if whole := next((b for j, b in kept.items() if j != i and _begins(b, run)), None):
+            del kept[i]
+            again = (
+                "It is given twice" if whole.name == run.name else f"{whole.name} holds its rows"
+            )
+            notes.append(f"{run.name}: {again}, so it counts once.")
+    return list(kept.values()), notes[::-1]
+
+
+def _begins(whole: Logged, part: Logged) -> bool:
+    rows = len(part.steps)
+    return (
+        rows >= _FEWEST_IN_A_RUN
+        and np.array_equal(whole.losses[:rows], part.losses)
+        and np.array_equal(whole.steps[:rows], part.steps)
+        and np.allclose(whole.schedule(part.steps), part.schedule(part.steps), rtol=0.01, atol=0)
+    )
+
+
+def observe(runs: Sequence[Logged]) -> tuple[list[Observed], list[float]]:
+    """Give the rows to fit and each run's peak, or refuse runs that no law can be fitted to."""
     rates = [run.schedule.values(run.steps.max() + 1) for run in runs]
     peaks = [float(each.max()) for each in rates]
     if not min(peaks):
@@ -104,10 +127,10 @@ def _reduce(run: Logged, history: History, early: float, most: int) -> Observed:
     order = np.argsort(run.steps, kind="stable")
     order = order[run.steps[order] >= max(history.warmup, early, 1)]
     steps, losses = run.steps[order], run.losses[order]
-    if (distinct := len(np.unique(steps))) < _FEWEST_IN_A_RUN:
-        raise _too_few(run.name, distinct)
+    if (count := len(np.unique(steps))) < _FEWEST_IN_A_RUN:
+        raise _too_few(run.name, count)
     _check_converges(run.name, steps, losses)
-    means, losses = averaged(steps, losses, min(distinct, most))
+    means, losses = averaged(steps, losses, min(count, most))
     steps = np.rint(means).astype(np.intp)
     return Observed(history, list(history.binned(steps, COARSE)), steps, losses)
 

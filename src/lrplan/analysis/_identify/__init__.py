@@ -15,6 +15,7 @@ from lrplan.analysis._identify._fitting import Family, Fit, Fitter, digits
 from lrplan.analysis._identify._rows import Rows
 from lrplan.analysis._identify._stairs import fit_stairs
 from lrplan.analysis._labels import rate_label
+from lrplan.analysis._logs import notes_on_rates
 from lrplan.core import _recipes as recipes
 from lrplan.core._numbers import rounded
 from lrplan.core._schedule import Schedule, curve_of
@@ -23,6 +24,7 @@ from lrplan.readers.logs import Log, read_log
 _NEAR = 1e-3
 """Of the peak. Rates that are means over an epoch, or a fraction of a step off, come this close."""
 _FEWEST_ROWS = 3
+_UNKNOWN_RISE = "a warm-up of no known shape"
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,11 @@ def identify(log: Log | str | os.PathLike[str]) -> Identification:
         log: A log's path, or what `read_log` gave.
     """
     log = log if isinstance(log, Log) else read_log(log)
-    rows = Rows.printed(log.steps, log.rates)
+    return identify_rows(log, Rows.printed(log.steps, log.rates))
+
+
+def identify_rows(log: Log, rows: Rows) -> Identification:
+    """Do as `identify` does, for a caller that has the log's rows already."""
     fit = _search(rows, log) if len(rows) >= _FEWEST_ROWS else None
     if fit is None:
         why = (
@@ -69,7 +75,7 @@ def identify(log: Log | str | os.PathLike[str]) -> Identification:
             if len(rows) >= _FEWEST_ROWS
             else "The log is too short."
         )
-        notes = (*log.notes, why + " To compare it with a plan, use diff.")
+        notes = (*notes_on_rates(log), why + " To compare it with a plan, use diff.")
         return Identification(None, None, None, None, log.total, log.rows, None, 0, log.unit, notes)
     schedule = fit.schedule
     if log.total and not schedule.total and curve_of(schedule).warmup <= log.total:
@@ -78,7 +84,7 @@ def identify(log: Log | str | os.PathLike[str]) -> Identification:
     error = float(rows.gaps(curve_of(schedule).node, offset).max()) / (rows.peak or 1)
     peak, warmup, doubts = _knowable(fit, rows, log)
     total = schedule.total if fit.family != "piecewise" or not log.total else log.total
-    notes = (*log.notes, *fit.notes, *doubts)
+    notes = (*notes_on_rates(log), *fit.notes, *doubts)
     return Identification(
         schedule, fit.family, peak, warmup, total, log.rows, error, offset, log.unit, notes
     )
@@ -107,7 +113,7 @@ def _search(rows: Rows, log: Log) -> Fit | None:
         plain = (f for f in smooth_families(rest, log.total) if f.name in ("linear", "cosine"))
         if (fit := first(plain, rest)) and not fit.numbers["warmup"]:
             steps = int(rows.x[rows.top] + fit.numbers["offset"])
-            note = f"The first {rising} rows are a warm-up of no known shape, drawn as a line."
+            note = f"The first {rising} rows are {_UNKNOWN_RISE}, drawn as a line."
             warmed = fit.schedule.warmup(steps, mode="overlay")
             return Fit(fit.family, warmed, fit.numbers | {"warmup": steps}, (note,))
     return None
@@ -149,7 +155,7 @@ def _knowable(fit: Fit, rows: Rows, log: Log) -> tuple[float | None, int | None,
             f"The first rate is at {unit} {first:,}, so the log does not show a warm-up before it"
             + (", nor the peak. The line is drawn back to the start." if late else ".")
         )
-    elif warmup and (rows.x < warmup).sum() < 3:
+    elif warmup and (rows.x < warmup).sum() < 3 and _UNKNOWN_RISE not in "".join(fit.notes):
         notes.append("Under three rows fall in the warm-up, so its shape is assumed.")
     if "total" in fit.numbers and s.total != log.total and (s.total or 0) > last + 2 * rows.gap:
         notes.append(f"The log stops at {unit} {last:,}, so the total and floor are extrapolated.")

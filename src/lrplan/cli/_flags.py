@@ -1,0 +1,102 @@
+"""The flags that commands share, declared in one order and under the same headings."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from lrplan.core._errors import ScheduleError
+from lrplan.readers._source import FORMATS
+
+SOURCE = "the text form, a saved schedule, a config, a launch command or a log"
+LOG = "a training log, or a run's folder"
+FACTS = {
+    "length": ("--steps", 'the length of the run, such as 50000, 50k or "300B tokens"'),
+    "steps_per_epoch": ("--steps-per-epoch", "optimizer updates in one epoch"),
+    "dataset_size": ("--dataset-size", "samples in one epoch"),
+    "batch_size": ("--batch-size", "samples in one update, over all devices"),
+    "seq_len": ("--seq-len", "tokens in one sample"),
+}
+COLUMNS = ("step", "rate", "loss")
+
+
+def flag_for(need: str) -> str:
+    """Name the flag that supplies a missing fact."""
+    return FACTS[need.replace("total_steps", "length")][0]
+
+
+@contextmanager
+def blaming(name: str, flag: str) -> Iterator[None]:
+    """Make an error about a Python argument name its flag instead."""
+    try:
+        yield
+    except ScheduleError as error:
+        if not str(error).startswith(f"{name}="):
+            raise
+        raise ScheduleError(f"{flag} {str(error).removeprefix(f'{name}=')}") from None
+
+
+def examples(*lines: str) -> str:
+    """Lay out the end of a help text."""
+    return "examples, from a clone of lrplan:\n" + "".join(f"  lrplan {line}\n" for line in lines)
+
+
+@contextmanager
+def command(
+    commands: Any,
+    usage: str,
+    purpose: str,
+    epilog: str,
+    run: Callable[[argparse.Namespace], int],
+    *,
+    plots: bool = True,
+    shared: Sequence[str] = ("facts", "configs"),
+) -> Iterator[argparse.ArgumentParser]:
+    """Declare a command. Its own flags come first, and then those that it shares."""
+    name = usage.split()[0]
+    parser: argparse.ArgumentParser = commands.add_parser(
+        name,
+        prog=f"lrplan {name}",
+        usage=f"lrplan {usage} [options]",
+        help=purpose,
+        description=f"{purpose[0].upper()}{purpose[1:]}.",
+        epilog=epilog,
+    )
+    parser.set_defaults(run=run, plot=None)
+    yield parser
+    if plots:
+        parser.add_argument(
+            "--plot", metavar="FILE", type=Path, help="also draw into a PNG, SVG or PDF file"
+        )
+    parser.add_argument("--json", action="store_true", help="print JSON instead")
+    group = parser.add_argument_group("what a source leaves out")
+    for fact, (flag, meaning) in FACTS.items() if "facts" in shared else ():
+        group.add_argument(flag, dest=fact, metavar="N", help=meaning)
+    if "configs" in shared or "select" in shared:
+        group.add_argument(
+            "--select", metavar="NAME", help="which of a file's named configs or runs to read"
+        )
+    if "configs" in shared:
+        _add_config_flags(group)
+    group = parser.add_argument_group("a log's columns, where they are ambiguous")
+    for role in COLUMNS:
+        group.add_argument(f"--{role}-column", metavar="NAME", help=f"the column of the {role}")
+
+
+def _add_config_flags(group: Any) -> None:
+    group.add_argument(
+        "--set",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="replace or add a key of a config",
+    )
+    group.add_argument(
+        "--format",
+        metavar="KIND",
+        choices=FORMATS,
+        help="the kind of source, instead of detecting it: %(choices)s",
+    )

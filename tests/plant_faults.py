@@ -1,0 +1,236 @@
+"""Plant off-by-one faults, one at a time, and list those that no test notices.
+
+    python tests/plant_faults.py src/lrplan/core > survivors.txt
+    python tests/plant_faults.py src/lrplan/dialects --sample 300
+    python tests/plant_faults.py src/lrplan/core --only survivors.txt --seconds 20
+
+The tests are collected once. Each fault is compiled into the functions of a forked process, so no
+file changes. It then meets the tests that reach its line, the quickest first, until one fails or
+its time is up. Constants of a module and default values are left alone. It needs `coverage`.
+"""
+
+import argparse
+import ast
+import copy
+import gc
+import multiprocessing
+import pkgutil
+import random
+import resource
+import signal
+import sys
+import time
+from collections import defaultdict
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from types import CodeType, FunctionType
+from typing import NamedTuple
+
+import coverage
+import pytest
+from _pytest.runner import runtestprotocol
+
+# Compiling graphs and importing Keras or DeepSpeed anew for each fault would take too long.
+TESTS = "tests/core", "tests/dialects", "-k", "not jit and not with_keras and not with_deepspeed"
+SECONDS_A_TEST = 0.3
+
+COMPARISONS = {ast.Lt: ast.LtE, ast.LtE: ast.Lt, ast.Gt: ast.GtE, ast.GtE: ast.Gt}
+PAIRS = {"floor": "ceil", "min": "max", "minimum": "maximum", "bisect_left": "bisect_right"}
+PAIRS |= {b: a for a, b in PAIRS.items()}
+
+
+class Fault(NamedTuple):
+    path: Path
+    index: int
+    """The place of the node to replace, in the order of `ast.walk`."""
+    lines: range
+    replacement: ast.expr
+    label: str
+
+
+def variants(node):
+    """Give the faulty forms of an expression."""
+    match node:
+        case ast.Compare(left, operators, others):
+            for i, kind in enumerate(map(type, operators)):
+                if kind in COMPARISONS:
+                    changed = [*operators[:i], COMPARISONS[kind](), *operators[i + 1 :]]
+                    yield ast.Compare(left, changed, others)
+        case ast.BinOp(left, ast.Add() | ast.Sub(), ast.Constant(1)):
+            yield left
+        case ast.Constant(value) if type(value) is int and value <= 3:
+            yield ast.Constant(value + 1)
+        case ast.Call(ast.Name(name), args, keywords) if name in PAIRS and "bisect" not in name:
+            yield ast.Call(ast.Name(PAIRS[name], ast.Load()), args, keywords)
+        case ast.Call(ast.Name(name), args, keywords) if name in PAIRS:
+            module = ast.parse(f"__import__('bisect').{PAIRS[name]}", mode="eval").body
+            yield ast.Call(module, args, keywords)
+        case ast.Call(ast.Attribute(ast.Name("math" | "np") as owner, name)) if name in PAIRS:
+            yield ast.Call(ast.Attribute(owner, PAIRS[name], ast.Load()), node.args, node.keywords)
+
+
+def faults_in(path):
+    tree = ast.parse(path.read_text(encoding="utf-8"))
+    inside, parents = {}, {}
+    for node in ast.walk(tree):
+        parents |= dict.fromkeys(ast.iter_child_nodes(node), node)
+        if isinstance(node, ast.FunctionDef):
+            inside |= {part: node.name for line in node.body for part in ast.walk(line)}
+    for index, node in enumerate(ast.walk(tree)):
+        for new in variants(node) if node in inside else ():
+            shown = parents[node] if isinstance(node, ast.Constant) else node
+            context = ast.unparse(shown).partition("\n")[0][:70]
+            label = f"{path}:{node.lineno}:{node.col_offset} {context} => {ast.unparse(new)[:70]}"
+            yield Fault(path, index, range(node.lineno, node.end_lineno + 1), new, label)
+
+
+def codes(code):
+    yield code
+    for inner in code.co_consts:
+        yield from codes(inner) if isinstance(inner, CodeType) else ()
+
+
+def plant(fault, functions):
+    """Swap the code of the live functions, so that every reference to them gets the fault."""
+    tree = ast.parse(fault.path.read_text(encoding="utf-8"))
+    name = str(fault.path.resolve())
+    sound = compile(tree, name, "exec")
+    old, new = list(ast.walk(tree))[fault.index], copy.deepcopy(fault.replacement)
+    old.__class__ = type(new)
+    vars(old).update(vars(new))
+    faulty = compile(ast.fix_missing_locations(tree), name, "exec")
+    swaps = {a: b for a, b in zip(codes(sound), codes(faulty), strict=True) if a != b}
+    changed = [function for function in functions if function.__code__ in swaps]
+    for function in changed:
+        function.__code__ = swaps[function.__code__]
+    return bool(changed)
+
+
+def forked(job, seconds):
+    """Give a job's result from a process of its own, or None if that hangs or dies."""
+    context = multiprocessing.get_context("fork")
+    ours, theirs = context.Pipe()
+
+    def run():
+        resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
+        resource.setrlimit(resource.RLIMIT_DATA, (6 * 2**30, 6 * 2**30))
+        theirs.send(job())
+
+    (process := context.Process(target=run)).start()
+    theirs.close()
+    try:
+        return ours.recv()
+    except EOFError:
+        return None
+    finally:
+        process.kill()
+        process.join()
+
+
+class TimeUp(BaseException):
+    """A long test has run for long enough, and counts as passed so far."""
+
+
+def time_up(*_):
+    raise TimeUp
+
+
+class Planter:
+    """A pytest plugin that replaces the loop over the tests."""
+
+    def __init__(self, faults, seconds):
+        self.faults, self.seconds = faults, seconds
+        self.files = {str(fault.path.resolve()) for fault in faults}
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_pyfunc_call(self):
+        signal.signal(signal.SIGPROF, time_up)
+        signal.setitimer(signal.ITIMER_PROF, self.limit)
+        try:
+            return (yield)
+        except TimeUp:
+            self.interrupted = True
+            return True
+        finally:
+            signal.setitimer(signal.ITIMER_PROF, 0)
+
+    def passes(self, item, limit):
+        self.limit, self.interrupted = limit, False
+        return all(report.passed for report in runtestprotocol(item, log=False))
+
+    def survey(self):
+        """Find how long each test takes, which are cut short, and which reach each line."""
+        watch = coverage.Coverage(data_file=None, include=self.files, config_file=False)
+        costs, long = {}, set()
+        with watch.collect():
+            for i, item in enumerate(self.items):
+                watch.switch_context(str(i))
+                start = time.process_time()
+                if self.passes(item, SECONDS_A_TEST):
+                    costs[i] = time.process_time() - start
+                    long |= {i} if self.interrupted else set()
+                else:
+                    print(f"Left out, as it fails anyway: {item.nodeid}", file=sys.stderr)
+        return costs, long, {file: watch.get_data().contexts_by_lineno(file) for file in self.files}
+
+    def verdict(self, fault, functions, tests, long):
+        if not plant(fault, functions):
+            return "unplanted"
+        for i in tests:
+            if time.process_time() > self.seconds:
+                break
+            passed = self.passes(self.items[i], self.seconds / 10 if i in long else 3)
+            if not passed or (self.interrupted and i not in long):
+                return "killed"
+        return "survived"
+
+    def pytest_runtestloop(self, session):
+        assert not session.testsfailed, "Some tests cannot be collected."
+        self.items, functions, tally = session.items, defaultdict(list), defaultdict(int)
+        for thing in gc.get_objects():
+            if type(thing) is FunctionType:
+                functions[thing.__code__.co_filename].append(thing)
+        gc.freeze()
+        costs, long, reach = forked(self.survey, 3600)
+        for fault in self.faults:
+            file = str(fault.path.resolve())
+            reaching = {int(i) for line in fault.lines for i in reach[file].get(line, ()) if i}
+            # Cases of one test tend to agree, so each test gets a turn before any gets a second.
+            turns, order = defaultdict(float), {}
+            for i in sorted(reaching & costs.keys(), key=costs.get):
+                turns[self.items[i].originalname] += costs[i]
+                order[i] = turns[self.items[i].originalname]
+            job = partial(self.verdict, fault, functions[file], sorted(order, key=order.get), long)
+            verdict = (forked(job, 2 * int(self.seconds) + 5) or "killed") if order else "unreached"
+            tally[verdict] += 1
+            if verdict != "killed":
+                print(verdict, fault.label, flush=True)
+        print(f"{len(self.faults)} faults:", *(f"{n} {verdict}" for verdict, n in tally.items()))
+        return True
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("paths", nargs="+", type=Path, help="source files or folders")
+    parser.add_argument("--sample", type=int, help="plant only this many, chosen with a fixed seed")
+    parser.add_argument("--only", type=Path, help="plant only the faults of an earlier output")
+    parser.add_argument("--seconds", type=float, default=2, help="processor time for each fault")
+    parser.add_argument("--tests", nargs=argparse.REMAINDER, default=TESTS, help="for pytest")
+    args = parser.parse_args()
+    files = [file for path in args.paths for file in sorted(path.rglob("*.py")) or [path]]
+    faults = [fault for file in files for fault in faults_in(file)]
+    if args.only:
+        earlier = args.only.read_text()
+        faults = [fault for fault in faults if f" {fault.label}\n" in earlier]
+    if args.sample:
+        faults = random.Random(0).sample(faults, min(args.sample, len(faults)))
+    for package in map(import_module, ("lrplan.core", "lrplan.dialects")):
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            import_module(module.name)
+    options = ["-qq", "-s", "--tb=no", "--assert=plain", "-p", "no:cacheprovider", *args.tests]
+    return pytest.main(options, [Planter(faults, args.seconds)])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -91,7 +91,7 @@ def test_a_lightning_checkpoint_still_resumes(path, tmp_path):
     saving = ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, every_n_train_steps=5)
     lightning_fit(tmp_path, [], "linear(1)", max_steps=10, callbacks=saving)
     saved = torch.load(file := tmp_path / "step=5.ckpt")
-    torch.save(saved | {"lr_schedulers": [json.loads(path.read_text())]}, file)
+    torch.save(saved | {"lr_schedulers": [json.loads(path.read_text())], "callbacks": {}}, file)
     with pytest.warns(UserWarning, match="total is 7"):
         lightning_fit(tmp_path, moves := [], "linear(1)", max_steps=10, resume=file)
     assert moves == approx(COOLED, abs=1e-6)

@@ -149,7 +149,7 @@ def changed(change):
         (changed(lambda y: ["a"] * len(y)), "not a list of numbers"),
         ([], "Too little data: there are no runs"),
         ([run(COSINE, STEPS[::10]), run(WSD, STEPS[::10])], "Too little data: 16 rows"),
-        ([*RUNS, run(WSD, STEPS[:3])], "Run 4: Too little data"),
+        ([*RUNS, run(WSD, STEPS[:3] - 1)], "Run 4: Too little data"),
         ([(WSD, [], [])], "Too little data"),
         ([RUNS[1], run(WSD, STEPS[:60])], "Too little data: no run lowers its rate"),
         ([(WSD * 0, *RUNS[0][1:])], "rate is 0 throughout"),

@@ -132,10 +132,6 @@ class TimeUp(BaseException):
     """A long test has run for long enough, and counts as passed so far."""
 
 
-def time_up(*_):
-    raise TimeUp
-
-
 class Planter:
     """A pytest plugin that replaces the loop over the tests."""
 
@@ -143,21 +139,25 @@ class Planter:
         self.faults, self.seconds = faults, seconds
         self.files = {str(fault.path.resolve()) for fault in faults}
 
+    def time_up(self, *_):
+        self.interrupted = True
+        raise TimeUp
+
     @pytest.hookimpl(wrapper=True)
     def pytest_pyfunc_call(self):
-        signal.signal(signal.SIGPROF, time_up)
-        signal.setitimer(signal.ITIMER_PROF, self.limit)
+        signal.signal(signal.SIGPROF, self.time_up)
+        signal.setitimer(signal.ITIMER_PROF, self.limit, 0.1)  # A finalizer may swallow the first.
         try:
             return (yield)
         except TimeUp:
-            self.interrupted = True
             return True
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)
 
     def passes(self, item, limit):
         self.limit, self.interrupted = limit, False
-        return all(report.passed for report in runtestprotocol(item, log=False))
+        reports = runtestprotocol(item, log=False)
+        return self.interrupted or all(report.passed for report in reports)
 
     def survey(self):
         """Find how long each test takes, which are cut short, and which reach each line."""

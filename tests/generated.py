@@ -70,6 +70,7 @@ def combined(inner):
     )
 
 
+texts = st.recursive(recipes, combined, max_leaves=3)
 runs = st.builds(
     lp.Run,
     st.integers(2000, 10**4) | pick([2**24 + 3, 2 * 10**9, "30 epochs", "90M tokens"]),
@@ -82,6 +83,6 @@ runs = st.builds(
 @st.composite
 def schedules(draw):
     try:
-        return lp.parse(draw(st.recursive(recipes, combined, max_leaves=3))).over(draw(runs))
+        return lp.parse(draw(texts)).over(draw(runs))
     except lp.ScheduleError:
         reject()

@@ -180,7 +180,9 @@ def test_the_past_is_identical_there_is_no_jump_and_the_end_is_as_asked(s, edits
         elif str(s).endswith(f".extend(at={at}, total={asked})"):
             assert s(asked) == approx(old(old.total), abs=1e-12 * s.peak)
             # The next step goes no further than the old curve did in the steps that it stands for.
-            covered = old(np.arange(at, at + 2 + (old.total - at) // (asked - at)))
+            # A run in samples is stretched by samples, and a batch of 64 stands for 8 batches of 8.
+            most = 8 if "batch_size=[" in str(old) else 1
+            covered = old(np.arange(at, at + 2 + most * (old.total - at) // (asked - at)))
             # Between two steps, a cycle or an edit may go where neither of them does.
             turns = any(word in str(old) for word in (".repeat", "cyclic", f"at={at},"))
             assert move <= np.ptp(covered) + 1e-12 or turns

@@ -211,3 +211,11 @@ def test_a_final_hold_can_be_extended():
 def test_a_shortened_run_does_not_overflow_int32_past_its_end_under_jit():
     s = lp.linear(1, floor=0.5, total=2 * 10**9).extend(at=10, total=10**9)
     assert jitted(s)(2**31 - 1) == 0.5
+
+
+def test_a_part_with_batch_sizes_of_its_own_keeps_its_length():
+    old = lp.constant(1).over(lp.Run(1000, batch_size=32))
+    new = lp.linear(1).over(lp.Run("124800 samples", batch_size=[(0, 32), (100, 64)]))
+    assert old.switch(100, new).total == new.total == 2000
+    assert (lp.constant(1).over(lp.Run(batch_size=32)) * new).total == 2000
+    assert lp.chain(old, new).total == 1000 + 124800 // 64

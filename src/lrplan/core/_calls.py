@@ -13,7 +13,7 @@ from lrplan.core._arguments import MAX_NESTING, Accept, Options, acceptor, plain
 from lrplan.core._curve import Curve
 from lrplan.core._errors import ScheduleError, brief, suggest
 from lrplan.core._run import NOTHING_KNOWN, Run, fill
-from lrplan.core._span import Span
+from lrplan.core._span import Point, Span
 from lrplan.core._timeline import Timeline
 
 Builder = TypeVar("Builder", bound=Callable[..., Curve])
@@ -192,16 +192,19 @@ class Call:
 
     def place(self, span: Span) -> Curve:
         """Build the curve on a span."""
+        outer = span.timeline
         if self.facts != NOTHING_KNOWN:
-            span = replace(span, timeline=Timeline(fill(self.facts, span.timeline.run)))
+            span = replace(span, timeline=Timeline(fill(self.facts, outer.run)))
         if self.run.length is not None:
             span = span.lasting(self.run.length)
         curve = KINDS[self.name].build(span, *self.of, **self.args)
         length = curve.length or span.length or curve.horizon
         if length is None:
             return curve
-        total = span.step(span.after(span.start, length))
-        return curve.but(length=span.measure(length), horizon=None, total=total)
+        end = span.after(span.start, length)
+        if end.unit != "steps" and outer.run.batch_size and outer.stages != span.timeline.stages:
+            end = Point(end.at)  # The caller would turn samples into steps by other batch sizes.
+        return curve.but(length=span.between(span.start, end), horizon=None, total=span.step(end))
 
     def resolve(self) -> Curve:
         """Build the curve of a whole run."""

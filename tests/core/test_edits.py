@@ -183,8 +183,11 @@ def test_the_past_is_identical_there_is_no_jump_and_the_end_is_as_asked(s, edits
             # A run in samples is stretched by samples, and a batch of 64 stands for 8 batches of 8.
             most = 8 if "batch_size=[" in str(old) else 1
             covered = old(np.arange(at, at + 2 + most * (old.total - at) // (asked - at)))
-            # Between two steps, a cycle or an edit may go where neither of them does.
+            # Between two steps, a cycle, an edit or a part's end may go where neither of them does.
             turns = any(word in str(old) for word in (".repeat", "cyclic", f"at={at},"))
+            turns |= "chain" in str(old) and any(
+                0 < p.start - at < len(covered) for p in old.phases
+            )
             assert move <= np.ptp(covered) + 1e-12 or turns
         assert kind == "switch" or s.total == asked
     assert lp.parse(str(s)) == lp.from_json(s.to_json()) == pickle.loads(pickle.dumps(s)) == s

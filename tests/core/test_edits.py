@@ -222,3 +222,9 @@ def test_a_part_with_batch_sizes_of_its_own_keeps_its_length():
     assert old.switch(100, new).total == new.total == 2000
     assert (lp.constant(1).over(lp.Run(batch_size=32)) * new).total == 2000
     assert lp.chain(old, new).total == 1000 + 124800 // 64
+
+
+def test_a_second_extension_leaves_the_shares_of_the_first_plan_alone():
+    s = lp.parse("chain(ramp(0, 1, over=10%), cyclic(1, period=3000), hold(over=3)).over(2000)")
+    twice = s.extend(at=0, total=20).extend(at=0, total=10)
+    assert twice.values() == approx(s(np.arange(0, 2000, 200)))

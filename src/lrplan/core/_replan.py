@@ -67,6 +67,8 @@ def with_total(call: Call, total: int | str, old: int | None, *, outermost: bool
 
 def _keeping_warmup(call: Call, span: Span, steps: int) -> Call:
     """Fix a warm-up that is a share of the run at the length that it has now."""
+    if "at" in call.args and call.of:  # Inside an edit, shares are of the run before it.
+        return call
     key = _WARMUPS.get(call.name, "warmup")
     if str(call.args.get(key)).endswith("%") and (steps or key != "over"):
         return _changed(call, call.of, {key: _rounded(span.absolute(call.args[key]), steps)})

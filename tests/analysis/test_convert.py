@@ -104,6 +104,15 @@ def test_any_schedule_gets_a_true_verdict_from_every_target(s):
         assert (result.max_error, result.exact) == (pytest.approx(error), error <= 1e-9)
 
 
+@pytest.mark.parametrize("to", ["optax", "keras"])
+def test_a_steep_rise_does_not_overflow_the_guess_of_an_exponential(to):
+    s = lp.parse(
+        "chain(ramp(5.7, 8.7, over=310), ramp(4.8, 7.2, over=116), table([1e-4, 8, 0.3, 0.3, 1.5]),"
+        " hold(over=128))"
+    )
+    assert lp.convert(s, to, approximate=True).max_error <= 1
+
+
 def test_what_cannot_be_expressed_is_withheld_unless_asked_for(capsys):
     command = ["convert", f"cosine({WARM})", "--to", "deepspeed"]
     assert main(command) == 1

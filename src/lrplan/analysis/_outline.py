@@ -94,6 +94,14 @@ class Outline:
         return tidy(fallen ** (1 / (self._probe - self.begin)))
 
     @cached_property
+    def fall(self) -> float:
+        """The same factor for the decay's whole length."""
+        try:
+            return self.gamma**self.length
+        except OverflowError:  # A short rise was taken for the start of an exponential.
+            return 1.0
+
+    @cached_property
     def timescale(self) -> float:
         """That of an inverse square root."""
         square = (self.curve.value(self._probe) / (self.peak or 1)) ** 2

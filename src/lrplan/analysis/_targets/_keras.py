@@ -23,7 +23,7 @@ def proposals(o: Outline) -> Iterator[Proposal]:
         yield offer("PiecewiseConstantDecay", boundaries=boundaries, values=[*stairs.values()])
     yield kind("CosineDecay", alpha=ratio(o.floor, o.peak), **(warmup if o.warmup else {}))
     yield kind("PolynomialDecay", end_learning_rate=o.floor, power=o.power)
-    yield kind("ExponentialDecay", decay_rate=o.gamma**o.length)
+    yield kind("ExponentialDecay", decay_rate=o.fall)
     yield offer(
         "CosineDecayRestarts",
         initial_learning_rate=o.peak,

@@ -20,7 +20,7 @@ def proposals(o: Outline) -> Iterator[Proposal]:
         yield offer("warmup_cosine_decay_schedule", **rise, decay_steps=o.end, end_value=o.floor)
     scales = {str(b - o.warmup): ratio(y, x) for (_, x), (b, y) in pairwise(o.levels.items())}
     stairs = {"transition_steps": o.every, "decay_rate": o.factor, "staircase": True}
-    smooth = {"transition_steps": o.length, "decay_rate": o.gamma**o.length}
+    smooth = {"transition_steps": o.length, "decay_rate": o.fall}
     decay = {"init_value": o.peak, "end_value": o.bound or None}
     for main in (
         child("constant_schedule", value=o.peak),

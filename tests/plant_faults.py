@@ -228,6 +228,7 @@ def main():
     for package in map(import_module, ("lrplan.core", "lrplan.dialects")):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             import_module(module.name)
+    import_module("torch._dynamo")  # Optimizers import it late, and an import cut short is broken.
     options = ["-qq", "-s", "--tb=no", "--assert=plain", "-p", "no:cacheprovider", *args.tests]
     return pytest.main(options, [Planter(faults, args.seconds)])
 

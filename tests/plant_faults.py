@@ -30,6 +30,7 @@ from typing import NamedTuple
 import coverage
 import pytest
 from _pytest.runner import runtestprotocol
+from _pytest.warnings import catch_warnings_for_item
 
 # Compiling graphs and importing Keras or DeepSpeed anew for each fault would take too long.
 TESTS = "tests/core", "tests/dialects", "-k", "not jit and not with_keras and not with_deepspeed"
@@ -156,7 +157,8 @@ class Planter:
 
     def passes(self, item, limit):
         self.limit, self.interrupted = limit, False
-        reports = runtestprotocol(item, log=False)
+        with catch_warnings_for_item(item.config, item.ihook, "runtest", item):
+            reports = runtestprotocol(item, log=False)
         return self.interrupted or all(report.passed for report in reports)
 
     def survey(self):

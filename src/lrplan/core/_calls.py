@@ -18,8 +18,8 @@ from lrplan.core._timeline import Timeline
 
 Builder = TypeVar("Builder", bound=Callable[..., Curve])
 
-MAX_WORK = 20_000
-"""The most calls that placing one schedule may visit."""
+MAX_WORK = 20_001
+"""The most calls that placing one schedule may visit: a chain, and twice each of 10,000 parts."""
 
 
 class Parameters:

@@ -2,11 +2,11 @@
 
     python tests/plant_faults.py src/lrplan/core > survivors.txt
     python tests/plant_faults.py src/lrplan/dialects --sample 300
-    python tests/plant_faults.py src/lrplan/core --only survivors.txt --seconds 20
+    python tests/plant_faults.py src/lrplan/core --only survivors.txt --seconds 30
 
 The tests are collected once. Each fault is compiled into the functions of a forked process, so no
 file changes. It then meets the tests that reach its line, the quickest first, until one fails or
-its time is up. Constants of a module and default values are left alone. It needs `coverage`.
+its time is up. Constants of a module and default values are left alone.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import ast
 import copy
 import gc
 import multiprocessing
+import os
 import pkgutil
 import random
 import resource
@@ -32,8 +33,7 @@ import pytest
 from _pytest.runner import runtestprotocol
 from _pytest.warnings import catch_warnings_for_item
 
-# Compiling graphs and importing Keras or DeepSpeed anew for each fault would take too long.
-TESTS = "tests/core", "tests/dialects", "-k", "not jit and not with_keras and not with_deepspeed"
+TESTS = "tests/core", "tests/dialects", "-k", "not jit"  # Compiling for each fault takes too long.
 SECONDS_A_TEST = 0.3
 
 COMPARISONS = {ast.Lt: ast.LtE, ast.LtE: ast.Lt, ast.Gt: ast.GtE, ast.GtE: ast.Gt}
@@ -182,7 +182,7 @@ class Planter:
         for i in tests:
             if time.process_time() > self.seconds:
                 break
-            passed = self.passes(self.items[i], self.seconds / 10 if i in long else 3)
+            passed = self.passes(self.items[i], self.seconds / 4 if i in long else self.seconds + 3)
             if not passed or (self.interrupted and i not in long):
                 return "killed"
         return "survived"
@@ -217,7 +217,7 @@ def main():
     parser.add_argument("paths", nargs="+", type=Path, help="source files or folders")
     parser.add_argument("--sample", type=int, help="plant only this many, chosen with a fixed seed")
     parser.add_argument("--only", type=Path, help="plant only the faults of an earlier output")
-    parser.add_argument("--seconds", type=float, default=2, help="processor time for each fault")
+    parser.add_argument("--seconds", type=float, default=6, help="processor time for each fault")
     parser.add_argument("--tests", nargs=argparse.REMAINDER, default=TESTS, help="for pytest")
     args = parser.parse_args()
     files = [file for path in args.paths for file in sorted(path.rglob("*.py")) or [path]]
@@ -230,7 +230,9 @@ def main():
     for package in map(import_module, ("lrplan.core", "lrplan.dialects")):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             import_module(module.name)
-    import_module("torch._dynamo")  # Optimizers import it late, and an import cut short is broken.
+    os.environ.setdefault("KERAS_BACKEND", "jax")
+    for library in ("torch._dynamo", "keras", "deepspeed"):  # An import cut short stays broken.
+        import_module(library)
     options = ["-qq", "-s", "--tb=no", "--assert=plain", "-p", "no:cacheprovider", *args.tests]
     return pytest.main(options, [Planter(faults, args.seconds)])
 

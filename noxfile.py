@@ -135,7 +135,7 @@ def mindformers(session: nox.Session) -> None:
 
 @nox.session(venv_backend="venv")
 def timm(session: nox.Session) -> None:
-    """Test timm's configs on its schedulers, which do without torchvision."""
+    """Test timm's configs and options on its schedulers, which do without torchvision."""
     install(session, "torch==2.13.0")
     session.install("--no-deps", "timm==1.0.32")
     test(session, "timm")

@@ -35,3 +35,22 @@ def test_bad_metrics_and_states_are_refused():
         lp.Plateau().observe(np.zeros(2), lp.constant(1), 0)
     with pytest.raises(lp.ScheduleError, match="state"):
         lp.Plateau().load_state_dict(lp.Plateau().state_dict() | {"scale": 2.0})
+
+
+@pytest.mark.parametrize("mode", ["min", "max"])
+def test_an_equal_metric_is_no_improvement_and_patience_counts_from_the_start(mode):
+    s, options = lp.constant(1.0), {"mode": mode, "patience": 1, "threshold": 0}
+    level, broken = lp.Plateau(**options), lp.Plateau(**options)
+    assert [level.observe(1.0, s, 0) for _ in range(3)] == [False, False, True]
+    assert [broken.observe(math.nan, s, 0) for _ in range(2)] == [False, True]
+
+
+def test_there_is_no_cut_at_the_floor():
+    s, plateau = lp.constant(1.0), lp.Plateau(patience=0, factor=0.5, floor=0.5)
+    assert [plateau.observe(1.0, s, 0) for _ in range(3)] == [False, True, False]
+
+
+@pytest.mark.parametrize("count", ["stalled", "resting"])
+def test_a_negative_count_in_a_state_is_refused(count):
+    with pytest.raises(lp.ScheduleError, match="state"):
+        lp.Plateau().load_state_dict(lp.Plateau().state_dict() | {count: -1})

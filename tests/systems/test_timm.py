@@ -1,4 +1,4 @@
-"""timm's configs, against the schedulers that timm builds from them."""
+"""timm's configs and options, against the schedulers that timm builds from them."""
 
 import argparse
 import importlib.util
@@ -7,6 +7,8 @@ import sys
 import pytest
 import torch
 import yaml
+from cases import each, peers
+from edges import STEPS, assert_edges_agree
 from pytest import approx
 
 import lrplan as lp
@@ -45,3 +47,29 @@ def test_a_config_agrees_with_the_factory(tmp_path, factory, sched, prefix, on_u
     source = read_file(path, Request(facts=lp.Run(steps_per_epoch=10)))
     assert list(source.schedule.values()) == approx(rates)
     assert not any(hasattr(note, "rule") for note in (*source.notes, *source.schedule.notes))
+
+
+def build(factory, name, params):
+    params = dict(params)
+    optimizer = torch.optim.SGD([torch.zeros(1)], lr=params.pop("lr"))
+    return getattr(factory, name)(optimizer, **params)
+
+
+@each(peers("timm"))
+def test_options_at_their_edges(factory, case):
+    def live(name, params):
+        scheduler, rates = build(factory, name, params), []
+        for step in range(STEPS):
+            rates.append(scheduler.optimizer.param_groups[0]["lr"])
+            scheduler.step_update(step + 1)
+        return rates
+
+    assert_edges_agree(case, live, skip=lambda params: params["t_in_epochs"])
+
+
+@pytest.mark.parametrize("limit", [0, 1, 3])
+@pytest.mark.parametrize("growth", [1, 1.5, 2, 0.75])
+def test_the_total_is_the_length_of_the_cycles(factory, growth, limit):
+    params = {"lr": 1, "t_initial": 111, "cycle_mul": growth, "cycle_limit": limit}
+    want = build(factory, "CosineLRScheduler", params).get_cycle_length()
+    assert lp.dialect("timm.CosineLRScheduler", **params, t_in_epochs=False).total == want

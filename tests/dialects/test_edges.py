@@ -1,0 +1,124 @@
+"""Lengths of 0, 1 and fractions in the libraries that are not installed, worked out by hand."""
+
+import math
+
+import pytest
+from pytest import approx
+
+import lrplan as lp
+
+MEGATRON = "megatron.OptimizerParamScheduler(init_lr=0, max_lr=1"
+ROOT = f"{MEGATRON}, lr_warmup_steps=10, lr_decay_style=inverse-square-root"
+WSD = f"{MEGATRON}, min_lr=0, lr_decay_steps=110, lr_decay_style=WSD, lr_wsd_decay_style=linear"
+TF1 = "lr=1, epochs=10, warmup_epochs=0.25"  # 2.5 steps of 100.
+
+CASES = {
+    "fairseq.cosine(lr=1, warmup_updates=2, lr_period_updates=0, max_update=6)": {2: 1, 4: 0.5},
+    "fairseq.cosine(lr=1, lr_shrink=0.5, max_update=1)": {0: 1, 1: 0.5},
+    "fairseq.polynomial_decay(lr=1, total_num_update=1.5)": {1: 1 / 3, 2: 0},
+    "fairseq.polynomial_decay(lr=1, total_num_update=1)": {0: 1, 1: 0},
+    "fairseq.polynomial_decay(lr=1, warmup_updates=4, total_num_update=2)": {4: 1, 5: 0},
+    "fairseq.polynomial_decay(lr=1, force_anneal=1, total_num_update=10)"
+    ".over(Run(steps_per_epoch=5))": {0: 1, 4: 0.6, 6: 0.5 * 0.4},
+    "fairseq.fixed(lr=1, force_anneal=1).over(Run(steps_per_epoch=5))": {4: 0.1, 5: 0.01},
+    "fairseq.tri_stage(lr=1, warmup_steps=1, init_lr_scale=0.5)": {0: 0.5},
+    "fairseq.triangular(lr=1, max_lr=3, lr_shrink=1, lr_period_updates=2).over(1)": {1: 3, 2: 1},
+    "libai.WarmupMultiStepLR(lr=1, max_iter=9, warmup_factor=1, warmup_iter=1, milestones=[1.5])": {
+        0: 1, 1: 1, 2: 0.1
+    },
+    "mindformers.linear(learning_rate=1, total_steps=0, warmup_steps=0)": {0: 0},
+    "mindformers.polynomial(learning_rate=1, total_steps=3, warmup_steps=2, lr_end=0)": {2: 1, 3: 0},
+    "mindformers.polynomial(learning_rate=1, total_steps=9, warmup_steps=2, decay_steps=1, "
+    "lr_end=0.25)": {2: 1, 3: 0.25},
+    "mindformers.ConstantWithCoolDownLR(learning_rate=1, warmup_steps=2, decay_steps=1, "
+    "total_steps=9, lr_end2=0.5)": {2: 1, 3: 0.5},
+    "mindformers.CosineAnnealingLR(base_lr=1, t_max=1)": {0: 1, 1: 0, 2: 1},
+    f"graphcore_tf1.cosine({TF1}).over(100)": {1: (1 + math.cos(math.pi / 100)) / 4},
+    f"graphcore_tf1.stepped({TF1}, learning_rate_schedule=[0.5]).over(100)": {1: 0.5, 2: 1},
+    f"graphcore_tf1.exponential({TF1}, lr_decay_rate=0.5, lr_drops=2).over(100)": {2: 0.8, 3: 1},
+    f"graphcore_tf1.polynomial_decay_lr({TF1}).over(100)": {1: 0.5, 2: 1},
+    f"{ROOT}, min_lr=0.3, lr_decay_steps=200)": {111: math.sqrt(10 / 111), 112: 0.3},
+    f"{ROOT}, min_lr=0, lr_decay_steps=110.5)": {110: math.sqrt(10 / 110), 111: 0},
+    f"{WSD}, lr_warmup_steps=10, wsd_decay_steps=1)": {109: 1, 110: 0},
+    f"{WSD}, lr_warmup_steps=10, wsd_decay_steps=20.5)": {89: 1, 90: 20 / 20.5},
+    f"{WSD}, lr_warmup_steps=0, wsd_decay_steps=220)": {0: 0.5, 55: 0.25},
+    f"{MEGATRON}, min_lr=0, lr_warmup_steps=0, lr_decay_steps=1, lr_decay_style=linear)": {
+        0: 1, 1: 0
+    },
+    "neox.linear(lr=1, min_lr=0.2, warmup=0, train_iters=2)": {1: 0.5, 2: 0.2},
+    "neox.cosine(lr=1, warmup=100, train_iters=1)": {1: 0.01},
+    "olmo.linear_with_warmup(lr=1, t_warmup=20).over(20)": {19: 0.1},
+    "olmo.linear_with_warmup(lr=1, t_warmup=4, t_max=5)": {3: 1, 4: 0.1},
+    "composer.cosine_with_warmup(lr=1, t_warmup=10ba).over(10)": {10: 1},
+    "composer.inv_sqrt_with_warmup(lr=1, t_warmup=2ba, t_scale=4ba, t_cooldown=0ba).over(24)": {
+        14: 0.5
+    },
+    "detectron2.WarmupMultiStepLR(BASE_LR=1, MAX_ITER=100, STEPS=[50.5], WARMUP_ITERS=0)": {
+        50: 1, 51: 0.1
+    },
+    "detectron2.WarmupCosineLR(BASE_LR=1, MAX_ITER=100, BASE_LR_END=1, WARMUP_ITERS=0)": {50: 1},
+    "litgpt.pretrain(lr=1, min_lr=0, lr_warmup_steps=0).over(30)": {0: 1, 15: 0.5},
+    "litgpt.pretrain(lr=1, lr_warmup_steps=2, gradient_accumulation_iters=2).over(30)": {
+        0: 0.25, 1: 0.75
+    },
+    "torchtitan.linear_warmup_linear_decay(lr=1, steps=5, warmup_steps=4)": {4: 1, 5: 0},
+    "transformers.linear(lr=1, num_training_steps=10, warmup_ratio=0)": {0: 1},
+    "transformers.linear(lr=1, num_training_steps=10, warmup_ratio=1)": {9: 0.9},
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("text", CASES)
+def test_values(text):
+    s = lp.parse(text)
+    assert {step: s(step) for step in CASES[text]} == approx(CASES[text], abs=1e-12)
+    assert s.phases[0].start == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "total"),
+    [
+        ("torchtitan.linear(lr=1, steps=1)", 1),
+        ("deepspeed.WarmupCosineLR(lr=1, total_num_steps=5000, last_batch_iteration=9)", 4990),
+        ("optax.linear_schedule(init_value=1, end_value=1, transition_steps=9)", 9),
+        (
+            "optax.piecewise_interpolate_schedule(interpolate_type=linear, init_value=1, "
+            "boundaries_and_scales={2: 2, 9: 0.25})",
+            9,
+        ),
+        ("torch.LinearLR(lr=1, start_factor=1, total_iters=9)", None),
+    ],
+)
+def test_totals(text, total):
+    assert lp.parse(text).total == total
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("fairseq.cosine(lr=1, lr_period_updates=0)", "lr_period_updates above 0"),
+        ("fairseq.tri_stage(lr=1)", "steps for a stage"),
+        ("fairseq.tri_stage(lr=1, hold_steps=1, final_lr_scale=0)", "final_lr_scale"),
+        (
+            "mindformers.AnnealingLR(learning_rate=1, warmup_steps=1, num_iters=0, total_steps=9)",
+            "=0",
+        ),
+        ("optax.cosine_decay_schedule(init_value=1, decay_steps=0)", "decay_steps=0"),
+        (
+            "optax.warmup_cosine_decay_schedule(init_value=0, peak_value=1, warmup_steps=5, "
+            "decay_steps=5)",
+            "decay_steps=5",
+        ),
+        ("optax.cosine_onecycle_schedule(transition_steps=0, peak_value=1)", "transition_steps=0"),
+        ("timm.TanhLRScheduler(lr=1, t_initial=9, lb=3, ub=3)", "lb"),
+        ("timm.WSDLRScheduler(lr=1, t_initial=9, decay_t=3, decay_ratio=1)", "decay_ratio=1"),
+        ("torch.OneCycleLR(max_lr=1, total_steps=9, pct_start=1.5)", "pct_start"),
+        ("torch.OneCycleLR(max_lr=1, epochs=0, steps_per_epoch=9)", "above 0"),
+        ("torch.ConstantLR(lr=1, factor=1.5)", "factor=1.5"),
+        ("torch.LinearLR(lr=1, start_factor=1.5)", "start_factor=1.5"),
+        ("torch.LinearLR(lr=1, end_factor=1.5)", "end_factor=1.5"),
+        ("transformers.polynomial(lr=1, num_training_steps=9, lr_end=1)", "lr_end=1"),
+    ],
+)
+def test_what_the_library_refuses_is_refused(text, named):
+    with pytest.raises(lp.ScheduleError, match=named):
+        lp.parse(text)

@@ -13,6 +13,7 @@ import argparse
 import ast
 import copy
 import gc
+import logging
 import multiprocessing
 import os
 import pkgutil
@@ -230,6 +231,7 @@ def main():
     for package in map(import_module, ("lrplan.core", "lrplan.dialects")):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             import_module(module.name)
+    logging.disable()  # DeepSpeed logs to the output.
     os.environ.setdefault("KERAS_BACKEND", "jax")
     for library in ("torch._dynamo", "keras", "deepspeed"):  # An import cut short stays broken.
         import_module(library)

@@ -27,7 +27,9 @@ CASES = {
         0: 1, 1: 1, 2: 0.1
     },
     "mindformers.linear(learning_rate=1, total_steps=0, warmup_steps=0)": {0: 0},
-    "mindformers.polynomial(learning_rate=1, total_steps=3, warmup_steps=2, lr_end=0)": {2: 1, 3: 0},
+    "mindformers.polynomial(learning_rate=1, total_steps=3, warmup_steps=2, lr_end=0)": {
+        2: 1, 3: 0
+    },
     "mindformers.polynomial(learning_rate=1, total_steps=9, warmup_steps=2, decay_steps=1, "
     "lr_end=0.25)": {2: 1, 3: 0.25},
     "mindformers.ConstantWithCoolDownLR(learning_rate=1, warmup_steps=2, decay_steps=1, "

@@ -18,6 +18,8 @@ VALUES = {
     "table([1, 2]).repeat(2, shrink=2)": [1, 2, 2, 4],
     "cyclic(1, period=2, floor=0.5, shrink=2, total=4)": [0.5, 1, 0.5, 1.5],
     "chain(piecewise({2: 0.5}), constant(1)).over(4)": [0.5, 0.5, 1, 1],
+    "chain(hold(0.5, over=2), piecewise({0: 1})).over(3)": [0.5, 0.5, 1],
+    "table([1]).switch(at=1, to=piecewise({0: 1, 1: 1, 3: 0})).over(3)": [1, 1, 0.5],
     "chain(hold(1, over=1), linear(2), hold(3, over=1)).over(4)": [1, 2, 1, 3],
     "chain(hold(1, over=2), linear(2), hold(3, over=1)).over(3)": [1, 1, 3],
     "constant(1).cooldown(at=1, over=2, floor=1)": [1, 1, 1],
@@ -86,3 +88,16 @@ def test_the_peak_is_the_highest_of_the_parts(text):
 def test_refusals(text, cause):
     with pytest.raises(lp.ScheduleError, match=cause):
         lp.parse(text)
+
+
+def test_a_last_part_without_a_length_goes_on():
+    assert lp.chain(lp.hold(0.5, over=2), lp.constant(1))([1, 2, 99]) == approx([0.5, 1, 1])
+
+
+def test_a_cooldown_starts_from_the_rate_of_a_stretched_run():
+    s = lp.linear(1, total=4).extend(at=0, total=6).cooldown(at=1, over=2)
+    assert s.values() == approx([1, 5 / 6, 5 / 12])
+
+
+def test_a_run_differs_from_another_at_its_first_step():
+    assert lp.diff(lp.table([1, 2, 2]), lp.table([2, 2, 2])).first_step == 0

@@ -1,8 +1,12 @@
-"""Lengths of 0, 1 and fractions in the libraries that are not installed, worked out by hand."""
+"""Options of 0, 1 and fractions where no installed library can judge, worked out by hand."""
 
 import math
 
+import numpy as np
 import pytest
+from cases import each, peers, recorded, schedule_of
+from dialect_checks import flaws
+from edges import edges
 from pytest import approx
 
 import lrplan as lp
@@ -64,6 +68,18 @@ CASES = {
         0: 0.25, 1: 0.75
     },
     "torchtitan.linear_warmup_linear_decay(lr=1, steps=5, warmup_steps=4)": {4: 1, 5: 0},
+    "detectron2.WarmupMultiStepLR(BASE_LR=1, MAX_ITER=8, WARMUP_FACTOR=0, RESCALE_INTERVAL=True)": {
+        4: 0.5
+    },
+    "mindformers.cosine_with_restarts(learning_rate=1, warmup_steps=0, total_steps=9, "
+    "num_cycles=0)": {5: 1},
+    "timm.StepLRScheduler(lr=1, decay_t=0.5, decay_rate=0.5, t_in_epochs=False)": {1: 1 / 4},
+    "timm.PolyLRScheduler(lr=1, t_initial=4, power=1, k_decay=2, t_in_epochs=False)": {2: 0.75},
+    "timm.WSDLRScheduler(lr=1, t_initial=4, decay_t=4, decay_fn=linear, t_in_epochs=False)": {
+        2: 0.5
+    },
+    "deepspeed.WarmupLR(warmup_max_lr=1, warmup_num_steps=10, warmup_type=linear, "
+    "last_batch_iteration=4)": {0: 0.4, 1: 0.5},
     "transformers.linear(lr=1, num_training_steps=10, warmup_ratio=0)": {0: 1},
     "transformers.linear(lr=1, num_training_steps=10, warmup_ratio=1)": {9: 0.9},
 }  # fmt: skip
@@ -115,6 +131,8 @@ def test_totals(text, total):
         ("timm.WSDLRScheduler(lr=1, t_initial=9, decay_t=3, decay_ratio=1)", "decay_ratio=1"),
         ("torch.OneCycleLR(max_lr=1, total_steps=9, pct_start=1.5)", "pct_start"),
         ("torch.OneCycleLR(max_lr=1, epochs=0, steps_per_epoch=9)", "above 0"),
+        ("torch.OneCycleLR(max_lr=1, total_steps=2, pct_start=0.5)", "pct_start"),
+        ("deepspeed.WarmupLR(lr=1, last_batch_iteration=-2)", "last_batch_iteration=-2"),
         ("torch.ConstantLR(lr=1, factor=1.5)", "factor=1.5"),
         ("torch.LinearLR(lr=1, start_factor=1.5)", "start_factor=1.5"),
         ("torch.LinearLR(lr=1, end_factor=1.5)", "end_factor=1.5"),
@@ -124,3 +142,40 @@ def test_totals(text, total):
 def test_what_the_library_refuses_is_refused(text, named):
     with pytest.raises(lp.ScheduleError, match=named):
         lp.parse(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "deepspeed.OneCycle(cycle_min_lr=1, cycle_max_lr=2)",
+        "fairseq.fixed(lr=[1, 2, 1]).over(Run(steps_per_epoch=5))",
+        "fairseq.polynomial_decay(lr=[1, 1, 2], total_num_update=20).over(Run(steps_per_epoch=5))",
+        "graphcore.stepped(schedule_params={boundaries: [3], values: [2, 1]}, global_batch_size=1, "
+        "weight_updates_per_epoch=5)",
+        "keras.ExponentialDecay(initial_learning_rate=2, decay_steps=1, decay_rate=0.5)",
+        "keras.PiecewiseConstantDecay(boundaries=[5], values=[2, 1])",
+        "optax.piecewise_constant_schedule(init_value=1, boundaries_and_scales={5: 2})",
+        "optax.join_schedules(schedules=[{name: constant_schedule, params: {value: 1}}, "
+        "{name: constant_schedule, params: {value: 2}}], boundaries=[5])",
+        "torch.CyclicLR(base_lr=1, max_lr=2)",
+        "torch.SWALR(lr=2, swa_lr=1)",
+    ],
+)
+def test_the_peak_is_the_highest_rate(text):
+    assert lp.parse(text).peak == 2
+
+
+# With a share of 1, optax's one-cycles lose a phase, and the flaw points at the share.
+@each([case for case in (*recorded(), *peers()) if "onecycle" not in case["name"]])
+def test_an_option_that_is_said_to_have_no_effect_has_none(case):
+    for params in (case["params"], *edges(case["params"])):
+        try:
+            s = schedule_of(case, **params)
+            rates = s.values(3000)
+            for rule, option in flaws(s):
+                value = params.get(option)
+                if rule in ("no-effect", "warmup-ignored") and isinstance(value, (int, float)):
+                    other = schedule_of(case, **params | {option: 2 * value})
+                    np.testing.assert_allclose(other.values(3000), rates, err_msg=str(s))
+        except lp.ScheduleError:
+            continue

@@ -162,3 +162,36 @@ def test_a_state_that_schedules_the_wrong_things_changes_nothing(part, names, me
     with pytest.raises(lp.ScheduleError, match=message):
         scheduler.load_state_dict(before[0] | {"lrplan": json.dumps(state)})
     assert (scheduler.state_dict(), optimizer.state_dict()) == before
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "torch.CosineAnnealingLR(lr=1, T_max={})",
+        "neox.cosine(lr=1, warmup={}, train_iters=9)",
+        "torch.OneCycleLR(max_lr=1, total_steps=588, div_factor={0}, final_div_factor={0})",
+    ],
+)
+def test_a_divisor_cannot_be_so_small_that_it_overflows(text):
+    assert np.isfinite(lp.parse(text.format(1e-100))(1))
+    with pytest.raises(lp.ScheduleError, match="too small"):
+        lp.parse(text.format(5e-324))
+
+
+def test_restarts_beyond_a_repeated_cycle_are_not_scaled_past_int64():
+    s = lp.parse("torch.CosineAnnealingWarmRestarts(lr=1, T_0=90, T_mult=3).over(1000)")
+    assert lp.diff(s.repeat(grow=2).over(10**9), lp.constant(1, total=10**9)).first_step == 1
+
+
+def test_half_a_character_in_the_name_of_an_include():
+    config = {"_BASE_": "\ud800", "SOLVER": {"BASE_LR": 0.1, "MAX_ITER": 90}}
+    with pytest.raises(lp.ScheduleError, match="not the path of a file"):
+        read(lp.load, json.dumps(config))
+
+
+@pytest.mark.parametrize("wild", [-1e300, 1e300])
+def test_a_wild_rate_in_a_log_fits_nothing(wild):
+    rates = [min(n / 5, (40 - n) / 35) / 10 for n in range(1, 31)]
+    rates[7], rates[-1] = wild, 9.03
+    log = "step,lr\n" + "".join(f"{n},{rate:.6g}\n" for n, rate in enumerate(rates, 1))
+    assert read(lp.identify, log).schedule is None

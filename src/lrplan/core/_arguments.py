@@ -59,7 +59,9 @@ def positive(name: str, value: Any) -> float:
     """Accept a finite number above 0."""
     if real(name, value) <= 0:
         raise ScheduleError(f"{name}={brief(value)} is not above 0. Use a positive number.")
-    return rate(name, value)
+    if (number := rate(name, value)) < 1e-100:  # Dividing by it would overflow.
+        raise ScheduleError(f"{name}={brief(value)} is too small. The limit is 1e-100.")
+    return number
 
 
 def level(name: str, value: Any) -> float | str:

@@ -46,9 +46,8 @@ def repeated(
         cycles, end = Listed(tuple(starts[: len(sizes)]), speeds), listed[-1] if times else None
 
     body = first.but(node=Repeat(model.node, cycles, shrink))
-    marks = [
-        a + m * (b - a) // first.total for a, b in pairwise(starts[:101]) for m in first.marks[:50]
-    ]
+    inside = [mark for mark in first.marks[:50] if mark <= first.total]
+    marks = [a + m * (b - a) // first.total for a, b in pairwise(starts[:101]) for m in inside]
     named = [(start, f"cycle {i}") for i, start in enumerate(starts[:_NAMED_CYCLES], 1)]
     named += [(start, "later cycles") for start in starts[_NAMED_CYCLES : _NAMED_CYCLES + 1]]
     pieces: list[Piece] = [

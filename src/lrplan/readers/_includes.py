@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,7 +38,7 @@ class Includes:
 
     def read(self, name: Any, under: str, by: Mapping[str, Any] | None) -> tuple[Tree, Path]:
         """Read a file that is named relative to the tree `by`, or else to the main file."""
-        if not isinstance(name, (str, Path)) or "\0" in str(name):
+        if not isinstance(name, (str, Path)) or re.search("[\0\ud800-\udfff]", str(name)):
             raise ScheduleError(f"{brief(name)} is not the path of a file to include.")
         if self._main is None:
             raise ScheduleError(f"{brief(str(name))} can only be included from a file.")

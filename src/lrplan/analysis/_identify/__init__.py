@@ -90,6 +90,7 @@ def identify_rows(log: Log, rows: Rows) -> Identification:
     )
 
 
+@np.errstate(over="ignore", invalid="ignore")  # A wild row makes a fit fail, and no more.
 def _search(rows: Rows, log: Log) -> Fit | None:
     def first(families: Iterable[Family], rows: Rows) -> Fit | None:
         sample = rows.thinned()

@@ -8,6 +8,7 @@ from fractions import Fraction
 
 from lrplan.core._curve import Curve
 from lrplan.core._cycles import Every
+from lrplan.core._errors import ScheduleError
 from lrplan.core._nodes import Node, Stair, Stretch
 from lrplan.core._numbers import MAX_STEP
 from lrplan.core._span import Span
@@ -18,6 +19,8 @@ MARKED_CYCLES = 100
 
 def decimal(number: float | Fraction) -> Fraction:
     """Give the number as it was written, so that sums of lengths are exact."""
+    if 0 < abs(float(number)) < 1e-200:  # Its denominator would overflow a float.
+        raise ScheduleError(f"An option of {float(number)} is too small to count steps with.")
     return Fraction(str(number))
 
 

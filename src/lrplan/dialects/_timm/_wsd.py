@@ -11,7 +11,7 @@ from lrplan.core._nodes import Combine, Const, Node, Ramp, at_least
 from lrplan.core._numbers import spell
 from lrplan.core._shapes import SHAPES
 from lrplan.core._span import Span
-from lrplan.dialects._common import LoweredExponential, Steps, about_floor, require
+from lrplan.dialects._common import LoweredExponential, Steps, about_floor, decimal, require
 from lrplan.dialects._timm._frame import Frame
 from lrplan.dialects._timm._shapes import BentPolynomial, PowerLaw
 
@@ -54,7 +54,9 @@ def wsd(
         scale = warmup_t if stable_timescale is None else stable_timescale
         message = f'stable_fn="{stable_fn}" needs a stable_timescale or a warmup_t above 0.'
         require(scale > 0, ValueError, message)
-        law = PowerLaw(t_initial / scale, 0.5 if stable_fn == "rsqrt" else stable_power)
+        law = PowerLaw(
+            float(t_initial / decimal(scale)), 0.5 if stable_fn == "rsqrt" else stable_power
+        )
         stable = at_least(Ramp(lr, 0.0, t_initial, law), lr_min)
         left = Ramp(1.0, 0.0, decay_t, shape).after(start)
         above = Combine("*", Combine("+", stable, Const(-lr_min)), left)

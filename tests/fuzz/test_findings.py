@@ -189,6 +189,20 @@ def test_half_a_character_in_the_name_of_an_include():
         read(lp.load, json.dumps(config))
 
 
+def test_half_a_character_in_an_option_that_holds_yaml():
+    config = HF | {"lr_scheduler_type": "cosine_with_min_lr", "lr_scheduler_kwargs": "\ud800"}
+    with pytest.raises(lp.ScheduleError, match="lr_scheduler_kwargs"):
+        read(lp.load, json.dumps(config))
+
+
+@pytest.mark.parametrize(
+    "recipe", ["inverse_sqrt(1, timescale=3%)", "exponential(1, factor=0.5, every=3%)"]
+)
+def test_a_timescale_cannot_be_a_share_of_no_steps(recipe):
+    with pytest.raises(lp.ScheduleError, match="No steps are left"):
+        lp.parse(f"{recipe}.warmup(100).over(100)")
+
+
 @pytest.mark.parametrize("wild", [-1e300, 1e300])
 def test_a_wild_rate_in_a_log_fits_nothing(wild):
     rates = [min(n / 5, (40 - n) / 35) / 10 for n in range(1, 31)]

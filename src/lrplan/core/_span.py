@@ -115,7 +115,7 @@ class Span:
         """Go from one value to another between two positions."""
         shape.check(start, end)
         first, last = self.whole_step(first), self.whole_step(last)
-        return self.paced(
+        return self._paced(
             lambda steps: Ramp(start, end, steps, shape), first, self.between(first, last)
         )
 
@@ -125,6 +125,11 @@ class Span:
         Under a batch-size ramp, a timescale in samples runs on samples: the node sees the steps
         that the last batch size would have taken.
         """
+        if not self.measure(timescale).amount:
+            raise ScheduleError(f"No steps are left to take {timescale} of. Lengthen the run.")
+        return self._paced(make, first, timescale)
+
+    def _paced(self, make: Callable[[float], Node], first: Point, timescale: Amount) -> Node:
         (amount, unit), timeline = self.measure(timescale), self.timeline
         if unit == "steps":
             return make(float(amount)).after(self.step(first))

@@ -23,7 +23,7 @@ def read_yaml(text: str) -> Any:
         _check_shape(text)
         builder = _Builder()
         documents = [builder.build(node) for node in yaml.compose_all(text, _Loader)]
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, UnicodeEncodeError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = " ".join(str(getattr(error, "problem", None) or error).split())
         cause = f"{problem}, at line {mark.line + 1}" if mark else problem

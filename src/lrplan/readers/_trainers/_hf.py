@@ -168,7 +168,10 @@ def read_warmup(config: Config, at: str, kind: str) -> float | None:
 def read_kwargs(config: Config, key: str, kind: str) -> dict[str, Any]:
     """Read the scheduler's own options: a mapping, or one written as JSON text."""
     kwargs = config.section(key) if isinstance(config.peek(key), Mapping) else config.get(key, None)
-    kwargs = (read_tree(kwargs) if isinstance(kwargs, str) else kwargs) or {}
+    try:
+        kwargs = (read_tree(kwargs) if isinstance(kwargs, str) else kwargs) or {}
+    except ScheduleError as error:
+        raise ScheduleError(f"{key}={brief(kwargs)} cannot be read. {error}") from None
     if not isinstance(kwargs, Mapping):
         raise ScheduleError(
             f'{key}={brief(config.get(key))} is no mapping like {{"min_lr": 1e-6}}.'

@@ -209,3 +209,11 @@ def test_a_wild_rate_in_a_log_fits_nothing(wild):
     rates[7], rates[-1] = wild, 9.03
     log = "step,lr\n" + "".join(f"{n},{rate:.6g}\n" for n, rate in enumerate(rates, 1))
     assert read(lp.identify, log).schedule is None
+
+
+def test_a_negative_warmup_cannot_shift_the_clock_past_int64():
+    with pytest.raises(lp.ScheduleError, match="warmup_epochs"):
+        lp.parse(
+            "graphcore.const(schedule_params={initial_learning_rate: 1}, global_batch_size=1, "
+            "weight_updates_per_epoch=5, warmup_params={warmup_mode: shift, warmup_epochs: -1e19})"
+        )

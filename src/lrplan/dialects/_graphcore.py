@@ -16,7 +16,7 @@ from lrplan.core._errors import brief, suggest
 from lrplan.core._flaws import flaw
 from lrplan.core._levels import levels
 from lrplan.core._nodes import Combine, Const, Node, Ramp, Repeat, Stair
-from lrplan.core._numbers import real
+from lrplan.core._numbers import MAX_STEP, real
 from lrplan.core._shapes import COSINE, Polynomial
 from lrplan.core._span import Span
 from lrplan.dialects._common import decay, decimal, flat, horizon, overlaid, require, steady
@@ -161,6 +161,7 @@ def _scheduler(
     curve = BASE_CURVES[name](epoch, global_batch_size, factor, **options)
     if warmup_params:
         steps = int(real("warmup_epochs", warmup_params["warmup_epochs"]) * epoch)
+        require(steps >= -MAX_STEP, ValueError, "warmup_epochs is far below 0. Use 0 or more.")
         curve = _warmed(curve, warmup_params["warmup_mode"], steps)
         for key in (key for key in warmup_params if key not in _WARMUP_KEYS):
             message = f"warmup_params ignores the key {brief(key)}. {suggest(key, _WARMUP_KEYS)}"

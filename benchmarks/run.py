@@ -264,7 +264,7 @@ if __name__ == "__main__":
         forecasts(),
     ):
         for name, ratio, limit, ours in rows:
-            over = limit is not None and ratio > limit
+            over = limit is not None and float(ratio) > limit
             missed |= over
             print(
                 f"{name:42}{ratio:8.3g}{f'{limit:.3g}' if limit else '':>8}  "

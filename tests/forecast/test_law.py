@@ -125,12 +125,26 @@ def test_a_forecast_warns_of_what_it_cannot_know(law, schedule, steps, words):
         ([*RUNS, run(COSINE * 0.9)], "runs peak at 9e-4 to 1e-3"),
         ([*RUNS, run(lp.cosine(1e-3, total=2400).repeat(2).warmup(200))], "Run 4: The rate rises"),
         ([*RUNS, (WSD, STEPS, RUNS[2][2] + 0.3)], "fit is poor: it misses the runs by .* Run 4"),
-        ([(COSINE, STEPS, 3 + 0 * STEPS), (WSD, STEPS, 3 + 0 * STEPS)], "fit is poor"),
     ],
 )
 def test_a_fit_warns_of_doubtful_runs(runs, words):
     with pytest.warns(UserWarning, match=words):
         assert fit(runs).notes
+
+
+@pytest.mark.parametrize("name", ["ensemble", "mpl"])
+@pytest.mark.parametrize(("level", "noise"), [(3, 0), (4, 0), (5, 0), (3, 0.001), (3, 0.02)])
+def test_a_flat_loss_is_a_poor_fit_whatever_sign_the_noise_gives_it(name, level, noise):
+    rng = np.random.default_rng(0)
+    runs = [(s, STEPS, rng.normal(level, noise, len(STEPS))) for s in (COSINE, WSD)]
+    with pytest.warns(UserWarning, match="fit is poor: .* no more than the noise"):
+        fit(runs, name)
+
+
+def test_a_decay_that_gains_next_to_nothing_is_a_poor_fit():
+    runs = [(s, STEPS, printed(s, STEPS, **TRUTH | {"B": 0.1})) for s in (COSINE, WSD)]
+    with pytest.warns(UserWarning, match="no more than the noise"):
+        fit(runs, "mpl")
 
 
 def changed(change):

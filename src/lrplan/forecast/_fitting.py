@@ -125,5 +125,5 @@ def _misfit(
     if misfit > max(_POOR * np.median(search.losses), search.jitter(errors)):
         worst = runs[int((np.bincount(search.run, errors**2) / np.bincount(search.run)).argmax())]
         yield f"The fit is poor: it misses the runs by {misfit:.2g}, {worst.name} most. {advice}"
-    elif min(members[0].formula.A, members[0].formula.B) <= 0:
-        yield f"The fit is poor: in it, training longer or decaying does not help. {advice}"
+    elif not search.helps(members[0].formula):
+        yield f"The fit is poor: training longer or decaying gains no more than the noise. {advice}"

@@ -49,6 +49,12 @@ class Search:
         """Estimate the part of the errors that changes from row to row."""
         return jitter(errors[self.run == i] for i in range(len(self.runs)))
 
+    def helps(self, formula: Formula) -> bool:
+        """Tell whether training and decaying each lower the loss by more than its jitter."""
+        effects = np.ptp(self._terms(formula), axis=0)[1:] * [formula.A, formula.B]
+        noise = max(self.jitter(self.errors(formula)), _WHITE * np.median(self.losses))
+        return bool(effects.min() > noise)
+
     def robust(
         self, prior: Prior, strength: float, *, counts_warmup: bool = False, late: bool = False
     ) -> Formula:
@@ -86,6 +92,9 @@ class Search:
         whiten = solve_triangular(root, np.eye(len(root)), lower=True)
         return self._solve(self._mean(prior, False), prior, 1, whiten.__matmul__)
 
+    def _terms(self, formula: Formula) -> Floats:
+        return np.vstack([formula.terms(run.history, run.changes) for run in self.runs])
+
     def _mean(self, prior: Prior, counts_warmup: bool) -> Formula:
         means = {name: mean for name, (mean, _) in prior.items()}
         return Formula(**means, counts_warmup=counts_warmup)
@@ -101,7 +110,7 @@ class Search:
 
         def project(numbers: Floats) -> tuple[Formula, Floats]:
             formula = start._replace(**dict(zip(prior, numbers.tolist(), strict=True)))
-            terms = weigh(np.vstack([formula.terms(run.history, run.changes) for run in self.runs]))
+            terms = weigh(self._terms(formula))
             norms = np.maximum(np.linalg.norm(terms, axis=0), 1e-300)
             linear = np.linalg.lstsq(terms / norms, target, rcond=None)[0] / norms
             fitted = formula._replace(**dict(zip(("L0", "A", "B"), linear.tolist(), strict=True)))

@@ -39,6 +39,7 @@ class Search:
         self.losses = np.concatenate([run.losses for run in runs])
         self.steps = np.concatenate([run.steps for run in runs])
         self.run = np.repeat(np.arange(len(runs)), [len(run.steps) for run in runs])
+        self._least_noise = _WHITE * np.median(self.losses)
 
     def errors(self, formula: Formula) -> Floats:
         """Give forecast less loss at each row."""
@@ -52,7 +53,7 @@ class Search:
     def helps(self, formula: Formula) -> bool:
         """Tell whether training and decaying each lower the loss by more than its jitter."""
         effects = np.ptp(self._terms(formula), axis=0)[1:] * [formula.A, formula.B]
-        noise = max(self.jitter(self.errors(formula)), _WHITE * np.median(self.losses))
+        noise = max(self.jitter(self.errors(formula)), self._least_noise)
         return bool(effects.min() > noise)
 
     def robust(
@@ -79,9 +80,8 @@ class Search:
         """
         age = np.log(self.steps / self.steps.max())
         size, apart = np.exp(-0.75 * age), np.abs(age[:, None] - age)
-        least = _WHITE * np.median(self.losses)
-        white = max(self.jitter(errors / size), least)
-        slow = max(np.median(np.abs(errors / size)) - white, least)
+        white = max(self.jitter(errors / size), self._least_noise)
+        slow = max(np.median(np.abs(errors / size)) - white, self._least_noise)
         same, sizes = self.run[:, None] == self.run, np.outer(size, size)
         patterns = 2 * same * (1 + sizes * np.exp(-apart)) + 8 * sizes * np.exp(-2 * apart)
         spikes = np.maximum(np.abs(errors) - 10 * white * size, 0)

@@ -138,13 +138,13 @@ def test_a_flat_loss_is_a_poor_fit_whatever_sign_the_noise_gives_it(name, level,
     rng = np.random.default_rng(0)
     runs = [(s, STEPS, rng.normal(level, noise, len(STEPS))) for s in (COSINE, WSD)]
     with pytest.warns(UserWarning, match="fit is poor: .* no more than the noise"):
-        fit(runs, name)
+        assert fit(runs, name).notes
 
 
 def test_a_decay_that_gains_next_to_nothing_is_a_poor_fit():
     runs = [(s, STEPS, printed(s, STEPS, **TRUTH | {"B": 0.1})) for s in (COSINE, WSD)]
     with pytest.warns(UserWarning, match="no more than the noise"):
-        fit(runs, "mpl")
+        assert fit(runs, "mpl").notes
 
 
 def changed(change):

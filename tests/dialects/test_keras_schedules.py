@@ -66,6 +66,26 @@ def test_random_options_agree_with_keras(name):
         assert_sound(s)
 
 
+@pytest.mark.parametrize(
+    ("name", "params"),
+    [
+        ("ExponentialDecay", {"decay_steps": 4, "decay_rate": 0.5}),
+        ("InverseTimeDecay", {"decay_steps": 4, "decay_rate": 0.5}),
+        ("PolynomialDecay", {"decay_steps": 4, "end_learning_rate": 0.5}),
+        ("CosineDecay", {"decay_steps": 4}),
+        ("CosineDecayRestarts", {"first_decay_steps": 4}),
+    ],
+)
+def test_an_integer_rate_misleads_keras_and_gets_a_note(name, params):
+    import keras
+
+    kind = getattr(keras.optimizers.schedules, name)
+    s, other = (build(name, initial_learning_rate=rate, **params) for rate in (1, 0.9))
+    assert float(kind(1.0, **params)(2)) == pytest.approx(s(2)) != float(kind(1, **params)(2))
+    assert "write initial_learning_rate=1.0" in " ".join(s.notes)
+    assert "integer" not in " ".join(other.notes)
+
+
 def test_restarts_fall_on_their_exact_steps():
     s = build("CosineDecayRestarts", initial_learning_rate=1, first_decay_steps=100, t_mul=1.1)
     assert list(s([100, 210, 331])) == [1, 1, 1]

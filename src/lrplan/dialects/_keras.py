@@ -48,6 +48,14 @@ def _length(name: str, value: Any) -> float:
 Length = Annotated[float, _length]
 
 
+def _about_integers(rate: float) -> object:
+    """Keras casts every option, and even pi, to the type of the initial rate."""
+    return rate % 1 == 0 and (
+        f"In Keras, write initial_learning_rate={rate:.1f}. Given the integer {rate:.0f}, "
+        "it cuts the other options to integers too, and the rates come out wrong."
+    )
+
+
 @register("keras.ExponentialDecay")
 def exponential(
     span: Span,
@@ -61,7 +69,8 @@ def exponential(
     """Times `decay_rate` over every `decay_steps`."""
     curve = in_periods(Geometric(initial_learning_rate, decay_rate), decay_steps, staircase)
     return curve.but(names=((0, "rise" if decay_rate > 1 else "decay"),)).noting(
-        decay_rate == 1 and flat("decay_rate", decay_rate, "Use a factor below 1.")
+        decay_rate == 1 and flat("decay_rate", decay_rate, "Use a factor below 1."),
+        _about_integers(initial_learning_rate),
     )
 
 
@@ -77,7 +86,10 @@ def inverse_time(
 ) -> Curve:
     """`initial_learning_rate / (1 + decay_rate * step / decay_steps)`."""
     curve = in_periods(hyperbola(initial_learning_rate, decay_rate), decay_steps, staircase)
-    return curve.noting(decay_rate == 0 and flat("decay_rate", decay_rate, "Raise it."))
+    return curve.noting(
+        decay_rate == 0 and flat("decay_rate", decay_rate, "Raise it."),
+        _about_integers(initial_learning_rate),
+    )
 
 
 @register("keras.PiecewiseConstantDecay")
@@ -144,6 +156,7 @@ def polynomial(
         start < end and "end_learning_rate is above initial_learning_rate, so the rate rises.",
         start == end and flat("end_learning_rate", end, "Put it below initial_learning_rate."),
         power == 0 and flat("power", power, "Use a power above 0."),
+        _about_integers(start),
     )
 
 
@@ -169,8 +182,7 @@ def cosine(
     unused = "initial_learning_rate has no effect: warmup_target replaces it. Set warmup_steps."
     return curve.but(horizon=horizon(float(decimal(steps) + decimal(decay_steps)))).noting(
         steps > 0 and "decay_steps does not include the warm-up.",
-        start == 0 < peak
-        and "In Keras, write initial_learning_rate=0.0. With the integer 0, the rate stays 0.",
+        _about_integers(start),
         warmup_steps > steps and flaw("warmup-ignored", "warmup_steps", ignored),
         steps <= 0
         and start not in (0, peak)
@@ -208,6 +220,7 @@ def cosine_restarts(
     ).noting(
         "Keras finds the cycle in float32, which can move a restart by an update. Here none moves.",
         waves.total and f"From step {waves.total} on, the cycles end and the floor is held here.",
+        _about_integers(peak),
         alpha == 1 and flat("alpha", alpha, "Give the floor as a share of the peak."),
     )
 

@@ -1,10 +1,14 @@
-"""Push each option of a recorded scheduler to an edge, where off-by-one faults show."""
+"""Push the options of a scheduler to their edges, where off-by-one faults show."""
+
+import random
+import re
 
 import numpy as np
 
 import lrplan as lp
 
 STEPS = 200
+LENGTHS = 0, 1, 1, 2, 2, 3, 4, 5, 6, 8, 12, 20
 
 # Where a dialect parts from its library, and says so. A length of 0 fails there after the warm-up.
 STATED = "is not a whole number", "have no closed form", "=0 is not above 0", "k_decay=0"
@@ -26,6 +30,34 @@ def edges(value):
             yield from (0.0, 1.0, 2.0)
 
 
+def small(rng, value):
+    """Give nested options with every length small, and some other numbers at an edge."""
+    match value:
+        case dict():
+            return {small(rng, k) if str(k).isdigit() else k: small(rng, value[k]) for k in value}
+        case list():
+            return [small(rng, item) for item in value]
+        case bool():
+            return value
+        case int():
+            return rng.choice(LENGTHS) + rng.choice([0] * 11 + [0.5])
+        case float():
+            return rng.choice([value] * 5 + [0.0, 0.25, 0.5, 1.0, 2.0])
+        case str():
+            return re.sub(r"^\d+(?=$| ?[a-z])", str(rng.choice(LENGTHS)), value)
+    return value
+
+
+def corner(name, **params):
+    """A case for options that have to coincide, and that no recorded case comes near."""
+    dialect, name = name.split(".")
+    return {"id": f"{dialect}-{name}-corner", "dialect": dialect, "name": name, "params": params}
+
+
+def child(name, **params):
+    return {"name": name, "params": params}
+
+
 def usable(live, name, params):
     """The library's rates, or None if it raises or gives some that no run could use."""
     try:
@@ -37,8 +69,8 @@ def usable(live, name, params):
 
 def assert_edges_agree(case, live, tolerance=1e-9, skip=lambda params: False):
     """Compare the dialect with `live(name, params)`, which gives up to `STEPS` rates."""
-    compared = 0
-    for params in edges(case["params"]):
+    compared, rng, given = 0, random.Random(case["id"]), case["params"]
+    for params in (given, *edges(given), *(small(rng, given) for _ in range(8))):
         if skip(params) or (want := usable(live, case["name"], params)) is None:
             continue
         try:

@@ -93,6 +93,18 @@ def codes(code):
         yield from codes(inner) if isinstance(inner, CodeType) else ()
 
 
+def live_functions():
+    """Import the core and the dialects, and give all functions by the file that they come from."""
+    for package in map(import_module, ("lrplan.core", "lrplan.dialects")):
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            import_module(module.name)
+    functions = defaultdict(list)
+    for thing in gc.get_objects():
+        if type(thing) is FunctionType:
+            functions[thing.__code__.co_filename].append(thing)
+    return functions
+
+
 def plant(fault, functions):
     """Swap the code of the live functions, so that every reference to them gets the fault."""
     tree = ast.parse(fault.path.read_text(encoding="utf-8"))
@@ -190,10 +202,7 @@ class Planter:
 
     def pytest_runtestloop(self, session):
         assert not session.testsfailed, "Some tests cannot be collected."
-        self.items, functions, tally = session.items, defaultdict(list), defaultdict(int)
-        for thing in gc.get_objects():
-            if type(thing) is FunctionType:
-                functions[thing.__code__.co_filename].append(thing)
+        self.items, functions, tally = session.items, live_functions(), defaultdict(int)
         gc.freeze()
         costs, long, reach = forked(self.survey, 3600)
         for fault in self.faults:
@@ -228,9 +237,6 @@ def main():
         faults = [fault for fault in faults if f" {fault.label}\n" in earlier]
     if args.sample:
         faults = random.Random(0).sample(faults, min(args.sample, len(faults)))
-    for package in map(import_module, ("lrplan.core", "lrplan.dialects")):
-        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            import_module(module.name)
     logging.disable()  # DeepSpeed logs to the output.
     os.environ.setdefault("KERAS_BACKEND", "jax")
     for library in ("torch._dynamo", "keras", "deepspeed"):  # An import cut short stays broken.

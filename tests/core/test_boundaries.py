@@ -26,6 +26,12 @@ VALUES = {
     "constant(1, total=4).switch(at=2, to=constant(0.5), blend=2)": [1, 1, 1, 0.75],
     "linear(1, total=4).extend(at=3, total=5)": [1, 0.75, 0.5, 0.25, 0.125],
     "multistep(1, at=[10%], factor=0.5, total=2).extend(at=0, total=4)": [0.5] * 4,
+    # At 4 steps the drop rounds to step 0, and at 10 it would not. Step 0 is the past, so it stays.
+    "multistep(1, at=[10%], factor=0.5, total=4).extend(at=0, total=10)": [0.5] * 10,
+    # Every 1.2 steps: at 1.2, 2.4, 3.6, 4.8, 6 and 7.2, each rounded.
+    "step(64, every=15%, factor=0.5, total=8)": [64, 32, 16, 16, 8, 4, 2, 1],
+    "constant(1) * table([0.5])": [0.5],
+    "linear(1, total=2 epochs).over(Run(steps_per_epoch=1))": [1, 0.5],
     f"step(1, every=20 samples).over(Run(8, {GROWING}))": [1] * 4 + [0.1] * 3 + [0.01],
     # The 40 samples after step 1 are spread over 8 steps, so each step stands for 5.
     f"linear(44).over(Run(44 samples, {GROWING})).extend(at=1, total=9)": [44, *range(40, 0, -5)],
@@ -81,6 +87,8 @@ def test_the_peak_is_the_highest_of_the_parts(text):
         ("linear(1, total=4).extend(at=4, total=9)", "run its course"),
         ("constant(1, total=4).extend(at=9, total=9)", "not after"),
         ("linear(1, total=4).over(9).extend(at=4, total=20)", "run its course"),
+        ("table([1, 2]).extend(at=2, total=4)", "run its course"),
+        ("piecewise({0: 1, 50%: 0}).over(4).extend(at=2, total=9)", "run its course"),
         ("polynomial(1, power=0, total=4)", "power=0"),
         ("constant(1).over(Run(4, length=4))", "one length"),
     ],
@@ -92,6 +100,21 @@ def test_refusals(text, cause):
 
 def test_a_last_part_without_a_length_goes_on():
     assert lp.chain(lp.hold(0.5, over=2), lp.constant(1))([1, 2, 99]) == approx([0.5, 1, 1])
+
+
+def test_an_open_part_before_the_last_needs_the_length_of_the_run():
+    with pytest.raises(lp.ScheduleError, match="length"):
+        lp.chain(lp.hold(1, over=1), lp.constant(2), lp.hold(3, over=1))(0)
+
+
+def test_a_shorter_plan_that_never_lands_is_planned_again():
+    s = lp.piecewise({0: 1, 12: 0.5, "90%": 0.1})
+    assert s.over(40).extend(at=0, total=4) == s.over(4)
+
+
+def test_a_switch_at_the_very_end_does_not_inherit_the_total():
+    s = lp.linear(1, total=2)
+    assert [s.switch(at, to=lp.constant(0.5)).total for at in (1, 2)] == [2, None]
 
 
 def test_a_cooldown_starts_from_the_rate_of_a_stretched_run():

@@ -45,6 +45,13 @@ def test_an_equal_metric_is_no_improvement_and_patience_counts_from_the_start(mo
     assert [broken.observe(math.nan, s, 0) for _ in range(2)] == [False, True]
 
 
+def test_a_cooldown_takes_the_floor_down_with_it():
+    s = lp.constant(1.0).cooldown(at=4, over=4)
+    plateau = lp.Plateau(patience=0, factor=0.1, floor=0.5)
+    assert [plateau.observe(1.0, s, 0) for _ in range(2)] == [False, True]
+    assert [plateau.value(s, n) for n in (3, 4, 6, 8)] == pytest.approx([0.5, 0.5, 0.25, 0])
+
+
 def test_there_is_no_cut_at_the_floor():
     s, plateau = lp.constant(1.0), lp.Plateau(patience=0, factor=0.5, floor=0.5)
     assert [plateau.observe(1.0, s, 0) for _ in range(3)] == [False, True, False]

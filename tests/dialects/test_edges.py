@@ -15,6 +15,7 @@ MEGATRON = "megatron.OptimizerParamScheduler(init_lr=0, max_lr=1"
 ROOT = f"{MEGATRON}, lr_warmup_steps=10, lr_decay_style=inverse-square-root"
 WSD = f"{MEGATRON}, min_lr=0, lr_decay_steps=110, lr_decay_style=WSD, lr_wsd_decay_style=linear"
 TF1 = "lr=1, epochs=10, warmup_epochs=0.25"  # 2.5 steps of 100.
+CYCLE = "{init_value: 0, peak_value: 1, warmup_steps: 1, decay_steps: "
 
 CASES = {
     "fairseq.cosine(lr=1, warmup_updates=2, lr_period_updates=0, max_update=6)": {2: 1, 4: 0.5},
@@ -82,6 +83,42 @@ CASES = {
     "last_batch_iteration=4)": {0: 0.4, 1: 0.5},
     "transformers.linear(lr=1, num_training_steps=10, warmup_ratio=0)": {0: 1},
     "transformers.linear(lr=1, num_training_steps=10, warmup_ratio=1)": {9: 0.9},
+    "transformers.warmup_stable_decay(lr=1, num_stable_steps=0.5, num_decay_steps=1.5, "
+    "decay_type=linear)": {1: 2 / 3},
+    "detectron2.WarmupCosineLR(BASE_LR=1, WARMUP_ITERS=0).over(2)": {1: 0.5},
+    "detectron2.WarmupCosineLR(BASE_LR=1, WARMUP_ITERS=0).over(1)": {0: 1, 1: 0},
+    "detectron2.WarmupMultiStepLR(BASE_LR=1, MAX_ITER=1, STEPS=[1], WARMUP_ITERS=0)": {1: 1},
+    "detectron2.WarmupStepWithFixedGammaLR(BASE_LR=1, MAX_ITER=2, WARMUP_FACTOR=0, "
+    "RESCALE_INTERVAL=True)": {1: 0.5},
+    "detectron2.WarmupPolyLR(BASE_LR=1, MAX_ITER=4, POLY_LR_POWER=1, WARMUP_ITERS=8, "
+    "WARMUP_FACTOR=2)": {0: 2, 2: 0.5 * 1.75, 6: 0},
+    "fairseq.cosine(lr=1, min_lr=0.5, lr_period_updates=6, t_mult=0.5, lr_shrink=0.5)": {
+        12: 0.5 * 0.5**3  # Step 11 is in the fourth cycle, and the last that fairseq can compute.
+    },
+    "fairseq.cosine(lr=1, lr_period_updates=0.25, t_mult=0.5)": {0: 1, 1: 0},
+    "fairseq.fixed(lr=[1, 2]).over(Run(steps_per_epoch=1))": {0: 1, 1: 2},
+    "fairseq.fixed(lr=1).over(Run(dataset_size=21, batch_size=[(0, 2), (3, 5)]))": {9: 1},
+    "fairseq.polynomial_decay(lr=1, warmup_updates=2, force_anneal=1, total_num_update=10)"
+    ".over(Run(steps_per_epoch=5))": {2: 0},  # The peak becomes the rate in use, which is 0.
+    "fairseq.polynomial_decay(lr=1, warmup_updates=1, power=0, total_num_update=2)": {1: 1, 2: 0},
+    "graphcore.cosine(schedule_params={initial_learning_rate: 1, epochs_to_total_decay: 0.5}, "
+    "global_batch_size=1, weight_updates_per_epoch=2)": {0: 1, 1: 0},
+    "graphcore_tf1.cosine(lr=1, warmup_epochs=0).over(1)": {0: 1, 1: 0},
+    "graphcore_tf1.polynomial_decay_lr(lr=1, warmup_epochs=0).over(1)": {0: 1, 1: 1e-5},
+    "keras.CosineDecayRestarts(initial_learning_rate=1, first_decay_steps=0.5, t_mul=0.5)": {
+        0: 1, 1: 0
+    },
+    "litgpt.pretrain(lr=1, min_lr=0).over(1)": {0: 1, 1: 0},
+    f"{WSD}, lr_warmup_steps=1, wsd_decay_steps=220)": {1: 1, 2: 108 / 220},
+    f"{WSD}, lr_warmup_steps=1.5, wsd_decay_steps=220)": {1: 2 / 3, 2: 108 / 220},
+    "mindformers.AnnealingLR(learning_rate=1, warmup_steps=1, num_iters=1, total_steps=9, "
+    "decay_style=linear, auto_warmup_steps=0)": {1: 1, 2: 0},
+    "mindformers.cosine(learning_rate=1, total_steps=9, decay_steps=0)": {0: 1, 1: 0},
+    "neox.linear(lr=0, train_iters=4)": {2: 0},
+    "neox.linear(lr=1, warmup=1, train_iters=2)": {1: 0.5, 2: 1},
+    "olmo.constant_with_warmup(lr=1, t_warmup=1, warmup_min_lr=3)": {0: 1},
+    "timm.PlateauLRScheduler(lr=1)": {0: 1},
+    "timm.PlateauLRScheduler(lr=1, warmup_t=1).over(Run(steps_per_epoch=4))": {3: 0, 4: 1},
 }  # fmt: skip
 
 
@@ -89,6 +126,7 @@ CASES = {
 def test_values(text):
     s = lp.parse(text)
     assert {step: s(step) for step in CASES[text]} == approx(CASES[text], abs=1e-12)
+    assert s(list(CASES[text])) == approx(list(CASES[text].values()), abs=1e-12)
     assert s.phases[0].start == 0
 
 
@@ -103,7 +141,18 @@ def test_values(text):
             "boundaries_and_scales={2: 2, 9: 0.25})",
             9,
         ),
+        (
+            "optax.piecewise_interpolate_schedule(interpolate_type=linear, init_value=1, "
+            "boundaries_and_scales={2: 2})",
+            None,
+        ),
+        (f"optax.sgdr_schedule(cosine_kwargs=[{CYCLE}2.5}}, {CYCLE}20}}])", 23),
         ("torch.LinearLR(lr=1, start_factor=1, total_iters=9)", None),
+        (
+            "torch.ChainedScheduler(lr=1, schedulers=[{name: StepLR, params: {step_size: 3}}, "
+            "{name: ExponentialLR, params: {gamma: 0.5}}])",
+            None,
+        ),
     ],
 )
 def test_totals(text, total):
@@ -157,6 +206,10 @@ def test_what_the_library_refuses_is_refused(text, named):
         "optax.piecewise_constant_schedule(init_value=1, boundaries_and_scales={5: 2})",
         "optax.join_schedules(schedules=[{name: constant_schedule, params: {value: 1}}, "
         "{name: constant_schedule, params: {value: 2}}], boundaries=[5])",
+        "optax.join_schedules(schedules=[{name: constant_schedule, params: {value: 1}}, "
+        "{name: constant_schedule, params: {value: 3}}, "
+        "{name: constant_schedule, params: {value: 2}}], boundaries=[5, 5])",
+        "fairseq.fixed(lr=[2, 3])",  # Without the length of an epoch, the first never ends.
         "torch.CyclicLR(base_lr=1, max_lr=2)",
         "torch.SWALR(lr=2, swa_lr=1)",
     ],

@@ -3,17 +3,71 @@
 import numpy as np
 import pytest
 from cases import each, peers
-from edges import STEPS, assert_edges_agree
+from edges import STEPS, assert_edges_agree, child, corner
 from torch_peers import build, sgd, stepped
 
 pytestmark = pytest.mark.filterwarnings("ignore")
+
+FLAT = child("constant_schedule", value=0.25)
+RISE = child("LinearLR", start_factor=0.25, total_iters=4)
+CORNERS = [
+    corner("torch.OneCycleLR", max_lr=0.5, total_steps=1),
+    corner("torch.OneCycleLR", max_lr=0.5, total_steps=5, pct_start=1.0, three_phase=True),
+    corner(
+        "torch.ChainedScheduler",
+        lr=0.5,
+        schedulers=[RISE, child("CosineAnnealingLR", T_max=2, eta_min=0.01)],
+    ),
+    corner(
+        "torch.SequentialLR",
+        lr=0.5,
+        milestones=[3],
+        schedulers=[RISE, child("PolynomialLR", total_iters=4)],
+    ),
+    corner(
+        "torch.ChainedScheduler",
+        lr=0.5,
+        schedulers=[RISE, child("SWALR", swa_lr=0.1, anneal_epochs=3)],
+    ),
+    corner(
+        "transformers.cosine_with_restarts",
+        lr=1.0,
+        num_warmup_steps=2.5,
+        num_training_steps=5,
+        num_cycles=20,
+    ),
+    corner(
+        "transformers.polynomial", lr=1.0, num_warmup_steps=0, num_training_steps=2.5, power=0.0
+    ),
+    corner(
+        "transformers.warmup_stable_decay",
+        lr=1.0,
+        num_warmup_steps=0,
+        num_stable_steps=0,
+        num_decay_steps=3,
+        decay_type="linear",
+    ),
+    corner(
+        "optax.join_schedules",
+        schedules=[child("constant_schedule", value=1.0), FLAT, FLAT],
+        boundaries=[6, 8],
+    ),
+    corner("optax.linear_onecycle_schedule", transition_steps=8.5, peak_value=0.25),
+    corner(
+        "keras.CosineDecayRestarts", initial_learning_rate=0.5, first_decay_steps=0.5, t_mul=3.0
+    ),
+]
+
+
+def cases(dialect):
+    return each([*peers(dialect), *(case for case in CORNERS if case["dialect"] == dialect)])
 
 
 def without(params, *keys):
     return {key: value for key, value in params.items() if key not in keys}
 
 
-@each(peers("torch"))
+@cases("torch")
 def test_torch(case):
     def live(name, params):
         return stepped(build(sgd(params.get("lr", 1)), name, without(params, "lr")), STEPS)
@@ -21,7 +75,7 @@ def test_torch(case):
     assert_edges_agree(case, live)
 
 
-@each(peers("transformers"))
+@cases("transformers")
 def test_transformers(case):
     from transformers.optimization import get_scheduler
 
@@ -33,7 +87,7 @@ def test_transformers(case):
     assert_edges_agree(case, live)
 
 
-@each(peers("deepspeed"))
+@cases("deepspeed")
 def test_deepspeed(case):
     from deepspeed.runtime import lr_schedules
 
@@ -44,7 +98,7 @@ def test_deepspeed(case):
     assert_edges_agree(case, live)
 
 
-@each(peers("optax"))
+@cases("optax")
 def test_optax(case):
     import jax
     import optax
@@ -59,7 +113,7 @@ def test_optax(case):
     assert_edges_agree(case, lambda *call: jax.vmap(make(*call))(np.arange(STEPS)), 1e-5)
 
 
-@each(peers("keras"))
+@cases("keras")
 def test_keras(case):
     import jax
     import keras

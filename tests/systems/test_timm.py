@@ -3,12 +3,13 @@
 import argparse
 import importlib.util
 import sys
+from functools import partial
 
 import pytest
 import torch
 import yaml
 from cases import each, peers
-from edges import STEPS, assert_edges_agree
+from edges import STEPS, assert_edges_agree, corner
 from pytest import approx
 
 import lrplan as lp
@@ -55,7 +56,22 @@ def build(factory, name, params):
     return getattr(factory, name)(optimizer, **params)
 
 
-@each(peers("timm"))
+timm_corner = partial(corner, lr=0.5, t_in_epochs=False)
+CORNERS = [
+    timm_corner("timm.CosineLRScheduler", t_initial=8, k_decay=2.0),
+    timm_corner("timm.CosineLRScheduler", t_initial=6, cycle_mul=0.25, cycle_limit=4),
+    timm_corner("timm.TanhLRScheduler", t_initial=3, cycle_mul=0.5, cycle_limit=0),
+    timm_corner("timm.PolyLRScheduler", t_initial=5, cycle_decay=2.0, cycle_limit=3),
+    # The float 3.5 is exact, 2.4 lies below its decimal, and 1.6 above.
+    *(timm_corner("timm.StepLRScheduler", decay_t=t, decay_rate=0.9) for t in (3.5, 2.4, 1.6, 1.1)),
+    timm_corner("timm.MultiStepLRScheduler", decay_t=[2, 8.5], decay_rate=0.5),
+    timm_corner(
+        "timm.WSDLRScheduler", t_initial=6, decay_t=1, stable_fn="rsqrt", stable_timescale=0.5
+    ),
+]
+
+
+@each([*peers("timm"), *CORNERS])
 def test_options_at_their_edges(factory, case):
     def live(name, params):
         scheduler, rates = build(factory, name, params), []

@@ -27,6 +27,11 @@ def test_a_fractional_power_ends_on_its_floor_and_not_on_nan(total):
     assert rates.tolist() == [pytest.approx(total**-0.9, rel=1e-5), 0, 0]
 
 
+def test_a_factor_of_zero_spares_the_first_stair():
+    rates = jax.jit(schedule(lp.step(1, every=2, factor=0)))(jnp.arange(5))
+    assert rates.tolist() == [1, 1, 0, 0, 0]
+
+
 def test_a_constant_has_the_shape_and_type_of_any_other():
     rates = jax.vmap(schedule(lp.constant(1)))(jnp.arange(3))
     assert (rates.shape, rates.dtype) == ((3,), jnp.float32)

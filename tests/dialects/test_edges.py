@@ -117,6 +117,13 @@ CASES = {
     "neox.linear(lr=0, train_iters=4)": {2: 0},
     "neox.linear(lr=1, warmup=1, train_iters=2)": {1: 0.5, 2: 1},
     "olmo.constant_with_warmup(lr=1, t_warmup=1, warmup_min_lr=3)": {0: 1},
+    "fairseq.polynomial_decay(lr=[1, 1, 3], force_anneal=2, total_num_update=10)"
+    ".over(Run(steps_per_epoch=5))": {4: 0.6, 6: 0.5 * 0.4},
+    "optax.piecewise_interpolate_schedule(interpolate_type=linear, init_value=1, "
+    "boundaries_and_scales={1.5: 0.25})": {1: 0.5},
+    "torch.OneCycleLR(max_lr=25, total_steps=5, pct_start=1, three_phase=True)": {6: 1e-4},
+    "transformers.warmup_stable_decay(lr=1, num_stable_steps=0, num_decay_steps=2, "
+    "decay_type=linear)": {0: 1, 1: 0.5},
     "timm.PlateauLRScheduler(lr=1)": {0: 1},
     "timm.PlateauLRScheduler(lr=1, warmup_t=1).over(Run(steps_per_epoch=4))": {3: 0, 4: 1},
 }  # fmt: skip
@@ -134,6 +141,7 @@ def test_values(text):
     ("text", "total"),
     [
         ("torchtitan.linear(lr=1, steps=1)", 1),
+        ("torch.OneCycleLR(max_lr=1, total_steps=1)", 1),
         ("deepspeed.WarmupCosineLR(lr=1, total_num_steps=5000, last_batch_iteration=9)", 4990),
         ("optax.linear_schedule(init_value=1, end_value=1, transition_steps=9)", 9),
         (

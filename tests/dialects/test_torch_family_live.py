@@ -66,7 +66,7 @@ def test_restarts_that_transformers_rounds_away():
 @pytest.mark.parametrize(
     "name", ["torch.ReduceLROnPlateau", "transformers.reduce_lr_on_plateau", "transformers.greedy"]
 )
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(30))
 def test_plateaus(name, seed):
     rng = random.Random(seed)
     params = {
@@ -79,6 +79,8 @@ def test_plateaus(name, seed):
         "min_lr": rng.choice([0, 0.02, 0.2]),
         "eps": rng.choice([1e-8, 1e-3]),
     }
+    if ties := seed >= 15:  # Metrics, thresholds and cuts that are exact, and so can be equal.
+        params |= {"threshold": 0.25, "factor": 0.5, "eps": rng.choice([1e-8, LR / 8])}
     if name.endswith("greedy"):
         params |= {"warmup": rng.randrange(3), "max_lr": 0.3, "reset_start": rng.choice([3, 500])}
         params |= {"smooth": rng.random() < 0.5, "window_size": 4}
@@ -90,9 +92,10 @@ def test_plateaus(name, seed):
     s, metric = lp.dialect(name, lr=LR, **params), 0.5
     plateau = s.plateau
     for step in range(1, 100):
-        metric += rng.gauss(0, 0.3)
+        metric += rng.randint(-2, 2) / 4 if ties else rng.gauss(0, 0.3)
+        before = optimizer.param_groups[0]["lr"]
         live.step(metric)
-        plateau.observe(metric, s, step)
+        assert plateau.observe(metric, s, step) == (optimizer.param_groups[0]["lr"] < before)
         state, plateau = json.dumps(plateau.state_dict()), s.plateau
         plateau.load_state_dict(json.loads(state))
         assert plateau.value(s, step) == pytest.approx(optimizer.param_groups[0]["lr"], rel=1e-12)

@@ -31,6 +31,7 @@ VALUES = {
     # Every 1.2 steps: at 1.2, 2.4, 3.6, 4.8, 6 and 7.2, each rounded.
     "step(64, every=15%, factor=0.5, total=8)": [64, 32, 16, 16, 8, 4, 2, 1],
     "constant(1) * table([0.5])": [0.5],
+    "chain(linear(1, total=2), hold(0.5, over=2)).extend(at=3, total=6)": [1] + [0.5] * 5,
     "linear(1, total=2 epochs).over(Run(steps_per_epoch=1))": [1, 0.5],
     f"step(1, every=20 samples).over(Run(8, {GROWING}))": [1] * 4 + [0.1] * 3 + [0.01],
     # The 40 samples after step 1 are spread over 8 steps, so each step stands for 5.

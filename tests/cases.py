@@ -44,6 +44,10 @@ def each(cases):
     return pytest.mark.parametrize("case", cases, ids=[case["id"] for case in cases])
 
 
+def child(name, **params):
+    return {"name": name, "params": params}
+
+
 def schedule_of(case, **changes):
     s = lp.dialect(f"{case['dialect']}.{case['name']}", **case["params"] | changes)
     epoch = case.get("inputs", {}).get("updates_per_epoch")

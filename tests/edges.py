@@ -54,10 +54,6 @@ def corner(name, **params):
     return {"id": f"{dialect}-{name}-corner", "dialect": dialect, "name": name, "params": params}
 
 
-def child(name, **params):
-    return {"name": name, "params": params}
-
-
 def usable(live, name, params):
     """The library's rates, or None if it raises or gives some that no run could use."""
     try:

@@ -50,6 +50,14 @@ class Fault(NamedTuple):
     replacement: ast.expr
     label: str
 
+    @property
+    def file(self):
+        return str(self.path.resolve())
+
+    def reached_by(self, reach):
+        """Give the numbers of the traced items that run the faulty lines."""
+        return {int(i) for line in self.lines for i in reach[self.file].get(line, ()) if i}
+
 
 def variants(node):
     """Give the faulty forms of an expression."""
@@ -87,6 +95,21 @@ def faults_in(path):
             yield Fault(path, index, range(node.lineno, node.end_lineno + 1), new, label)
 
 
+def listed_in(output, faults):
+    return [fault for fault in faults if f" {fault.label}\n" in output]
+
+
+def trace(job, items, faults):
+    """Give the job's result for each item, and which items reach each line of the faults' files."""
+    files, results = {fault.file for fault in faults}, []
+    watch = coverage.Coverage(data_file=None, include=files, config_file=False)
+    with watch.collect():
+        for i, item in enumerate(items):
+            watch.switch_context(str(i))
+            results.append(job(item))
+    return results, {file: watch.get_data().contexts_by_lineno(file) for file in files}
+
+
 def codes(code):
     yield code
     for inner in code.co_consts:
@@ -108,14 +131,13 @@ def live_functions():
 def plant(fault, functions):
     """Swap the code of the live functions, so that every reference to them gets the fault."""
     tree = ast.parse(fault.path.read_text(encoding="utf-8"))
-    name = str(fault.path.resolve())
-    sound = compile(tree, name, "exec")
+    sound = compile(tree, fault.file, "exec")
     old, new = list(ast.walk(tree))[fault.index], copy.deepcopy(fault.replacement)
     old.__class__ = type(new)
     vars(old).update(vars(new))
-    faulty = compile(ast.fix_missing_locations(tree), name, "exec")
+    faulty = compile(ast.fix_missing_locations(tree), fault.file, "exec")
     swaps = {a: b for a, b in zip(codes(sound), codes(faulty), strict=True) if a != b}
-    changed = [function for function in functions if function.__code__ in swaps]
+    changed = [function for function in functions[fault.file] if function.__code__ in swaps]
     for function in changed:
         function.__code__ = swaps[function.__code__]
     return bool(changed)
@@ -151,7 +173,6 @@ class Planter:
 
     def __init__(self, faults, seconds):
         self.faults, self.seconds = faults, seconds
-        self.files = {str(fault.path.resolve()) for fault in faults}
 
     def time_up(self, *_):
         self.interrupted = True
@@ -174,20 +195,13 @@ class Planter:
             reports = runtestprotocol(item, log=False)
         return self.interrupted or all(report.passed for report in reports)
 
-    def survey(self):
-        """Find how long each test takes, which are cut short, and which reach each line."""
-        watch = coverage.Coverage(data_file=None, include=self.files, config_file=False)
-        costs, long = {}, set()
-        with watch.collect():
-            for i, item in enumerate(self.items):
-                watch.switch_context(str(i))
-                start = time.process_time()
-                if self.passes(item, SECONDS_A_TEST):
-                    costs[i] = time.process_time() - start
-                    long |= {i} if self.interrupted else set()
-                else:
-                    print(f"Left out, as it fails anyway: {item.nodeid}", file=sys.stderr)
-        return costs, long, {file: watch.get_data().contexts_by_lineno(file) for file in self.files}
+    def cost(self, item):
+        """Give a test's time and whether it was cut short, or None if it fails."""
+        start = time.process_time()
+        if self.passes(item, SECONDS_A_TEST):
+            return time.process_time() - start, self.interrupted
+        print(f"Left out, as it fails anyway: {item.nodeid}", file=sys.stderr)
+        return None
 
     def verdict(self, fault, functions, tests, long):
         if not plant(fault, functions):
@@ -204,16 +218,16 @@ class Planter:
         assert not session.testsfailed, "Some tests cannot be collected."
         self.items, functions, tally = session.items, live_functions(), defaultdict(int)
         gc.freeze()
-        costs, long, reach = forked(self.survey, 3600)
+        timed, reach = forked(partial(trace, self.cost, self.items, self.faults), 3600)
+        costs = {i: found[0] for i, found in enumerate(timed) if found}
+        long = {i for i in costs if timed[i][1]}
         for fault in self.faults:
-            file = str(fault.path.resolve())
-            reaching = {int(i) for line in fault.lines for i in reach[file].get(line, ()) if i}
             # Cases of one test tend to agree, so each test gets a turn before any gets a second.
             turns, order = defaultdict(float), {}
-            for i in sorted(reaching & costs.keys(), key=costs.get):
+            for i in sorted(fault.reached_by(reach) & costs.keys(), key=costs.get):
                 turns[self.items[i].originalname] += costs[i]
                 order[i] = turns[self.items[i].originalname]
-            job = partial(self.verdict, fault, functions[file], sorted(order, key=order.get), long)
+            job = partial(self.verdict, fault, functions, sorted(order, key=order.get), long)
             verdict = (forked(job, 2 * int(self.seconds) + 5) or "killed") if order else "unreached"
             tally[verdict] += 1
             if verdict != "killed":
@@ -233,8 +247,7 @@ def main():
     files = [file for path in args.paths for file in sorted(path.rglob("*.py")) or [path]]
     faults = [fault for file in files for fault in faults_in(file)]
     if args.only:
-        earlier = args.only.read_text()
-        faults = [fault for fault in faults if f" {fault.label}\n" in earlier]
+        faults = listed_in(args.only.read_text(), faults)
     if args.sample:
         faults = random.Random(0).sample(faults, min(args.sample, len(faults)))
     logging.disable()  # DeepSpeed logs to the output.

@@ -15,10 +15,9 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
-import coverage
 from edges import LENGTHS, small
 from fuzz.grammar import METHODS, kinds, options
-from plant_faults import faults_in, forked, live_functions, plant
+from plant_faults import faults_in, forked, listed_in, live_functions, plant, trace
 
 import lrplan as lp
 from lrplan.core._calls import KINDS
@@ -90,16 +89,6 @@ def outcome(text):
         return "crashed", repr(error)
 
 
-def survey(pool, files):
-    """Give the sound outcomes, and the schedules that reach each line."""
-    watch, outcomes = coverage.Coverage(data_file=None, include=files, config_file=False), []
-    with watch.collect():
-        for i, text in enumerate(pool):
-            watch.switch_context(str(i))
-            outcomes.append(outcome(text))
-    return outcomes, {file: watch.get_data().contexts_by_lineno(file) for file in files}
-
-
 def search(fault, functions, cases):
     plant(fault, functions)
     found = "same", ""
@@ -122,17 +111,16 @@ def main():
     listed, tally = args.survivors.read_text(), Counter()
     pool = forked(partial(texts, args.schedules), 3600)  # Here, caches would keep sound results.
     paths = sorted(map(Path, set(re.findall(r" (\S+\.py):\d", listed))))
+    faults = listed_in(listed, (fault for path in paths for fault in faults_in(path)))
     functions = live_functions()
-    sound, reach = forked(partial(survey, pool, [str(path.resolve()) for path in paths]), 3600)
-    for path in paths:
-        file = str(path.resolve())
-        for fault in (fault for fault in faults_in(path) if f" {fault.label}\n" in listed):
-            near = sorted({int(i) for line in fault.lines for i in reach[file].get(line, ()) if i})
-            cases = [(pool[i], sound[i]) for i in near[:: 1 + len(near) // args.each]]
-            job = partial(search, fault, functions[file], cases)
-            change, text = (forked(job, 60) or ("hang", "")) if cases else ("unreached", "")
-            tally[change] += 1
-            print(change, fault.label, *[f"\n    {text}"] * bool(text), flush=True)
+    sound, reach = forked(partial(trace, outcome, pool, faults), 3600)
+    for fault in faults:
+        near = sorted(fault.reached_by(reach))
+        cases = [(pool[i], sound[i]) for i in near[:: 1 + len(near) // args.each]]
+        job = partial(search, fault, functions, cases)
+        change, text = (forked(job, 60) or ("hang", "")) if cases else ("unreached", "")
+        tally[change] += 1
+        print(change, fault.label, *[f"\n    {text}"] * bool(text), flush=True)
     print(*(f"{n} {change}" for change, n in tally.items()), sep=", ")
 
 

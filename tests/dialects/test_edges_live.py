@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from cases import each, peers
-from edges import STEPS, assert_edges_agree, child, corner
+from cases import child, each, peers
+from edges import STEPS, assert_edges_agree, corner
 from torch_peers import build, sgd, stepped
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from cases import child
 from dialect_checks import assert_sound, flaws, phases
 
 import lrplan as lp
@@ -11,10 +12,6 @@ import lrplan as lp
 
 def build(name, **params):
     return lp.dialect(f"optax.{name}", **params)
-
-
-def child(name, **params):
-    return {"name": name, "params": params}
 
 
 def options(rng):

@@ -4,15 +4,12 @@ import time
 
 import numpy as np
 import pytest
+from cases import child
 from tracing import jitted
 
 import lrplan as lp
 
 BILLION = 10**9
-
-
-def child(name, **params):
-    return {"name": name, "params": params}
 
 
 def chained(*children):

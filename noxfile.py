@@ -4,11 +4,9 @@
 to the versions that the recorded rates come from. Most need Python 3.10.
 """
 
-from functools import partial
 from pathlib import Path
 
 import nox
-from nox.command import CommandFailed
 
 nox.options.default_venv_backend = "uv"  # pip refuses the metadata of fairseq's omegaconf.
 nox.options.error_on_missing_interpreters = True
@@ -106,15 +104,7 @@ def oneflow(session: nox.Session) -> None:
         + OLD_SETUPTOOLS,
     )
     libraries = Path(session.virtualenv.location).glob("lib/*/site-packages/nvidia/*/lib")
-    run = partial(test, session, "oneflow", "libai", LD_LIBRARY_PATH=":".join(map(str, libraries)))
-    for tries_left in (2, 1, 0):
-        try:
-            return run()
-        except CommandFailed as failure:
-            # On a busy machine nn.Graph's native threads may crash. A failed test gets no retry.
-            if not (tries_left and str(failure.reason).startswith("Returned code -")):
-                raise
-    return None
+    test(session, "oneflow", "libai", LD_LIBRARY_PATH=":".join(map(str, libraries)))
 
 
 @nox.session(python="3.10")

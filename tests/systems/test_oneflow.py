@@ -1,22 +1,15 @@
-import signal
+"""Tests that build a graph are isolated, since a process that builds and drops many can crash."""
 
 import numpy as np
 import oneflow as flow
 import pytest
 from cases import PLAN, assert_planned, each, recorded, regression
 from drop_ins import check_libai
+from isolation import isolated
 
 import lrplan as lp
 from lrplan.adapters.oneflow import Scheduler
 from lrplan.compat.libai import WarmupCosineLR
-
-
-@pytest.fixture(autouse=True)
-def _time_limit():
-    """On a busy machine OneFlow's native threads can deadlock, which only a signal ends."""
-    signal.alarm(60)
-    yield
-    signal.alarm(0)
 
 
 def sgd(*rates, **options):
@@ -88,11 +81,13 @@ def broken_run(build, graph, folder):
 
 
 @pytest.mark.parametrize("graph", [False, True])
+@isolated
 def test_a_model_trains_on_the_plan_across_a_resume(graph, tmp_path):
     assert_planned(broken_run(lambda o: Scheduler(o, PLAN.over(20)), graph, tmp_path))
 
 
 @pytest.mark.parametrize("graph", [False, True])
+@isolated
 def test_a_model_trains_on_the_drop_in_across_a_resume(graph, tmp_path):
     rates = broken_run(lambda o: WarmupCosineLR(o, 20, 0.1, 4), graph, tmp_path)
     s = lp.dialect("libai.WarmupCosineLR", lr=0.1, max_iter=20, warmup_factor=0.1, warmup_iter=4)
@@ -121,12 +116,14 @@ LIBAI = "lr=0.2, max_iter=12, warmup_factor=0.1, warmup_iter=3"
         f"libai.WarmupPolynomialLR({LIBAI}, power=2, cycle=True)",
     ],
 )
+@isolated
 def test_a_graph_applies_the_schedule_to_each_group(text):
     s = lp.parse(text)
     fast, slow, _ = zip(*Job(lambda o: Scheduler(o, s), True, 0.025).train(30), strict=True)
     np.testing.assert_allclose([fast, slow], np.outer([1, 0.25], s.values(30)), atol=1e-6 * s.peak)
 
 
+@isolated
 def test_a_graph_gives_groups_their_own_schedules():
     job = Job(lambda o: Scheduler(o, ["linear(0.4, total=4)", "constant(0.01)"]), True)
     rates = np.array([*job.train(3)])[:, :2]
@@ -143,6 +140,7 @@ def test_a_graph_gives_groups_their_own_schedules():
         ("constant(0.1)", {"momentum": lp.hold(0.0)}),
     ],
 )
+@isolated
 def test_what_a_graph_cannot_do_is_refused_and_works_eagerly(text, options):
     with pytest.raises(lp.ScheduleError, match="eager mode"):
         next(Job(lambda o: Scheduler(o, text, **options), True).train(1))
@@ -158,6 +156,7 @@ def test_it_works_inside_oneflows_own_wrappers():
     assert optimizer.param_groups[0]["lr"] == 0.25
 
 
+@isolated
 def test_a_graph_that_has_run_refuses_edits_and_notices_a_scheduler_left_behind():
     job = Job(lambda o: Scheduler(o, "constant(0.1)"), True)
     job.graph(*map(flow.tensor, (*regression(), 1.0)))

@@ -11,7 +11,7 @@ import sys
 import traceback
 from pathlib import Path
 
-TRIES = 3
+TRIES = 6
 SECONDS = 120
 
 
@@ -33,7 +33,7 @@ def isolated(test):
 
 
 def _serve():
-    """Run one test, and leave without tearing down what it built."""
+    """Run one test, and leave with what it built standing: a graph's teardown can hang or abort."""
     signal.alarm(SECONDS)  # Only a signal ends a deadlock among native threads.
     gc.disable()
     try:

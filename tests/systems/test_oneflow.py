@@ -1,4 +1,4 @@
-"""Tests that build a graph are isolated, since a process that builds and drops many can crash."""
+"""Tests that build a graph are isolated: any graph can crash, on OneFlow's own schedulers too."""
 
 import numpy as np
 import oneflow as flow

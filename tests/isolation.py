@@ -12,7 +12,7 @@ import traceback
 from pathlib import Path
 
 TRIES = 6
-SECONDS = 120
+SECONDS = 60
 
 
 def isolated(test):

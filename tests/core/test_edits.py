@@ -1,8 +1,10 @@
+import json
 import pickle
 import warnings
 
 import numpy as np
 import pytest
+from cases import DATA
 from generated import pick, schedules, seeded
 from hypothesis import given, reject
 from hypothesis import strategies as st
@@ -10,6 +12,7 @@ from pytest import approx
 from tracing import jitted
 
 import lrplan as lp
+from lrplan.core._schedule import curve_of
 
 COSINE = lp.cosine(1, warmup=100, total=1000, floor="10%")
 
@@ -36,6 +39,24 @@ COSINE = lp.cosine(1, warmup=100, total=1000, floor="10%")
             "500 tokens",
             "3k tokens",
             "wsd(1, warmup=100 tokens).over(Run(3k tokens, batch_size=2, seq_len=5))",
+        ),
+        (
+            "transformers.warmup_stable_decay(lr=1, num_training_steps=100, num_decay_steps=20)",
+            50,
+            200,
+            "transformers.warmup_stable_decay(lr=1, num_training_steps=200, num_decay_steps=20)",
+        ),
+        (
+            "torchtitan.linear(lr=1, steps=100, warmup_steps=4, decay_ratio=0.2)",
+            50,
+            200,
+            "torchtitan.linear(lr=1, steps=200, warmup_steps=4, decay_ratio=0.2)",
+        ),
+        (
+            "timm.WSDLRScheduler(lr=1, t_initial=100, decay_t=20, t_in_epochs=False)",
+            50,
+            200,
+            "timm.WSDLRScheduler(lr=1, t_initial=200, decay_t=20, t_in_epochs=False)",
         ),
         ("fairseq.step(lr=1, max_update=100)", 50, 200, "fairseq.step(lr=1, max_update=200)"),
     ],
@@ -186,7 +207,7 @@ def test_the_past_is_identical_there_is_no_jump_and_the_end_is_as_asked(s, edits
             # Between two steps, a cycle, an edit or a part's end may go where neither of them does.
             turns = any(word in str(old) for word in (".repeat", "cyclic", f"at={at},"))
             turns |= "chain" in str(old) and any(
-                0 < p.start - at < len(covered) for p in old.phases
+                0 < m - at < len(covered) for m in curve_of(old).marks
             )
             assert move <= np.ptp(covered) + 1e-12 or turns
         assert kind == "switch" or s.total == asked
@@ -228,3 +249,52 @@ def test_a_second_extension_leaves_the_shares_of_the_first_plan_alone():
     s = lp.parse("chain(ramp(0, 1, over=10%), cyclic(1, period=3000), hold(over=3)).over(2000)")
     twice = s.extend(at=0, total=20).extend(at=0, total=10)
     assert twice.values() == approx(s(np.arange(0, 2000, 200)))
+
+
+@pytest.mark.parametrize(
+    "line", (DATA / "stored" / "edits-v1.jsonl").read_text().splitlines(), ids=len
+)
+def test_nested_edits_of_the_first_release_keep_their_values(line):
+    saved = json.loads(line)
+    s = lp.from_json(saved["json"])
+    assert (s, str(s), s.total) == (lp.parse(saved["text"]), saved["text"], saved["total"])
+    assert [s(n) for n in saved["steps"]] == approx(saved["lr"], rel=0, abs=1e-12 * s.peak)
+
+
+def test_a_thousand_extensions_load_and_a_value_takes_the_work_of_two():
+    s, left = lp.linear(1, total=10_000), 1.0
+    for i in range(1, 1001):
+        left *= 1 - 7 / (s.total - 7 * (i - 1))  # Each extension goes on in a line to 0.
+        s = s.extend(at=7 * i, total=10_000 + 11 * i)
+    loaded = lp.from_json(s.to_json())
+    assert (loaded, loaded.total, loaded(21_000)) == (s, 21_000, 0)
+    assert loaded([7000, 14_000]) == approx([left, left / 2], rel=1e-9)
+    assert len(code_of(loaded)) == len(
+        code_of(lp.linear(1, total=99).extend(7, 110).extend(14, 121))
+    )
+
+
+def code_of(s):
+    s(0)
+    return s.__call__.__code__.co_code
+
+
+def test_edits_of_every_kind_do_not_nest():
+    s = lp.constant(1, total=100)
+    for at in range(10, 1000, 10):
+        s = s.switch(at, lp.constant(at, total=at + 50)).cooldown(at + 2, 8).extend(at + 4, at + 16)
+    # From 990, a quarter of the cooldown, and then half of what is left.
+    assert lp.parse(str(s))([992, 994, 1000]) == approx([990, 742.5, 371.25])
+
+
+def test_the_number_of_edits_has_a_limit():
+    saved = json.loads(lp.constant(1).cooldown(1, 1).to_json())
+    saved["schedule"]["of"] += saved["schedule"]["of"][1:] * 2000
+    with pytest.raises(lp.ScheduleError, match="limit of 2,000 edits"):
+        lp.from_json(json.dumps(saved))
+
+
+@pytest.mark.parametrize("text", ["cooldown(at=1, over=2)", "edited(constant(1), constant(1))"])
+def test_an_edit_needs_a_schedule(text):
+    with pytest.raises(lp.ScheduleError, match="a schedule"):
+        lp.parse(text)

@@ -89,10 +89,7 @@ def test_values_worked_out_by_hand(text, expected):
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        *[
-            ("peak", v)
-            for v in (-1e-3, math.nan, math.inf, True, np.True_, "fast", None, [1.0], 1j)
-        ],
+        *[("peak", v) for v in (-1e-3, math.nan, math.inf, True, np.True_, "fast", [1.0], 1j)],
         *[("floor", v) for v in (2e-3, "101%", -1e-6, "-1%", "low")],
         *[("start", v) for v in (2e-3, -1)],
         *[("warmup", v) for v in (-1, True, 0.1, 1001, "101%", "2 weeks", 10.5, 10**5000, "1e999")],
@@ -114,7 +111,7 @@ def test_bad_arguments_are_refused_by_name(name, value):
         ("cosine(1, warmpu=1)", "Did you mean 'warmup'"),
         ("cosine(1, warmup=2 epocs)", "Did you mean 'epochs'"),
         ("cosine(1, 100)", "too many values"),
-        ("cosine()", "needs peak"),
+        ("step(1)", "needs every"),
         ("cosine(1, floor=2)", "floor=2 is above the peak"),
         ("cosine(1, warmup=150%)", "warmup=150% is longer"),
         ("cosine(1, warmup=3 epochs, total=2 epochs)", "warmup=3 epochs is longer"),

@@ -104,7 +104,7 @@ def test_bad_text_is_refused(text, message):
 
 def test_json_writes_defaults_out():
     saved = json.loads(lp.wsd(1).to_json())
-    assert (saved["version"], saved["schedule"]["args"]["decay"]) == (1, "20%")
+    assert (saved["version"], saved["schedule"]["args"]["decay"]) == (2, "20%")
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_json_writes_defaults_out():
         (lambda text: text[:-9], "not the JSON"),
         (lambda text: "[" * 10**5, "not the JSON"),
         (lambda text: "{}", "lacks"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "Upgrade"),
         (lambda text: text.replace('"args"', '"arguments"'), "damaged"),
         (lambda text: text.replace("1.0", "NaN"), "peak"),
         (lambda text: text.replace('"linear"', '"clip"'), "made of 1"),
@@ -124,13 +124,14 @@ def test_bad_json_is_refused(damage, message):
         lp.from_json(damage(S.to_json()))
 
 
-def test_stored_schedules_still_open():
-    for line in (DATA / "stored" / "schedules-v1.jsonl").read_text().splitlines():
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_schedules_still_open(version):
+    for line in (DATA / "stored" / f"schedules-v{version}.jsonl").read_text().splitlines():
         entry = json.loads(line)
         s = lp.from_json(json.dumps(entry["saved"]))
         assert s == lp.parse(entry["text"])
         assert s(entry["steps"]) == pytest.approx(entry["values"], rel=1e-12)
-    assert pickle.loads((DATA / "stored" / "schedule-v1.pickle").read_bytes()) == S
+    assert pickle.loads((DATA / "stored" / f"schedule-v{version}.pickle").read_bytes()) == S
 
 
 def test_building_and_stepping_loads_the_standard_library_only():

@@ -112,3 +112,16 @@ def test_under_a_batch_ramp_steps_stay_steps():
 def test_bad_runs_are_refused_by_name(run):
     with pytest.raises(lp.ScheduleError, match=next(iter(run))):
         lp.constant(1, warmup="9 samples").over(lp.Run(**run))
+
+
+@pytest.mark.parametrize(
+    ("facts", "message"),
+    [
+        ({"seq_len": "8k"}, "8000 or 8192"),
+        ({"batch_size": "1M"}, "1000000 or 1048576"),
+        ({"batch_size": [(0, "1k"), (9, 2048)]}, "1000 or 1024"),
+    ],
+)
+def test_a_size_with_a_suffix_is_ambiguous(facts, message):
+    with pytest.raises(lp.ScheduleError, match=message):
+        lp.Run(**facts)

@@ -143,3 +143,19 @@ def test_the_total_is_the_runs_else_the_horizon_else_none():
 def test_lengths_can_come_from_the_run():
     s = lp.dialect("mindformers.linear", learning_rate=1, total_steps=-1, warmup_epochs=0.5)
     assert s.over(lp.Run("2 epochs", steps_per_epoch=5)).values()[:4] == approx([0, 0.5, 1, 0.875])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "fairseq.cosine(lr=1, lr_period_updates=10, t_mult=1.0001, lr_shrink=1)",
+        "keras.CosineDecayRestarts(initial_learning_rate=0.5, first_decay_steps=10, t_mul=1.0001)",
+    ],
+)
+def test_a_run_that_outlasts_the_unequal_cycles_is_refused(text):
+    s = lp.parse(text)  # The first 5,000 cycles last 64,868 steps.
+    assert s.over(60_000).values()[-100:].max() > 0.45
+    with pytest.raises(lp.ScheduleError, match="run's length"):
+        s(70_000)
+    with pytest.raises(lp.ScheduleError, match="over 5,000 cycles"):
+        s.over(70_000)

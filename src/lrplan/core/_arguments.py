@@ -81,6 +81,15 @@ def level_of(peak: float, value: float | str) -> float:
     return value
 
 
+def require_share(name: str, value: float | str) -> None:
+    """Refuse a level that is a number where there is no peak to compare it with."""
+    if value and not isinstance(value, str):
+        raise ScheduleError(
+            f"{name}={spell(value)} could be a rate or a share, since the schedule has no peak. "
+            f'Write a percentage, as in {name}="10%", or give the schedule a peak.'
+        )
+
+
 def below_peak(name: str, value: float | str, peak: float) -> float:
     """Resolve a level that may not exceed the peak."""
     if (number := level_of(peak, value)) > peak:

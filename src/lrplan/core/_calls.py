@@ -20,6 +20,13 @@ Builder = TypeVar("Builder", bound=Callable[..., Curve])
 
 MAX_WORK = 20_001
 """The most calls that placing one schedule may visit: a chain, and twice each of 10,000 parts."""
+MAX_EDITS = 2_000
+
+EDITS = ("extend", "cooldown", "switch")
+"""These do not nest. An "edited" call lists the schedule that ran first, and then each edit.
+
+Their builders take the curve so far after the span.
+"""
 
 
 class Parameters:
@@ -101,7 +108,7 @@ def register(
     """Make a builder known under the name that the text and JSON forms use."""
 
     def add(build: Builder) -> Builder:
-        parameters = Parameters(name, build, 1 + (inputs or 0))
+        parameters = Parameters(name, build, 1 + (name in EDITS) + (inputs or 0))
         KINDS[name] = Kind(build, parameters, inputs, passes, simplify)
         return build
 
@@ -146,6 +153,10 @@ class Call:
         if (len(of) != kind.inputs) if kind.inputs is not None else not of:
             wanted = "at least 1" if kind.inputs is None else kind.inputs
             raise ScheduleError(f"{name} is made of {wanted} other schedules, not {len(of)}.")
+        if name == "edited" and not (of[1:] and all(edit.name in EDITS for edit in of[1:])):
+            raise ScheduleError(f"edited takes a schedule and then any of {', '.join(EDITS)}.")
+        if name == "edited" and len(of) > MAX_EDITS + 1:
+            raise ScheduleError(f"The schedule is over the limit of {MAX_EDITS:,} edits.")
         call = Call(name, of, Options(kind.parameters.bind(args, keywords).items()))
         if call.depth > MAX_NESTING or call.work > MAX_WORK:
             raise ScheduleError(
@@ -156,7 +167,7 @@ class Call:
 
     def then(self, method: str, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> Call:
         """Apply one of `Schedule`'s methods, with arguments as a user writes them."""
-        of: tuple[Call, ...] = (self,)
+        of: tuple[Call, ...] = () if method in EDITS else (self,)
         if method == "switch":  # Its second argument is a schedule.
             given = dict(zip(("at", "to", "blend"), args, strict=False))
             if len(args) > len(given) or given.keys() & keywords.keys():
@@ -164,8 +175,30 @@ class Call:
             args, keywords = (), {**given, **keywords}
             if not isinstance(to := keywords.pop("to", None), Call):
                 raise ScheduleError("switch needs a schedule to follow, as in to=constant(1e-4).")
-            of = (self, to)
-        return find(method).simplify(Call.make(method, of, args, keywords))
+            of = (to,)
+        call = Call.make(method, of, args, keywords)
+        return find(method).simplify(self.edited(call) if method in EDITS else call)
+
+    def edited(self, edit: Call) -> Call:
+        """Add an edit to the list. The run of the last edit is always that of the whole list."""
+        before: tuple[Call, ...] = (self,)
+        if self.name == "edited":
+            before = (*self.of[:-1], self.last_edit)
+        call = Call.make("edited", (*before, replace(edit, run=NOTHING_KNOWN)), (), {})
+        return replace(call, run=edit.run)
+
+    @property
+    def last_edit(self) -> Call:
+        """The last edit of an edited call, with its run."""
+        return replace(self.of[-1], run=self.run)
+
+    @property
+    def before_last_edit(self) -> Call:
+        """What an edited call was before its last edit."""
+        *earlier, last, _ = self.of
+        if not earlier:
+            return last
+        return replace(self, of=(*earlier, replace(last, run=NOTHING_KNOWN)), run=last.run)
 
     @cached_property
     def depth(self) -> int:
@@ -192,12 +225,21 @@ class Call:
 
     def place(self, span: Span) -> Curve:
         """Build the curve on a span."""
+        if self.name in EDITS:
+            raise ScheduleError(f"{self.name} needs a schedule, as in constant().{self.name}(...).")
         outer = span.timeline
         if self.facts != NOTHING_KNOWN:
             span = replace(span, timeline=Timeline(fill(self.facts, outer.run)))
+        return self._build(span, outer)
+
+    def apply(self, span: Span, curve: Curve) -> Curve:
+        """Apply an edit to the curve so far. The span knows the facts of the whole list."""
+        return self._build(span, span.timeline, curve)
+
+    def _build(self, span: Span, outer: Timeline, *so_far: Curve) -> Curve:
         if self.run.length is not None:
             span = span.lasting(self.run.length)
-        curve = KINDS[self.name].build(span, *self.of, **self.args)
+        curve = KINDS[self.name].build(span, *so_far, *self.of, **self.args)
         length = curve.length or span.length or curve.horizon
         if length is None:
             return curve

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from lrplan.core._arguments import level_of, require_share
 from lrplan.core._direct import value_at
 from lrplan.core._nodes import Chain, Node
 from lrplan.core._units import Duration
@@ -14,6 +15,10 @@ if TYPE_CHECKING:
     from lrplan.core._plateau import Plateau
 
 WARMUP = "warm-up"
+
+
+class LateExtension(str):
+    """The note on an extension that adds only low rates. It is also issued as a warning."""
 
 
 class Phase(NamedTuple):
@@ -51,6 +56,8 @@ class Curve:
     """How many steps show its character, when there is no total."""
     first_peak: float | None = None
     """The peak that the run began with, if an edit may have raised it."""
+    relative: bool = False
+    """Whether its values multiply rates that are set elsewhere."""
     stride: int = 1
     """How many steps pass between two changes, for a scheduler that is stepped once an epoch."""
     notes: tuple[str, ...] = ()
@@ -73,11 +80,18 @@ class Curve:
         return self.but(notes=tuple(dict.fromkeys(texts)))
 
     def inheriting(self, *parts: Curve) -> Curve:
-        """Take over the notes, wants and plateau of the curves that this one is made of."""
+        """Take over what the curves that this one is made of say about themselves."""
         wants = tuple(dict.fromkeys(want for part in parts for want in part.wants))
         plateau = next((part.plateau for part in parts if part.plateau), None)
         notes = (note for part in parts for note in part.notes)
-        return self.but(wants=wants, plateau=plateau).noting(*notes)
+        relative = any(part.relative for part in parts)
+        return self.but(wants=wants, plateau=plateau, relative=relative).noting(*notes)
+
+    def level(self, name: str, value: float | str) -> float:
+        """Resolve a value, or a percentage of the peak."""
+        if self.relative:
+            require_share(name, value)
+        return level_of(self.peak, value)
 
     def value(self, step: int) -> float:
         """Evaluate a single step."""

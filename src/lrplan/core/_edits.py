@@ -2,41 +2,70 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
-from fractions import Fraction
-from functools import partial
+from collections import deque
+from dataclasses import replace
+from typing import Any
 
-from lrplan.core._arguments import Length, Level, Period, ShapeName, level_of
+from lrplan.core._arguments import Length, Level, Period, ShapeName
 from lrplan.core._calls import Call, register
-from lrplan.core._curve import Curve, lay
-from lrplan.core._cycles import Listed
+from lrplan.core._curve import Curve, LateExtension, Piece, lay
 from lrplan.core._errors import ScheduleError, UnresolvedError
-from lrplan.core._nodes import Combine, Const, Repeat
+from lrplan.core._methods import scaled
+from lrplan.core._nodes import Chain, Combine, Const
 from lrplan.core._numbers import spell
 from lrplan.core._replan import landing, replanned
 from lrplan.core._shapes import SHAPES
 from lrplan.core._span import Point, Span
-from lrplan.core._timeline import Timeline
+from lrplan.core._stretch import Warp, stretched
 
 _LOW = 0.2
 """With less than this share of a decay's height left, extending it is worth a warning."""
 
+_RECENT: deque[tuple[tuple[Call, ...], Any, Curve]] = deque(maxlen=8)
+"""Lists that were just placed, with their spans and curves. One more edit starts from there."""
 
-def _edited(span: Span, inner: Call, at: float | str) -> tuple[Curve, Span, Point]:
-    """Place the schedule as it ran. Give it, the span that percentages are of, and the step."""
-    span = span.offering(None).lasting(None)
+
+@register("edited", inputs=None)
+def _edited(span: Span, *calls: Call) -> Curve:
+    """Place the schedule as it first ran, and apply each edit in turn."""
+    past = replace(span, length=None, whole=None)  # Only the last edit can be offered room.
+    where = replace(span.timeline.run, length=None), span.origin, span.previous
+    known = [
+        (len(done), c) for done, at, c in [*_RECENT] if (done, at) == (calls[: len(done)], where)
+    ]
+    usable = [entry for entry in known if entry[0] < len(calls)]
+    count, curve = max(usable, key=lambda entry: entry[0], default=(1, None))
     try:
-        curve = inner.place(span)
+        curve = curve or calls[0].place(past)
+        for edit in calls[count:-1]:
+            curve = edit.apply(past, curve)
     except UnresolvedError as error:
         raise ScheduleError(f"Only a schedule that can run can be edited. {error}") from None
-    span = span.lasting(curve.length)
-    return curve, span, span.whole_step(span.after(span.start, at))
+    if count < len(calls) - 1:
+        _RECENT.append((calls[:-1], where, curve))
+    return calls[-1].apply(span, curve)
 
 
-@register("extend", inputs=1, simplify=replanned)
-def _extend(span: Span, inner: Call, at: Length, total: Period) -> Curve:
-    curve, span, now = _edited(span, inner, at)
+def _position(span: Span, curve: Curve, at: float | str) -> tuple[Span, Point]:
+    """Give the run before the edit, which percentages are of, and the edit's place in it."""
+    span = span.offering(None).lasting(curve.length)
+    return span, span.whole_step(span.after(span.start, at))
+
+
+def _then(curve: Curve, step: int, *pieces: Piece, **fields: Any) -> Curve:
+    """Keep a curve up to and including a step, and go on with pieces, in one flat chain."""
+    joined = lay((None, step + 1, curve), *pieces, **fields)
+    if not (isinstance(old := curve.node, Chain) and isinstance(new := joined.node, Chain)):
+        return joined
+    kept = old.index(step) + 1
+    return joined.but(
+        node=Chain(old.starts[:kept] + new.starts[1:], old.parts[:kept] + new.parts[1:]),
+    )
+
+
+@register("extend", simplify=replanned)
+def _extend(span: Span, curve: Curve, at: Length, total: Period) -> Curve:
+    span, now = _position(span, curve, at)
     end = span.after(span.start, total)
     step, steps = span.step(now), span.step(end)
     if steps <= step:
@@ -45,82 +74,53 @@ def _extend(span: Span, inner: Call, at: Length, total: Period) -> Curve:
     if step >= (curve.total or 0) or (step >= landing(curve) and not holds):
         raise ScheduleError(
             f"By step {step} the schedule has run its course, so there is nothing to extend. "
-            "Resume from an earlier checkpoint, or use switch(at, to, blend) to raise the rate."
+            "Resume from an earlier checkpoint, or add a second stage with a warm-up of its own, "
+            f'as in chain(schedule, cosine({"" if curve.relative else "peak, "}warmup="10%", '
+            f"total={max(steps - (curve.total or step), 1)})). Or use switch(at, to, blend)."
         )
-    warp = _Warp(span.timeline, now, span.whole_step(span.end), span.whole_step(end))
-    origin = span.whole_step(span.start).at
-
-    def moved(old: int) -> int:
-        return math.ceil(warp.inverse(origin + old) - origin)
-
+    origin, ends = span.whole_step(span.start).at, map(span.whole_step, (span.end, end))
+    warp = Warp(span.timeline, origin, now.at, now.at, *ends)
     rate, last = curve.value(step), curve.value(curve.total or 0)
     low = steps > (curve.total or 0) and 0 < rate - last < _LOW * (curve.peak - last)
+    marks = (step, steps, *warp.moved(curve.marks[:10_000]))
+    starts, names = zip(*curve.names, strict=True)
     return curve.but(
-        node=Repeat(curve.node, warp.cycles(origin)),
-        names=tuple({moved(start): name for start, name in curve.names}.items()),
-        marks=(step, steps, *map(moved, curve.marks[:10_000])),
+        node=stretched(curve.node, warp),
+        names=tuple(dict(zip(warp.moved(starts), names, strict=True)).items()),
+        marks=tuple(dict.fromkeys(marks)),
         length=span.between(span.start, end),
+        notes=tuple(note for note in curve.notes if not isinstance(note, LateExtension)),
     ).noting(
         low
-        and f"Step {step} is late in the decay, so the rest of the run will be at a low rate, from "
-        f"{rate / curve.peak:.1%} of the peak down. Consider extending from an earlier checkpoint."
+        and LateExtension(
+            f"Step {step} is late in the decay, so the rest of the run will be at a low rate, from "
+            f"{rate / curve.peak:.1%} of the peak down. Consider extending from an earlier "
+            "checkpoint."
+        )
     )
 
 
-@dataclass(frozen=True)
-class _Warp:
-    """Maps the rest of the new run onto the rest of the old one, each measured in its own unit."""
-
-    timeline: Timeline
-    now: Point
-    old_end: Point
-    new_end: Point
-
-    def _map(self, position: Fraction, source: Point, target: Point) -> Fraction:
-        if not self.now.at < position < source.at:
-            return position if position <= self.now.at else position - source.at + target.at
-        since = partial(self.timeline.between, self.now.at)
-        share = since(position, source.unit).amount / since(*source).amount
-        return self.timeline.advance(self.now.at, since(*target).times(share))
-
-    def inverse(self, old: Fraction) -> Fraction:
-        return self._map(old, self.old_end, self.new_end)
-
-    def cycles(self, origin: Fraction) -> Listed:
-        """Cut the map into its straight stretches, so that the old curve is evaluated once."""
-        bends = {origin, self.now.at, self.new_end.at}
-        for stage in self.timeline.stages if "samples" in (*self.old_end, *self.new_end) else ():
-            bends |= {Fraction(stage.step), self.inverse(Fraction(stage.step))}
-        starts = sorted({Fraction(math.ceil(bend)) for bend in bends if bend >= origin})
-        olds = [self._map(start, self.new_end, self.old_end) for start in starts]
-        speeds = [
-            self._map(start + 1, self.new_end, self.old_end) - old
-            for start, old in zip(starts, olds, strict=True)
-        ]
-        leads = tuple(float(old % 1 / speed) for old, speed in zip(olds, speeds, strict=True))
-        return Listed(
-            tuple(int(start - origin) for start in starts),
-            tuple(speeds),
-            leads if any(leads) else None,
-            offsets=tuple(math.floor(old - origin) for old in olds),
-        )
-
-
-@register("cooldown", inputs=1)
+@register("cooldown")
 def _cooldown(
-    span: Span, inner: Call, at: Length, over: Period, floor: Level = 0, shape: ShapeName = "linear"
+    span: Span,
+    curve: Curve,
+    at: Length,
+    over: Period,
+    floor: Level = 0,
+    shape: ShapeName = "linear",
 ) -> Curve:
-    curve, span, now = _edited(span, inner, at)
+    span, now = _position(span, curve, at)
     step, end = span.step(now), span.after(now, over)
-    rate, low = curve.value(step), level_of(curve.peak, floor)
+    rate, low = curve.value(step), curve.level("floor", floor)
     if low > rate:
         raise ScheduleError(
             f"floor={floor} is above the rate of {spell(rate)} at step {step}. Lower it."
         )
     if span.step(end) == step:
         raise ScheduleError(f"over={over} is shorter than one step. Use a longer one.")
-    cooled = lay(
-        (None, step + 1, curve),
+    cooled = _then(
+        curve,
+        step,
         ("cooldown", span.step(end), span.ramp(rate, low, now, end, SHAPES[shape])),
         ("floor", None, Const(low)),
         peak=curve.peak,
@@ -134,12 +134,19 @@ def _cooldown(
     return cooled.but(names=tuple(names)).inheriting(curve)
 
 
-@register("switch", inputs=2)
-def _switch(span: Span, inner: Call, to: Call, *, at: Length, blend: Length = 0) -> Curve:
-    curve, old, now = _edited(span, inner, at)
+@register("switch", inputs=1)
+def _switch(span: Span, curve: Curve, to: Call, *, at: Length, blend: Length = 0) -> Curve:
+    old, now = _position(span, curve, at)
     step, end = old.step(now), old.after(now, blend)
     still_running = curve.total is not None and step < curve.total
     new = to.place(span if span.length or not still_running else old)
+    if curve.relative and new.peak and not new.relative:
+        raise ScheduleError(
+            "The new schedule has a peak, and the old one has none to compare it with. Leave "
+            "the peak out, as in to=constant() * 0.1, or give the old one its own with replace."
+        )
+    if new.relative and not curve.relative:
+        new = scaled(new, curve.peak).but(relative=False)
     if new.total is not None and (new.total <= step or new.total < old.step(end)):
         raise ScheduleError(
             f"The new schedule ends at step {new.total}, before the switch at={at} and its "
@@ -147,8 +154,9 @@ def _switch(span: Span, inner: Call, to: Call, *, at: Length, blend: Length = 0)
         )
     fading = old.ramp(curve.value(step), 0.0, now, end)
     mixed = Combine("+", fading, Combine("*", new.node, old.ramp(0.0, 1.0, now, end)))
-    return lay(
-        (None, step + 1, curve),
+    return _then(
+        curve,
+        step,
         ("blend", old.step(end), new.but(node=mixed)),
         (None, None, new),
         peak=max(curve.peak, new.peak),

@@ -11,6 +11,10 @@ class ScheduleError(ValueError):
     __module__ = "lrplan"  # Tracebacks then show the name to catch it by.
 
 
+class UnreadableError(ScheduleError):
+    """A config that may well be sound. It needs a value, another file, or code to be run."""
+
+
 _REMEDIES = {
     "total_steps": "the run's length: give total=... or call .over(steps)",
     "steps_per_epoch": "steps_per_epoch: call .over(Run(steps_per_epoch=...))",

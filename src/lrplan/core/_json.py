@@ -8,12 +8,12 @@ from dataclasses import asdict
 from typing import Any
 
 from lrplan.core._arguments import MAX_NESTING
-from lrplan.core._calls import Call
+from lrplan.core._calls import EDITS, Call
 from lrplan.core._errors import ScheduleError, brief
 from lrplan.core._run import NOTHING_KNOWN, run_from
 
 SCHEDULE_FORMAT = "lrplan.schedule"
-_VERSION = 1
+_VERSION = 2
 
 
 def dump(kind: str, version: int, **content: Any) -> str:
@@ -52,8 +52,8 @@ def encode(call: Call) -> dict[str, Any]:
     }
 
 
-def decode(data: Any, depth: int = 0) -> Call:
-    """Rebuild a call, with every check that a new one gets."""
+def decode(data: Any, version: int, depth: int = 0) -> Call:
+    """Rebuild a call, with every check that a new one gets. In version 1, edits were nested."""
     if depth > MAX_NESTING:
         raise ScheduleError(f"The saved schedule is nested over the limit of {MAX_NESTING} levels.")
     match data:
@@ -63,7 +63,11 @@ def decode(data: Any, depth: int = 0) -> Call:
             "args": Mapping() as args,
             "run": None | dict() as run,
         } if len(data) == 4:
-            call = Call.make(name, tuple(decode(part, depth + 1) for part in of), (), args)
+            parts = tuple(decode(part, version, depth + 1) for part in of)
+            if version == 1 and name in EDITS and parts:
+                call = parts[0].edited(Call.make(name, parts[1:], (), args))
+            else:
+                call = Call.make(name, parts, (), args)
             return call.over(run_from((), run)) if run else call
     raise ScheduleError(
         f'The saved schedule is damaged: {brief(data)} should hold "name", "of", "args" and "run".'
@@ -77,4 +81,5 @@ def write_json(call: Call) -> str:
 
 def read_json(text: str | bytes) -> Call:
     """Read a saved schedule."""
-    return decode(load(text, SCHEDULE_FORMAT, _VERSION).get("schedule"))
+    document = load(text, SCHEDULE_FORMAT, _VERSION)
+    return decode(document.get("schedule"), document["version"])

@@ -5,12 +5,13 @@ from __future__ import annotations
 from fractions import Fraction
 from typing import Annotated
 
-from lrplan.core._arguments import Count, Length, Level, Period, Positive, Rate, level_of, one_of
+from lrplan.core._arguments import Count, Length, Level, Period, Positive, Rate, one_of
 from lrplan.core._calls import Call, register
 from lrplan.core._curve import WARMUP, Curve, lay
 from lrplan.core._cycles import MAX_CYCLES
 from lrplan.core._errors import ScheduleError, UnresolvedError
 from lrplan.core._nodes import Combine, Const, Node, Stair
+from lrplan.core._numbers import spell
 from lrplan.core._parts import own_length
 from lrplan.core._repeats import repeated
 from lrplan.core._span import Span, check_fits, too_long
@@ -62,9 +63,9 @@ def _clip(span: Span, inner: Call, low: Level | None = None, high: Level | None 
     curve = inner.place(span)
     node, bottom, top = curve.node, 0.0, float("inf")
     if low is not None:
-        node = Combine("max", node, Const(bottom := level_of(curve.peak, low)))
+        node = Combine("max", node, Const(bottom := curve.level("low", low)))
     if high is not None:
-        node = Combine("min", node, Const(top := level_of(curve.peak, high)))
+        node = Combine("min", node, Const(top := curve.level("high", high)))
     _check_order(bottom, top)
     floor = None if curve.floor is None else min(max(curve.floor, bottom), top)
     return curve.but(node=node, peak=min(max(curve.peak, bottom), top), floor=floor)
@@ -95,7 +96,14 @@ def _repeat(
 
 @register("scale", inputs=1)
 def _scale(span: Span, inner: Call, by: Rate) -> Curve:
-    return scaled(inner.place(span), by)
+    curve = inner.place(span)
+    if curve.relative and 0 < by < 0.01:
+        raise ScheduleError(
+            f"{spell(by)} looks like a rate, but the schedule has no peak, so its values multiply "
+            f"the optimizer's rates. To give it that peak, call replace(peak={spell(by)}). "
+            "For rates that much lower, set them in the optimizer."
+        )
+    return scaled(curve, by)
 
 
 def scaled(curve: Curve, by: float) -> Curve:
@@ -114,7 +122,13 @@ def _product(span: Span, left: Call, right: Call) -> Curve:
         second = right.place(span if span.length else span.lasting(first.length))
     lead, other = (second, first) if len(second.names) > len(first.names) else (first, second)
     length = max(first, second, key=lambda curve: curve.total or 0).length
-    return _times(lead, other).but(length=length).inheriting(first, second)
+    product = _times(lead, other).but(length=length).inheriting(first, second)
+    # A factor that peaks at 1 is a shape as well. Any other peak is a rate, and so is the product.
+    return product.but(relative=product.relative and all(map(_is_shape, (first, second))))
+
+
+def _is_shape(curve: Curve) -> bool:
+    return curve.relative or curve.peak == 1
 
 
 def _times(curve: Curve, other: Curve) -> Curve:

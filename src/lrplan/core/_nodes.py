@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
@@ -112,6 +113,10 @@ class Chain(Node):
 
     def at(self, t: Clock, ops: Ops) -> Value:
         return ops.choose(t, self.starts, self.parts)
+
+    def index(self, step: int) -> int:
+        """Find the part that a step falls in."""
+        return bisect_right(self.starts, step) - 1
 
 
 @dataclass(frozen=True)

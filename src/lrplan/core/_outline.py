@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-from lrplan.core._arguments import below_peak
+from lrplan.core._arguments import below_peak, require_share
 from lrplan.core._curve import WARMUP, Curve, Piece, lay
 from lrplan.core._nodes import Const, Node, at_least
 from lrplan.core._shapes import LINEAR, Shape
 from lrplan.core._span import Amount, Span, check_fits, too_long
 
 
+def peak_or_1(peak: float | None) -> float:
+    """Give a recipe's highest value."""
+    return 1.0 if peak is None else peak
+
+
 class Outline:
-    """A recipe up to the end of its warm-up. Its methods finish the curve."""
+    """A recipe up to the end of its warm-up. Its methods finish the curve.
+
+    Without a peak, the curve is relative, and peaks at 1.
+    """
 
     def __init__(
         self,
         span: Span,
-        peak: float,
+        peak: float | None,
         warmup: float | str,
         start: float | str,
         floor: float | str,
@@ -24,7 +32,11 @@ class Outline:
         rise: Shape = LINEAR,
         called: str = "warmup",
     ) -> None:
-        self.peak = peak
+        self._relative = peak is None
+        if self._relative:
+            require_share("floor", floor)
+            require_share("start", start)
+        self.peak = peak = peak_or_1(peak)
         self.floor = below_peak("floor", floor, peak)
         start = below_peak("start", start, peak)
         self._given = (called, warmup)
@@ -40,7 +52,8 @@ class Outline:
     def then(self, *pieces: Piece, floor: float | None) -> Curve:
         """Follow the warm-up with these pieces."""
         warmup: Piece = (WARMUP, self.warmup, self._rise)
-        return lay(warmup, *pieces, peak=self.peak, floor=floor, length=self.span.length)
+        curve = lay(warmup, *pieces, peak=self.peak, floor=floor, length=self.span.length)
+        return curve.but(relative=self._relative)
 
     def decay(self, shape: Shape, over: float | str | None = None) -> Curve:
         """Reach the floor at the total, starting `over` before it or right after the warm-up."""

@@ -138,12 +138,28 @@ def _chain(span: Span, *parts: Call) -> Curve:
         if curve.length is not None:
             point, previous = span.after(point, curve.length), curve.value(curve.total or 0)
         pieces.append((None, span.step(point) if i + 1 < len(parts) else None, curve.after(start)))
+    rated = [i for i, part in enumerate(parts) if _states_rate(part, curves[i])]
+    if rated and any(curve.relative for curve in curves):
+        raise ScheduleError(
+            f"Part {rated[0] + 1} of the chain states a rate, and another part has no peak. Give "
+            "every part a peak, or none: a stage at a tenth of the rate is cosine(...) * 0.1."
+        )
     # Parts that are shares of the run have no total without it, so the run's length is the total.
     shares = any(duration(value).unit == "%" for _, value in given)
     short = shares and span.length and span.end.at > point.at
     own = None if curves[-1].length is None or short else span.between(span.start, point)
     whole = lay(*pieces, peak=max(c.peak for c in curves), floor=curves[-1].floor, length=own)
     return whole.inheriting(*curves)
+
+
+def _states_rate(part: Call, curve: Curve) -> bool:
+    """`hold()` and `ramp(to=0)` go on from the part before, whether it has a peak or not."""
+    while len(part.of) == 1:
+        (part,) = part.of
+    goes_on = part.name in ("hold", "ramp") and not any(
+        map(part.args.get, ("value", "start", "to"))
+    )
+    return bool(curve.peak) and not (curve.relative or goes_on)
 
 
 def _room(span: Span, start: Point, later: Sequence[Duration | None]) -> Duration:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from lrplan.core._arguments import level, level_of, one_of, rate
+from lrplan.core._arguments import level, level_of, one_of, rate, require_share
 from lrplan.core._errors import ScheduleError, brief
 from lrplan.core._numbers import count
 from lrplan.core._schedule import Schedule, curve_of
@@ -102,7 +102,7 @@ class Plateau:
         return math.copysign(self.threshold, best)  # A negative metric must improve too.
 
     def _worth_cutting(self, schedule: Schedule, step: int) -> bool:
-        return schedule.peak * self._scale > _floor_of(schedule, self.floor)
+        return schedule.peak * self._scale > floor_of(schedule, self.floor)
 
     def state_dict(self) -> dict[str, Any]:
         """Give what has been observed so far, in built-in types, without the settings."""
@@ -140,15 +140,19 @@ def lowered(
     schedule: Schedule, planned: Any, scale: Any, floor: float | str, minimum: Any, maximum: Any
 ) -> Any:
     """Apply the cuts to a planned value, with any framework's `minimum` and `maximum`."""
-    low, names = _floor_of(schedule, floor), curve_of(schedule).names[-2:]
+    low, names = floor_of(schedule, floor), curve_of(schedule).names[-2:]
     # A cooldown takes the floor down with it, or the rate would stay there until the last steps.
     cooled = [schedule(start) for start, name in names if name == "cooldown"]
     share = low / max([low, *cooled]) if low else 1.0
     return maximum(planned * scale, minimum(planned * share, low))
 
 
-def _floor_of(schedule: Schedule, floor: float | str) -> float:
-    return level_of(curve_of(schedule).first_peak or schedule.peak, floor)
+def floor_of(schedule: Schedule, floor: float | str) -> float:
+    """Resolve a plateau's floor, whose percentage is of the peak that the run began with."""
+    curve = curve_of(schedule)
+    if curve.relative:
+        require_share("floor", floor)
+    return level_of(curve.first_peak or curve.peak, floor)
 
 
 def as_plateau(value: Any) -> Plateau:

@@ -1,12 +1,14 @@
 """The schedules that most runs use, each in one call.
 
 All count `total` with the warm-up. The warm-up is a line from `start` that reaches the peak at
-step `warmup`. For `start` and `floor`, a percentage is of the peak.
+step `warmup`. For `start` and `floor`, a percentage is of the peak. Without a peak, a recipe is
+relative: it multiplies the rates that the optimizer has.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, Any
 
 from lrplan.core._arguments import (
@@ -19,13 +21,14 @@ from lrplan.core._arguments import (
     below_peak,
     is_listlike,
     level_of,
+    require_share,
     several,
 )
 from lrplan.core._curve import Curve
 from lrplan.core._errors import ScheduleError
 from lrplan.core._levels import drops
 from lrplan.core._nodes import Combine, Const, Geometric, InverseSqrt, Repeat
-from lrplan.core._outline import Outline
+from lrplan.core._outline import Outline, peak_or_1
 from lrplan.core._repeats import repeated
 from lrplan.core._schedule import recipe
 from lrplan.core._shapes import COSINE, EXPONENTIAL, LINEAR, SHAPES, Polynomial
@@ -43,7 +46,12 @@ Positions = Annotated[Sequence[float | str] | float | str, _positions]
 
 @recipe
 def constant(
-    span: Span, peak: Rate, *, warmup: Length = 0, start: Level = 0, total: Period | None = None
+    span: Span,
+    peak: Rate | None = None,
+    *,
+    warmup: Length = 0,
+    start: Level = 0,
+    total: Period | None = None,
 ) -> Curve:
     """Warm up, then hold the peak.
 
@@ -51,13 +59,13 @@ def constant(
     array([0.  , 0.25, 0.5 , 0.75, 1.  , 1.  ])
     """
     outline = Outline(span, peak, warmup, start, 0, total)
-    return outline.then(("stable", None, Const(peak)), floor=peak)
+    return outline.then(("stable", None, Const(outline.peak)), floor=outline.peak)
 
 
 @recipe
 def linear(
     span: Span,
-    peak: Rate,
+    peak: Rate | None = None,
     *,
     warmup: Length = 0,
     start: Level = 0,
@@ -75,7 +83,7 @@ def linear(
 @recipe
 def cosine(
     span: Span,
-    peak: Rate,
+    peak: Rate | None = None,
     *,
     warmup: Length = 0,
     start: Level = 0,
@@ -94,7 +102,7 @@ def cosine(
 @recipe
 def polynomial(
     span: Span,
-    peak: Rate,
+    peak: Rate | None = None,
     *,
     warmup: Length = 0,
     start: Level = 0,
@@ -113,7 +121,7 @@ def polynomial(
 @recipe
 def wsd(
     span: Span,
-    peak: Rate,
+    peak: Rate | None = None,
     *,
     warmup: Length = 0,
     start: Level = 0,
@@ -128,7 +136,7 @@ def wsd(
     >>> s(80), s(90), s(100)
     (1.0, 0.5, 0.0)
     """
-    SHAPES[shape].check(peak, level_of(peak, floor))
+    SHAPES[shape].check(top := peak_or_1(peak), level_of(top, floor))
     check_fits(total, ("warmup", warmup), ("decay", decay))
     return Outline(span, peak, warmup, start, floor, total).decay(SHAPES[shape], over=decay)
 
@@ -136,7 +144,7 @@ def wsd(
 @recipe
 def step(
     span: Span,
-    peak: Rate,
+    peak: Rate | None = None,
     *,
     warmup: Length = 0,
     start: Level = 0,
@@ -151,7 +159,7 @@ def step(
     array([1.  , 1.  , 0.5 , 0.5 , 0.25, 0.25])
     """
     outline = Outline(span, peak, warmup, start, floor, total)
-    stairs = Repeat(Const(peak), outline.span.cycles(outline.warm, every), factor)
+    stairs = Repeat(Const(outline.peak), outline.span.cycles(outline.warm, every), factor)
     curve = outline.endless(stairs.after(outline.warmup), every, factor)
     return curve.but(marks=(*curve.marks, *outline.span.marks(outline.warm, every)))
 
@@ -159,7 +167,7 @@ def step(
 @recipe
 def exponential(
     span: Span,
-    peak: Rate,
+    peak: Rate | None = None,
     *,
     warmup: Length = 0,
     start: Level = 0,
@@ -175,21 +183,21 @@ def exponential(
     >>> lp.exponential(1.0, factor=0.25, every=10)(5), lp.exponential(1.0, floor=0.25, total=10)(5)
     (0.5, 0.5)
     """
-    if factor is None and not level_of(peak, floor):
+    if factor is None and not level_of(peak_or_1(peak), floor):
         raise ScheduleError('exponential needs a factor, or a floor above 0 such as floor="1%".')
     if factor is None and every != 1:
         raise ScheduleError(f"every={every} has no effect without a factor. Give one, or drop it.")
     outline = Outline(span, peak, warmup, start, floor, total)
     if factor is None:
         return outline.decay(EXPONENTIAL)
-    node = outline.span.paced(lambda steps: Geometric(peak, factor, steps), outline.warm, every)
+    node = outline.span.paced(partial(Geometric, outline.peak, factor), outline.warm, every)
     return outline.endless(node, every, factor)
 
 
 @recipe
 def multistep(
     span: Span,
-    peak: Rate,
+    peak: Rate | None = None,
     *,
     warmup: Length = 0,
     start: Level = 0,
@@ -206,14 +214,14 @@ def multistep(
     outline = Outline(span, peak, warmup, start, floor, total)
     span = outline.span
     steps = [span.step(span.after(span.start, position)) for position in _positions("at", at)]
-    curve = drops(peak, steps, factor, outline.floor)
+    curve = drops(outline.peak, steps, factor, outline.floor)
     return outline.then((None, None, curve), floor=curve.floor)
 
 
 @recipe
 def inverse_sqrt(
     span: Span,
-    peak: Rate,
+    peak: Rate | None = None,
     *,
     warmup: Length = 0,
     start: Level = 0,
@@ -231,14 +239,14 @@ def inverse_sqrt(
     outline = Outline(span, peak, warmup, start, floor, total)
     in_steps = outline.warm.unit == "steps" or not outline.warmup
     scale = timescale or (max(outline.warmup, 1) if in_steps else warmup)
-    node = outline.span.paced(lambda steps: InverseSqrt(peak, steps), outline.warm, scale)
+    node = outline.span.paced(partial(InverseSqrt, outline.peak), outline.warm, scale)
     return outline.endless(node, scale)
 
 
 @recipe
 def one_cycle(
     span: Span,
-    peak: Rate,
+    peak: Rate | None = None,
     *,
     rise: Length = "30%",
     start: Level = "4%",
@@ -252,7 +260,8 @@ def one_cycle(
     >>> s(0), s(30), s(65), s(102)
     (0.04, 1.0, 0.5, 0.0)
     """
-    SHAPES[shape].check(level_of(peak, start) if rise else peak, level_of(peak, floor))
+    top = peak_or_1(peak)
+    SHAPES[shape].check(level_of(top, start) if rise else top, level_of(top, floor))
     outline = Outline(span, peak, rise, start, floor, total, rise=SHAPES[shape], called="rise")
     return outline.decay(SHAPES[shape])
 
@@ -260,7 +269,7 @@ def one_cycle(
 @recipe
 def cyclic(
     span: Span,
-    peak: Rate,
+    peak: Rate | None = None,
     *,
     period: Period,
     floor: Level = 0,
@@ -276,13 +285,16 @@ def cyclic(
     >>> lp.cyclic(1.0, period=4, shrink=0.5).values(8)
     array([0.  , 0.5 , 1.  , 0.5 , 0.  , 0.25, 0.5 , 0.25])
     """
-    low, form = below_peak("floor", floor, peak), SHAPES[shape]
-    form.check(peak, low)
+    if peak is None:
+        require_share("floor", floor)
+    low, form = below_peak("floor", floor, peak_or_1(peak)), SHAPES[shape]
+    form.check(peak_or_1(peak), low)
     check_fits(None, ("rise", rise))
     lift = low if shrink != 1 else 0.0
 
     def cycle(where: Span) -> Curve:
-        wave = Outline(where, peak, rise, low, low, period, rise=form, called="rise").decay(form)
+        outline = Outline(where, peak, rise, floor, floor, period, rise=form, called="rise")
+        wave = outline.decay(form)
         above = Combine("+", wave.node, Const(-lift)) if lift else wave.node
         return wave.but(
             node=above, names=((0, "cycle"),), total=where.step(where.lasting(period).end)

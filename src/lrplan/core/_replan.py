@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import Any
 
 from lrplan.core._calls import Call
 from lrplan.core._curve import Curve
 from lrplan.core._errors import ScheduleError
+from lrplan.core._replace import with_options
 from lrplan.core._span import Span
 from lrplan.core._timeline import Timeline
 from lrplan.core._units import Duration
@@ -16,7 +16,12 @@ from lrplan.core._units import Duration
 _WARMUPS = {"one_cycle": "rise", "warmup": "length", "ramp": "over"}
 """The option that holds a kind's warm-up, where it is not `warmup`."""
 _WRAPPERS = ("warmup", "staircase", "clip", "scale", "product")
-_DIALECT_TOTALS = ("max_update", "total_num_update", "total_steps", "max_iter", "t_max")
+_DIALECT_TOTALS = (
+    *("max_update", "total_num_update", "total_steps", "total_num_steps", "num_training_steps"),
+    *("max_iter", "MAX_ITER", "max_steps", "train_iters", "steps", "t_max", "t_initial"),
+    "lr_decay_steps",
+)
+"""The options in which other libraries state the length of the run."""
 
 
 def landing(curve: Curve) -> float:
@@ -26,15 +31,16 @@ def landing(curve: Curve) -> float:
 
 
 def replanned(extension: Call) -> Call:
-    """Replace an `extend` by the plan for its total, if that plan has the same past."""
+    """Replace a last edit that extends by the plan for its total, if that has the same past."""
     from lrplan.core._survey import first_difference
 
-    (inner,), total = extension.of, extension.args["total"]
+    inner, asked = extension.before_last_edit, extension.last_edit.args
+    total = asked["total"]
     try:
         old = inner.resolve()
         whole = stated_total(inner, old)
         span = Span(Timeline(inner.facts)).lasting(whole)
-        at, steps = (span.step(span.after(span.start, x)) for x in (extension.args["at"], total))
+        at, steps = (span.step(span.after(span.start, x)) for x in (asked["at"], total))
         kept = _keeping_warmup(inner, span, old.warmup)
         call = with_total(kept, _rounded(span.absolute(total), steps), old.total)
         new = call.resolve()
@@ -44,13 +50,17 @@ def replanned(extension: Call) -> Call:
     cut_off = steps < landing(new) < math.inf and landing(old) <= (old.total or 0)
     if new.total != steps or steps <= at or idles or cut_off:
         return extension
-    if first_difference(old, new, at + 1, tolerance=0) is not None:
+    if old.value(at) != new.value(at) or first_difference(old, new, at + 1, 0) is not None:
         return extension
-    return replanned(call) if call.name == "extend" and call.run == extension.run else call
+    extends = call.name == "edited" and call.last_edit.name == "extend"
+    return replanned(call) if extends and call.run == extension.run else call
 
 
 def with_total(call: Call, total: int | str, old: int | None, *, outermost: bool = True) -> Call:
     """Put another total wherever the call states its `old` one."""
+    if call.name == "edited":
+        last = with_total(call.last_edit, total, old, outermost=outermost)
+        return call.before_last_edit.edited(last)
     options = {
         key: total
         for key, value in call.args.items()
@@ -59,7 +69,7 @@ def with_total(call: Call, total: int | str, old: int | None, *, outermost: bool
     parts = call.of
     if call.name in _WRAPPERS:
         parts = tuple(with_total(part, total, old, outermost=False) for part in parts)
-    changed = _changed(call, parts, options)
+    changed = with_options(replace(call, of=parts), options) if options else replace(call, of=parts)
     if call.run.length is not None or (outermost and changed == call):
         return replace(changed, run=replace(call.run, length=total))
     return changed
@@ -67,24 +77,20 @@ def with_total(call: Call, total: int | str, old: int | None, *, outermost: bool
 
 def _keeping_warmup(call: Call, span: Span, steps: int) -> Call:
     """Fix a warm-up that is a share of the run at the length that it has now."""
-    if "at" in call.args and call.of:  # Inside an edit, shares are of the run before it.
+    if call.name == "edited":  # Inside an edit, shares are of the run before it.
         return call
     key = _WARMUPS.get(call.name, "warmup")
     if str(call.args.get(key)).endswith("%") and (steps or key != "over"):
-        return _changed(call, call.of, {key: _rounded(span.absolute(call.args[key]), steps)})
+        return with_options(call, {key: _rounded(span.absolute(call.args[key]), steps)})
     return replace(call, of=(*(_keeping_warmup(c, span, steps) for c in call.of[:1]), *call.of[1:]))
 
 
 def stated_total(call: Call, curve: Curve) -> int | str | None:
     """Give the total in the user's own unit, where the call states it plainly."""
+    call = call.last_edit if call.name == "edited" else call
     stated = call.args.get("total") or call.run.length
     return stated if isinstance(stated, str) and not stated.endswith("%") else curve.total
 
 
 def _rounded(length: Duration, steps: int) -> int | str:
     return steps if length.unit == "steps" else length.written
-
-
-def _changed(call: Call, parts: tuple[Call, ...], options: dict[str, Any]) -> Call:
-    args = Call.make(call.name, parts, (), {**call.args, **options}).args if options else call.args
-    return replace(call, of=parts, args=args)

@@ -50,7 +50,7 @@ class Run:
             ("steps_per_epoch", steps_per_epoch, _steps_per_epoch),
             ("dataset_size", dataset_size, count),
             ("batch_size", batch_size, _batch_size),
-            ("seq_len", seq_len, count),
+            ("seq_len", seq_len, _size),
         ):
             object.__setattr__(self, name, None if value is None else accept(name, value))
 
@@ -102,9 +102,20 @@ def _steps_per_epoch(name: str, value: Any) -> int | float:
     return whole(name, value) if steps.is_integer() else steps
 
 
+def _size(name: str, value: Any) -> int:
+    """Accept a count, but no suffix: in this field, "8k" tokens are as often 8192 as 8000."""
+    number = count(name, value)
+    if isinstance(value, str) and (suffix := value.strip()[-1].upper()) in "KMBT":
+        binary = round(number * 1.024 ** ("KMBT".index(suffix) + 1))
+        raise ScheduleError(
+            f"{name}={brief(value)} could mean {number} or {binary}. Write the number in full."
+        )
+    return number
+
+
 def _batch_size(name: str, value: Any) -> int | tuple[tuple[int | str, int], ...]:
     if not isinstance(value, (list, tuple)):
-        return count(name, value)
+        return _size(name, value)
     example = 'Write it like [(0, 256), ("1B tokens", 1024)].'
     if not 0 < len(value) <= MAX_BATCH_SIZES or any(
         not isinstance(pair, (list, tuple)) or len(pair) != 2 for pair in value
@@ -112,7 +123,7 @@ def _batch_size(name: str, value: Any) -> int | tuple[tuple[int | str, int], ...
         raise ScheduleError(
             f"{name}={brief(value)} is not 1 to {MAX_BATCH_SIZES} (position, size) pairs. {example}"
         )
-    pairs = tuple((length(f"{name} position", at), count(name, size)) for at, size in value)
+    pairs = tuple((length(f"{name} position", at), _size(name, size)) for at, size in value)
     if pairs[0][0] != 0 or any(duration(at).unit == "%" for at, _ in pairs):
         raise ScheduleError(
             f"{name}={brief(value)} must start at position 0 and use no percentages. {example}"

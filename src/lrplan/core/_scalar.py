@@ -10,7 +10,6 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from itertools import count
 from typing import Any
 
 from lrplan.core._ops import Clock, Formula, Ops, Value
@@ -66,11 +65,13 @@ def _source(value: Value) -> str:
 class _Writer(Ops):
     largest = None
 
-    def __init__(self, scope: dict[str, Any]) -> None:
+    def __init__(self, scope: dict[str, Any], *, reuses_names: bool = True) -> None:
         self.scope = scope
+        # Every call clears every variable, so branches that had their own would all cost time.
+        self.reuses_names = reuses_names
         self.lines: list[str] = []
         self.indent = 2
-        self.numbers = count()
+        self.variables = 0
 
     def define(self, formula: Formula, t: Clock, template: str) -> Callable[..., float]:
         self.write(f"return {_source(formula.at(t, self))}")
@@ -82,7 +83,8 @@ class _Writer(Ops):
         self.lines.append(" " * self.indent + line)
 
     def variable(self) -> _Symbol:
-        return _Symbol(self, f"v{next(self.numbers)}")
+        self.variables += 1
+        return _Symbol(self, f"v{self.variables}")
 
     def emit(self, template: str, *values: Value) -> _Symbol:
         result = self.variable()
@@ -119,12 +121,13 @@ class _Writer(Ops):
         return self.emit("bisect_right({}, {}) - 1", self.constant(starts), n)
 
     def choose(self, t: Clock, starts: Sequence[int], parts: Sequence[Formula]) -> Value:
-        result = self.variable()
+        result, taken = self.variable(), self.variables
 
         def branch(low: int, high: int) -> None:
             if high - low == 1:
                 n = _Symbol(self, _source(t.n), starts[high] - 1 if high < len(parts) else math.inf)
                 self.write(f"{result.name} = {_source(self.nested(parts[low], Clock(n, t.part)))}")
+                self.variables = taken if self.reuses_names else self.variables
                 return
             middle = (low + high) // 2
             test = f"if {_source(t.n)} < {_source(starts[middle])}:"
@@ -148,7 +151,7 @@ class _Writer(Ops):
 
 def source_of(formula: Formula) -> tuple[str, dict[str, Any]]:
     """Give the text of a function `schedule(step)`, and the tables that it refers to."""
-    writer = _Writer({})
+    writer = _Writer({}, reuses_names=False)
     writer.write(f"return {_source(formula.at(Clock(_Symbol(writer, 'step')), writer))}")
     return "def schedule(step):\n" + "\n".join(writer.lines), writer.scope
 

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, overload
 from lrplan.core import _lazy
 from lrplan.core._arguments import is_listlike
 from lrplan.core._calls import Call, register
-from lrplan.core._curve import Curve, Phase
+from lrplan.core._curve import Curve, LateExtension, Phase
 from lrplan.core._errors import ScheduleError, UnresolvedError, brief
 from lrplan.core._json import read_json, write_json
 from lrplan.core._numbers import count as accept_count
+from lrplan.core._replace import with_arguments, with_peak
 from lrplan.core._run import Run
 from lrplan.core._scalar import scalar
 from lrplan.core._sketch import Sketch, sketch
@@ -115,6 +116,16 @@ class Schedule:
         return sketch_of(self).curve.peak
 
     @property
+    def relative(self) -> bool:
+        """Whether it has no peak, so that its values multiply the rates that an optimizer has.
+
+        >>> s = lp.linear(total=4)
+        >>> s.relative, s(1), s.peak
+        (True, 0.75, 1.0)
+        """
+        return sketch_of(self).curve.relative
+
+    @property
     def phases(self) -> tuple[Phase, ...]:
         """The named spans of the run, with their first and last values.
 
@@ -146,6 +157,18 @@ class Schedule:
         200
         """
         return Schedule(self._call.over(run if isinstance(run, Run) else Run(run)))
+
+    def replace(self, **changes: Any) -> Schedule:
+        """Change some arguments of the recipe or dialect, and keep its run, methods and edits.
+
+        A chain or product has no one recipe. If it is relative, it can be given a `peak`.
+
+        >>> lp.cosine(warmup="2%").over(1000).replace(peak=3e-4, floor="10%")
+        cosine(3e-4, warmup=2%, floor=10%).over(1000)
+        """
+        if changes.keys() == {"peak"} and self.relative:
+            return Schedule(with_peak(self._call, changes["peak"]))
+        return Schedule(with_arguments(self._call, changes))
 
     def warmup(self, length: float | str, mode: str = "shift") -> Schedule:
         """Add a linear warm-up from 0.
@@ -197,8 +220,8 @@ class Schedule:
         array([1.   , 0.75 , 0.5  , 0.375, 0.25 , 0.125])
         """
         longer = self._then("extend", at, total)
-        if longer._call.name == "extend":
-            for note in longer.notes[len(self.notes) :]:
+        for note in longer.notes:
+            if isinstance(note, LateExtension) and note not in self.notes:
                 warnings.warn(note, stacklevel=2)
         return longer
 
@@ -215,7 +238,8 @@ class Schedule:
     def switch(self, at: float | str, to: Schedule | str, blend: float | str = 0) -> Schedule:
         """Follow `to` after step `at`, fading over to it from the value at `at` during `blend`.
 
-        `to` counts its steps from the start of the run. Without a length, it takes this one's.
+        `to` counts its steps from the start of the run. Without a length or a peak, it takes this
+        one's.
 
         >>> lp.constant(1.0).switch(at=1, to=lp.constant(0.2), blend=2).values(5)
         array([1. , 1. , 0.6, 0.2, 0.2])
@@ -281,6 +305,13 @@ def curve_of(schedule: Schedule) -> Curve:
     except ScheduleError:
         needs = schedule._placed
     raise ScheduleError(str(UnresolvedError(*needs)))
+
+
+def settled(schedule: Schedule) -> Curve:
+    """Give a curve to train on, which must not depend on any fact that is missing."""
+    if (curve := curve_of(schedule)).wants:
+        raise ScheduleError(str(UnresolvedError(*curve.wants)))
+    return curve
 
 
 def sketch_of(schedule: Schedule) -> Sketch:

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.core._arguments import MAX_NESTING
-from lrplan.core._calls import KINDS, Call, find
+from lrplan.core._calls import EDITS, KINDS, Call, find
 from lrplan.core._errors import ScheduleError, brief, suggest
 from lrplan.core._numbers import spell
 from lrplan.core._run import NOTHING_KNOWN, Run, known_facts, run_from
 
-_METHODS = ("warmup", "staircase", "clip", "repeat", "extend", "cooldown", "switch")
+_METHODS = ("warmup", "staircase", "clip", "repeat", *EDITS)
 _SPELT_OUT = ("mode", "low", "high", "at", "over", "total", "floor", "shape")
 _WORDS = {"None": None, "True": True, "False": False, "null": None, "true": True, "false": False}
 _BARE = r"[-+]?\.?\d[\w.+-]*(?:[ \t]*%|[ \t]+[A-Za-z]+\b)?|[-+]?[A-Za-z_][\w.-]*"
@@ -33,8 +33,12 @@ def write_text(call: Call) -> str:
         text = f"{write_text(call.of[0])} * {_operand(call.of[1])}"
     elif call.name == "scale":
         text = f"{write_text(call.of[0])} * {_value(call.args['by'])}"
+    elif call.name == "edited":
+        text = ".".join([_operand(call.of[0]), *map(write_text, call.of[1:])])
+    elif call.name in EDITS:
+        options += "".join(f", to={write_text(to)}" for to in call.of)
+        text = f"{call.name}({options})"
     elif call.name in _METHODS:
-        options += "".join(f", to={write_text(to)}" for to in call.of[1:])
         text = f"{_operand(call.of[0])}.{call.name}({options})"
     else:
         inside = ", ".join(map(write_text, call.of)) or options

@@ -34,6 +34,7 @@ from lrplan.dialects._common import (
     multiples,
     position,
     require,
+    require_listed,
     restarts,
     warmed,
 )
@@ -208,7 +209,7 @@ def cosine_restarts(
         node = restarts(peak - low, 0.0, 1 / decimal(first_decay_steps), m_mul)
         waves = Curve(node, peak, (), multiples(first_decay_steps))
     else:
-        waves = _uneven(peak - low, first_decay_steps, t_mul, m_mul)
+        waves = _uneven(span, peak - low, first_decay_steps, t_mul, m_mul)
     body = waves.but(node=Combine("+", waves.node, Const(low)), glimpse=waves.marks[:5][-1])
     return lay(
         ("decay", math.ceil(first_decay_steps), body),
@@ -225,11 +226,13 @@ def cosine_restarts(
     )
 
 
-def _uneven(height: float, first: float, growth: float, shrink: float) -> Curve:
+def _uneven(span: Span, height: float, first: float, growth: float, shrink: float) -> Curve:
     """Build cycles that change in length. The total is where they end, if they do."""
     cycles = list(islice(_cycles(first, growth), LISTED_CYCLES))
     numbers, begins, ends = zip(*cycles, strict=True)
     starts, stop, model = tuple(map(math.ceil, begins)), math.ceil(ends[-1]), math.ceil(first)
+    if len(cycles) == LISTED_CYCLES:
+        require_listed(span, stop)
     speeds = tuple(Fraction(model / (first * growth**number)) for number in numbers)
     leads = tuple(start - begin for start, begin in zip(starts, begins, strict=True))
     waves = Repeat(Ramp(height, 0.0, model, COSINE), Listed(starts, speeds, leads))

@@ -26,7 +26,13 @@ from lrplan.dialects._common._options import (
     share,
 )
 from lrplan.dialects._common._plateau import Mode, ThresholdMode, TorchPlateau, until_stalled
-from lrplan.dialects._common._restarts import LISTED_CYCLES, Rounding, cycle_heights, restarts
+from lrplan.dialects._common._restarts import (
+    LISTED_CYCLES,
+    Rounding,
+    cycle_heights,
+    require_listed,
+    restarts,
+)
 from lrplan.dialects._common._shapes import Falling, LoweredExponential
 from lrplan.dialects._common._warmups import overlaid, warmed
 from lrplan.dialects._common._waves import annealing, passes, swinging, undulating, wave
@@ -65,6 +71,7 @@ __all__ = [
     "position",
     "rate_list",
     "require",
+    "require_listed",
     "restarts",
     "run_steps",
     "share",

@@ -10,9 +10,11 @@ from fractions import Fraction
 
 from lrplan.core._cycles import Every, Listed
 from lrplan.core._direct import value_at
+from lrplan.core._errors import ScheduleError
 from lrplan.core._nodes import Geometric, Node, Ramp, Repeat, Stretch, Table
 from lrplan.core._numbers import MAX_STEP
 from lrplan.core._shapes import COSINE
+from lrplan.core._span import Span
 
 LISTED_CYCLES = 5000
 
@@ -20,6 +22,19 @@ LISTED_CYCLES = 5000
 def restarts(high: float, low: float, speed: Fraction, shrink: float = 1.0) -> Node:
     """Follow half a cosine again and again, at `speed` cycles a step."""
     return Stretch(Repeat(Ramp(high, low, 1, COSINE), Every(1), shrink), speed)
+
+
+def require_listed(span: Span, stop: int, own_total: int = 0) -> None:
+    """Refuse a run that outlasts the listed cycles, which end at `stop` though more would come."""
+    if stop >= 2**31 and span.length is None and own_total <= stop:
+        return
+    if (
+        total := own_total if span.length is None and own_total > 0 else span.step(span.end)
+    ) > stop:
+        raise ScheduleError(
+            f"The run of {total:,} steps has over {LISTED_CYCLES:,} cycles of unequal length, "
+            f"which is the limit. They last until step {stop:,}. Use longer cycles, or equal ones."
+        )
 
 
 def cycle_heights(shrink: float, numbers: Sequence[int], starts: Sequence[int]) -> Table:

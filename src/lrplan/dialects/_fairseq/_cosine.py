@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from lrplan.core._arguments import Positive, Rate
 from lrplan.core._calls import register
@@ -18,6 +19,7 @@ from lrplan.dialects._common import (
     horizon,
     multiples,
     require,
+    require_listed,
     restarts,
 )
 from lrplan.dialects._fairseq._shared import Rates, only, warm_up
@@ -43,7 +45,13 @@ def cosine(
     require(lr_period_updates > 0 or max_update > 0, AssertionError, message)
     period = lr_period_updates if lr_period_updates > 0 else max_update - warmup_updates
     if period > 0:
-        main = _cycles(peak, min_lr, Rounding(period, t_mult), lr_shrink).noting(
+        rounding = Rounding(period, t_mult)
+
+        def check(stop: int) -> None:
+            if t_mult != 1 and stop <= MAX_STEP and rounding.cycle(stop) < math.inf:
+                require_listed(span, stop + warmup_updates, max_update)
+
+        main = _cycles(peak, min_lr, rounding, lr_shrink, check).noting(
             f"The cosine does not stay at min_lr: {math.ceil(period)} updates after the warm-up, "
             f"it restarts at {lr_shrink:g} times the peak."
         )
@@ -57,7 +65,9 @@ def cosine(
     return curve.noting(note).inheriting(main)
 
 
-def _cycles(peak: float, low: float, rounding: Rounding, shrink: float) -> Curve:
+def _cycles(
+    peak: float, low: float, rounding: Rounding, shrink: float, check: Callable[[int], None]
+) -> Curve:
     period, first = rounding.period, math.ceil(rounding.period)
     even = restarts(peak, low, 1 / decimal(period), shrink)
     if rounding.growth == 1 and period * 1024 % 1 == 0:  # Dividing by it rounds no restart.
@@ -65,6 +75,7 @@ def _cycles(peak: float, low: float, rounding: Rounding, shrink: float) -> Curve
         return lay(("decay", first, body), ("restarts", None, body), peak=peak)
 
     *starts, stop = rounding.first_steps()
+    check(stop)
     cycles, heights = rounding.listed(starts, shrink)
     node = Combine("*", Repeat(Ramp(peak, low, first, COSINE), cycles), heights)
     body = Curve(node, peak, (), starts[:MARKED_CYCLES], glimpse=[*starts, stop][:5][-1])

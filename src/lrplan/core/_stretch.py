@@ -1,0 +1,132 @@
+"""Stretching the rest of a curve, however often, at the cost of doing it once.
+
+A stretched curve is the old one on a clock that changes speed. Stretching it again adds an entry
+to that clock's table, so evaluation never passes through one edit after another.
+"""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+
+from lrplan.core._arguments import MAX_NESTING
+from lrplan.core._cycles import Listed
+from lrplan.core._errors import ScheduleError
+from lrplan.core._nodes import Chain, Node, Repeat
+from lrplan.core._span import Point
+from lrplan.core._timeline import Timeline
+
+_FINEST = 2**40
+"""The largest denominator to keep. Exact fractions would gain digits with every edit."""
+
+
+@dataclass(frozen=True)
+class Warp:
+    """Maps the rest of the new run onto the rest of the old one, each measured in its own unit."""
+
+    timeline: Timeline
+    origin: Fraction
+    """The position in the run of the curve's step 0."""
+    old_start: Fraction
+    new_start: Fraction
+    old_end: Point
+    new_end: Point
+
+    def old(self, new: Fraction) -> Fraction:
+        """Find the old position that a new one shows, from the start on."""
+        if new >= self.new_end.at:
+            return new - self.new_end.at + self.old_end.at
+        between = self.timeline.between
+        gone = between(self.new_start, new, self.new_end.unit).amount
+        share = gone / between(self.new_start, *self.new_end).amount
+        rest = between(self.old_start, *self.old_end)
+        return self.timeline.advance(self.old_start, rest.times(share))
+
+    def new(self, old: Fraction) -> Fraction:
+        """Find the new position that shows an old one."""
+        timeline, origin = self.timeline, self.origin
+        back = Warp(timeline, origin, self.new_start, self.old_start, self.new_end, self.old_end)
+        return back.old(old)
+
+    def moved(self, steps: Iterable[int]) -> list[int]:
+        """Find where the old curve's steps have gone."""
+        origin, start = int(self.origin), int(self.old_start - self.origin)
+        return [
+            step if step <= start else math.ceil(self.new(Fraction(origin + step))) - origin
+            for step in steps
+        ]
+
+    def clock(self, first: Fraction) -> Listed:
+        """Cut the map into its straight stretches, from a position on."""
+        bends = {first, self.new_end.at}
+        for stage in self.timeline.stages if "samples" in (*self.old_end, *self.new_end) else ():
+            step = Fraction(stage.step)
+            bends |= {step, self.new(step)} if step > self.old_start else {step}
+        starts = sorted({Fraction(math.ceil(bend)) for bend in bends if bend >= first})
+        olds = [self.old(start) for start in starts]
+        speeds = [_coarse(self.old(new + 1) - old) for new, old in zip(starts, olds, strict=True)]
+        return Listed(
+            tuple(int(start - self.origin) for start in starts),
+            tuple(speeds),
+            tuple(float(old % 1 / speed) for old, speed in zip(olds, speeds, strict=True)),
+            offsets=tuple(math.floor(old - self.origin) for old in olds),
+        )
+
+
+@dataclass(frozen=True)
+class Stretched(Repeat):
+    """A node on a clock whose last stretch is `warp`."""
+
+    cycles: Listed
+    warp: Warp = field(kw_only=True, compare=False)
+
+
+_UNCHANGED = Listed((0,), (Fraction(1),), offsets=(0,))
+
+
+def stretched(node: Node, warp: Warp) -> Node:
+    """Keep a node up to the warp's start, and show the rest of it through the warp."""
+    step = int(warp.new_start - warp.origin)
+    if isinstance(node, Stretched) and node.warp.new_start <= warp.new_start:
+        # The step of the edit keeps its entry in the table, and so its every digit.
+        start = node.warp.old(warp.new_start).limit_denominator(_FINEST)
+        both = replace(warp, old_start=start, old_end=node.warp.old_end)
+        clock = _joined(node.cycles, both.clock(warp.new_start + 1))
+        return Stretched(node.inner, clock, warp=both)
+    if isinstance(node, Chain) and (done := node.index(step)):
+        # Parts that are over stay outside, or each cooldown or switch would add a level.
+        live = node.parts[done:]
+        rest = Chain((0, *node.starts[done + 1 :]), live) if live[1:] else live[0]
+        return Chain(node.starts[: done + 1], (*node.parts[:done], stretched(rest, warp)))
+    if _levels(node) >= MAX_NESTING:
+        raise ScheduleError(
+            f"The schedule is over the limit of {MAX_NESTING} extensions that go back to the step "
+            "of an earlier edit, or before it. Leave out the edits that were overruled."
+        )
+    return Stretched(node, _joined(_UNCHANGED, warp.clock(warp.new_start)), warp=warp)
+
+
+def _joined(old: Listed, new: Listed) -> Listed:
+    """Follow one clock until the other starts."""
+    kept = bisect_right(old.starts, new.starts[0] - 1)
+    leads = (old.leads or (0.0,) * kept)[:kept] + (new.leads or ())
+    return Listed(
+        old.starts[:kept] + new.starts,
+        (old.speeds or ())[:kept] + (new.speeds or ()),
+        leads if any(leads) else None,
+        offsets=(old.offsets or ())[:kept] + (new.offsets or ()),
+    )
+
+
+def _coarse(speed: Fraction) -> Fraction:
+    return max(speed.limit_denominator(_FINEST), Fraction(1, _FINEST))
+
+
+def _levels(node: Node) -> int:
+    """Count the stretches that lie inside one another."""
+    if isinstance(node, Stretched):
+        return 1 + _levels(node.inner)
+    return max(map(_levels, node.parts)) if isinstance(node, Chain) else 0

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 import pytest
 from cases import DATA, assert_rates
 
+import lrplan as lp
+
 LIBAI_STATES = json.loads((DATA / "libai_states.json").read_text())
 """For each LiBai case, what OneFlow's scheduler saves after 20 steps."""
 
@@ -87,3 +89,17 @@ def _rounded(state):
     for part in state.get("schedulers", []):
         del part["_last_lr"], part["last_step"]
     return state
+
+
+def check_loops(job):
+    """Each job has a relative warm-up of 10 steps, on an optimizer at 0.1."""
+    sound, rushed, idle, restored = (job() for _ in range(4))
+    assert [row[0] for row in sound.train(3)] == pytest.approx([0, 0.01, 0.02], abs=1e-7)
+    with pytest.raises(lp.ScheduleError, match="called 2 times"):
+        [rushed.scheduler.step() for _ in rushed.train(9)]
+    idle.scheduler.step = lambda: None
+    with pytest.raises(lp.ScheduleError, match="never called"):
+        [*idle.train(9)]
+    restored.optimizer.load_state_dict(sound.optimizer.state_dict())
+    with pytest.raises(lp.ScheduleError, match="seek"):
+        next(restored.train(1))

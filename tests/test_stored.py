@@ -58,9 +58,17 @@ def test_pickled_runs_and_plateaus_still_open():
     assert plateau.value(lp.constant(1), 0) == 0.25
 
 
+def test_a_pickled_plateau_of_a_dialect_and_a_pickled_law_still_open():
+    plateau = pickle.loads((STORED / "plateau-v1.pickle").read_bytes())
+    assert plateau.observe(1.0, lp.constant(1), 3)  # Its second cut to a tenth.
+    assert plateau.value(lp.constant(1), 3) == approx(0.01)
+    law = pickle.loads((STORED / "law-v1.pickle").read_bytes())
+    assert law == lp.forecast.Law.from_json((STORED / "law-v1.json").read_text())
+
+
 # Both trainers ran linear(1) for 10 updates. The fixtures were saved after 5, with a cooldown
 # from there over 2 updates, which a run that ignored them would not follow.
-COOLED = [0.5, 0.25, 0, 0, 0]
+COOLED = [0.5, 0.25]
 
 
 @pytest.mark.parametrize("path", sorted(STORED.glob("hf-v*.json")), ids=lambda path: path.name)
@@ -77,11 +85,10 @@ def test_a_trainers_checkpoint_still_resumes(path, tmp_path):
 
     train(None)
     torch.save(json.loads(path.read_text()), tmp_path / "checkpoint-5" / "scheduler.pt")
-    with pytest.warns(UserWarning, match="total is 7"):
-        assert train(str(tmp_path / "checkpoint-5")) == approx(COOLED, abs=1e-6)
+    assert train(str(tmp_path / "checkpoint-5")) == approx(COOLED, abs=1e-6)
 
 
-@pytest.mark.filterwarnings("ignore:::lightning", "ignore:.*total is 7")
+@pytest.mark.filterwarnings("ignore:::lightning")
 @pytest.mark.parametrize("path", sorted(STORED.glob("lightning-v*")), ids=lambda path: path.name)
 def test_a_lightning_checkpoint_still_resumes(path, tmp_path):
     import torch

@@ -114,8 +114,8 @@ def test_groups():
     assert capture(lr_scheduler.ExponentialLR(optimizer, 0.5), 2) == lp.table([1, 0.5])
     apart = lr_scheduler.LambdaLR(optimizer, [lambda _: 1, lambda n: n])
     assert capture(apart, 2, group="body") == capture(apart, 2, group=0) == lp.table([0.5, 0.5])
-    with pytest.warns(UserWarning, match="Group 0 does not keep its ratio to group 1"):
-        assert capture(apart, 2) == lp.table([0, 1])
+    with pytest.raises(lp.ScheduleError, match="Group 0 does not keep its ratio to group 1"):
+        capture(apart, 2)
     with pytest.raises(lp.ScheduleError, match="group='head'"):
         capture(apart, 2, group="head")
 

@@ -55,8 +55,15 @@ def test_tracing_a_bare_schedule_names_the_adapter():
 
 
 def test_plateau_cuts_are_not_dropped_silently():
-    with pytest.warns(UserWarning, match="plateau"):
+    with pytest.raises(lp.ScheduleError, match="Pass plateau="):
         schedule("fairseq.reduce_lr_on_plateau(lr=1)")
+    with pytest.raises(lp.ScheduleError, match="no place for"):
+        schedule(s := lp.parse("transformers.greedy(lr=1)"), plateau=s.plateau)
+
+
+def test_there_is_no_rate_for_a_relative_schedule_to_multiply():
+    with pytest.raises(lp.ScheduleError, match=r"replace\(peak="):
+        schedule("linear(total=4)")
 
 
 def moves(optimizer, updates, state=None, after=lambda state: state):

@@ -1,8 +1,7 @@
-import warnings
-
 import pytest
 from jobs import lightning_fit, recording
 
+import lrplan as lp
 from lrplan.adapters.torch import Scheduler
 
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
@@ -21,12 +20,13 @@ def fit(folder, schedule, **config):
     return moves
 
 
-def test_a_bare_scheduler_that_would_step_once_an_epoch_warns_once(tmp_path):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.filterwarnings("always", "Lightning steps")
-        assert fit(tmp_path, "linear(1, total=4)") == pytest.approx([1, 1, 0.75, 0.75])
-    (only,) = caught
-    assert "once an epoch" in str(only.message)
+def test_a_bare_scheduler_counts_updates(tmp_path):
+    assert fit(tmp_path, "linear(total=4)") == pytest.approx([1, 0.75, 0.5, 0.25])
+
+
+def test_a_length_that_could_count_epochs_or_updates_is_refused(tmp_path):
+    with pytest.raises(lp.ScheduleError, match='write "1 epochs"'):
+        fit(tmp_path, "multistep(at=[1])")
 
 
 def test_stepping_at_every_update_is_fine(tmp_path):

@@ -93,9 +93,22 @@ def test_scheduled_momentum_is_applied():
     assert first(applied(optimizer, scheduler, 3)) == [1, 1.5, 1.375]
 
 
-def test_a_weight_decay_that_can_have_no_effect_is_reported():
-    with pytest.warns(UserWarning, match="stays 0"):
-        Scheduler(sgd(), LINE, weight_decay=LINE)
+def test_where_no_group_has_a_weight_decay_all_follow_its_schedule():
+    optimizer = sgd(1.0, 1.0)
+    Scheduler(optimizer, lp.constant(1), weight_decay=lp.hold(0.25))
+    for group in optimizer.param_groups:
+        (w,) = group["params"]
+        w.data.fill_(1.0), setattr(w, "grad", torch.zeros_like(w))
+    optimizer.step()
+    assert [group["params"][0].item() for group in optimizer.param_groups] == [0.75, 0.75]
+
+
+def test_another_hyperparameter_without_a_peak_multiplies_each_groups_own():
+    groups = [{"params": [weight()], "weight_decay": decay} for decay in (0.1, 0.4, 0.0)]
+    optimizer = torch.optim.AdamW(groups)
+    Scheduler(optimizer, LINE, weight_decay="linear()", beta1="linear()").seek(2)
+    settings = [(group["weight_decay"], group["betas"][0]) for group in optimizer.param_groups]
+    assert settings == [(0.05, 0.45), (0.2, 0.45), (0, 0.45)]
 
 
 def test_seek_needs_only_the_step():
@@ -162,6 +175,9 @@ def test_the_whole_scheduler_can_be_copied(clone):
         (LINE, {"momentum": LINE}, "beta1"),
         (LINE, {"beta1": LINE}, "reaches 1"),
         (LINE, {"betas": LINE}, "pair"),
+        (LINE, {"last_epoch": 44}, "seek"),
+        ("constant()", {"plateau": lp.Plateau(floor=1e-6)}, "could be a rate or a share"),
+        ("fairseq.fixed(lr=[1, 0.1])", {}, "steps_per_epoch"),
         (LINE, {"plateau": 3}, "not a Plateau"),
         (LINE, {"on_change": "ignore"}, "on_change"),
     ],

@@ -8,7 +8,7 @@ import pytest
 import torch
 from pytest import approx
 from torch.optim import lr_scheduler as stock
-from torch_helpers import ORDERS, applied, first, resumed, sgd, through_disk
+from torch_helpers import ORDERS, applied, first, resumed, sgd, through_disk, weight
 
 import lrplan as lp
 from lrplan.adapters.torch import Scheduler
@@ -147,13 +147,90 @@ def test_it_takes_over_from_a_stock_scheduler(name, order):
     np.testing.assert_allclose(applied(*pair, 13), applied(optimizer, old, 13))
 
 
-def test_a_takeover_warns_of_a_jump_and_refuses_what_counts_no_updates():
-    old = stock.StepLR(optimizer := sgd(), 2)
-    applied(optimizer, old, 3)
+def old_run(build, kind=torch.optim.SGD, updates=300, every=100, calls=1):
+    """Train under one of torch's schedulers, stepped `calls` times after `every` updates."""
+    old = build(optimizer := kind([weight()], lr=1.0))
+    optimizer.param_groups[0]["params"][0].grad = torch.ones((), dtype=torch.float64)
+    for n in range(1, updates + 1):
+        optimizer.step()
+        for _ in range(calls * (n % every == 0)):
+            old.step()
+    return through_disk(optimizer, old)
+
+
+@pytest.mark.parametrize("order", ORDERS[:3])
+@pytest.mark.parametrize("kind", [torch.optim.SGD, torch.optim.Adam])
+@pytest.mark.parametrize(
+    ("build", "pace", "text"),
+    [
+        (lambda o: stock.CosineAnnealingLR(o, 10), {}, "cosine(total=1000)"),
+        (lambda o: stock.CosineAnnealingLR(o, 90), {}, "cosine(total=9000)"),
+        (lambda o: stock.MultiStepLR(o, [30, 60]), {}, "multistep(at=[3000, 6000])"),
+        (lambda o: stock.LinearLR(o, 1, 0, 4000), {"every": 1, "calls": 4}, "linear(total=1000)"),
+    ],
+)
+def test_a_scheduler_that_counted_epochs_or_processes_is_refused(build, pace, text, kind, order):
+    saved, optimizer = old_run(build, kind, **pace), kind([weight()], lr=1.0)
+    with pytest.raises(lp.ScheduleError, match="seek"):
+        applied(*resumed(saved, order, optimizer, lambda o: Scheduler(o, text)), 1)
+
+
+def test_the_optimizers_count_exposes_a_takeover_whose_rates_agree():
+    saved = old_run(lambda o: stock.LambdaLR(o, lambda n: 1), torch.optim.Adam)
+    for order in ORDERS[:3]:
+        with pytest.raises(lp.ScheduleError, match=r"seek\(300\)"):
+            applied(*resumed(saved, order, torch.optim.Adam([weight()], 1.0), wsd_for), 1)
+
+
+def wsd_for(optimizer):
+    return Scheduler(optimizer, "wsd(total=1000)")
+
+
+def test_a_takeover_at_a_confirmed_step_warns_of_a_jump_and_a_plateaus_is_refused():
+    saved = old_run(lambda o: stock.StepLR(o, 2), torch.optim.Adam, 3, every=1)
     with pytest.warns(UserWarning, match="step 3, the rate jumps from 0.1 to 1"):
-        at(0, "constant(1)").load_state_dict(old.state_dict())
+        pair = resumed(saved, ORDERS[0], torch.optim.Adam([weight()], 1.0), wsd_for)
+    assert first(applied(*pair, 1)) == approx([1])
     with pytest.raises(lp.ScheduleError, match="counts metrics"):
         at(0, "constant(1)").load_state_dict(stock.ReduceLROnPlateau(sgd()).state_dict())
+
+
+def test_a_finished_run_is_not_continued_at_rates_near_0():
+    with pytest.raises(lp.ScheduleError, match=r"run its course.*chain\(.*total=500"):
+        resume(at(1000, COSINE.over(1000)), COSINE.over(1500), on_change="continue")
+    second = lp.cosine(1e-3, warmup=10, total=500)
+    scheduler = resume(at(1000, COSINE.over(1000)), lp.chain(COSINE.over(1000), second))
+    assert run(scheduler, 20) == [second(n) for n in range(20)]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        lambda s: s.cooldown(over=20),
+        lambda s: s.extend(total="200%"),
+        lambda s: s.switch("constant(5e-3)", blend=30),
+        lambda s: (s.extend(total=500), s.cooldown(over="4%")),
+    ],
+)
+def test_a_script_that_edits_after_loading_can_be_requeued(script):
+    whole, scheduler, rates = at(50, COSINE.over(100)), at(50, COSINE.over(100)), []
+    script(whole)
+    for _ in range(3):
+        script(scheduler := resume(scheduler, COSINE.over(100)))
+        rates += run(scheduler, 10)
+    assert (scheduler.schedule, rates) == (whole.schedule, run(whole, 30))
+
+
+def test_the_same_edit_later_in_one_process_is_a_new_one():
+    scheduler = at(10, "constant(1)")
+    scheduler.cooldown(over=20), scheduler.seek(20), scheduler.cooldown(over=20)
+    assert scheduler.schedule.total == 40
+
+
+def test_a_ramp_with_a_length_of_its_own_is_not_extended():
+    scheduler = at(150, "linear(1, total=1000)", momentum=lp.ramp(0.85, 0.95, over=300))
+    scheduler.extend(total=2000), scheduler.seek(300)
+    assert scheduler.optimizer.param_groups[0]["momentum"] == 0.95
 
 
 def damaged(value):
@@ -262,11 +339,12 @@ def test_edits_start_from_a_plateaus_floor_without_a_jump():
     assert switched.get_last_lr() == run(switched, 1) == [0.5]
 
 
-@pytest.mark.filterwarnings("ignore:Taking over")
 @pytest.mark.parametrize("order", ORDERS)
 def test_a_takeover_keeps_ratios_that_only_the_old_scheduler_knew(order):
     old = stock.OneCycleLR(optimizer := sgd(1.0, 1.0), [1, 0.1], 50, cycle_momentum=False)
     applied(optimizer, old, 7)
     saved = through_disk(optimizer, old)
-    pair = resumed(saved, order, sgd(1.0, 1.0), lambda o: Scheduler(o, "constant(1)"))
+    pair = resumed(
+        saved, order, sgd(1.0, 1.0), lambda o: Scheduler(o, "constant(1)", on_change="new")
+    )
     assert applied(*pair, 1) == [approx([1, 0.1])]

@@ -1,4 +1,5 @@
 import json
+import pickle
 
 import pytest
 import resume_matrix
@@ -113,7 +114,7 @@ def test_lengths_keep_their_meaning_when_the_batch_size_changes(length, facts):
     [
         (lambda text: text[:-20], "not the JSON"),
         (lambda text: None, "not the state"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "Upgrade"),
         (lambda text: text.replace('"updates": 20', '"updates": -3'), "damaged"),
         (lambda text: text.replace('"ratio": 1.0', '"ratio": NaN'), "ratio"),
         (lambda text: text.replace('"lr"', '"lr[0]"'), "scheduled lr"),
@@ -142,11 +143,12 @@ def test_the_state_survives_distributed_checkpoint(tmp_path):
     assert first(applied(fresh.optimizer, fresh, 1)) == [PLAN(20)]
 
 
-def test_a_stored_state_still_opens():
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_state_still_opens(version):
     s = lp.linear(1.0).over(lp.Run("800 tokens", batch_size=2, seq_len=4))
-    optimizer = sgd(7.0, 7.0, momentum=0.9)
+    optimizer = sgd(7.0, 7.0 if version == 1 else 1.75, momentum=0.9)
     scheduler = Scheduler(optimizer, s, momentum=lp.ramp(0, 0.8), plateau=lp.Plateau(factor=0.5))
-    scheduler.load_state_dict(json.loads((DATA / "stored" / "state-v1.json").read_text()))
+    scheduler.load_state_dict(json.loads((DATA / "stored" / f"state-v{version}.json").read_text()))
     # Saved at step 50 of 100, after one cut, with the second group at a quarter of the first.
     assert [(g["lr"], g["momentum"]) for g in optimizer.param_groups] == [
         (0.25, 0.4),
@@ -158,3 +160,106 @@ def test_the_resume_matrix():
     ours, theirs = zip(*resume_matrix.matrix().values(), strict=True)
     assert ours == (0, 0, 0, 0)
     assert theirs[0] == 0 < theirs[2]  # torch is exact in its documented order.
+
+
+# The first release saved these one step into a cooldown of 4, from step 50 of a line from 1 to 0
+# over 100 updates, after a cut by half. The second group is at a quarter of the first.
+COOLING = [[0.1875, 0.046875], [0.125, 0.03125], [0.0625, 0.015625], [0, 0]]
+
+
+def test_a_pickled_scheduler_of_the_first_release_trains_on_and_saves():
+    scheduler = pickle.loads((DATA / "stored" / "scheduler-v1.pickle").read_bytes())
+    scheduler.cooldown(over=4)  # As a requeued script would.
+    scheduler.load_state_dict(scheduler.state_dict())
+    assert applied(scheduler.optimizer, scheduler, 4) == COOLING
+    assert scheduler.optimizer.param_groups[0]["dampening"] == approx(0.44)
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+def test_a_distributed_checkpoint_of_the_first_release_opens():
+    optimizer, options = sgd(1.0, 0.25), {"dampening": lp.ramp(0, 0.8), "plateau": lp.Plateau()}
+    scheduler = Scheduler(optimizer, "linear(1, total=100)", **options)
+    parts = {"scheduler": scheduler, "optimizer": optimizer.state_dict()}
+    dcp.load(parts, checkpoint_id=DATA / "stored" / "distributed-v1")
+    optimizer.load_state_dict(parts["optimizer"])
+    scheduler.cooldown(over=4)
+    assert applied(optimizer, scheduler, 4) == COOLING
+
+
+def restored_alone(kind, order, updates=50, **options):
+    """Train, and give a new scheduler whose optimizer alone has been restored."""
+    old, new = (kind([weight()], lr=0.1, **options) for _ in range(2))
+    applied(old, Scheduler(old, "linear(warmup=10, total=110)"), updates)
+    order = order.removesuffix(" scheduler")
+    return resumed(
+        through_disk(old), order, new, lambda o: Scheduler(o, "linear(warmup=10, total=110)")
+    )
+
+
+@pytest.mark.parametrize("order", ["build optimizer", "optimizer build"])
+@pytest.mark.parametrize(
+    ("kind", "options", "call"),
+    [
+        (torch.optim.Adam, {}, r"seek\(50\)"),
+        (torch.optim.SGD, {}, r"seek\(updates_done\)"),
+        (torch.optim.SGD, {"momentum": 1e-30}, r"seek\(updates_done\)"),
+    ],
+)
+def test_restoring_only_the_optimizer_is_refused_until_the_step_is_given(
+    kind, options, call, order
+):
+    optimizer, scheduler = restored_alone(kind, order, **options)
+    with pytest.raises(lp.ScheduleError, match=call):
+        applied(optimizer, scheduler, 1)
+    scheduler.seek(50)
+    assert first(applied(optimizer, scheduler, 1)) == approx([0.06])
+
+    optimizer, scheduler = restored_alone(kind, order, **options)
+    for _ in range(50):
+        scheduler.step()
+    assert first(applied(optimizer, scheduler, 1)) == approx([0.06])
+    assert first(applied(*restored_alone(kind, order, 0, **options), 2)) == approx([0, 0.01])
+
+
+@pytest.mark.parametrize("scheduled", [False, True])
+def test_a_second_stage_on_the_same_optimizer_starts_at_0_and_at_the_rate_set_for_it(scheduled):
+    optimizer = torch.optim.Adam([weight()], lr=0.1)
+    old = Scheduler(optimizer, "linear(total=9)") if scheduled else Scheduler(sgd(), PLAN)
+    applied(optimizer, old, 9)
+    optimizer.param_groups[0]["lr"] = 0.5
+    assert first(applied(optimizer, Scheduler(optimizer, "linear(total=2)"), 2)) == approx(
+        [0.5, 0.25]
+    )
+
+
+@pytest.mark.parametrize("order", ["build optimizer scheduler", "build scheduler optimizer"])
+@pytest.mark.parametrize("text", ["constant(1e-3, total=14)", "constant(total=14)"])
+@pytest.mark.parametrize(
+    ("on_change", "rates"),
+    [("saved", [1e-3] * 3), ("new", [1e-4] * 3), ("continue", [1e-3, 5.5e-4, 1e-4])],
+)
+def test_on_change_decides_about_other_rates_of_the_groups(on_change, rates, text, order):
+    old = Scheduler(sgd(1e-3, 1e-3), text)
+    old.seek(10)
+
+    def again(scheduler, choice):
+        saved = through_disk(scheduler.optimizer, scheduler)
+        return resumed(
+            saved, order, sgd(1e-3, 1e-4), lambda o: Scheduler(o, text, on_change=choice)
+        )
+
+    with pytest.raises(
+        lp.ScheduleError, match=r"peaking at 1e-3, 1e-3, but .* 1e-3, 1e-4.*on_change"
+    ):
+        again(old, "error")
+    moves = applied(*(pair := again(old, on_change)), 1)
+    moves += applied(*again(pair[1], "saved" if on_change == "saved" else "error"), 4)
+    assert [second for _, second in moves[::2]] == approx(rates)
+
+
+@pytest.mark.parametrize("texts", [("linear(0.4)", "linear()"), ("linear()", "linear(0.4)")])
+def test_the_same_rates_resume_whether_they_are_written_with_a_peak_or_without(texts):
+    old, new = (Scheduler(sgd(0.4, 0.1), lp.parse(text).over(10)) for text in texts)
+    old.seek(5), old.cooldown(over=2)
+    new.load_state_dict(old.state_dict())
+    assert applied(new.optimizer, new, 2) == [approx([0.2, 0.05]), approx([0.1, 0.025])]

@@ -66,6 +66,13 @@ def test_plateau_cuts_survive_a_resume_at_every_epoch(case):
     assert_rates([rates[step] for step in case["steps"]], case)
 
 
+def test_a_relative_schedule_multiplies_the_optimizers_rate():
+    optimizer = sgd()
+    optimizer.set_lr(0.5)
+    options = Namespace(lr_scheduler="lrplan", schedule="linear()", max_update=4)
+    assert build_lr_scheduler(options, optimizer).step_update(1) == optimizer.get_lr() == 0.375
+
+
 def test_lengths_and_missing_options():
     with pytest.warns(UserWarning, match="total is 30 updates, but the trainer runs 20"):
         adapter("linear(1, total=30)", max_update=20)

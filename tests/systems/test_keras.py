@@ -119,16 +119,17 @@ def test_a_model_trains_on_the_plan_across_a_save_and_load(tmp_path):
     assert_planned(broken_run(build(schedule(PLAN.over(20))), tmp_path))
 
 
-def test_under_accumulation_the_schedule_counts_updates(tmp_path, recwarn):
-    model = build(schedule(PLAN.over(20), accumulation=4), gradient_accumulation_steps=4)
+@pytest.mark.parametrize("given", [{}, {"accumulation": 4}])
+def test_under_accumulation_the_schedule_counts_updates(given, tmp_path):
+    model = build(schedule(PLAN.over(20), **given), gradient_accumulation_steps=4)
     assert_planned(broken_run(model, tmp_path, batch_size=8))
-    assert not [w for w in recwarn if "accumulation" in str(w.message)]
 
 
-def test_a_forgotten_accumulation_is_pointed_out():
-    model = build(schedule(PLAN.over(20)), gradient_accumulation_steps=4)
-    with pytest.warns(UserWarning, match="Pass accumulation=4"):
-        model.fit(*regression(), batch_size=8, verbose=0)
+def test_another_accumulation_and_a_schedule_without_a_peak_are_refused():
+    with pytest.raises(lp.ScheduleError, match="accumulates 4 batches"):
+        build(schedule(PLAN.over(20), 2), gradient_accumulation_steps=4).fit(*regression())
+    with pytest.raises(lp.ScheduleError, match="replace"):
+        schedule("linear(total=4)")
 
 
 def test_a_model_trains_on_the_drop_in_across_a_save_and_load(tmp_path):
@@ -158,21 +159,72 @@ def test_a_plateau_that_cannot_work_says_so():
     with pytest.raises(lp.ScheduleError, match="rate comes from"):
         build(0.1).fit(*regression(), verbose=0, callbacks=[OnPlateau(lp.Plateau())])
     model = build(schedule("fairseq.reduce_lr_on_plateau(lr=0.1)"))
-    with pytest.warns(UserWarning, match="Add the callback"):
+    with pytest.raises(lp.ScheduleError, match="Add the callback"):
         model.fit(*regression(), verbose=0)
-    with pytest.warns(UserWarning, match="never saw 'val_loss'"):
+    with pytest.raises(lp.ScheduleError, match="monitors 'val_loss'"):
         model.fit(*regression(), verbose=0, callbacks=[OnPlateau()])
 
 
-def test_a_stored_config_still_opens():
-    config = json.loads((DATA / "stored" / "keras-v1.json").read_text())
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_config_still_opens(version):
+    config = json.loads((DATA / "stored" / f"keras-v{version}.json").read_text())
     # A line from 1 to 0 over 4 updates of 2 batches, halved by a cut.
     assert float(keras.optimizers.schedules.deserialize(config)(4)) == 0.25
 
 
-def test_a_resume_from_weights_warns_that_cuts_are_lost(tmp_path):
-    old, new = (build(schedule("constant(0.1)")) for _ in range(2))
-    old.fit(*regression(), verbose=0), old.save_weights(tmp_path / "a.weights.h5")
-    new.optimizer.build(new.trainable_variables), new.load_weights(tmp_path / "a.weights.h5")
-    with pytest.warns(UserWarning, match="no earlier cuts"):
-        new.fit(*regression(), verbose=0, callbacks=[OnPlateau(lp.Plateau(), "loss")])
+def halving():
+    return OnPlateau(lp.Plateau(factor=0.5, patience=0))
+
+
+def test_a_model_and_weights_of_the_first_release_still_open():
+    def moved(model):
+        before = numpy(model.weights[0]).item()
+        model.fit(
+            np.ones((1, 1)), np.full((1, 1), -100.0), verbose=0, callbacks=[Flat(), halving()]
+        )
+        return before - numpy(model.weights[0]).item()
+
+    # Three updates into a line from 1 to 0 over ten, after two cuts by half.
+    model = keras.saving.load_model(DATA / "stored" / "model-v1.keras")
+    assert moved(model) == pytest.approx(0.175)
+    model.compile(keras.optimizers.SGD(schedule("linear(1, total=10)")), "mae")
+    model.optimizer.build(model.trainable_variables)
+    model.load_weights(DATA / "stored" / "model-v1.weights.h5")
+    with pytest.warns(UserWarning, match="kept no cuts"):
+        assert moved(model) == pytest.approx(0.7)
+
+
+HALVED = [0.1, 0.1, 0.05, 0.025, 0.0125, 0.00625]
+
+
+@pytest.mark.parametrize("built", [True, False])
+def test_weights_hold_the_cuts_where_they_hold_the_step(built, tmp_path):
+    old, new, moves = *(build(schedule("constant(0.1)"), momentum=1e-30) for _ in range(2)), Moves()
+    old.fit(*regression(), epochs=3, verbose=0, callbacks=[moves, Flat(), halving()])
+    old.save_weights(tmp_path / "a.weights.h5")
+    if built:
+        new.optimizer.build(new.trainable_variables)
+    new.load_weights(tmp_path / "a.weights.h5")
+    new.fit(*regression(), epochs=3, verbose=0, callbacks=[moves, Flat(), halving()])
+    np.testing.assert_allclose(moves.rates, HALVED if built else HALVED[:3] * 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize("backup_first", [True, False])
+def test_backup_and_restore_holds_the_cuts(backup_first, tmp_path):
+    class Kill(keras.callbacks.Callback):
+        def on_epoch_begin(self, epoch, logs):
+            if epoch == 3:
+                raise KeyboardInterrupt
+
+    def fit(*more):
+        pair = [keras.callbacks.BackupAndRestore(str(tmp_path)), halving()]
+        callbacks = [moves, Flat(), *pair[:: 1 if backup_first else -1], *more]
+        build(schedule("constant(0.1)")).fit(
+            *regression(), epochs=6, verbose=0, callbacks=callbacks
+        )
+
+    moves = Moves()
+    with pytest.raises(KeyboardInterrupt):
+        fit(Kill())
+    fit()
+    np.testing.assert_allclose(moves.rates, HALVED, rtol=1e-6)

@@ -4,7 +4,7 @@ import megengine as mge
 import numpy as np
 import pytest
 from cases import PLAN, assert_planned, each, recorded, regression
-from drop_ins import check_megengine
+from drop_ins import check_loops, check_megengine
 from megengine import optimizer as optim
 
 import lrplan as lp
@@ -103,3 +103,7 @@ def test_a_takeover_holds_when_the_optimizer_loads_last():
     new.scheduler.load_state_dict(old.scheduler.state_dict())
     new.optimizer.load_state_dict(old.optimizer.state_dict())
     assert (new.scheduler.current_epoch, next(new.train(1))[0]) == (3, pytest.approx(0.01))
+
+
+def test_wrong_loops_are_refused():
+    check_loops(lambda: Job(lambda o: Scheduler(o, "linear(warmup=10, total=100)")))

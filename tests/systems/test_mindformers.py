@@ -40,8 +40,11 @@ def configured(tmp_path, monkeypatch):
     return build
 
 
-def test_a_config_names_any_schedule_and_the_trainer_supplies_the_length(configured, tmp_path):
-    options = "type: lrplan, schedule: 'wsd(0.1, warmup=20%, decay=40%, floor=20%)'"
+@pytest.mark.parametrize("start", ["schedule: 'wsd(0.1, ", "learning_rate: 0.1, schedule: 'wsd("])
+def test_a_config_names_any_schedule_and_the_trainer_supplies_the_length(
+    start, configured, tmp_path
+):
+    options = f"type: lrplan, {start}warmup=20%, decay=40%, floor=20%)'"
     assert_planned(broken_run(lambda: configured(options), tmp_path))
     assert_planned(lp.load(tmp_path / "run.yaml").over(20).values())
 

@@ -57,3 +57,12 @@ def test_an_endless_or_huge_schedule_is_refused():
     with pytest.raises(lp.ScheduleError, match="limited to"):
         schedule("cosine(1, total=1e9)")
     assert float(schedule("inverse_sqrt(1).over(3)")(ms.Tensor([3], ms.int32))) == 0.5
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("linear(total=4)", "replace"), ("fairseq.reduce_lr_on_plateau(lr=1)", "would never cut")],
+)
+def test_what_needs_a_rate_or_a_metric_is_refused(text, message):
+    with pytest.raises(lp.ScheduleError, match=message):
+        schedule(text)

@@ -4,7 +4,7 @@ import numpy as np
 import oneflow as flow
 import pytest
 from cases import PLAN, assert_planned, each, recorded, regression
-from drop_ins import check_libai
+from drop_ins import check_libai, check_loops
 from isolation import isolated
 
 import lrplan as lp
@@ -157,10 +157,35 @@ def test_it_works_inside_oneflows_own_wrappers():
 
 
 @isolated
-def test_a_graph_that_has_run_refuses_edits_and_notices_a_scheduler_left_behind():
+def test_a_graph_that_has_run_refuses_edits_and_gives_the_saved_step():
     job = Job(lambda o: Scheduler(o, "constant(0.1)"), True)
-    job.graph(*map(flow.tensor, (*regression(), 1.0)))
+    for _ in range(3):
+        job.graph(*map(flow.tensor, (*regression(), 1.0)))
     with pytest.raises(lp.ScheduleError, match="before the graph first runs"):
         job.scheduler.cooldown(over=4)
-    with pytest.warns(UserWarning, match="Call step"):
-        job.scheduler.state_dict()
+    with pytest.raises(lp.ScheduleError, match="seek cannot move it"):
+        job.scheduler.seek(9)
+    assert job.scheduler.state_dict()["last_step"] == 3
+
+
+@isolated
+def test_a_graph_that_would_start_the_schedule_again_is_refused():
+    job = Job(lambda o: Scheduler(o, "linear(total=9)"), True)
+    job.scheduler.seek(5)
+    with pytest.raises(lp.ScheduleError, match="Load the graph's state"):
+        next(job.train(1))
+
+
+@pytest.mark.parametrize("graph", [False, True])
+@isolated
+def test_a_relative_schedule_applies_a_groups_scale_once(graph):
+    def build(optimizer):
+        optimizer.param_groups[1]["lr_scale"] = 0.5
+        return Scheduler(optimizer, "linear(total=4)")
+
+    rates = np.array([*Job(build, graph).train(2)])[:, :2]
+    np.testing.assert_allclose(rates, [[0.1, 0.05], [0.075, 0.0375]], rtol=1e-6)
+
+
+def test_wrong_loops_are_refused():
+    check_loops(lambda: Job(lambda o: Scheduler(o, "linear(warmup=10, total=100)"), False))

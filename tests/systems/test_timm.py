@@ -12,8 +12,10 @@ import yaml
 from cases import each, peers
 from edges import STEPS, assert_edges_agree, corner
 from pytest import approx
+from torch_helpers import applied, weight
 
 import lrplan as lp
+from lrplan.adapters.torch import Scheduler
 from lrplan.readers._source import Request, read_file
 
 
@@ -91,3 +93,17 @@ def test_the_total_is_the_length_of_the_cycles(factory, growth, limit):
     params = {"lr": 1, "t_initial": 111, "cycle_mul": growth, "cycle_limit": limit}
     want = build(factory, "CosineLRScheduler", params).get_cycle_length()
     assert lp.dialect("timm.CosineLRScheduler", **params, t_in_epochs=False).total == want
+
+
+def test_layer_decay_gives_the_rates_of_timms_own_scheduler(factory):
+    def layered():
+        scales = (0.5625, 0.75, 1.0)
+        return torch.optim.SGD([{"params": [weight()], "lr_scale": x} for x in scales], lr=1e-3)
+
+    theirs, ours = layered(), layered()
+    cosine = importlib.import_module("timm.scheduler").CosineLRScheduler
+    scheduler, counts = cosine(theirs, t_initial=10, t_in_epochs=False), iter(range(1, 11))
+    scheduler.step_update(0)
+    loop = argparse.Namespace(step=lambda: scheduler.step_update(next(counts)))
+    expected = applied(theirs, loop, 10)
+    assert applied(ours, Scheduler(ours, "cosine(total=10)"), 10) == [*map(approx, expected)]

@@ -55,3 +55,23 @@ def test_a_length_that_cannot_be_right_is_refused(accelerator):
         prepare(accelerator, optimizer, PLAN, dataloader=DataLoader(samples(4)), epochs=1)
     with pytest.raises(lp.ScheduleError, match="needs a dataloader"):
         prepare(accelerator, optimizer, PLAN, epochs=1)
+
+
+def test_several_optimizers_keep_their_rates_through_save_and_load(accelerator, tmp_path):
+    models, moves = [Model(), Model()], []
+    optimizers = [recording(model, moves) for model in models]
+    optimizers[1].param_groups[0]["lr"] = 0.25
+    *optimizers, loader = accelerator.prepare(*optimizers, DataLoader(samples(6)))
+    scheduler = prepare(accelerator, optimizers, "linear()", dataloader=loader, epochs=2)
+
+    def epoch():
+        for batch in loader:
+            with accelerator.accumulate(*models):
+                accelerator.backward(sum(model(**batch)["loss"] for model in models))
+                for optimizer in optimizers:
+                    optimizer.step(), optimizer.zero_grad()
+                scheduler.step()
+
+    epoch(), accelerator.save_state(tmp_path), epoch(), accelerator.load_state(tmp_path), epoch()
+    rates = [rate * share for rate in (1, 0.75, 0.5, 0.25, 0.5, 0.25) for share in (1, 0.25)]
+    assert moves == pytest.approx(rates)

@@ -1,8 +1,10 @@
 import pytest
+import torch
 from cases import PLAN, assert_planned
-from jobs import hf_trainer
+from jobs import Model, hf_trainer, samples
 from pytest import approx
 from transformers import Seq2SeqTrainer, Seq2SeqTrainingArguments, Trainer, TrainerCallback
+from transformers.modelcard import extract_hyperparameters_from_trainer
 
 import lrplan as lp
 from lrplan.adapters.hf import attach
@@ -111,27 +113,117 @@ def test_a_callback_can_edit_the_run_and_a_checkpoint_has_the_schedule(tmp_path)
     assert followed == lp.constant(1).over(6).cooldown(at=2, over=4)
 
 
+def test_the_trainer_saves_and_stops_where_a_cooldown_ends(tmp_path):
+    assert edited(tmp_path, lambda s: s.cooldown(over=4), 3, 20) == [1] * 4 + [0.75, 0.5, 0.25]
+    assert (tmp_path / "checkpoint-7").is_dir()
+    assert train(tmp_path, "constant(1)", resume=5, max_steps=20) == [0.5, 0.25]
+
+
 @pytest.mark.parametrize(
     ("edit", "step", "end"),
-    [
-        (lambda s: s.extend(total=30), 2, 30),
-        (lambda s: s.cooldown(over=4), 10, 14),
-        (lambda s: s.cooldown(over=4, floor=0.5), 2, 6),
-    ],
+    [(lambda s: s.extend(total=30), 2, 30), (lambda s: s.cooldown(over=4), 10, 14)],
 )
-def test_an_edit_that_the_trainer_cannot_follow_is_pointed_out(tmp_path, edit, step, end):
-    with pytest.warns(UserWarning, match=f"ends at step {end}, but the trainer runs 10") as caught:
-        assert len(edited(tmp_path, edit, step=step)) == 10
-    assert sum("ends at step" in str(each.message) for each in caught) == 1
+def test_an_edit_that_the_trainer_cannot_follow_is_refused(tmp_path, edit, step, end):
+    def tried(scheduler):
+        with pytest.raises(lp.ScheduleError, match=f"length at 10.*max_steps={end}"):
+            edit(scheduler)
+        refused.append(scheduler.schedule.total)
+
+    refused = []
+    assert (edited(tmp_path, tried, step=step), refused) == ([1] * 10, [10])
 
 
-def test_conflicts_are_pointed_out(tmp_path):
+def on_its_own_optimizer(folder, **arguments):
+    """A trainer that builds its SGD from `learning_rate`. Its weight adds the rates up."""
+    args = hf_trainer(folder, [], **{"optim": "sgd", "max_steps": 4} | arguments).args
+    return Trainer(args=args, model_init=Model, train_dataset=samples(40), eval_dataset=samples(2))
+
+
+@pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
+@pytest.mark.parametrize("text", ["linear()", "linear(0.3)", "transformers.linear(lr=0.3)"])
+def test_each_trial_of_a_search_trains_at_its_rate(text, tmp_path):
+    import optuna
+
+    def search(name, values):
+        def moved(_):
+            totals.append(-trainer.model.weight.item())
+            return 0.0
+
+        trainer.hyperparameter_search(
+            lambda trial: {name: trial.suggest_categorical(name, values)},
+            moved,
+            len(values),
+            backend="optuna",
+            sampler=optuna.samplers.GridSampler({name: values}),
+        )
+
+    attach(trainer := on_its_own_optimizer(tmp_path, learning_rate=0.1), text)
+    totals = []
+    search("learning_rate", [0.1, 0.2, 0.4])
+    assert sorted(totals) == approx([0.25, 0.5, 1])  # 1 + 3/4 + 1/2 + 1/4 times each.
+    with pytest.raises(lp.ScheduleError, match="search is over lr_scheduler_type"):
+        search("lr_scheduler_type", ["linear", "cosine"])
+
+
+def test_the_arguments_the_card_and_the_saved_model_state_what_ran(tmp_path):
+    trainer = on_its_own_optimizer(tmp_path, learning_rate=1e-5)
+    given = trainer.args
+    attach(trainer, "wsd(1e-3, warmup=2, decay=1)")
+    trainer.train(), trainer.save_model()
+    assert trainer.model.weight.item() == approx(-2.5e-3)
+    saved = tmp_path / "training_args.bin"
+    assert b"lrplan" not in saved.read_bytes()
+    ran = 1e-3, 2, "wsd(1e-3, warmup=2, decay=1).over(4)"
+    for args in (trainer.args, torch.load(saved, weights_only=False)):
+        assert (args.learning_rate, args.warmup_steps, args.lr_scheduler_type) == ran
+    card = extract_hyperparameters_from_trainer(trainer)
+    assert (card["learning_rate"], card["lr_scheduler_type"]) == ran[::2]
+
+    assert (given.learning_rate, given.lr_scheduler_type) == (1e-5, "linear")
+    attach(trainer, "constant()")
+    trainer.args.max_steps = 3
+    trainer.train()
+    assert trainer.model.weight.item() == approx(-3e-5)
+
+
+def test_the_arguments_supply_a_warm_up_that_the_schedule_lacks(tmp_path):
+    assert train(tmp_path, "constant()", max_steps=4, warmup_steps=0.5) == [0, 0.5, 1, 1]
+    assert train(tmp_path, "constant(warmup=1)", max_steps=3, warmup_steps=2) == [0, 1, 1]
+    with pytest.raises(lp.ScheduleError, match="warm-up of 2 steps"):
+        train(tmp_path, "hold(1)", max_steps=4, warmup_steps=2)
+
+
+@pytest.mark.filterwarnings("ignore")  # GaLore's own, and those of what it imports.
+@pytest.mark.parametrize(("text", "rate"), [("linear(0.1)", 0.1), ("linear()", 0.01)])
+def test_a_layer_wise_optimizer_trains_at_the_rate_that_is_logged(text, rate, tmp_path):
+    class WithLayer(Model):
+        def __init__(self):
+            super().__init__()
+            self.attn = torch.nn.Linear(4, 4)
+
+        def forward(self, x, labels=None):
+            return {"loss": self.weight.sum() + self.attn.weight.sum()}
+
+    layerwise = {"optim": "galore_adamw_layerwise", "optim_target_modules": ["attn"]}
+    layerwise |= {"gradient_accumulation_steps": 1, "learning_rate": 0.01, "max_steps": 2}
+    trainer = Trainer(
+        WithLayer(), hf_trainer(tmp_path, [], **layerwise).args, train_dataset=samples(8)
+    )
+    attach(trainer, text)
+    trainer.train()
+    assert trainer.model.weight.item() == approx(-1.5 * rate, rel=1e-3)
+    assert [row["learning_rate"] for row in trainer.state.log_history[:2]] == [rate, rate / 2]
+
+
+def test_conflicts_are_pointed_out_and_refused_if_they_change_a_rate(tmp_path):
     with pytest.warns(UserWarning, match="total is 9 updates, but the trainer runs 2"):
         train(tmp_path, "linear(1, total=9)", max_steps=2)
+    with pytest.raises(lp.ScheduleError, match="last 7 would be at rate 0"):
+        train(tmp_path, "linear(1, total=2)", max_steps=9)
     with pytest.warns(UserWarning, match="batch_size is 64, but the trainer's is 4"):
         train(tmp_path, "linear(1).over(Run(batch_size=64))", max_steps=2)
-    with pytest.warns(UserWarning, match="warm-up in TrainingArguments"):
-        train(tmp_path, "linear(1)", max_steps=2, warmup_steps=1)
+    with pytest.raises(lp.ScheduleError, match="would be miscounted"):
+        train(tmp_path, "linear(1, warmup=64 samples).over(Run(batch_size=64))", max_steps=2)
     trainer = hf_trainer(tmp_path, [])
     given = trainer.optimizer, trainer.create_scheduler(5)
     with pytest.raises(lp.ScheduleError, match="has a scheduler"):

@@ -1,12 +1,21 @@
+import numpy as np
 import pytest
 import torch
 from cases import PLAN, assert_planned
-from jobs import lightning_fit
-from lightning.pytorch.callbacks import GradientAccumulationScheduler, ModelCheckpoint
+from jobs import Model, lightning_fit, recording
+from lightning.pytorch.callbacks import (
+    BackboneFinetuning,
+    BaseFinetuning,
+    Callback,
+    GradientAccumulationScheduler,
+    ModelCheckpoint,
+)
 from lightning.pytorch.plugins import MixedPrecision
 from pytest import approx
 
 import lrplan as lp
+from lrplan.adapters.lightning import configure
+from lrplan.adapters.torch import Scheduler
 
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
 
@@ -152,3 +161,111 @@ def test_two_optimizers_share_max_steps(tmp_path):
 
     moves = fit(tmp_path, "linear(1)", module=two, max_steps=8, accumulate_grad_batches=1)
     assert moves == [1, 1, 0.75, 0.75, 0.5, 0.5, 0.25, 0.25]
+
+
+def test_two_optimizers_on_one_clock_keep_their_rates_through_a_resume(tmp_path):
+    def two(base):
+        class Two(base):
+            automatic_optimization = False
+
+            def __init__(self):
+                super().__init__()
+                self.other = Model()
+
+            def training_step(self, batch):
+                self.manual_backward(self.model(**batch)["loss"] + self.other(**batch)["loss"])
+                for optimizer in self.optimizers():
+                    optimizer.step(), optimizer.zero_grad()
+
+            def configure_optimizers(self):
+                optimizers = [recording(model, moves) for model in (self.model, self.other)]
+                optimizers[1].param_groups[0]["lr"] = 0.25
+                return configure(self, optimizers, "linear()")
+
+        return Two
+
+    run, moves = {"module": two, "data": 4, "max_epochs": 2, "accumulate_grad_batches": 1}, []
+    fit(tmp_path, None, **run, **saving(tmp_path, "epoch's end"))
+    fit(tmp_path, None, **run, resume=tmp_path / "step=4.ckpt")
+    assert moves == [
+        rate * share for rate in (1, 0.75, 0.5, 0.25, 0.5, 0.25) for share in (1, 0.25)
+    ]
+
+
+def fine_tune(folder, text, callback, bare=False, **more):
+    """Train a head and a backbone, five updates an epoch. Give how far each update moved each."""
+
+    def tuned(base):
+        class Tuned(base):
+            def __init__(self):
+                super().__init__()
+                self.backbone = Model()
+
+            def training_step(self, batch):
+                return self.model(**batch)["loss"] + self.backbone(**batch)["loss"]
+
+            def on_train_batch_end(self, *_):
+                weights = self.model.weight, self.backbone.weight
+                moves.append([-w.item() for w in weights])
+                for w in weights:
+                    w.data.zero_()
+
+            def configure_optimizers(self):
+                optimizer = torch.optim.SGD(self.model.parameters(), lr=1.0)
+                if bare:
+                    return [optimizer], [Scheduler(optimizer, lp.parse(text).over(20))]
+                return configure(self, optimizer, text)
+
+        return Tuned
+
+    moves, callbacks = [], [callback, saving(folder, "epoch's end")["callbacks"]]
+    run = {"data": 10, "max_epochs": 4, "accumulate_grad_batches": 1, "callbacks": callbacks}
+    fit(folder, None, module=tuned, **run, **more)
+    return np.array(moves)
+
+
+class Unfreeze(BaseFinetuning):
+    def __init__(self, epoch, denominator):
+        super().__init__()
+        self.epoch, self.denominator = epoch, denominator
+
+    def freeze_before_training(self, module):
+        self.freeze(module.backbone)
+
+    def finetune_function(self, module, epoch, optimizer):
+        if epoch == self.epoch:
+            self.unfreeze_and_add_param_group(module.backbone, optimizer, None, self.denominator)
+
+
+@pytest.mark.parametrize("bare", [False, True])
+@pytest.mark.parametrize("text", ["linear(1)", "linear()"])
+def test_a_backbone_joins_at_the_rate_that_the_callback_gives_it(text, bare, tmp_path):
+    moves = fine_tune(tmp_path, text, Unfreeze(2, 1), bare)
+    assert moves[10:] == approx(np.outer(1 - np.arange(10, 20) / 20, [1, 1]))
+    again = fine_tune(tmp_path, text, Unfreeze(2, 1), bare, resume=tmp_path / "step=15.ckpt")
+    assert again == approx(moves[15:])
+
+
+def test_a_backbone_that_joins_at_rate_0_keeps_its_share_of_the_head(tmp_path):
+    moves = fine_tune(tmp_path, "constant(warmup=2)", Unfreeze(0, 10))
+    assert moves[:3] == approx(np.outer([0, 0.5, 1], [1, 0.1]))
+
+
+def test_the_rate_that_backbone_finetuning_sets_holds_through_its_epoch(tmp_path):
+    moves = fine_tune(tmp_path, "constant()", BackboneFinetuning(1))
+    assert moves[:, 1] == approx(np.repeat([0, 0.1, 0.2, 0.4], 5))
+    again = fine_tune(
+        tmp_path, "constant()", BackboneFinetuning(1), resume=tmp_path / "step=15.ckpt"
+    )
+    assert again == approx(moves[15:])
+
+
+def test_the_trainer_stops_where_a_cooldown_ends_and_refuses_an_extension(tmp_path):
+    class Edit(Callback):
+        def on_train_batch_end(self, trainer, module, *_):
+            if trainer.global_step == 2 and module.lr_schedulers().schedule.total == 20:
+                with pytest.raises(lp.ScheduleError, match="max_steps=30"):
+                    module.lr_schedulers().extend(total=30)
+                module.lr_schedulers().cooldown(over=2)
+
+    assert fit(tmp_path, "constant()", max_epochs=2, callbacks=Edit()) == [1, 1, 1, 0.5]

@@ -29,7 +29,7 @@ def capture(scheduler: LRScheduler, total: int, *, group: int | str | None = Non
         scheduler: Any `LRScheduler` that needs no metric.
         total: How many rates to record, one for each call of `step()`.
         group: The index or `"name"` of a parameter group. The default is the one with the highest
-            initial rate, with a warning if the others do not keep their ratio to it.
+            initial rate, if the others keep their ratio to it.
 
     >>> import torch
     >>> from lrplan.adapters.torch import capture
@@ -53,10 +53,9 @@ def capture(scheduler: LRScheduler, total: int, *, group: int | str | None = Non
             if group is None and stray is None:
                 stray = _stray(rates, ratios, values[-1])
     if stray is not None:
-        warnings.warn(
-            f"Group {stray} does not keep its ratio to group {chosen}, whose rates these are. "
-            "Capture each with group=..., and give Scheduler the list.",
-            stacklevel=2,
+        raise ScheduleError(
+            f"Group {stray} does not keep its ratio to group {chosen}, so no one table gives both. "
+            "Capture each with group=..., and give Scheduler the list."
         )
     return table(values)
 

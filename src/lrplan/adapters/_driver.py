@@ -3,31 +3,52 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from lrplan.adapters._plan import BETAS, Rates, check_settable, initial, is_rate, plan, rate_name
-from lrplan.adapters._resume import CHOICES, continuation
+from lrplan.adapters import _groups
+from lrplan.adapters._plan import (
+    Rates,
+    check_settable,
+    has,
+    is_rate,
+    plan,
+    rate_name,
+)
+from lrplan.adapters._requests import Requests, last_request
+from lrplan.adapters._resume import CHOICES, resumed
 from lrplan.adapters._state import Group, State
+from lrplan.adapters._writer import Writer, remembered
 from lrplan.core._arguments import one_of
 from lrplan.core._errors import ScheduleError
-from lrplan.core._plateau import Plateau, as_plateau
-from lrplan.core._schedule import Schedule, curve_of, function_of
+from lrplan.core._nodes import Const
+from lrplan.core._plateau import Plateau, as_plateau, floor_of
+from lrplan.core._schedule import Schedule, curve_of, function_of, settled
 
 
 class Detached:
     """Stands in for an optimizer that takes its rate in some other way."""
 
-    def __init__(self) -> None:
-        self.param_groups = [{"lr": 1.0}]
+    def __init__(self, rate: float) -> None:
+        self.param_groups = [{"lr": rate}]
 
 
-class Driver:
-    """Writes a plan's values into an optimizer's groups. The adapter keeps the step.
+class _Together:
+    """Several optimizers, seen as one."""
 
-    A setting that is a tensor, which is anything with `fill_`, is changed in place.
-    """
+    def __init__(self, optimizers: Sequence[Any]) -> None:
+        self.optimizers = optimizers
+
+    @property
+    def param_groups(self) -> list[dict[str, Any]]:
+        return [group for optimizer in self.optimizers for group in optimizer.param_groups]
+
+
+class Driver(Writer):
+    """Keeps the plan of one optimizer, or of a list of them. The adapter keeps the step."""
 
     def __init__(
         self,
@@ -37,61 +58,125 @@ class Driver:
         plateau: Plateau | None,
         on_change: str,
     ) -> None:
-        self._optimizer, self._asked = optimizer, others
-        self._on_change = one_of(*CHOICES)("on_change", on_change)
-        self._built = self._began = self.schedules = plan(rates, others, optimizer.param_groups)
-        self.plateau = self.main.plateau if plateau is None else as_plateau(plateau)
-        self._reference = max(initial(group, "lr") for group in optimizer.param_groups)
-        self._groups: list[Group] = []
-        self._founding_groups = len(optimizer.param_groups)
+        optimizers = optimizer if isinstance(optimizer, (list, tuple)) else [optimizer]
+        self._optimizer = _Together(optimizers) if optimizers[1:] else optimizers[0]
+        self._asked, self.on_change = others, one_of(*CHOICES)("on_change", on_change)
+        self._built = plan(rates, others, self._optimizer.param_groups)
+        self._given = _groups.given(optimizers, self._built)
+        self.plateau = None if plateau is None else as_plateau(plateau)
+        self._begin()
+
+    def _begin(self) -> None:
+        _groups.check_rates(self._given, self._built)
+        self._began = self.schedules = self._built
+        self.plateau = self.plateau or self.main.plateau
+        self._reference = _groups.reference_rate(self._given, self.main)
+        ratios = _groups.first_ratios(self._given, self._built)
+        self._groups = [
+            Group(ratio, decays, given.optimizer, ratio)
+            for ratio, decays, given in zip(ratios, self._decaying(), self._given, strict=False)
+        ]
+        self.requests, self._warned = Requests(), False
+        self._reset()
         self._prepare()
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Generated functions stay out of pickles. The next use prepares them again.
+        return {k: v for k, v in vars(self).items() if k not in ("_shared", "_own", "_versions")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._reset()
+        if (
+            founding := vars(self).pop("_founding_groups", None)
+        ) is not None:  # The first release's
+            self.on_change, self._warned = vars(self).pop("_on_change"), False
+            self.requests = Requests(last_request(self.main))
+            self._groups[:founding] = [replace(g, began=g.ratio) for g in self._groups[:founding]]
+            self._given = _groups.given([self._optimizer], self.schedules)[:founding]
 
     @property
     def main(self) -> Schedule:
         """The learning-rate schedule, or the first of several."""
         return next(iter(self.schedules.values()))
 
-    def rebuilt(self, rates: Rates) -> Driver:
-        """Start again with other rates."""
-        return Driver(self._optimizer, rates, self._asked, self.plateau, self._on_change)
+    @property
+    def rescheduled(self) -> bool:
+        """Whether an edit has moved the end of the run."""
+        return self.main.total != next(iter(self._began.values())).total
 
-    def take_ratios(self, bases: list[float]) -> None:
-        """Use the ratios of another scheduler's base rates, if it had the same groups."""
-        if "lr" in self.schedules and len(bases) == len(self._groups) and any(bases):
-            self._reference = max(bases)
+    @property
+    def varies(self) -> bool:
+        """Whether any value depends on the step."""
+        return not all(isinstance(curve_of(s).node, Const) for s in self.schedules.values())
+
+    def rebuilt(self, rates: Rates) -> Driver:
+        """Start again with other schedules, and the rates that the script gave."""
+        driver = copy.copy(self)
+        driver._built = plan(rates, self._asked, self._optimizer.param_groups)
+        driver._begin()
+        return driver
+
+    def with_ratios(self, bases: list[float]) -> Driver:
+        """Copy, with the ratios of another scheduler's base rates if the script gives none."""
+        driver = copy.copy(self)
+        silent = "lr" in self.schedules and {group.ratio for group in self._groups} == {1}
+        if silent and not self.main.relative and len(bases) == len(self._groups) and any(bases):
+            driver._reference = max(bases)
             pairs = zip(bases, self._groups, strict=True)
-            self._groups = [Group(base / self._reference, group.decays) for base, group in pairs]
-            self._prepare()
+            driver._groups = [replace(group, ratio=base / max(bases)) for base, group in pairs]
+        driver._prepare()
+        return driver
 
     def follow(self, edited: Mapping[str, Schedule]) -> None:
         """Replace schedules by their edits."""
         for schedule in edited.values():
-            curve_of(schedule)
+            settled(schedule)
         self.schedules = {**self.schedules, **edited}
         self._prepare()
 
+    def _read(self) -> list[_groups.Given]:
+        one = self._optimizer
+        return _groups.given(
+            one.optimizers if isinstance(one, _Together) else [one], self.schedules
+        )
+
+    def _decaying(self) -> list[bool]:
+        """Tell which groups follow a weight decay. A 0 exempts a group, unless all have 0."""
+        groups = self._optimizer.param_groups
+        if "weight_decay" not in self.schedules:
+            return [False] * len(groups)
+        starts = [has(g, "weight_decay") and remembered(g, "weight_decay") for g in groups]
+        return [bool(start) or not any(starts[: len(self._given)]) for start in starts]
+
     def _prepare(self) -> None:
         """Take on new groups, and look up once what `write` needs at every step."""
-        groups = self._optimizer.param_groups
-        names = [rate_name(self.schedules, index, group) for index, group in enumerate(groups)]
-        for index, group in enumerate(groups):
-            base = initial(group, "lr")
-            decays = "weight_decay" in self.schedules and initial(group, "weight_decay") != 0
-            if index == len(self._groups):
-                shared = names[index] == "lr" and self._reference
-                self._groups.append(Group(base / self._reference if shared else 1.0, decays))
-        rates: dict[str, Callable[[int], float]] = {
-            name: partial(self.plateau.value, s) if self.plateau else function_of(s)
-            for name, s in self.schedules.items()
-        }
-        self._shared = rates.get("lr")
-        self._own = [rates[name] for name in names]
-        self._ratios = [group.ratio for group in self._groups[: len(groups)]]
-        self._others = [(name, s) for name, s in self.schedules.items() if not is_rate(name)]
+        given = self._read()
+        self._places: list[int] = []  # Of each of the optimizers' groups, in `_groups`.
+        places: dict[int, list[int]] = defaultdict(list)
+        for place, role in reversed([*enumerate(self._groups)]):
+            places[role.optimizer].append(place)
+        for group, decays in zip(given, self._decaying(), strict=True):
+            if not places[group.optimizer]:
+                s = self.schedules[group.schedule]
+                ratio = _groups.later_ratio(group, given, s, self._reference)
+                places[group.optimizer].append(len(self._groups))
+                self._groups.append(Group(ratio, decays, group.optimizer))
+            self._places.append(places[group.optimizer].pop())
+        if len(given) != len(self._ratios):
+            self.forget()
+        rates = {name: self._function(s) for name, s in self.schedules.items() if is_rate(name)}
+        self._roles = [self._groups[place] for place in self._places]
+        self._shared = None if any(role.fade for role in self._roles) else rates.get("lr")
+        self._own = [rates[group.schedule] for group in given]
+        self._ratios = [role.ratio for role in self._roles]
+        self._others = [(n, s, s.relative) for n, s in self.schedules.items() if not is_rate(n)]
 
-    def __getstate__(self) -> dict[str, Any]:
-        # Generated functions stay out of pickles. Without ratios, the next use prepares them again.
-        return vars(self) | {"_shared": None, "_own": [], "_ratios": []}
+    def _function(self, schedule: Schedule) -> Callable[[int], float]:
+        if self.plateau is None:
+            return function_of(schedule)
+        floor_of(schedule, self.plateau.floor)  # Refuse it now, and not at the first cut.
+        return partial(self.plateau.value, schedule)
 
     def followed(self) -> list[tuple[Schedule, float]]:
         """Give each group's learning-rate schedule, and its ratio to that."""
@@ -102,44 +187,23 @@ class Driver:
             for index, (group, ratio) in enumerate(groups)
         ]
 
-    def rates(self, step: int) -> list[float]:
-        """Compute each group's learning rate."""
-        if len(self._optimizer.param_groups) != len(self._ratios):
-            self._prepare()
-        if self._shared is None:
-            return [rate(step) for rate in self._own]
-        value = self._shared(step)
-        return [value * ratio for ratio in self._ratios]
+    @property
+    def fading(self) -> bool:
+        """Whether a group is on its way to another ratio."""
+        return any(group.fade for group in self._groups)
 
-    def write(self, step: int) -> None:
-        """Set every group's values for an update."""
-        groups, shared = self._optimizer.param_groups, self._shared
-        if shared is not None and len(groups) == len(self._ratios):  # The usual case, kept lean.
-            value, factors = shared(step), self._ratios
-        else:
-            value, factors = 1.0, self.rates(step)
-        for group, factor in zip(groups, factors):  # noqa: B905 - `strict` costs a tenth of a step
-            if type(group["lr"]) is float:
-                group["lr"] = value * factor
-            else:
-                group["lr"] = filled(group["lr"], value * factor)
-        for name, schedule in self._others:
-            self._write_other(name, schedule(step))
+    def set_ratios(self, step: int, ratios: Mapping[int, float]) -> None:
+        """Let groups, by their index, follow their curves at new ratios."""
+        for index, ratio in ratios.items():
+            place = self._places[index]
+            self._groups[place] = replace(self._groups[place], ratio=ratio, fade=None)
+        self._prepare()
+        self.write(step)
 
-    def _write_other(self, name: str, value: float) -> None:
-        for group, role in zip(self._optimizer.param_groups, self._groups, strict=False):
-            if name in BETAS and group.get("betas"):
-                betas = list(group["betas"])
-                betas[BETAS[name]] = filled(betas[BETAS[name]], value)
-                group["betas"] = tuple(betas)
-            elif name in group and (name != "weight_decay" or role.decays):
-                group[name] = filled(group[name], value)
-
-    def in_charge(self, step: int) -> bool:
-        """Tell whether the optimizer holds our rate, and not that of another scheduler."""
-        if step < 0:
-            return False
-        return bool(self._optimizer.param_groups[0]["lr"] == self.rates(step)[0])
+    def ratio_for(self, index: int, rate: float, step: int) -> float | None:
+        """Find the ratio that gives a group this rate now, or None where its curve is at 0."""
+        self.rates(step)
+        return rate / value if (value := self._own[index](step)) else None
 
     def observe(self, metric: float, step: int) -> None:
         """Pass a metric to the plateau, and apply a cut at once."""
@@ -153,71 +217,40 @@ class Driver:
     def save(self, step: int) -> str:
         """Describe the run at a step."""
         self._prepare()
-        plateau = self.plateau.state_dict() if self.plateau else None
         return State(
             step,
             self._began,
             self.schedules,
             self._reference,
             self._groups,
-            self._founding_groups,
-            plateau,
+            self.plateau.state_dict() if self.plateau else None,
             self.in_charge(step),
+            self.requests.latest,
         ).to_json()
 
     def load(self, text: str) -> State:
         """Continue a saved run. On an error, nothing has changed."""
-        state, groups = State.from_json(text), self._optimizer.param_groups
-        if len(groups) < state.founding_groups:
-            raise ScheduleError(
-                f"The run was saved with {state.founding_groups} parameter groups, but the "
-                f"optimizer has {len(groups)}. Build it with the same groups."
-            )
-        began, schedules = self._continuations(state)
+        groups = self._optimizer.param_groups
+        state = resumed(State.from_json(text), self._built, self._given, self.on_change)
         for index, group in enumerate(groups):
-            rate_name(schedules, index, group)
-        for name in schedules.keys() - self._built.keys():
+            rate_name(state.schedules, index, group)
+        for name in state.schedules.keys() - self._built.keys():
             check_settable(name, groups)
-        plateau = copy.copy(self.plateau) or next(iter(schedules.values())).plateau
+        plateau = copy.copy(self.plateau) or next(iter(state.schedules.values())).plateau
         if plateau:
             plateau.load_state_dict(state.plateau or Plateau().state_dict())
-        elif state.plateau and state.plateau.get("scale") != 1 and self._on_change != "new":
+        elif state.plateau and state.plateau.get("scale") != 1 and self.on_change != "new":
             raise ScheduleError(
                 "The saved run had plateau cuts, but this scheduler has no plateau. Pass "
                 'plateau=lrplan.Plateau(...) to keep them, or on_change="new" to undo them.'
             )
-        self._began, self.schedules, self.plateau = began, schedules, plateau
-        if schedules.keys() == state.schedules.keys():
-            self._reference, self._groups = state.reference, list(state.groups)
-            self._founding_groups = state.founding_groups
+        self.plateau, self.requests = plateau, Requests(state.requests)
+        self._began, self.schedules = state.began, state.schedules
+        self._reference, self._groups = state.reference, list(state.groups)
+        self.forget()
         self._prepare()
+        if "weight_decay" in self._built:  # Which groups are exempt is the script's to say.
+            for place, decays in zip(self._places, self._decaying(), strict=True):
+                self._groups[place] = replace(self._groups[place], decays=decays)
+            self._prepare()
         return state
-
-    def _continuations(self, state: State) -> tuple[dict[str, Schedule], dict[str, Schedule]]:
-        if state.schedules.keys() != self._built.keys() and state.step > 0:
-            if self._on_change == "saved":
-                return state.began, state.schedules
-            regrouped = any(map(is_rate, state.schedules.keys() ^ self._built.keys()))
-            if self._on_change == "error" or (self._on_change == "continue" and regrouped):
-                raise ScheduleError(
-                    f"The saved run scheduled {', '.join(state.schedules)}, but this scheduler has "
-                    f'{", ".join(self._built)}. Pass on_change="saved" to keep the saved ones, or '
-                    'on_change="new" to jump to the new ones.'
-                )
-        began, schedules = dict(self._built), dict(self._built)
-        for name, built in self._built.items():
-            if name in state.schedules:
-                began[name], schedules[name] = continuation(
-                    name,
-                    state.began[name],
-                    state.schedules[name],
-                    built,
-                    max(state.step, 0),
-                    self._on_change,
-                )
-        return began, schedules
-
-
-def filled(current: Any, value: float) -> Any:
-    """Keep a tensor's identity, so that compiled optimizer steps are not compiled again."""
-    return current.fill_(value) if hasattr(current, "fill_") else value

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
-import warnings
-
 from lrplan.core._curve import Curve
-from lrplan.core._errors import ScheduleError
-from lrplan.core._schedule import Schedule, curve_of
+from lrplan.core._errors import ScheduleError, brief
+from lrplan.core._schedule import Schedule, settled
 
 
-def curve_for_graph(schedule: Schedule, remedy: str = "") -> Curve:
-    """Give the curve to trace, which no metric can reach."""
-    curve = curve_of(schedule)
-    if curve.plateau:
-        warnings.warn(
-            f"Seeing no metrics, the rate follows the schedule without plateau cuts. {remedy}",
-            stacklevel=3,
+def curve_for_graph(schedule: Schedule) -> Curve:
+    """Give the curve to trace, for a framework that takes it as the rate itself."""
+    if (curve := settled(schedule)).relative:
+        raise ScheduleError(
+            f"{brief(schedule)} has no peak, and this framework has no rate for it to multiply. "
+            "Give it one, as in s.replace(peak=3e-4)."
         )
     return curve
+
+
+def refuse_plateau(schedule: Schedule, remedy: str) -> None:
+    """Refuse a plateau dialect where no metric can reach it."""
+    if schedule.plateau:
+        raise ScheduleError(
+            f"{brief(schedule)} cuts the rate when a metric stalls, but no metric reaches it here, "
+            f"so it would never cut. {remedy}"
+        )
 
 
 def check_counter(steps: int, integer: str) -> None:

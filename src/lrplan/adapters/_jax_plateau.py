@@ -30,6 +30,11 @@ class PlateauSchedule:
     """What `optax.inject_hyperparams` calls a stateful schedule."""
 
     def __init__(self, schedule: Schedule, rate: Callable[[Any], Any], plateau: Plateau) -> None:
+        if more := plateau.state_dict().keys() - PlateauState._fields:
+            raise ScheduleError(
+                f"This plateau keeps {', '.join(sorted(more))}, which the optimizer's state has no "
+                "place for. Pass lrplan.Plateau(...)."
+            )
         self._schedule, self._rate, self._plateau = schedule, rate, plateau
 
     def init(self) -> PlateauState:

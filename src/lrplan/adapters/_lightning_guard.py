@@ -1,43 +1,50 @@
-"""A warning for a `Scheduler` that Lightning steps once an epoch, which is its default."""
+"""What a `Scheduler` has to know when it finds itself under Lightning.
+
+Neither a scheduler nor its optimizer is ever told of the trainer, which shows only as a caller.
+"""
 
 from __future__ import annotations
 
 import sys
-import traceback
-import warnings
-import weakref
 from typing import Any
 
+from lrplan.adapters._frames import caller
+from lrplan.core._errors import ScheduleError
+from lrplan.core._schedule import curve_of
 
-def guard(scheduler: Any) -> None:
-    """If a Lightning module is building this scheduler, check its interval at the first update."""
-    if not sys.modules.keys() & {"lightning", "pytorch_lightning"}:
+
+def running_trainer() -> Any:
+    """Give the Lightning trainer that has led to this call, or None."""
+    frame = sys.modules.keys() & {"lightning", "pytorch_lightning"} and caller("_run_stage")
+    trainer = frame.f_locals.get("self") if frame else None
+    return trainer if hasattr(trainer, "lr_scheduler_configs") else None
+
+
+def fine_tunes(trainer: Any) -> bool:
+    """Tell whether a trainer has a callback that unfreezes layers and sets their rates."""
+    return any(hasattr(callback, "finetune_function") for callback in trainer.callbacks)
+
+
+def share_of_head() -> float:
+    """Give the share of the first group's rate that a callback means for the group it adds."""
+    frame = caller("unfreeze_and_add_param_group")
+    return 1 / float(frame.f_locals["denom_lr"]) if frame else 1.0
+
+
+def count_updates(trainer: Any, scheduler: Any) -> None:
+    """Have Lightning step a scheduler after each update. Its default is once an epoch."""
+    configs = [c for c in trainer.lr_scheduler_configs if c.scheduler is scheduler]
+    if not (configs and trainer.lightning_module.automatic_optimization):
         return
-    # Neither a scheduler nor its optimizer is ever told of the trainer.
-    frames = (
-        f for f, _ in traceback.walk_stack(None) if f.f_code.co_name == "configure_optimizers"
-    )
-    trainer = next((getattr(f.f_locals.get("self"), "_trainer", None) for f in frames), None)
-    if trainer is None or not hasattr(scheduler.optimizer, "_optimizer_step_pre_hooks"):
-        return
-    unchecked = [(weakref.ref(trainer), weakref.ref(scheduler))]
-
-    def check(*_: object) -> None:
-        if unchecked and _per_epoch(*(reference() for reference in unchecked.pop())):
-            warnings.warn(
-                "Lightning steps this Scheduler once an epoch, but its schedule counts updates. "
-                "Return lrplan.adapters.lightning.configure(self, optimizer, schedule) from "
-                'configure_optimizers, or set "interval": "step".',
-                stacklevel=1,
-            )
-
-    scheduler.optimizer.register_step_pre_hook(check)
-
-
-def _per_epoch(trainer: Any, scheduler: Any) -> bool:
-    if trainer is None or scheduler is None or not trainer.lightning_module.automatic_optimization:
-        return False
-    total = scheduler.schedule.total
-    meant = total is not None and total <= (trainer.max_epochs or 0)
-    configs = trainer.lr_scheduler_configs
-    return not meant and any(c.scheduler is scheduler and c.interval == "epoch" for c in configs)
+    curve, epochs = curve_of(scheduler.schedule), trainer.max_epochs or 0
+    if configs[0].interval != "epoch" or (curve.total and curve.total <= epochs):
+        return  # A schedule that is no longer than the epochs counts them.
+    if not curve.total and 0 < (turn := curve.glimpse // 4 or curve.names[-1][0]) < epochs:
+        raise ScheduleError(
+            f"Lightning would step this Scheduler once an epoch, and its length of {turn} could "
+            "count epochs or updates. Return lrplan.adapters.lightning.configure(self, optimizer, "
+            f'schedule) from configure_optimizers, and write "{turn} epochs" if that is meant.'
+        )
+    configs[0].interval = "step"
+    if scheduler.last_epoch <= trainer.current_epoch < trainer.global_step:
+        scheduler.seek(trainer.global_step)  # The checkpoint's scheduler counted epochs.

@@ -10,7 +10,7 @@ import math
 from importlib.util import find_spec
 from typing import Any
 
-from lrplan.adapters._graph import curve_for_graph
+from lrplan.adapters._graph import curve_for_graph, refuse_plateau
 from lrplan.core._errors import ScheduleError
 from lrplan.core._extras import needs
 from lrplan.core._nodes import Chain, Combine, Const, Node, Ramp, Shift, Table
@@ -29,6 +29,7 @@ class Tabulated(LearningRateSchedule):
     def __init__(self, schedule: Schedule) -> None:
         super().__init__()
         curve = curve_for_graph(schedule)
+        refuse_plateau(schedule, "Use a schedule that follows no metric.")
         flat = _flat_from(curve.node)
         last = flat if flat <= _MAX_STEPS else curve.total or flat
         if last == math.inf:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ from lrplan.core._errors import ScheduleError, brief, suggest
 from lrplan.core._numbers import exact
 from lrplan.core._replan import stated_total
 from lrplan.core._run import Run, fill
-from lrplan.core._schedule import Schedule, as_schedule, call_of, curve_of
+from lrplan.core._schedule import Schedule, as_schedule, call_of, curve_of, settled
 
 Rates = Schedule | str | Sequence[Schedule | str] | Mapping[str, Schedule | str]
 Groups = Sequence[dict[str, Any]]
@@ -33,20 +32,21 @@ def each(rates: Any, change: Callable[[Schedule], Schedule]) -> Rates:
     return change(as_schedule("schedule", rates))
 
 
-def _named(rates: Rates) -> dict[str, Schedule]:
-    named: dict[str, Any] = {"lr": rates}
+def named(rates: Rates) -> dict[str, Schedule]:
+    given: dict[str, Any] = {"lr": rates}
     if isinstance(rates, Mapping):
-        named = {f"lr[{name!r}]": s for name, s in rates.items()}
+        given = {f"lr[{name!r}]": s for name, s in rates.items()}
     elif isinstance(rates, (list, tuple)):
-        named = {f"lr[{i}]": s for i, s in enumerate(rates)}
-    return {name: as_schedule(name, s) for name, s in named.items()}
+        given = {f"lr[{i}]": s for i, s in enumerate(rates)}
+    return {name: as_schedule(name, s) for name, s in given.items()}
 
 
 def extended(schedules: Mapping[str, Schedule], at: int, total: float | str) -> dict[str, Schedule]:
-    """Extend the rates, and each other hyperparameter that is still changing."""
+    """Extend the rates, and each other hyperparameter that changes until the run's end."""
+    old = next(iter(schedules.values())).total
     rates = {name: s.extend(at, total) for name, s in schedules.items() if is_rate(name)}
     end, others = next(iter(rates.values())).total if str(total).endswith("%") else total, {}
-    for name in schedules.keys() - rates.keys():
+    for name in (name for name, s in schedules.items() if name not in rates and s.total == old):
         with contextlib.suppress(ScheduleError):
             others[name] = Schedule(call_of(schedules[name]).then("extend", (at, end), {}))
     return rates | others
@@ -56,7 +56,7 @@ def switched(
     schedules: Mapping[str, Schedule], at: int, to: Rates, blend: float | str
 ) -> dict[str, Schedule]:
     """Switch every rate to one schedule, or each group's to its own."""
-    names, targets = [*filter(is_rate, schedules)], _named(to)
+    names, targets = [*filter(is_rate, schedules)], named(to)
     if "lr" not in targets and targets.keys() != set(names):
         raise ScheduleError(
             f"The scheduler follows {', '.join(names)}, but `to` has {', '.join(targets)}. "
@@ -69,7 +69,7 @@ def plan(rates: Rates, others: Mapping[str, Any], groups: Groups) -> dict[str, S
     """Name each schedule: "lr" or "lr[0]" or "lr['head']" first, then other hyperparameters."""
     if isinstance(rates, (list, tuple)) and len(rates) > len(groups):
         raise ScheduleError(f"There are {len(rates)} schedules for {len(groups)} parameter groups.")
-    schedules = _named(rates)
+    schedules = named(rates)
     for index, group in enumerate(groups):
         rate_name(schedules, index, group)
     main = next(iter(schedules.values()))
@@ -78,12 +78,17 @@ def plan(rates: Rates, others: Mapping[str, Any], groups: Groups) -> dict[str, S
     for name, value in _hyperparameters(others, groups).items():
         s = as_schedule(name, value)
         schedules[name] = s if s.total else s.over(run)
-        if name in BETAS and s.peak >= 1:
+        starts = [setting(group, name) for group in groups if has(group, name)]
+        if s.relative and not any(starts):
+            raise ScheduleError(
+                f"{name}={brief(s)} has no peak, and every group's {name} is 0. Give it a peak."
+            )
+        if name in BETAS and s.peak * (max(starts) if s.relative else 1) >= 1:
             raise ScheduleError(
                 f"{name}={brief(s)} reaches 1, where Adam divides by 0. Stay below."
             )
     for s in schedules.values():
-        curve_of(s)
+        settled(s)
     return schedules
 
 
@@ -115,8 +120,25 @@ def initial(group: dict[str, Any], key: str) -> float:
     return float(group.setdefault(f"initial_{key}", float(group[key])))
 
 
+def has(group: Mapping[str, Any], name: str) -> bool:
+    """Tell whether a group has a hyperparameter."""
+    return name in group or len(group.get("betas") or ()) > BETAS.get(name, len(BETAS))
+
+
+def setting(group: Mapping[str, Any], name: str) -> float:
+    """Give a hyperparameter as it was before any scheduler changed it."""
+    now = group[name] if name in group else group["betas"][BETAS[name]]
+    return float(group.get(f"initial_{name}", now))
+
+
 def _hyperparameters(others: Mapping[str, Any], groups: Groups) -> dict[str, Any]:
     wanted = dict(others)
+    for name in ("last_epoch", "last_step", "current_epoch"):
+        if (step := wanted.pop(name, -1)) != -1:
+            raise ScheduleError(
+                f"{name}={brief(step)} is not an option. Build the scheduler without it, and call "
+                "seek(updates_done)."
+            )
     if "betas" in wanted:
         betas = wanted.pop("betas")
         if not isinstance(betas, (list, tuple)) or len(betas) > len(BETAS):
@@ -136,11 +158,4 @@ def _hyperparameters(others: Mapping[str, Any], groups: Groups) -> dict[str, Any
             raise ScheduleError(
                 f"The optimizer has no hyperparameter {brief(name)} to schedule. {hint}"
             )
-    decays = (group.get("initial_weight_decay", group.get("weight_decay")) for group in groups)
-    if "weight_decay" in wanted and not any(decays):
-        warnings.warn(
-            "A weight decay of 0 stays 0, and every group has 0, so its schedule has no effect. "
-            "Give the optimizer any weight_decay above 0.",
-            stacklevel=5,
-        )
     return wanted

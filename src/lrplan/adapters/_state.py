@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lrplan.adapters._batches import data_seen
 from lrplan.adapters._plan import is_rate
+from lrplan.adapters._requests import last_request
 from lrplan.core import _json
 from lrplan.core._arguments import rate
 from lrplan.core._errors import ScheduleError, brief
 from lrplan.core._numbers import MAX_STEP
 from lrplan.core._schedule import Schedule, call_of, curve_of
 
-_FORMAT, _VERSION = "lrplan.state", 1
+_FORMAT, _VERSION = "lrplan.state", 2
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,28 @@ class Group:
     """How one parameter group follows the plan."""
 
     ratio: float
+    """What its schedule is multiplied by. Under a relative schedule, that is its rate."""
     decays: bool
-    """Whether it began with a weight decay above 0."""
+    """Whether it follows a schedule of the weight decay."""
+    optimizer: int = 0
+    began: float | None = None
+    """The ratio that the script gave it, or None if it was added during the run."""
+    fade: tuple[float, int, int] | None = None
+    """An earlier ratio, and the steps between which it turns into this one."""
+
+    def ratio_at(self, step: int) -> float:
+        """Give the ratio for an update."""
+        if self.fade is None or step >= self.fade[2]:
+            return self.ratio
+        old, first, last = self.fade
+        return old + (self.ratio - old) * max(step - first, 0) / (last - first)
+
+    def over(self, peak: float) -> Group:
+        """Keep its rates when its relative schedule is given a peak."""
+        fade = self.fade and (self.fade[0] / peak, *self.fade[1:])
+        return replace(
+            self, ratio=self.ratio / peak, began=self.began and self.began / peak, fade=fade
+        )
 
 
 @dataclass(frozen=True)
@@ -34,11 +55,13 @@ class State:
     schedules: dict[str, Schedule]
     reference: float
     groups: list[Group]
-    founding_groups: int
-    """How many groups there were from the start. Later ones may be added again after loading."""
+    """In each optimizer's order. Those added during the run may be added again after loading."""
     plateau: dict[str, Any] | None
     in_charge: bool
     """False if another scheduler was setting the rates, as in torch's `SequentialLR`."""
+    requests: list[str]
+    """The edits that were last asked of the scheduler."""
+    version: int = _VERSION
 
     def to_json(self) -> str:
         """Write the current format."""
@@ -55,50 +78,70 @@ class State:
             },
             reference=self.reference,
             groups=[vars(group) for group in self.groups],
-            founding_groups=self.founding_groups,
             plateau=self.plateau,
             in_charge=self.in_charge,
+            requests=self.requests,
         )
 
     @staticmethod
     def from_json(text: str) -> State:
         """Read any released format."""
-        match _json.load(text, _FORMAT, _VERSION):
+        saved = _json.load(text, _FORMAT, _VERSION)
+        match _upgraded(saved) if (version := saved["version"]) == 1 else saved:
             case {
                 "position": {"updates": int(step)},
-                "schedules": dict(saved),
+                "schedules": dict(calls),
                 "began": dict(began),
                 "reference": float(reference),
-                "groups": list(groups),
-                "founding_groups": int(founding),
+                "groups": [{"optimizer": 0, "began": float()}, *_] as groups,
                 "plateau": dict() | None as plateau,
                 "in_charge": bool(in_charge),
+                "requests": list(requests),
             } if (
-                is_rate(next(iter(saved), ""))
-                and began.keys() <= saved.keys()
+                is_rate(next(iter(calls), ""))
+                and began.keys() <= calls.keys()
                 and not isinstance(step, bool)
                 and (step >= 0 or not in_charge)
                 and abs(step) <= MAX_STEP
-                and 0 < founding <= len(groups)
             ):
-                schedules = _schedules(saved)
-                first = schedules | _schedules(began)
-                reference = rate("reference", reference)
+                schedules = _schedules(calls, version)
+                if version == 1:
+                    requests = last_request(next(iter(schedules.values())))
                 return State(
                     step,
-                    first,
+                    schedules | _schedules(began, version),
                     schedules,
-                    reference,
+                    rate("reference", reference),
                     [*map(_group, groups)],
-                    founding,
                     plateau,
                     in_charge,
+                    [*map(str, requests)],
+                    version,
                 )
         raise ScheduleError("The scheduler's state is damaged: a field is missing or out of range.")
 
 
-def _schedules(saved: dict[str, Any]) -> dict[str, Schedule]:
-    schedules = {name: Schedule(_json.decode(call)) for name, call in saved.items()}
+def _upgraded(saved: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 had one optimizer, and counted the groups that were there from the start."""
+    match saved:
+        case {"groups": list(groups), "founding_groups": int(founding)} if all(
+            isinstance(group, dict) for group in groups
+        ) and founding <= len(groups):
+            groups = [
+                group
+                | {
+                    "optimizer": 0,
+                    "fade": None,
+                    "began": group.get("ratio") if i < founding else None,
+                }
+                for i, group in enumerate(groups)
+            ]
+            return saved | {"groups": groups, "requests": []}
+    return {}
+
+
+def _schedules(saved: dict[str, Any], version: int) -> dict[str, Schedule]:
+    schedules = {name: Schedule(_json.decode(call, version)) for name, call in saved.items()}
     for schedule in schedules.values():
         curve_of(schedule)
     return schedules
@@ -106,6 +149,15 @@ def _schedules(saved: dict[str, Any]) -> dict[str, Schedule]:
 
 def _group(saved: Any) -> Group:
     match saved:
-        case {"ratio": float(ratio), "decays": bool(decays)}:
-            return Group(rate("ratio", ratio), decays)
+        case {
+            "ratio": float(ratio),
+            "decays": bool(decays),
+            "optimizer": int(optimizer),
+            "began": float() | None as began,
+            "fade": None | [float(), int(), int()] as fade,
+        } if optimizer >= 0 and (not fade or 0 <= fade[1] < fade[2] <= MAX_STEP):
+            fading = (rate("fade", fade[0]), fade[1], fade[2]) if fade else None
+            return Group(
+                rate("ratio", ratio), decays, optimizer, began and rate("began", began), fading
+            )
     raise ScheduleError(f"The scheduler's state is damaged: {brief(saved)} describes no group.")

@@ -14,12 +14,18 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from lrplan.adapters._driver import Driver
 from lrplan.adapters._sweep_result import RangeTest, Stop, Trend
-from lrplan.adapters._torch_hooks import innermost, mean_over_ranks, separate_rates
+from lrplan.adapters._torch_hooks import (
+    Watcher,
+    as_optimizers,
+    innermost,
+    mean_over_ranks,
+    separate_rates,
+)
 from lrplan.adapters._torch_snapshot import restoring
 from lrplan.core._arguments import positive
 from lrplan.core._errors import ScheduleError, brief
 from lrplan.core._numbers import count, spell
-from lrplan.core._parts import ramp
+from lrplan.core._parts import hold, ramp
 from lrplan.core._schedule import Schedule
 
 _PATIENCE = 20
@@ -28,7 +34,7 @@ _PATIENCE = 20
 
 def range_test(
     model: nn.Module,
-    optimizer: Optimizer,
+    optimizer: Optimizer | Sequence[Optimizer],
     step: Callable[[], float | Tensor],
     *,
     low: float = 1e-7,
@@ -43,8 +49,8 @@ def range_test(
 
     Args:
         model: The module that `step` trains.
-        optimizer: The group with the highest initial rate gets the swept rate, and the others keep
-            their ratio to it.
+        optimizer: One optimizer, or a list of them. The group with the highest initial rate gets
+            the swept rate, and the others keep their ratio to it.
         step: Trains on one batch, calls `optimizer.step()` and returns the loss.
         low: The first rate.
         high: The last rate.
@@ -65,34 +71,32 @@ def range_test(
     >>> range_test(model, optimizer, step)
     RangeTest(peak=0.048, stopped='diverged')
     """
-    _check(model, optimizer, step, keep)
+    _check(model, optimizers := as_optimizers(optimizer), step, keep)
     low, high, steps = positive("low", low), positive("high", high), count("steps", steps, least=10)
     if low >= high:
         raise ScheduleError(
             f"low={spell(low)} is not below high={spell(high)}. Lower it, or raise high."
         )
-    sweep, schedulers = ramp(low, high, over=steps - 1, shape="exponential"), _schedulers(optimizer)
-    with restoring([model, optimizer, *schedulers, *keep]):
+    sweep, schedulers = (
+        ramp(low, high, over=steps - 1, shape="exponential"),
+        _schedulers(optimizers),
+    )
+    with Watcher.pausing(optimizers), restoring([model, *optimizers, *schedulers, *keep]):
         for scheduler in schedulers:  # The user's step may then be the very one that trains.
             vars(scheduler)["step"] = lambda *_, **__: None
-        losses, stopped = _watch(_train(optimizer, step, sweep, steps), sweep, steps)
+        losses, stopped = _watch(_train(optimizers, step, sweep, steps), sweep, steps)
     rates = tuple(map(sweep, range(len(losses))))
     peak = Trend(losses).peak(rates) if stopped == "diverged" else None
     return RangeTest(rates, tuple(losses), peak, stopped)
 
 
-def _check(model: object, optimizer: object, step: object, keep: object) -> None:
+def _check(model: object, optimizers: list[Optimizer], step: object, keep: object) -> None:
     if not isinstance(model, nn.Module):
         raise ScheduleError(
             f"model={brief(model)} is not a torch.nn.Module. Pass the one that step trains, or "
             "put several in a ModuleList."
         )
-    if not isinstance(optimizer, Optimizer):
-        raise ScheduleError(
-            f"optimizer={brief(optimizer)} is not a torch.optim.Optimizer. Pass the one that "
-            "step uses."
-        )
-    if any(group.get("lr") is None for group in optimizer.param_groups):
+    if any(group.get("lr") is None for each in optimizers for group in each.param_groups):
         raise ScheduleError("optimizer has lr=None, so there is no rate to sweep. Give it one.")
     if not callable(step):
         raise ScheduleError(
@@ -102,16 +106,17 @@ def _check(model: object, optimizer: object, step: object, keep: object) -> None
         raise ScheduleError(f"keep={brief(keep)} is not a list. Write it in [brackets].")
 
 
-def _schedulers(optimizer: Optimizer) -> list[LRScheduler]:
-    """Find an optimizer's schedulers, to which it has no reference.
+def _schedulers(optimizers: list[Optimizer]) -> list[LRScheduler]:
+    """Find the optimizers' schedulers, to which they have no reference.
 
     Watching the rates would not do: a `StepLR` counts on for long before it changes one.
     """
+    ours = {id(innermost(optimizer)) for optimizer in optimizers}
     return [
         each
         for each in gc.get_objects()
         if LRScheduler in type(each).__mro__  # `isinstance` would wake other libraries' proxies.
-        and innermost(getattr(each, "optimizer", None)) is innermost(optimizer)
+        and id(innermost(getattr(each, "optimizer", None))) in ours
     ]
 
 
@@ -133,40 +138,39 @@ def _watch(training: Iterator[float], sweep: Schedule, steps: int) -> tuple[list
 
 
 def _train(
-    optimizer: Optimizer, step: Callable[[], object], sweep: Schedule, steps: int
+    optimizers: list[Optimizer], step: Callable[[], object], sweep: Schedule, steps: int
 ) -> Iterator[float]:
     """Give the loss of each step, having made sure that the step follows the sweep."""
-    separate_rates(optimizer)
-    driver, inner = Driver(optimizer, sweep, {}, None, "error"), innermost(optimizer)
-    updated = not hasattr(inner, "_optimizer_step_post_hooks")  # Some wrappers lack hooks.
-
-    def notice(*_: object) -> None:
-        nonlocal updated
-        updated = True
-
-    if not updated:
-        inner.register_step_post_hook(notice)  # Restoring the optimizer removes it.
+    idle = set()
+    for optimizer in optimizers:
+        separate_rates(optimizer)
+        if hasattr(inner := innermost(optimizer), "_optimizer_step_post_hooks"):  # Some lack hooks.
+            idle.add(inner)
+            # Restoring the optimizer removes the hook.
+            inner.register_step_post_hook(lambda updated, *_: idle.discard(updated))
+    driver = Driver(optimizers, hold(1), {}, None, "error")  # `high` may equal a group's rate.
+    driver.follow({"lr": sweep})
     for n in range(steps):
         driver.write(n)
-        written = _rates(optimizer)
+        written = _rates(optimizers)
         try:
             loss = _loss(step())
         except StopIteration:
             return
-        if _rates(optimizer) != written:
+        if _rates(optimizers) != written:
             raise ScheduleError(
-                f"step changed the rates from {brief(written)} to {brief(_rates(optimizer))}, "
+                f"step changed the rates from {brief(written)} to {brief(_rates(optimizers))}, "
                 "which would spoil the sweep. Take out the line that sets them."
             )
-        if not updated and n + 1 == min(steps, _PATIENCE):
+        if idle and n + 1 == min(steps, _PATIENCE):
             raise ScheduleError(
-                f"step made no update in {n + 1} calls. It must call step() on this optimizer."
+                f"step made no update in {n + 1} calls. It must call step() on every optimizer."
             )
         yield loss
 
 
-def _rates(optimizer: Optimizer) -> list[float]:
-    return [float(group["lr"]) for group in optimizer.param_groups]
+def _rates(optimizers: list[Optimizer]) -> list[float]:
+    return [float(group["lr"]) for each in optimizers for group in each.param_groups]
 
 
 def _loss(returned: Any) -> float:

@@ -1,44 +1,99 @@
-"""Reading the step from the state of a framework's own scheduler."""
+"""Reading the step from the state of a framework's own scheduler.
+
+That scheduler counted calls, which may have been epochs, or one for each process. Its count is
+taken for the number of updates only if nothing speaks against it.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lrplan.adapters._driver import Driver
 from lrplan.core._arguments import rate
 from lrplan.core._errors import ScheduleError, brief
 from lrplan.core._numbers import count
+from lrplan.core._schedule import curve_of
 
 _STOCK_KEYS = {"base_lrs", "_last_lr", "milestones"}
+_LENGTHS = ("T_max", "T_0", "total_iters", "total_steps", "step_size", "milestones", "_milestones")
 
 
-def take_over(state: Any, counter: str, driver: Driver) -> tuple[int, str | None]:
-    """Adopt the groups' ratios. Give the step, and a warning if a rate is about to jump."""
-    own = state
-    match state:
-        case {"num_bad_epochs": _}:
-            raise ScheduleError(
-                "A ReduceLROnPlateau's state counts metrics, not updates. Call seek(updates_done)."
-            )
-        case {"_schedulers": [first, *_]} if counter not in state:  # torch's ChainedScheduler
-            own = first
+def old_step(state: Any, counter: str) -> int:
+    """Give the old scheduler's count."""
+    if isinstance(state, Mapping) and "num_bad_epochs" in state:
+        raise ScheduleError(
+            "A ReduceLROnPlateau's state counts metrics, not updates. Call seek(updates_done)."
+        )
+    own = _counting(state, counter)
     if not (isinstance(own, Mapping) and counter in own and _STOCK_KEYS & own.keys()):
         raise ScheduleError(
             f"{brief(state)} is not the state of a scheduler that lrplan knows. To continue from "
             "another kind of checkpoint, call seek(updates_done)."
         )
-    step, last = count(counter, own[counter], least=0), _rates(state.get("_last_lr"))
-    driver.take_ratios(_rates(own.get("base_lrs")))
-    pairs = zip(last, driver.rates(step), driver.followed(), strict=False)
+    return count(counter, own[counter], least=0)
+
+
+def _counting(state: Any, counter: str) -> Any:
+    match state:
+        case {"_schedulers": [first, *_]} if counter not in state:  # torch's ChainedScheduler
+            return first
+    return state
+
+
+def old_rates(state: Mapping[str, Any], counter: str) -> list[float]:
+    """Give the old scheduler's base rates."""
+    return _rates(_counting(state, counter).get("base_lrs"))
+
+
+def agree(step: int, updates: int) -> bool:
+    """Allow for skipped updates. Counting epochs or processes is off by a factor of 2 or more."""
+    return step == updates or max(step, updates) < 1.5 * min(step, updates)
+
+
+def miscounted(step: int, updates: int) -> str:
+    """Word the refusal of a count that the optimizer contradicts."""
+    return (
+        f"The old scheduler is at step {step}, but its optimizer has made {updates} updates. It "
+        f"may have counted epochs or processes. Call seek({updates}) instead of loading its state."
+    )
+
+
+def jump(state: Mapping[str, Any], driver: Driver, step: int) -> str | None:
+    """Say how the rate would jump from the old scheduler's to ours at a step, if it would."""
+    pairs = zip(_rates(state.get("_last_lr")), driver.rates(step), driver.followed(), strict=False)
     for theirs, ours, (schedule, ratio) in pairs:
-        if not math.isclose(theirs, ours, rel_tol=0.05, abs_tol=0.01 * schedule.peak * ratio):
-            return step, (
-                f"Taking over at step {step}, the rate jumps from {theirs:.4g} to {ours:.4g}. "
-                "If the old scheduler did not step once per update, call seek(updates_done)."
-            )
-    return step, None
+        if not _near(theirs, ours, schedule.peak * ratio):
+            return f"Taking over at step {step}, the rate jumps from {theirs:.4g} to {ours:.4g}."
+    return None
+
+
+def other_lengths(state: Mapping[str, Any], driver: Driver, step: int) -> str | None:
+    """Where the rate is too flat to tell the step, see whether the two curves turn together."""
+    s = driver.main
+    ours = {mark for mark in [*curve_of(s).marks[:1000], s.total] if mark}
+    theirs = {*_lengths(state)}
+    flat = _near(s(step), s(2 * step + 1), s.peak) and driver.varies
+    if flat and ours and theirs and not any(abs(a - b) <= 1 for a in ours for b in theirs):
+        return (
+            f"The old scheduler, at step {step}, has a length of {min(theirs)} that the schedule "
+            "does not."
+        )
+    return None
+
+
+def _lengths(state: Any) -> Iterator[int]:
+    match state:
+        case {"_schedulers": list(parts)}:
+            yield from (length for part in parts for length in _lengths(part))
+    for value in map(state.get, _LENGTHS) if isinstance(state, Mapping) else ():
+        values = value if isinstance(value, (list, tuple, Mapping)) else [value]
+        yield from (length for length in values if isinstance(length, int))
+
+
+def _near(a: float, b: float, peak: float) -> bool:
+    return math.isclose(a, b, rel_tol=0.05, abs_tol=0.01 * peak)
 
 
 def _rates(saved: Any) -> list[float]:

@@ -32,7 +32,7 @@ def prepare(
 
     Args:
         accelerator: Its `save_state` and `load_state` then include the scheduler.
-        optimizer: The optimizer, prepared or not.
+        optimizer: The optimizer, prepared or not, or a list of them on one clock.
         schedule: As for `lrplan.adapters.torch.Scheduler`.
         dataloader: The prepared training loader. It supplies the batch size and an epoch's length.
         epochs: With `dataloader`, it supplies the run's length.

@@ -50,7 +50,7 @@ class _LrplanScheduler(Scheduling, FairseqLRScheduler):
         steps = cfg.max_update if isinstance(cfg.max_update, int) else None
         schedule = on_run(as_schedule("schedule", cfg.schedule), steps)
         check_total(schedule, steps)
-        self._driver = Driver(Detached(), schedule, {}, None, cfg.on_change)
+        self._driver = Driver(Detached(optimizer.get_lr()), schedule, {}, None, cfg.on_change)
         self.step_update(0)
 
     def seek(self, step: int) -> None:

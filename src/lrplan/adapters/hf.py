@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import math
-import warnings
+from collections.abc import Mapping
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
+from lrplan.adapters._hf_arguments import Arguments, with_trial, with_warmup
 from lrplan.adapters._plan import Rates, each
-from lrplan.adapters._trainer import all_on_run, check_total, monitored
+from lrplan.adapters._trainer import InTrainer, monitored, on_run
 from lrplan.analysis._output import write_whole
 from lrplan.core._errors import ScheduleError
 from lrplan.core._extras import needs
 from lrplan.core._plateau import Plateau
+from lrplan.core._schedule import Schedule
 
 with needs("hf", "transformers"):
     from transformers import Trainer, TrainerCallback
 
+from lrplan.adapters._torch_hooks import innermost
 from lrplan.adapters.torch import Scheduler
 
 __all__ = ["attach"]
@@ -25,11 +29,12 @@ __all__ = ["attach"]
 def attach(
     trainer: Trainer, schedule: Rates, *, monitor: str | None = None, **options: Any
 ) -> None:
-    """Make a trainer follow a schedule, in place of its own rate, warm-up and scheduler type.
+    """Make a trainer follow a schedule, in place of its `lr_scheduler_type`.
 
-    The trainer supplies the run's length, an epoch's length and the batch size. During training,
-    `trainer.lr_scheduler` is a `lrplan.adapters.torch.Scheduler`. Each checkpoint gets a
-    `schedule.json` with the schedule as edited so far.
+    The trainer supplies what the schedule leaves out: the rate, the warm-up, the run's length, an
+    epoch's length and the batch size. During training, `trainer.lr_scheduler` is a
+    `lrplan.adapters.torch.Scheduler`, and `trainer.args` is a copy that states what runs. Each
+    checkpoint gets a `schedule.json` with the schedule as edited so far.
 
     Args:
         trainer: A trainer that was given no scheduler.
@@ -39,15 +44,39 @@ def attach(
     """
     if trainer.lr_scheduler is not None and not trainer._created_lr_scheduler:
         raise ScheduleError("The trainer has a scheduler. Pass optimizers=(optimizer, None) to it.")
-    if trainer.args.warmup_steps or getattr(trainer.args, "warmup_ratio", None):
-        warnings.warn(
-            "The warm-up in TrainingArguments has no effect now. Give the schedule a warmup.",
-            stacklevel=2,
-        )
     link = _Link(trainer, each(schedule, lambda s: s), monitor, options)
-    trainer.remove_callback(_Link)
-    trainer.add_callback(link)
+    if isinstance(earlier := trainer.pop_callback(_Link), _Link):
+        link.arguments = earlier.arguments
+    else:
+        train, arguments = trainer.train, link.arguments
+
+        @wraps(train)
+        def train_on_a_copy(*args: Any, **keywords: Any) -> Any:
+            arguments.renew()
+            return train(*args, **keywords)
+
+        vars(trainer)["train"] = train_on_a_copy
+    trainer.callback_handler.callbacks.insert(1, link)  # Loggers then see the arguments that run.
     vars(trainer)["create_scheduler"] = link.create_scheduler
+
+
+class _Scheduler(InTrainer, Scheduler):
+    foreign: Mapping[str, Any] | None = None
+    """Another scheduler's state. It waits until the trainer knows its step, and shows warnings."""
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        if isinstance(state_dict, Mapping) and "lrplan" not in state_dict and self.steps is None:
+            self.foreign = state_dict
+        else:
+            super().load_state_dict(state_dict)
+
+    def begin(self, done: int, steps: int) -> None:
+        """Go to the trainer's step, unless a state of our own has given one."""
+        if self.foreign and "base_lrs" in self.foreign and done:
+            self._take_over(self.foreign, done, sure=True)
+        elif not self.last_epoch:
+            self.seek(done)
+        self.start(steps)
 
 
 class _Link(TrainerCallback):
@@ -55,17 +84,27 @@ class _Link(TrainerCallback):
         self, trainer: Any, rates: Rates, monitor: str | None, options: dict[str, Any]
     ) -> None:
         self._trainer, self._rates, self._options = trainer, rates, options
+        self.arguments = Arguments(trainer)
         name = monitor or trainer.args.metric_for_best_model or "loss"
         self._monitor = name if name.startswith("eval_") else f"eval_{name}"
-        self._scheduler: Scheduler | None = None
+        self._scheduler: _Scheduler | None = None
         self._training = False
-        self._total: int | None = None
+        self._stated: Schedule | None = None
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Scheduler:
         trainer, args = self._trainer, self._trainer.args
-        batch_size = trainer.get_total_train_batch_size(args)
-        rates = all_on_run(self._rates, num_training_steps, batch_size, self._steps_per_epoch)
-        self._scheduler = Scheduler(optimizer or trainer.optimizer, rates, **self._options)
+        batch_size, trial = trainer.get_total_train_batch_size(args), getattr(trainer, "_trial", ())
+        searched = getattr(trial, "params", trial) or ()  # Optuna's, or a dict.
+
+        def completed(s: Schedule) -> Schedule:
+            s = on_run(s, num_training_steps, batch_size, self._steps_per_epoch)
+            return with_warmup(with_trial(s, args, searched), args, num_training_steps)
+
+        optimizer = optimizer or trainer.optimizer
+        # A layer-wise optimizer, such as GaLore's, is a stand-in for one for each parameter.
+        layers = getattr(innermost(optimizer), "optimizer_dict", None)
+        optimizers = [*layers.values()] if layers else optimizer
+        self._scheduler = _Scheduler(optimizers, each(self._rates, completed), **self._options)
         if self._scheduler.plateau and args.eval_strategy == "no":
             raise ScheduleError("A plateau needs evaluations. Set eval_strategy.")
         self._check_mode(self._scheduler.plateau, args)
@@ -94,25 +133,21 @@ class _Link(TrainerCallback):
                 "The trainer took its scheduler from elsewhere. "
                 'If it has a DeepSpeed config, remove the "scheduler" section.'
             )
-        if state.global_step and not self._scheduler.last_epoch:  # The checkpoint had no scheduler.
-            self._scheduler.seek(state.global_step)
-        if self._scheduler._jump:  # The trainer swallows warnings while it loads.
-            warnings.warn(self._scheduler._jump, stacklevel=2)
-        check_total(self._scheduler.schedule, state.max_steps)
-        self._training, self._total = True, self._scheduler.schedule.total
+        self._scheduler.begin(state.global_step, state.max_steps)
+        self._training, self._stated = True, None
+        self._state()
+
+    def _state(self) -> None:
+        if self._scheduler and self._scheduler.schedule is not self._stated:
+            self._stated = self._scheduler.schedule
+            self.arguments.state(*self._scheduler._driver.followed()[0])
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        """Warn once of an edit that the trainer's own length does not follow."""
-        if self._scheduler is None or (total := self._scheduler.schedule.total) == self._total:
-            return
-        self._total = total
-        if total not in (None, state.max_steps):
-            stop = "stop it there, or " if total < state.max_steps else ""
-            warnings.warn(
-                f"The schedule now ends at step {total}, but the trainer runs {state.max_steps}. "
-                f"To follow it, {stop}resume from a checkpoint with max_steps={total}.",
-                stacklevel=2,
-            )
+        """Save and stop where an edit has put the end, as the trainer does at its own."""
+        self._state()
+        if self._scheduler and self._scheduler.over:
+            control.should_training_stop = True
+            control.should_save |= args.save_strategy != "no"
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         folder = Path(args.output_dir, f"checkpoint-{state.global_step}")
@@ -120,8 +155,10 @@ class _Link(TrainerCallback):
             write_whole(folder / "schedule.json", self._scheduler.schedule.to_json().encode())
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self.on_step_end(args, state, control)  # A later callback may have edited the last step.
+        self._state()  # A later callback may have edited the last step.
         self._training = False
+        if self._scheduler:
+            self._scheduler.steps = None
 
     def on_evaluate(self, args: Any, state: Any, control: Any, **context: Any) -> None:
         if not (self._training and self._scheduler and self._scheduler.plateau):

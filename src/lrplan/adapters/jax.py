@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, overload
 
-from lrplan.adapters._graph import check_counter, curve_for_graph
+from lrplan.adapters._graph import check_counter, curve_for_graph, refuse_plateau
 from lrplan.core._extras import needs
 from lrplan.core._plateau import Plateau, as_plateau
-from lrplan.core._schedule import Schedule, as_schedule, curve_of
+from lrplan.core._schedule import Schedule, as_schedule
 from lrplan.core._traced import Traced
 
 with needs("jax"):
@@ -40,7 +40,9 @@ def schedule(s: Schedule | str, *, plateau: Plateau | None = None) -> Any:
     >>> optimizer = optax.adamw(rate)
     """
     s = as_schedule("s", s)
-    curve = curve_of(s) if plateau else curve_for_graph(s, "Pass plateau=s.plateau.")
+    curve = curve_for_graph(s)
+    if plateau is None:
+        refuse_plateau(s, "Pass plateau=s.plateau, and call observe after each validation.")
     check_counter(curve.total or 0, jnp.result_type(int).name)
 
     def rate(count: Any) -> jax.Array:

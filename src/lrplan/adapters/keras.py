@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-import inspect
+import json
+import sys
 import warnings
 from typing import Any
 
-from lrplan.adapters._graph import check_counter, curve_for_graph
+import numpy as np
+
+from lrplan.adapters._frames import caller
+from lrplan.adapters._graph import check_counter, curve_for_graph, refuse_plateau
 from lrplan.adapters._trainer import monitored
 from lrplan.core._errors import ScheduleError
 from lrplan.core._extras import needs
 from lrplan.core._numbers import count
 from lrplan.core._plateau import Plateau, as_plateau, lowered
-from lrplan.core._schedule import Schedule, as_schedule, curve_of, from_json
+from lrplan.core._schedule import Schedule, as_schedule, from_json
 from lrplan.core._traced import Traced
 
 with needs("keras"):
@@ -22,6 +26,7 @@ if not hasattr(keras, "ops"):
     raise ImportError(f"This part of lrplan needs Keras 3, not {keras.__version__}. Upgrade Keras.")
 
 from keras.optimizers.schedules import LearningRateSchedule
+from keras.src.saving.keras_saveable import KerasSaveable
 
 __all__ = ["OnPlateau", "schedule"]
 
@@ -30,15 +35,15 @@ def schedule(s: Schedule | str, accumulation: int = 1) -> LearningRateSchedule:
     """Give a learning rate for any Keras optimizer. It is saved and loaded with the model.
 
     Args:
-        s: A schedule or its text form.
-        accumulation: The optimizer's `gradient_accumulation_steps`. Keras counts micro-batches,
-            and the schedule counts updates.
+        s: A schedule with a peak, or its text form. It counts updates, also where the optimizer
+            has `gradient_accumulation_steps`.
+        accumulation: The steps in one update, for a caller that is not a Keras optimizer.
     """
     return _Rate(as_schedule("s", s), accumulation)
 
 
 class OnPlateau(keras.callbacks.Callback):
-    """Lowers a rate made by `schedule` when a metric stalls. The cuts are saved with the model.
+    """Lowers a rate made by `schedule` when a metric stalls. The cuts are saved with the weights.
 
     Args:
         plateau: The settings. They default to those of a plateau dialect.
@@ -56,82 +61,121 @@ class OnPlateau(keras.callbacks.Callback):
         if not isinstance(rate, _Rate):
             raise ScheduleError("OnPlateau needs an optimizer whose rate comes from schedule(...).")
         self._rate, self._plateau = rate, as_plateau(self._settings or rate.schedule.plateau)
-        self._plateau.load_state_dict(rate.cuts or Plateau().state_dict())
-        self._seen, self._fresh = False, rate.cuts is None
-        self._publish()
+        fit = frame.f_locals if (frame := caller("fit")) else {}
+        self._validates = fit.get("validation_data", True) is not None
+        if isinstance(listed := fit.get("callbacks"), keras.callbacks.CallbackList):
+            listed.callbacks = self._before_saving(listed.callbacks)
+        self._published: Any = None
+        rate.cuts = rate.cuts or self._plateau_state(Plateau())
+
+    def _before_saving(self, callbacks: list[Any]) -> list[Any]:
+        """Move the callbacks that save behind this one, or an epoch's file would miss its cut."""
+        place = callbacks.index(self) + 1 if self in callbacks else 0
+        savers = keras.callbacks.BackupAndRestore, keras.callbacks.ModelCheckpoint
+        return sorted(callbacks[:place], key=lambda c: isinstance(c, savers)) + callbacks[place:]
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        """Point out a run that was restored from weights, which do not hold the cuts."""
-        if self._fresh and self._updates():
+        """Take up the rate's cuts, which another callback may have restored by now."""
+        if self._rate.cuts is self._published:
+            return
+        if self._rate.lost_cuts and _updates(self.model.optimizer):
             warnings.warn(
-                "The run has begun, but the rate knows of no earlier cuts. Weights and "
-                "BackupAndRestore do not hold them: resume with keras.saving.load_model.",
+                "These weights were saved by a release that kept no cuts in them, so the rate is "
+                "uncut. If there were any, resume from a whole model, with load_model.",
                 stacklevel=2,
             )
-        self._fresh = False
-
-    def _updates(self) -> int:
-        return int(keras.ops.convert_to_numpy(self.model.optimizer.iterations))
+        self._rate.lost_cuts = False
+        # An optimizer that starts again has had no cuts.
+        self._plateau.load_state_dict(
+            self._rate.cuts if _updates(self.model.optimizer) else Plateau().state_dict()
+        )
+        self._publish()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         """Take the metric. A cut applies from the next update."""
-        if self._monitor.startswith("val_") and not any(key.startswith("val_") for key in logs):
+        unvalidated = not any(key.startswith("val_") for key in logs)
+        if self._monitor.startswith("val_") and unvalidated and self._validates:
             return  # `validation_freq` has left this epoch out.
-        metric = monitored(logs, self._monitor)
-        cut = self._plateau.observe(metric, self._rate.schedule, self._updates())
-        self._seen = True
+        self._plateau.observe(
+            monitored(logs, self._monitor), self._rate.schedule, _updates(self.model.optimizer)
+        )
         self._publish()
-        if cut:
-            self.model.make_train_function(force=True)  # The old graph holds the old factor.
 
-    def on_train_end(self, logs: Any = None) -> None:
-        """Point out a run without any validation."""
-        if not self._seen:
-            warnings.warn(
-                f"OnPlateau never saw {self._monitor!r}, so it cut nothing.", stacklevel=2
-            )
+    def _plateau_state(self, plateau: Plateau) -> dict[str, Any]:
+        return plateau.state_dict() | {"floor": self._plateau.floor}
 
     def _publish(self) -> None:
-        self._rate.cuts = self._plateau.state_dict() | {"floor": self._plateau.floor}
+        self._rate.cuts = self._published = self._plateau_state(self._plateau)
+        if self._rate.traced not in (None, (self._plateau.scale, self._plateau.floor)):
+            self._rate.traced = None
+            self.model.make_train_function(force=True)  # The old graph holds the old factor.
 
 
 # Saved models refer to this class by its registered name and its config.
 @keras.saving.register_keras_serializable("lrplan", "Schedule")
-class _Rate(LearningRateSchedule):
+class _Rate(LearningRateSchedule, KerasSaveable):
+    traced: tuple[float, float | str] | None = None
+    """The plateau's factor and floor that the training step was last traced with."""
+    lost_cuts = False
+    """Whether it has loaded weights of the first release, which held no cuts."""
+
     def __init__(self, schedule: Schedule, accumulation: int, cuts: Any = None) -> None:
         self.schedule = schedule
         self.cuts = cuts
         """The state and floor of a plateau, once an `OnPlateau` has taken charge."""
         self.accumulation = count("accumulation", accumulation)
         self._integer = "int64" if keras.backend.backend() == "tensorflow" else "int32"
-        self._curve = curve_of(schedule)
+        self._curve = curve_for_graph(schedule)
         check_counter((self._curve.total or 0) * self.accumulation, self._integer)
 
     def __call__(self, step: Any) -> Any:
-        self._check_caller(inspect.currentframe())
+        # Keras never tells a schedule about its optimizer, which shows only as the caller.
+        optimizer = sys._getframe(1).f_locals.get("self")
+        accumulation = self._accumulation_of(optimizer)
+        check_counter((self._curve.total or 0) * accumulation, self._integer)
         if isinstance(step, int):
             check_counter(step, self._integer)
-        updates = _cast(step, self._integer) // self.accumulation
         ops = Traced(keras.ops, _cast, self._integer, "float32")
-        if self.cuts is None:
-            curve = curve_for_graph(self.schedule, "Add the callback OnPlateau().")
-            return ops.evaluate(curve.node, updates)
-        planned = ops.evaluate(self._curve.node, updates)
-        scale, floor = self.cuts["scale"], self.cuts["floor"]
+        planned = ops.evaluate(self._curve.node, _cast(step, self._integer) // accumulation)
+        scale, floor = (self.cuts["scale"], self.cuts["floor"]) if self.cuts else (1.0, 0.0)
+        if isinstance(optimizer, keras.optimizers.Optimizer) and caller("apply"):
+            self.traced = scale, floor
+            if self.cuts is None:
+                refuse_plateau(self.schedule, "Add the callback OnPlateau().")
+        if scale == 1:
+            return planned
         return lowered(self.schedule, planned, scale, floor, ops.minimum, ops.maximum)
 
-    def _check_caller(self, frame: Any) -> None:
-        """Keras never tells a schedule about its optimizer, which shows only as the caller."""
-        caller = frame.f_back.f_locals.get("self") if frame else None
-        if isinstance(caller, keras.optimizers.Optimizer):
-            steps = caller.gradient_accumulation_steps or 1
-            if steps != self.accumulation:
-                warnings.warn(
-                    f"The optimizer accumulates {steps} batches, but the schedule has "
-                    f"accumulation={self.accumulation}, so it runs at the wrong speed. "
-                    f"Pass accumulation={steps}.",
-                    stacklevel=3,
-                )
+    def _accumulation_of(self, optimizer: Any) -> int:
+        if not isinstance(optimizer, keras.optimizers.Optimizer):
+            return self.accumulation
+        steps: int = optimizer.gradient_accumulation_steps or 1
+        if self.accumulation not in (1, steps):
+            raise ScheduleError(
+                f"The schedule has accumulation={self.accumulation}, but the optimizer accumulates "
+                f"{steps} batches. Leave it out: the schedule takes the optimizer's."
+            )
+        return steps
+
+    # As a saveable, the rate has a place in the weights, beside the optimizer's count.
+    def _obj_type(self) -> str:
+        return "LearningRateSchedule"
+
+    def save_own_variables(self, store: Any) -> None:
+        store["cuts"] = np.frombuffer(json.dumps(self.cuts).encode(), np.uint8)
+
+    def load_own_variables(self, store: Any) -> None:
+        loading = caller("_load_state")  # Its own caller has just loaded the optimizer.
+        optimizer = loading.f_back.f_locals.get("saveable") if loading and loading.f_back else None
+        if isinstance(optimizer, keras.optimizers.Optimizer) and not _updates(optimizer):
+            return  # Keras has left the count out, so the run starts again.
+        if "cuts" in store.keys():  # noqa: SIM118 - it is no dict
+            self.cuts = json.loads(np.asarray(store["cuts"]).tobytes()) or self.cuts
+        else:
+            self.lost_cuts = not self.cuts or self.cuts["best"] is None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_config, (self.get_config(),)
 
     def get_config(self) -> dict[str, Any]:
         saved = self.schedule.to_json()
@@ -140,6 +184,10 @@ class _Rate(LearningRateSchedule):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> _Rate:
         return cls(from_json(config["schedule"]), config["accumulation"], config.get("cuts"))
+
+
+def _updates(optimizer: Any) -> int:
+    return int(keras.ops.convert_to_numpy(optimizer.iterations))
 
 
 def _cast(value: Any, dtype: str) -> Any:

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from lrplan.adapters._plan import Rates
-from lrplan.adapters._trainer import all_on_run, check_total, monitored
+from lrplan.adapters._trainer import InTrainer, all_on_run, monitored
 from lrplan.core._errors import ScheduleError
 from lrplan.core._extras import needs
 
@@ -34,7 +34,7 @@ def configure(
 
     Args:
         module: The `LightningModule`, which is `self` in `configure_optimizers`.
-        optimizer: Its optimizer.
+        optimizer: Its optimizer, or under manual optimization a list of them on one clock.
         schedule: As for `lrplan.adapters.torch.Scheduler`.
         monitor: The logged metric that a plateau watches, after each validation.
         **options: As for `lrplan.adapters.torch.Scheduler`.
@@ -44,10 +44,13 @@ def configure(
         scheduler.follow_optimizer()
     # First, so that a checkpoint of the same moment holds a plateau's cut.
     module.trainer.callbacks = [_Link(scheduler, monitor), *module.trainer.callbacks]
-    return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
+    config = {"scheduler": scheduler, "interval": "step"}
+    if isinstance(optimizer, (list, tuple)):
+        return list(optimizer), [config]
+    return {"optimizer": optimizer, "lr_scheduler": config}
 
 
-class _Scheduler(Scheduler):
+class _Scheduler(InTrainer, Scheduler):
     def __init__(self, trainer: Any, optimizer: Any, rates: Rates, options: dict[str, Any]) -> None:
         self._run, self._rates, self._automatic = _Run(trainer), rates, True
         self._estimate = self._steps = self._run.steps()
@@ -57,20 +60,33 @@ class _Scheduler(Scheduler):
     def follow_optimizer(self) -> None:
         """Count updates ourselves. Under manual optimization, Lightning steps no scheduler."""
         self._automatic = False
-        self.optimizer.register_step_post_hook(self._updated)
+        self._round: set[int] = set()  # The optimizers that have made the current update.
+        for optimizer in self.optimizers:
+            optimizer.register_step_pre_hook(self._updating)
+            optimizer.register_step_post_hook(self._updated)
 
-    def start(self) -> None:
+    def begin(self) -> None:
         """Settle the length and the step, now that the trainer is fully set up."""
         if not self._resumed:
             if (steps := self._run.steps()) != self._steps:
                 self._driver = self._driver.rebuilt(self._run.place(self._rates, steps))
             self._steps = steps
             self.seek(self._run.done())
-        check_total(self.schedule, self._steps)
+        self.start(self._steps)
+
+    def _updating(self, optimizer: Any, *_: Any) -> None:
+        if id(optimizer) in self._round:  # The others have skipped their turn.
+            self._end_round()
 
     def _updated(self, optimizer: Any, *_: Any) -> None:
         if not overflowed(optimizer):
-            self.seek(self.last_epoch + 1)
+            self._round.add(id(optimizer))
+        if len(self._round) == len(self.optimizers):
+            self._end_round()
+
+    def _end_round(self) -> None:
+        self._round.clear()
+        self._advance()
 
     def step(self, epoch: int | None = None) -> None:
         if self._automatic or epoch is not None:
@@ -82,7 +98,7 @@ class _Scheduler(Scheduler):
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Measure the run again, since only now the trainer knows how much of it is done."""
         if isinstance(state_dict, Mapping) and "lrplan" not in state_dict:
-            return  # Another scheduler may have counted epochs. `start` asks the trainer.
+            return  # Another scheduler may have counted epochs. `begin` asks the trainer.
         driver, steps, observed_at = self._driver, self._steps, -1
         match state_dict:
             case {"lightning": [estimate, int() | None as steps, int(observed_at)]}:
@@ -159,7 +175,11 @@ class _Link(Callback):
         self._scheduler, self._monitor = scheduler, monitor
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
-        self._scheduler.start()
+        self._scheduler.begin()
+
+    def on_train_batch_end(self, trainer: Any, *_: Any) -> None:
+        if self._scheduler.over:
+            trainer.should_stop = True
 
     def on_validation_end(self, trainer: Any, pl_module: Any) -> None:
         if trainer.state.fn == "fit" and not trainer.sanity_checking:
@@ -177,4 +197,5 @@ class _Link(Callback):
             scheduler.observed_at = scheduler.last_epoch
 
     def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        self._scheduler.steps = None
         trainer.callbacks = [callback for callback in trainer.callbacks if callback is not self]

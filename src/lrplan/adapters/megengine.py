@@ -39,10 +39,14 @@ class Scheduler(Scheduling, LRScheduler):
             raise ScheduleError(f"optimizer={brief(optimizer)} is not a MegEngine optimizer.")
         self._driver = Driver(optimizer, schedule, hyperparameters, plateau, on_change)
         super().__init__(optimizer)
-        self._outlast_loading(optimizer)
+        self._intercept(optimizer)
 
     def step(self, epoch: int | None = None) -> None:
         """Move on by one update, or go to where `epoch` updates are done."""
-        self.seek(self._done + 1 if epoch is None else epoch)
+        self._advance() if epoch is None else self.seek(epoch)
+
+    def _updates_made(self) -> int | None:
+        states = self.optimizer._state.values()
+        return max((int(state["step"].item()) for state in states if "step" in state), default=None)
 
     get_lr = Scheduling.get_last_lr

@@ -32,9 +32,11 @@ class _Configured(Tabulated):
     ) -> None:
         steps = whole("total_steps", total_steps)
         check_total(placed := on_run(as_schedule("schedule", schedule), steps), steps)
-        if learning_rate is not None and real("learning_rate", learning_rate) != placed.peak:
+        if learning_rate is not None and placed.relative:
+            placed = placed.replace(peak=learning_rate)
+        elif learning_rate is not None and real("learning_rate", learning_rate) != placed.peak:
             raise ScheduleError(
-                f"learning_rate={brief(learning_rate)} has no effect beside a schedule. Remove it."
+                f"learning_rate={brief(learning_rate)} has no effect beside a peak. Remove one."
             )
         super().__init__(placed)
 

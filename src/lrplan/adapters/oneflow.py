@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Mapping
+import weakref
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from lrplan.adapters._driver import Driver
+from lrplan.adapters._frames import caller
 from lrplan.adapters._oneflow_graph import native_form
 from lrplan.adapters._plan import Rates, is_rate
 from lrplan.adapters._scheduling import Scheduling
@@ -21,6 +22,8 @@ with needs("oneflow"):
 
 __all__ = ["Scheduler"]
 
+_GRAPH_STEP = "System-Train-TrainStep"
+
 
 class Scheduler(Scheduling, _LRScheduler):
     """Sets a OneFlow optimizer's values from schedules. Call `step()` after each update.
@@ -30,6 +33,7 @@ class Scheduler(Scheduling, _LRScheduler):
     """
 
     _COUNTER = "last_step"
+    _graph: Callable[[], Any] = staticmethod(lambda: None)
 
     def __init__(
         self,
@@ -47,24 +51,42 @@ class Scheduler(Scheduling, _LRScheduler):
         )
         self._described = 0
         super().__init__(optimizer)
-        self._outlast_loading(optimizer)
+        self._intercept(optimizer)
         self._rebase()
 
     def step(self) -> None:
         """Move on by one update."""
-        self.seek(self._done + 1)
+        self._advance()
+
+    def seek(self, step: int) -> None:
+        """Go to where `step` updates are done. A graph that has run keeps its own count."""
+        if (count := self._graph_step()) not in (None, step):
+            raise ScheduleError(
+                f"The nn.Graph is at step {count}, and seek cannot move it to {step}. "
+                "Seek, or load the scheduler, before the graph first runs."
+            )
+        super().seek(step)
+
+    def _graph_step(self) -> int | None:
+        graph = self._graph()
+        if graph is None or not graph._is_compiled:
+            return None
+        return int(graph.state_dict()[_GRAPH_STEP].numpy().item())
+
+    def _updates_made(self) -> int | None:
+        return int(self.optimizer._state["step"]) or None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_graph"}
 
     def get_lr(self, base_lr: float, step: int) -> float:
         """Give the rate at a step, for the first group with that entry in `base_lrs`."""
         return self._driver.rates(step)[self.base_lrs.index(base_lr)]
 
     def state_dict(self) -> dict[str, Any]:
-        """Give the state, which under a graph is right only if `step()` has kept up with it."""
-        if self._described and not self._done:
-            warnings.warn(
-                "The graph has run but this scheduler is at step 0. Call step() after each update.",
-                stacklevel=2,
-            )
+        """Give the state. Under a graph, the step is the graph's own."""
+        if (count := self._graph_step()) is not None:
+            self.seek(count)
         return super().state_dict()
 
     def _load_optimizer(self, optimizer: Any, *args: Any, **keywords: Any) -> None:
@@ -76,18 +98,22 @@ class Scheduler(Scheduling, _LRScheduler):
         super().load_state_dict(state_dict)
         self._rebase()
 
-    def _edit(self, schedules: dict[str, Schedule]) -> None:
+    def _follow(self, edited: dict[str, Schedule]) -> None:
         if self._described:
             raise ScheduleError(
                 "An nn.Graph holds the schedule that it was built with. Edit the scheduler after "
                 "loading a checkpoint, before the graph first runs."
             )
-        super()._edit(schedules)
+        super()._follow(edited)
         self._rebase()
 
     def _rebase(self) -> None:
         """Make each group's peak its `initial_lr`, which a graph's curves all start from."""
-        peaks = [s.peak * ratio for s, ratio in self._driver.followed()]
+        groups = zip(
+            self._driver.followed(), _PlainGroups(self.optimizer).param_groups, strict=True
+        )
+        # A graph multiplies by `lr_scale` itself.
+        peaks = [s.peak * ratio / (group.get("lr_scale") or 1) for (s, ratio), group in groups]
         if any(peaks):  # Zeros would lose the groups' ratios.
             for group, peak in zip(self.optimizer.param_groups, peaks, strict=True):
                 group["initial_lr"] = peak
@@ -97,18 +123,31 @@ class Scheduler(Scheduling, _LRScheduler):
         """Describe one group's curve. OneFlow asks for each in turn, without saying which."""
         from google.protobuf.json_format import ParseDict
 
-        if self.plateau or not all(map(is_rate, self._driver.schedules)):
+        if self.plateau or self._driver.fading or not all(map(is_rate, self._driver.schedules)):
             raise ScheduleError(
-                "nn.Graph takes no plateau and schedules only the learning rate. "
-                "Leave the rest out, or train in eager mode."
+                "nn.Graph takes no plateau, blends no group's rate, and schedules only the "
+                "learning rate. Leave the rest out, or train in eager mode."
             )
-        groups = self.optimizer.param_groups
+        if not self._described and (frame := caller("_generate_config_proto")):
+            self._join(frame.f_locals["self"])
+        groups = _PlainGroups(self.optimizer).param_groups
         forms = [
-            native_form(s, ratio, group["initial_lr"])
+            native_form(s, ratio / (group.get("lr_scale") or 1), group["initial_lr"])
             for group, (s, ratio) in zip(groups, self._driver.followed(), strict=True)
         ]
         ParseDict(forms[self._described % len(forms)], lr_conf)
         self._described += 1
+
+    def _join(self, graph: Any) -> None:
+        """Agree on the step with a graph that is being built. It applies its own count's rate."""
+        self._graph, loaded = weakref.ref(graph), graph._additional_variable_tobe_loaded
+        if _GRAPH_STEP in loaded and self._placed_at is None:
+            self.seek(int(loaded[_GRAPH_STEP].numpy().item()))
+        elif self._done and _GRAPH_STEP not in loaded:
+            raise ScheduleError(
+                f"The scheduler is at step {self._done}, but the nn.Graph would start its own "
+                "count, and so the schedule, at 0. Load the graph's state too."
+            )
 
 
 class _PlainGroups:

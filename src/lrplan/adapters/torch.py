@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from lrplan.adapters._driver import Driver
 from lrplan.adapters._plan import Rates
 from lrplan.adapters._scheduling import Scheduling
-from lrplan.core._errors import ScheduleError, brief
 from lrplan.core._extras import needs
 from lrplan.core._plateau import Plateau, as_metric
 
@@ -17,16 +17,19 @@ with needs("torch"):
     from torch.optim import Optimizer
     from torch.optim.lr_scheduler import LRScheduler
 
+    from lrplan.adapters import _lightning_guard as lightning
     from lrplan.adapters._capture import capture
-    from lrplan.adapters._lightning_guard import guard
     from lrplan.adapters._sweep import range_test
     from lrplan.adapters._sweep_result import RangeTest
     from lrplan.adapters._torch_hooks import (
         Skips,
+        Watcher,
+        as_optimizers,
         innermost,
         mean_over_ranks,
+        overflowed,
         separate_rates,
-        watch,
+        updates_made,
     )
 
 __all__ = ["RangeTest", "Scheduler", "capture", "range_test"]
@@ -39,14 +42,15 @@ class Scheduler(Scheduling, LRScheduler):
 
     Call `step()` after each update. The values depend on the number of updates alone, so a resume
     is exact in any order of building and loading. It waits when a `GradScaler` skips an update.
+    A loop that steps it several times for each update, or leaves it at rate 0, is refused.
 
     Args:
-        optimizer: The group with the highest initial rate gets the schedule's value, and the
-            others keep their ratio to it.
-        schedule: A schedule or its text form. A list, or a dict by the groups' `"name"`, gives
-            each group its own.
+        optimizer: One optimizer, or a list of them that share one clock and one state.
+        schedule: A schedule or its text form. Without a peak, it multiplies each group's own
+            rate. With one, the highest group gets its value, and the others keep their ratio to
+            that. A list, or a dict by the groups' `"name"`, gives each group its own.
         plateau: Lowers the rate when the metric passed to `observe` stalls. It is copied.
-        on_change: What loading does when the saved run had a schedule with another past:
+        on_change: What loading does when the saved run had other rates in its past:
             `"error"`, keep the `"saved"` one, jump to the `"new"` one, or `"continue"` to the new
             one's end without a jump.
         **hyperparameters: Schedules for `weight_decay`, `momentum`, `beta1`, `beta2` or any other
@@ -54,52 +58,112 @@ class Scheduler(Scheduling, LRScheduler):
 
     >>> import torch
     >>> from lrplan.adapters.torch import Scheduler
-    >>> optimizer = torch.optim.AdamW(torch.nn.Linear(1, 1).parameters())
-    >>> scheduler = Scheduler(optimizer, lp.linear(1.0, total=4), weight_decay=lp.ramp(0, 0.4))
+    >>> optimizer = torch.optim.AdamW(torch.nn.Linear(1, 1).parameters(), lr=0.1)
+    >>> scheduler = Scheduler(optimizer, lp.linear(total=2), weight_decay=lp.ramp(0, 0.4))
     >>> scheduler.step()
     >>> scheduler.get_last_lr(), optimizer.param_groups[0]["weight_decay"]
-    ([0.75], 0.1)
+    ([0.05], 0.2)
     """
 
     _COUNTER = "last_epoch"
 
     def __init__(
         self,
-        optimizer: Optimizer,
+        optimizer: Optimizer | Sequence[Optimizer],
         schedule: Rates,
         *,
         plateau: Plateau | None = None,
         on_change: str = "error",
         **hyperparameters: Any,
     ) -> None:
-        if not isinstance(optimizer, Optimizer):
-            raise ScheduleError(f"optimizer={brief(optimizer)} is not a torch.optim.Optimizer.")
-        self._driver = Driver(optimizer, schedule, hyperparameters, plateau, on_change)
-        self._placed_at: int | None = None
+        self.optimizers = optimizers = as_optimizers(optimizer)
+        """All of its optimizers. `optimizer` is the first."""
+        for each in optimizers:
+            if previous := Watcher.of(each).owner:
+                previous._hand_over()
+        scheduled = "initial_lr" in optimizers[0].param_groups[0]
+        self._driver = Driver(optimizers, schedule, hyperparameters, plateau, on_change)
         self._accelerate: Any = None
-        separate_rates(optimizer)
-        self._connect(optimizer)
-        self._waited_for = self._skips.pending
-        super().__init__(optimizer)
-        self._accelerate = getattr(optimizer, "gradient_state", None)
-        if type(self) is Scheduler:
-            guard(self)
+        self.last_epoch = 0
+        if any(Watcher.of(each).just_loaded for each in optimizers):
+            self._check_loaded(scheduled)
+        for each in optimizers:
+            separate_rates(each)
+        self._connect()
+        super().__init__(optimizers[0])
+        self.base_lrs = [group["initial_lr"] for group in self._groups]
+        self._accelerate = getattr(optimizers[0], "gradient_state", None)
 
-    def _connect(self, optimizer: Optimizer) -> None:
-        watch(innermost(optimizer), self._optimizer_loaded, self._group_added)
-        self._skips = Skips.of(innermost(optimizer))
+    def _connect(self) -> None:
+        self._watchers = [*map(Watcher.of, self.optimizers)]
+        for watcher in self._watchers:
+            watcher.serve(self)
+        self._all_skips = [Skips.of(innermost(each)) for each in self.optimizers]
+        self._skips = self._all_skips[0]
+        self._waited_for = [skips.pending for skips in self._all_skips]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k not in ("_watchers", "_pace")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._connect(self.optimizer)  # A copied optimizer has lost its hooks.
+        vars(self).update({"optimizers": [state["optimizer"]]} | state)
+        self._connect()  # A copied optimizer has lost its hooks.
 
-    def _optimizer_loaded(self) -> None:
-        if self._placed_at == self.last_epoch:
-            self.seek(self.last_epoch)
+    @property
+    def _groups(self) -> list[dict[str, Any]]:
+        return [group for each in self.optimizers for group in each.param_groups]
 
-    def _group_added(self) -> None:
-        if self._driver.in_charge(self.last_epoch):
-            self._driver.write(self.last_epoch)
+    def _hand_over(self) -> None:
+        """Let the next scheduler start from any rates that were set for it."""
+        if self._pace and self._pace.step != self.last_epoch:
+            for index, rate in self._driver.overwritten(self.last_epoch).items():
+                self._groups[index]["initial_lr"] = rate
+
+    def _updates_made(self) -> int | None:
+        return max(filter(None, map(updates_made, self.optimizers)), default=None)
+
+    def _optimizer_loaded(self, moved: bool = False) -> None:
+        self._check_loaded("initial_lr" in self._groups[0])
+
+    def _check_loaded(self, scheduled: bool) -> None:
+        # Without a count, momentum shows that it has trained, and so does a scheduled rate.
+        states = [s for each in self.optimizers for s in getattr(each, "state", {}).values()]
+        trained = any(s and "step" not in s for s in states if isinstance(s, dict))
+        super()._optimizer_loaded(trained or (scheduled and not self._driver.in_charge(0)))
+
+    def _group_added(self, group: dict[str, Any]) -> None:
+        driver, step, rate = self._driver, self.last_epoch, float(group["lr"])
+        if not driver.in_charge(step):
+            return
+        if (trainer := lightning.running_trainer()) and lightning.fine_tunes(trainer):
+            index = next(i for i, other in enumerate(self._groups) if other is group)
+            if (ratio := driver.ratio_for(index, rate, step)) is None and not rate:
+                ratio = driver.followed()[0][1] * lightning.share_of_head()
+            driver.set_ratios(step, {} if ratio is None else {index: ratio})
+        driver.write(step)
+
+    def _before_update(self, part: int = 0) -> None:
+        if self._pace is None and (trainer := lightning.running_trainer()):
+            lightning.count_updates(trainer, self)
+        # Until its first step, a scheduler may be waiting for a GradScaler to find its scale.
+        if self.last_epoch or not any(map(overflowed, map(innermost, self.optimizers))):
+            super()._before_update(part)
+
+    def _reclaim(self, overwritten: dict[int, float]) -> None:
+        driver, step, trainer = self._driver, self.last_epoch, lightning.running_trainer()
+        if trainer and not any(c.scheduler is self for c in trainer.lr_scheduler_configs):
+            return  # Its rate finder or its weight averaging has put another in our place.
+        if trainer and lightning.fine_tunes(trainer):
+            ratios = {i: driver.ratio_for(i, rate, step) for i, rate in overwritten.items()}
+            driver.set_ratios(step, {i: r for i, r in ratios.items() if r is not None})
+        else:
+            super()._reclaim(overwritten)
+
+    def _miscounts(self) -> str | None:
+        state = sys.modules.get("accelerate.state")
+        if self._accelerate and state and (processes := state.PartialState().num_processes) > 1:
+            return f"Accelerate steps other schedulers once for each of its {processes} processes."
+        return None
 
     def step(self, epoch: int | None = None) -> None:
         """Move on by one update, unless it was skipped. `epoch` is the old way to `seek`."""
@@ -107,15 +171,17 @@ class Scheduler(Scheduling, LRScheduler):
             self.seek(epoch)
         elif not ((self._skips.pending or self._accelerate) and self._no_update()):
             self.last_epoch = step = self.last_epoch + 1
-            self._driver.write(step)
+            self._driver.advance(step)
 
     def _no_update(self) -> bool:
-        """Tell whether Accelerate is still accumulating, or mixed precision skipped the update."""
+        """Tell whether Accelerate is still accumulating, or every optimizer skipped its update."""
         if self._accelerate and not self._accelerate.sync_gradients:
             return True
-        skipped = self._skips.pending not in (None, self._waited_for)
-        self._waited_for = self._skips.pending
-        return skipped or bool(self._accelerate and getattr(self.optimizer, "step_was_skipped", 0))
+        pending = [skips.pending for skips in self._all_skips]
+        skipped = None not in pending and pending != self._waited_for
+        self._waited_for = pending
+        wrapped = (getattr(each, "step_was_skipped", False) for each in self.optimizers)
+        return skipped or bool(self._accelerate and all(wrapped))
 
     @property
     def _is_accelerate_prepared(self) -> bool:
@@ -131,7 +197,8 @@ class Scheduler(Scheduling, LRScheduler):
     def seek(self, step: int) -> None:
         """Go to where `step` updates are done, at the same cost for any step."""
         super().seek(step)
-        self._placed_at = self.last_epoch
+        for watcher in self._watchers:
+            watcher.serve(self)
 
     def observe(self, metric: float | Tensor) -> None:
         """Pass a validation metric to the plateau. A cut applies from the next update.

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
 
-from lrplan.adapters._driver import filled
 from lrplan.adapters._plan import initial
+from lrplan.adapters._writer import filled
 from lrplan.compat._original import translate
 from lrplan.compat._torch import LRScheduler
 from lrplan.core._errors import ScheduleError

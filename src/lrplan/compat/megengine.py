@@ -7,8 +7,8 @@ from functools import lru_cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from lrplan.adapters._driver import filled
 from lrplan.adapters._plan import initial
+from lrplan.adapters._writer import filled
 from lrplan.compat._original import is_optimizer, translate
 from lrplan.core._errors import brief
 from lrplan.core._extras import needs

@@ -1,0 +1,93 @@
+"""What a schedule takes from `TrainingArguments`, and what those then say about it."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+from collections.abc import Collection
+from typing import Any
+
+from lrplan.core._errors import ScheduleError, brief
+from lrplan.core._schedule import Schedule, curve_of
+
+_WARMUPS = ("warmup_steps", "warmup_ratio")
+_REPLACED = ("lr_scheduler_type", "lr_scheduler_kwargs")
+
+
+class _SchedulerType(str):
+    """Passes for the enum in a model card. It is saved as plain text, to load without lrplan."""
+
+    @property
+    def value(self) -> str:
+        return str(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
+
+
+class Arguments:
+    """Keeps what the user asked for apart from what ran, which only the trainer's copy says."""
+
+    def __init__(self, trainer: Any) -> None:
+        self._trainer = trainer
+        self._users: Any = None
+        self._copy: Any = None
+        self._seen: dict[str, Any] = {}
+
+    def renew(self) -> None:
+        """Give the trainer a new copy of the user's arguments, with the user's changes since."""
+        if self._trainer.args is self._copy:
+            now = vars(self._copy)
+            vars(self._users).update({k: v for k, v in now.items() if v is not self._seen.get(k)})
+        else:
+            self._users = self._trainer.args
+        self._trainer.args = self._copy = copy.copy(self._users)
+        self._seen = dict(vars(self._copy))
+
+    def state(self, schedule: Schedule, ratio: float) -> None:
+        """Write down what runs. The rate is the first group's, as in the trainer's log."""
+        rate = float(f"{schedule.peak * ratio:.15g}")
+        ran = dict.fromkeys(_WARMUPS, 0) | {
+            "learning_rate": rate,
+            "warmup_steps": curve_of(schedule).warmup,
+            "lr_scheduler_type": _SchedulerType(brief(schedule, 1000)),
+            "lr_scheduler_kwargs": {},
+        }
+        args = self._trainer.args
+        ran = {name: value for name, value in ran.items() if hasattr(args, name)}
+        vars(args).update(ran)
+        self._seen |= ran
+
+
+def with_trial(schedule: Schedule, args: Any, searched: Collection[str]) -> Schedule:
+    """Let a search over the rate move a schedule's peak. Refuse one that could change nothing."""
+    idle = [*_REPLACED, *(_WARMUPS if curve_of(schedule).warmup else ())]
+    if name := next((name for name in idle if name in searched), None):
+        raise ScheduleError(
+            f"The search is over {name}, but {brief(schedule)} takes its place, so the trials "
+            "would not differ. Take it out of the search, or a warm-up out of the schedule."
+        )
+    if "learning_rate" in searched and not schedule.relative and schedule.peak:
+        return _at_peak(schedule, args.learning_rate)
+    return schedule
+
+
+def _at_peak(schedule: Schedule, peak: float) -> Schedule:
+    with contextlib.suppress(ScheduleError):  # A chain or a dialect has no `peak`.
+        if (replaced := schedule.replace(peak=peak)).peak == peak:
+            return replaced
+    return schedule * (peak / schedule.peak)
+
+
+def with_warmup(schedule: Schedule, args: Any, steps: int) -> Schedule:
+    """Give a schedule without a warm-up the one in the arguments."""
+    warmup = args.get_warmup_steps(steps)
+    if not warmup or curve_of(schedule).warmup:
+        return schedule
+    try:
+        return schedule.replace(warmup=warmup)
+    except ScheduleError as error:
+        raise ScheduleError(
+            f"TrainingArguments has a warm-up of {warmup} steps, which {brief(schedule)} cannot "
+            f"take. Remove it there, or give the schedule its own. {error}"
+        ) from None

@@ -1,0 +1,138 @@
+"""Training loops that call `step()` too often or never, or that set the rate themselves."""
+
+import gc
+import weakref
+from types import SimpleNamespace
+
+import pytest
+import torch
+from pytest import approx
+from torch_helpers import applied, first, sgd
+
+import lrplan as lp
+from lrplan.adapters.torch import Scheduler
+
+PLAN = lp.linear(warmup=10, total=100)
+
+
+def stepping(scheduler, times):
+    return SimpleNamespace(step=lambda: [scheduler.step() for _ in range(times)])
+
+
+@pytest.mark.parametrize("times", [2, 4])
+def test_a_step_for_each_micro_batch_is_refused_at_the_fourth_update(times):
+    loop = stepping(Scheduler(optimizer := sgd(), PLAN), times)
+    applied(optimizer, loop, 3)
+    with pytest.raises(lp.ScheduleError, match=f"called {times} times for one update"):
+        applied(optimizer, loop, 1)
+
+
+def test_calls_before_the_first_update_fast_forward():
+    scheduler = Scheduler(optimizer := sgd(), PLAN)
+    stepping(scheduler, 55).step()
+    assert first(applied(optimizer, scheduler, 20)) == [PLAN(n) for n in range(55, 75)]
+
+
+def test_updates_that_cannot_be_seen_never_freeze_it():
+    scheduler = Scheduler(optimizer := sgd(), PLAN)
+    applied(optimizer, stepping(scheduler, 0), 4)  # A CUDA graph's warm-up, and its capture.
+    stepping(scheduler, 55).step()
+    assert first(applied(optimizer, scheduler, 2)) == [PLAN(55), PLAN(56)]
+
+
+def test_a_loop_that_began_well_is_never_ended():
+    scheduler = Scheduler(optimizer := sgd(), PLAN)
+    applied(optimizer, scheduler, 9)
+    assert first(applied(optimizer, stepping(scheduler, 3), 9)) == [*PLAN(range(9, 36, 3))]
+
+
+@pytest.mark.parametrize("kept", [True, False])
+def test_never_stepping_a_warm_up_from_0_is_refused(kept):
+    scheduler = Scheduler(optimizer := sgd(), PLAN)
+    scheduler = scheduler if kept else None
+    applied(optimizer, stepping(scheduler, 0), 5)
+    with pytest.raises(lp.ScheduleError, match="never called"):
+        applied(optimizer, stepping(scheduler, 0), 1)
+
+
+def test_a_short_schedule_may_count_epochs_and_a_long_one_cannot():
+    scheduler, rates = Scheduler(optimizer := sgd(), "linear(total=2)"), []
+    for _ in range(2):
+        rates += first(applied(optimizer, stepping(scheduler, 0), 9))
+        scheduler.step()
+    assert rates == [1] * 9 + [0.5] * 9
+    scheduler = Scheduler(optimizer := sgd(), "cosine(total=50k)")
+    with pytest.raises(lp.ScheduleError, match="never called"):
+        applied(optimizer, stepping(scheduler, 0), 9)
+
+
+def test_a_scaler_may_look_for_its_scale_while_the_loop_withholds_step():
+    weight, scaler = torch.zeros(1, requires_grad=True), torch.amp.GradScaler("cpu")
+    scheduler = Scheduler(optimizer := torch.optim.SGD([weight], 1.0, fused=True), PLAN)
+    for gradient in [torch.inf] * 12 + [1, 1]:
+        scale = scaler.get_scale()
+        scaler.scale(weight.sum() * gradient).backward()
+        scaler.step(optimizer), scaler.update(), optimizer.zero_grad()
+        if scaler.get_scale() >= scale:
+            scheduler.step()
+    assert weight.item() == approx(-0.1)
+
+
+@pytest.mark.parametrize("kind", [float, torch.tensor])
+@pytest.mark.parametrize("rates", ["linear(total=8)", ["linear(total=8)"] * 2])
+@pytest.mark.parametrize("before_the_update", [True, False])
+def test_the_schedule_owns_the_rate_and_says_so_once(before_the_update, rates, kind):
+    scheduler = Scheduler(optimizer := sgd(kind(1.0), kind(0.5)), rates)
+    group, moves = optimizer.param_groups[1], applied(optimizer, scheduler, 1)
+
+    def write():
+        group["lr"] = group["lr"].fill_(0.125) if kind is torch.tensor else 0.125
+
+    calls = (scheduler.step, write) if before_the_update else (write, scheduler.step)
+    with pytest.warns(UserWarning, match="group 1 to 0.125, where the schedule has 0.[34]") as said:
+        moves += applied(optimizer, SimpleNamespace(step=lambda: [c() for c in calls]), 4)
+    assert moves == [[1 - n / 8, 0.5 - n / 16] for n in range(5)]
+    assert len(said) == 1
+
+
+def test_a_scheduler_that_is_no_longer_stepped_leaves_the_rate_to_the_next():
+    scheduler = Scheduler(optimizer := sgd(), "constant()")
+    applied(optimizer, scheduler, 9)
+    averaging = torch.optim.swa_utils.SWALR(optimizer, 0.5, 2, "linear")
+    assert first(applied(optimizer, averaging, 4)) == approx([1, 0.75, 0.5, 0.5])
+
+
+def test_rolling_the_optimizer_back_keeps_the_schedules_rate():
+    scheduler = Scheduler(optimizer := sgd(), PLAN)
+    saved = optimizer.state_dict()
+    applied(optimizer, scheduler, 5)
+    optimizer.load_state_dict(saved)
+    assert first(applied(optimizer, scheduler, 1)) == [0.5]
+
+
+def test_watching_keeps_no_optimizer_alive():
+    scheduler = Scheduler(optimizer := sgd(), PLAN)
+    applied(optimizer, scheduler, 2)
+    gone = weakref.ref(optimizer)
+    gc.disable()
+    try:
+        del optimizer, scheduler
+        assert gone() is None
+    finally:
+        gc.enable()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_compiled_optimizer_step_is_not_compiled_again_for_being_watched():
+    optimizer, graphs = (
+        torch.optim.Adam([torch.zeros(2, requires_grad=True)], torch.tensor(0.1)),
+        [],
+    )
+    scheduler = Scheduler(optimizer, "linear(total=20)")
+    compiled = torch.compile(lambda: optimizer.step(), backend=lambda g, _: graphs.append(g) or g)
+    (w,) = optimizer.param_groups[0]["params"]
+    w.grad, counts = torch.ones(2), []
+    for _ in range(12):
+        compiled(), scheduler.step(), counts.append(len(graphs))
+    assert counts[1] == counts[-1] > 0
+    assert w[0].item() == approx(-sum(0.1 - n / 200 for n in range(12)), rel=1e-4)

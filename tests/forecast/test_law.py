@@ -243,3 +243,18 @@ def test_every_damaged_field_of_a_saved_law_is_named():
                 Law.from_json(json.dumps(sound | {"members": [sound["members"][0] | {key: bad}]}))
     with pytest.raises(lp.ScheduleError, match="Upgrade lrplan"):
         Law.from_json(json.dumps(sound | {"version": 2}))
+
+
+@pytest.mark.filterwarnings("ignore:The runs peak at", "ignore:The fit is poor")
+def test_runs_at_several_peaks_give_no_design():
+    law = fit([*RUNS, run(COSINE * 10)], "mpl")
+    for each in (law, Law.from_json(law.to_json())):
+        with pytest.raises(lp.ScheduleError, match="peak at 1e-3 to"):
+            each.design(5000)
+
+
+def test_a_schedule_without_a_peak_is_forecast_at_the_runs_and_cannot_describe_a_run():
+    law = multi_power(**TRUTH, **SAME)
+    assert law.predict(WSD.replace(peak=None)).loss == law.predict(WSD).loss
+    with pytest.raises(lp.ScheduleError, match="has no peak"):
+        fit([(WSD.replace(peak=None), *RUNS[2][1:])])

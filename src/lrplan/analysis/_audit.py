@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from lrplan.analysis._identify._rows import SLACK, Floats, Rows
 from lrplan.analysis._labels import rate_label
 from lrplan.core._arrays import values_between
 from lrplan.core._errors import ScheduleError
+from lrplan.core._nodes import Node
 from lrplan.core._numbers import rounded
 from lrplan.core._run import Run
 from lrplan.core._schedule import Schedule, call_of, curve_of
@@ -58,15 +60,38 @@ def in_steps(plan: Schedule, log: Log) -> Rows:
     return Rows(rows.x * (epoch or 1), rows.y, rows.error)
 
 
+def at_logged_rate(plan: Schedule, rows: Rows) -> Schedule:
+    """Give a relative plan the roundest peak with which a log follows it for longest."""
+    if not plan.relative:
+        return plan
+    rows, peaks = rows.thinned(1000), []
+    for offset in _OFFSETS:
+        shares = values_between(curve_of(plan).node, rows.x + offset)
+        if (high := shares > shares.max() / 2).any():
+            ratios = rows.y[high] / shares[high]
+            peaks += [ratios[0], np.median(ratios)]
+    tried = dict.fromkeys(rounded(peak, digits) for digits in range(1, 17) for peak in peaks)
+
+    def followed_for(peak: float) -> int:
+        node = curve_of(plan.replace(peak=peak)).node
+        return max(_departure(rows, node, offset) for offset in _OFFSETS)
+
+    usable = [peak for peak in tried if 0 < peak <= 1e12]
+    return plan.replace(peak=max(usable, key=followed_for, default=1))
+
+
+def _departure(rows: Rows, node: Node, offset: float) -> int:
+    """Count the rows before the first that leaves a curve."""
+    apart = rows.gaps(node, offset) > SLACK * rows.error
+    return int(apart.argmax()) if apart.any() else len(rows)
+
+
 def audit(plan: Schedule, log: Log, rows: Rows) -> Audit:
     """Compare a `placed` plan with a log's rows `in_steps`, which may be numbered one off."""
     curve = curve_of(plan)
     unit = (plan.run.steps_per_epoch or 1) if log.unit == "epoch" else 1
 
-    def departure(offset: float) -> int:
-        apart = rows.gaps(curve.node, offset) > SLACK * rows.error
-        return int(apart.argmax()) if apart.any() else len(rows)
-
+    departure = partial(_departure, rows, curve.node)
     offset = max((unit * offset for offset in _OFFSETS), key=departure)
     first, gaps = departure(offset), rows.gaps(curve.node, offset)
     same, worst = first == len(rows), int(gaps.argmax())

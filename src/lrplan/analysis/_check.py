@@ -14,14 +14,14 @@ from lrplan.analysis._overview import Overview
 from lrplan.analysis._rules import RULES, Subject
 from lrplan.core._arguments import one_of
 from lrplan.core._curve import Curve
-from lrplan.core._errors import ScheduleError
+from lrplan.core._errors import ScheduleError, UnreadableError
 from lrplan.core._flaws import Flaw
 from lrplan.core._run import Run
 from lrplan.core._schedule import Schedule, call_of
 from lrplan.dialects._common import RefusalError
 from lrplan.readers._config import IncompleteError, Key
 from lrplan.readers._several import cause_of, read_all
-from lrplan.readers._source import Request, Source
+from lrplan.readers._source import BuildError, Request, Source
 
 _ABOUT_RATES = ("flat-decay", "warmup-jump")
 
@@ -87,8 +87,9 @@ def unread(source: str, error: ScheduleError) -> Finding:
         rule = "misspelt"
     elif cause_of(error, RefusalError) or re.search("has no (option|key)", message):
         rule = "refused"
-    else:  # Unless a key is to blame and no flag could help, the config may well be sound.
-        rule = "invalid" if line and " --" not in message else "unreadable"
+    else:
+        wrong = cause_of(error, BuildError) and not cause_of(error, UnreadableError)
+        rule = "invalid" if wrong else "unreadable"
     return Finding(rule, RULES[rule].severity, message, source, line)
 
 

@@ -7,6 +7,7 @@ back, and the two curves are compared.
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -18,7 +19,7 @@ from lrplan.analysis._diff import ENDLESS, Difference, compare
 from lrplan.analysis._labels import rate_label
 from lrplan.analysis._outline import outlines
 from lrplan.analysis._python import python_code
-from lrplan.analysis._targets import TARGETS, Proposal, plain_data
+from lrplan.analysis._targets import TARGETS, Code, Proposal, literal, plain_data
 from lrplan.core._arguments import one_of
 from lrplan.core._arrays import values_at
 from lrplan.core._calls import KINDS
@@ -29,6 +30,18 @@ from lrplan.core._survey import sample
 
 _TOLERANCE = 1e-9
 """Of the peak. A factor that is applied a million times cannot be written more exactly."""
+_ON_OPTIMIZERS = ("torch", "transformers", "timm", "megengine", "libai")
+_RATES = (
+    "lr",
+    "max_lr",
+    "base_lr",
+    "eta_min",
+    "lr_min",
+    "lr_end",
+    "warmup_lr_init",
+    "end_learning_rate",
+)
+"""The options of those targets that are rates."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +73,8 @@ def convert(schedule: Schedule | str, to: str, *, approximate: bool = False) -> 
     """Express a schedule with another library's schedulers, or as plain `"python"`.
 
     If the target has nothing exact, the result says where its nearest departs, and includes
-    that one only with `approximate`. For a file, pass `load(path)`.
+    that one only with `approximate`. A relative schedule gives code that multiplies the
+    optimizer's own rate, so it needs a target that has an optimizer. For a file, pass `load(path)`.
 
     >>> result = lp.convert("cosine(3e-4, warmup=100, total=1000)", "transformers")
     >>> result.exact, result.name, result.params
@@ -78,6 +92,11 @@ def convert(schedule: Schedule | str, to: str, *, approximate: bool = False) -> 
         return _conversion(found, "schedule", {}, code, notes)
 
     target = import_module(f"lrplan.analysis._targets._{to}")
+    if curve.relative and to not in _ON_OPTIMIZERS:
+        raise ScheduleError(
+            f"The schedule has no peak, and {to} has no optimizer's rate for it to multiply. Give "
+            "it one, as in cosine(3e-4, ...), or with replace(peak=3e-4)."
+        )
     (name, params), theirs, found = _nearest(curve, stop, _candidates(schedule, to, target, stop))
     if theirs.plateau:
         notes.clear()
@@ -94,7 +113,33 @@ def convert(schedule: Schedule | str, to: str, *, approximate: bool = False) -> 
             return _conversion(found, None, None, None, notes)
     elif curve.total and _error(curve, theirs, sample(2 * stop, curve, theirs)) > _TOLERANCE:
         notes.append(f"The two part after the run's {stop:,} steps, so do not train longer.")
-    return _conversion(found, name, params, target.code(name, params), notes)
+    code = _relative_code(target, name, params) if curve.relative else target.code(name, params)
+    return _conversion(found, name, params, code, notes)
+
+
+def _relative_code(target: Any, name: str, params: dict[str, Any]) -> str:
+    """Write a scheduler that was found for a peak of 1 in terms of the optimizer's rate."""
+
+    def in_terms_of_lr(key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: in_terms_of_lr(key, item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [in_terms_of_lr(key, item) for item in value]
+        if key in _RATES and value:
+            return Code("lr" if value == 1 else f"{literal(value)} * lr")
+        return value
+
+    options = in_terms_of_lr("", params)
+    if options.get("lr") == "lr":
+        options["lr"] = None  # The optimizer has it already.
+    code: str = target.code(name, options)
+    imports, _, rest = code.partition("\n\n")
+    if not re.search(r"(=|\*|:) ?lr\b", rest):
+        return code
+    return (
+        f"{imports}\n\n# This scheduler takes rates, so all parameter groups must share one.\n"
+        f'(lr,) = {{group["lr"] for group in optimizer.param_groups}}\n{rest}'
+    )
 
 
 def _conversion(

@@ -46,7 +46,9 @@ class Difference:
 
 
 def diff(a: Schedule | str, b: Schedule | str, *, tolerance: float = 1e-12) -> Difference:
-    """Compare two schedules over the longer one's run. One without a length takes the other's.
+    """Compare two schedules over the longer one's run.
+
+    One without a length, or without a peak, takes the other's.
 
     Args:
         a: A schedule or its text form. For a file, pass `load(path)`.
@@ -63,12 +65,18 @@ def diff(a: Schedule | str, b: Schedule | str, *, tolerance: float = 1e-12) -> D
 
 
 def paired(a: Schedule, b: Schedule) -> tuple[Schedule, Schedule]:
-    """Give each schedule the other's total, if it has no length in any unit."""
+    """Give each schedule the other's total if it has no length in any unit, and so its peak."""
 
     def lent(s: Schedule, other: Schedule) -> Schedule:
-        return s if s.total or s.run.length else s.over(Run(other.total))
+        s = s if s.total or s.run.length else s.over(Run(other.total))
+        return at_peak(s, other.peak) if s.relative and not other.relative else s
 
     return lent(a, b), lent(b, a)
+
+
+def at_peak(s: Schedule, peak: float) -> Schedule:
+    """Give a relative schedule the rate at which its own peak is this one."""
+    return s.replace(peak=peak / (s.peak or 1))
 
 
 def compare(a: Curve, b: Curve | Values, stop: int, tolerance: float, peak: float) -> Difference:

@@ -122,7 +122,7 @@ def _draw(view: Overview, ax: Axes) -> None:
         _clear_phases(ax)
         return
     ax.set_xlabel(view.axis.label.capitalize())
-    ax.set_ylabel("Learning rate")
+    ax.set_ylabel("Multiple of the optimizer's rate" if view.schedule.relative else "Learning rate")
     ax.xaxis.set_major_formatter(lambda value, _: position_label(value))
     ax.yaxis.set_major_formatter(lambda value, _: rate_label(value))
     ax.locator_params(axis="x", integer=view.axis.unit == "steps", steps=[1, 2, 5, 10])

@@ -73,6 +73,8 @@ class Overview:
     def notes(self) -> list[str]:
         """The schedule's notes, and what the picture had to assume."""
         sketch, notes = self.sketch, list(self.sketch.curve.notes)
+        if sketch.curve.relative:
+            notes.append("There is no peak, so each value multiplies the optimizer's own rates.")
         shares = [[start / extent(c) for start, _ in c.names] for c in (sketch.curve, sketch.other)]
         to_scale = len(shares[0]) == len(shares[1]) and np.allclose(shares[0], shares[1], atol=2e-3)
         if sketch.assumed and (self.axis.unit == "steps" or sketch.fixed_steps or not to_scale):

@@ -45,6 +45,8 @@ def _run(args: argparse.Namespace) -> int:
     a, b = map(_sources.runnable, paired(*(source.schedule for source in sources)))
     difference, views = diff(a, b, tolerance=args.tolerance), [Overview(a), Overview(b)]
     notes = [f"{name}: {n}" for name, each in zip("AB", sources, strict=True) for n in each.notes]
+    if len({source.schedule.relative for source in sources}) > 1:
+        notes.append("One has no peak, so it takes the other's, and only the shapes are compared.")
     if args.plot:
         save(views, args.plot)
     if args.json:
@@ -58,7 +60,7 @@ def _run(args: argparse.Namespace) -> int:
 
 def _against_log(plan_text: str, log_text: str, args: argparse.Namespace) -> int:
     """Compare planned with used. `--select` is the plan's, or `--select PLAN,RUN` one of each."""
-    from lrplan.analysis._audit import audit, in_steps, placed
+    from lrplan.analysis._audit import at_logged_rate, audit, in_steps, placed
 
     name, _, run = (args.select or "").partition(",")
     source = _sources.read(plan_text, _sources.changed(args, select=name or None))
@@ -66,8 +68,11 @@ def _against_log(plan_text: str, log_text: str, args: argparse.Namespace) -> int
     assert log
     plan = _sources.runnable(placed(source.schedule, log))
     rows = in_steps(plan, log)
+    plan = at_logged_rate(plan, rows.loosened(args.tolerance))
     found = audit(plan, log, rows.loosened(args.tolerance))
     view, dots, notes = Overview(plan), rows.dots(), [*source.notes, *notes_on_rates(log)]
+    if source.schedule.relative:
+        notes.append("The plan has no peak, so it takes the log's, and only the shape is compared.")
     if args.plot:
         save([view], args.plot, dots)
     if args.json:

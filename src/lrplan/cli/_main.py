@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import io
-import os
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
+from typing import Any
 
 from lrplan import __version__
-from lrplan.analysis._figure import picture_format
 from lrplan.analysis._labels import printable
 from lrplan.cli import _check, _convert, _design, _diff, _flags, _forecast, _identify, _show
+from lrplan.cli._outputs import Stream, check_files
 from lrplan.cli._parser import BAD_INPUT, Parser
 from lrplan.core._errors import ScheduleError
 
@@ -24,6 +24,28 @@ mistake, a difference or no match, and 2 for bad input.
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The status is 0 if all is well, 1 for findings, and 2 for bad input."""
+    out: Any = Stream(sys.stdout)
+    err: Any = Stream(sys.stderr)
+    with redirect_stdout(out), redirect_stderr(err):
+        try:
+            status = _run(argv)
+        except SystemExit:  # After the help, the version, or a bad flag.
+            if _delivered(out):
+                raise
+            return BAD_INPUT
+        return status if _delivered(out) else BAD_INPUT
+
+
+def _delivered(out: Stream) -> bool:
+    """A broken pipe is no failure: its reader, such as `head`, has seen enough."""
+    out.flush()
+    if out.failure is None or isinstance(out.failure, BrokenPipeError):
+        return True
+    print(f"lrplan: Cannot write to standard output: {out.failure.strerror}.", file=sys.stderr)
+    return False
+
+
+def _run(argv: Sequence[str] | None) -> int:
     parser = Parser(
         prog="lrplan",
         description="See, check and translate a learning-rate schedule before you train on it.",
@@ -33,23 +55,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for module in (_show, _check, _diff, _convert, _identify, _forecast, _design):
         module.add_to(commands)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
     args = parser.parse_args(argv)
     if "run" not in args:
         parser.exit(BAD_INPUT, parser.format_help())
     try:
-        if args.plot:
-            picture_format(args.plot)  # Before any slow work.
+        check_files(args)
         status: int = args.run(args)
-        sys.stdout.flush()
     except (ScheduleError, ModuleNotFoundError) as error:
         print(f"lrplan: {printable(str(error))}", file=sys.stderr)
         return BAD_INPUT
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except KeyboardInterrupt:
         return 130
     return status

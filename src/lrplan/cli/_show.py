@@ -60,7 +60,17 @@ def _run(args: argparse.Namespace) -> int:
 
 
 def _without_numbers(cause: IncompleteError, steps: list[int]) -> str:
-    unknown = ("schedule", "total", "peak", "highest", "warmup", "final", "floor", "axis")
+    unknown = (
+        "schedule",
+        "relative",
+        "total",
+        "peak",
+        "highest",
+        "warmup",
+        "final",
+        "floor",
+        "axis",
+    )
     known = {"notes": [str(cause)], "needs": cause.needs, "format": cause.format}
     empty = {"at": dict.fromkeys(steps), "phases": [], "keys": []}
     return json.dumps(dict.fromkeys(unknown) | known | empty, indent=2)
@@ -77,6 +87,7 @@ def _summary(source: Source, view: Overview, at: dict[int, float | None]) -> dic
     ]
     return {
         "schedule": str(source.schedule),
+        "relative": view.schedule.relative,
         **view.figures,
         "at": at,
         "axis": view.axis.unit,

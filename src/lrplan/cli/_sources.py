@@ -21,14 +21,19 @@ if TYPE_CHECKING:
     from lrplan.readers.logs import Log
 
 
-def refuse_a_law(text: str) -> None:
+def is_a_law(text: str) -> bool:
     """Tell a saved law from the sources and logs that it could be taken for."""
     start = b""
     with suppress(OSError, ValueError):
         if Path(text).is_file():
             with Path(text).open("rb") as file:
                 start = b"".join(file.read(100).split())
-    if start.startswith(b'{"format":"lrplan.law"'):
+    return start.startswith(b'{"format":"lrplan.law"')
+
+
+def refuse_a_law(text: str) -> None:
+    """Refuse a saved law where a source or a log belongs."""
+    if is_a_law(text):
         raise UnrecognisedError(
             f"{text}: This is a saved law. Pass it to forecast or design with --law."
         )

@@ -13,7 +13,7 @@ from lrplan.core._arguments import one_of
 from lrplan.core._errors import ScheduleError, brief
 from lrplan.forecast._formula import Member
 from lrplan.forecast._history import Floats
-from lrplan.forecast._law import OTHER_PEAK, RISES_AGAIN, Law, warn
+from lrplan.forecast._law import MIXED_PEAKS, OTHER_PEAK, RISES_AGAIN, Law, warn
 from lrplan.forecast._logs import as_run
 from lrplan.forecast._runs import MOST_RUNS, Logged, distinct, observe
 from lrplan.forecast._search import Search
@@ -110,7 +110,7 @@ def _doubts(runs: Sequence[Logged], peaks: Sequence[float], rises: Sequence[bool
         yield "One run is thin evidence: errors can be several times larger. Add another shape."
     if min(peaks) * OTHER_PEAK < max(peaks):
         yield (
-            f"The runs peak at {rate_label(min(peaks))} to {rate_label(max(peaks))}. "
+            f"{MIXED_PEAKS} {rate_label(min(peaks))} to {rate_label(max(peaks))}. "
             "The laws hold for one peak, so fit each peak's runs on their own."
         )
     for run, again in zip(runs, rises, strict=True):

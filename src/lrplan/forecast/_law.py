@@ -23,6 +23,7 @@ from lrplan.forecast._runs import as_steps
 
 OTHER_PEAK = 1.05
 """Peaks that differ by this factor are not the same."""
+MIXED_PEAKS = "The runs peak at"
 RISES_AGAIN = "The rate rises again after it has fallen, which no law was tried on."
 _FAR = 4
 """Times the longest run. The laws were tried up to 3."""
@@ -78,12 +79,12 @@ class Law:
         """Forecast the loss after each of some updates.
 
         Args:
-            schedule: One with the fitted runs' peak.
+            schedule: One with the fitted runs' peak, or with none.
             steps: Counted from 0, in any order. The default is the last update.
             exact: Whether to sum over every change of rate, instead of over bins of them. It is
                 far slower, and moves the result by less than 1e-4.
         """
-        schedule = as_schedule("schedule", schedule)
+        schedule = self._at_peak(as_schedule("schedule", schedule))
         if steps is None and not curve_of(schedule).total:
             raise ScheduleError("The schedule has no total. Give the steps, or call .over(steps).")
         asked = as_steps((schedule.total or 0) - 1 if steps is None else steps)
@@ -103,6 +104,11 @@ class Law:
 
     def design(self, total: float | str) -> Schedule:
         """Find the decay with the lowest final loss, for the fitted runs' peak and warm-up."""
+        # A saved law records mixed peaks in no other way than by its note.
+        if mixed := next((note for note in self.notes if note.startswith(MIXED_PEAKS)), None):
+            raise ScheduleError(
+                f"{mixed} A design keeps the runs' peak, and a law cannot tell which is best."
+            )
         total = _numbers.count("total", total)
         as_steps(total)
         if total < self.warmup + _design.SHORTEST:
@@ -126,6 +132,9 @@ class Law:
     def from_json(cls, text: str | bytes) -> Law:
         """Read what `to_json` wrote."""
         return cls(**_saved.read(text))
+
+    def _at_peak(self, schedule: Schedule) -> Schedule:
+        return schedule.replace(peak=self.peak) if schedule.relative else schedule
 
     def _losses(self, history: History, changes: Changes) -> Floats:
         return np.array([formula.loss(history, [changes]) for _, formula in self._members])

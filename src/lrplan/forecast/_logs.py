@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lrplan.analysis._audit import audit, in_steps, placed
+from lrplan.analysis._audit import at_logged_rate, audit, in_steps, placed
 from lrplan.analysis._identify import identify
 from lrplan.core._errors import ScheduleError, brief
 from lrplan.core._schedule import Schedule, as_schedule, curve_of
@@ -39,7 +39,7 @@ def as_run(run: Any, number: int) -> Logged:
         case (Schedule() | str() as schedule, str() | os.PathLike() as path):
             return _from_path(path, as_schedule("schedule", schedule))
         case (schedule, steps, losses):
-            schedule = as_schedule("schedule", schedule)
+            schedule = _with_peak(as_schedule("schedule", schedule))
             return Logged(name, schedule, as_steps(steps), as_numbers("losses", losses))
     raise ScheduleError(
         f"{name} is {brief(run)}. Give a list of runs, each of them (schedule, steps, losses), "
@@ -114,12 +114,22 @@ def _identified(log: Log) -> tuple[Schedule, list[str]]:
     return schedule, []
 
 
+def _with_peak(schedule: Schedule) -> Schedule:
+    if schedule.relative:
+        raise ScheduleError(
+            f"{brief(schedule)} has no peak, and no logged rates tell it. Give it the run's."
+        )
+    return schedule
+
+
 def _compared(stated: Schedule, log: Log) -> tuple[Schedule, list[str]]:
     schedule = placed(stated, log)
     curve_of(schedule)  # It names any fact that is missing.
     if "rate" not in log.columns:
-        return schedule, []
-    found = audit(schedule, log, in_steps(schedule, log).loosened(_NEAR))
+        return _with_peak(schedule), []
+    rows = in_steps(schedule, log)
+    schedule = at_logged_rate(schedule, rows)
+    found = audit(schedule, log, rows.loosened(_NEAR))
     if found.same:
         return schedule, []
     left = f"The log's rates leave the stated schedule at step {found.first_step:,}."

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lrplan.core._errors import ScheduleError, brief, suggest
+from lrplan.core._errors import ScheduleError, UnreadableError, brief, suggest
 from lrplan.core._flaws import Rule, flaw
 from lrplan.core._run import Run
 from lrplan.core._schedule import Schedule
@@ -21,7 +21,7 @@ _MAX_VALUES = 500_000
 _MAX_DEPTH = 32
 
 
-class ChoiceError(ScheduleError):
+class ChoiceError(UnreadableError):
     """A file that holds several `names`, of which none was selected."""
 
     def __init__(self, what: str, names: Sequence[str]) -> None:
@@ -32,7 +32,7 @@ class ChoiceError(ScheduleError):
         self.names = names
 
 
-class IncompleteError(ScheduleError):
+class IncompleteError(UnreadableError):
     """A sound config of some `format` that leaves its numbers, the `needs`, to another file."""
 
     def __init__(self, message: str, format: str, needs: Sequence[str]) -> None:
@@ -123,7 +123,7 @@ class Config:
             if name in parent:
                 self.keys[path] = self._key(path, None)
             if default is _ABSENT:
-                raise ScheduleError(f"{path} is not set. Add it, or pass --set {path}=VALUE.")
+                raise UnreadableError(f"{path} is not set. Add it, or pass --set {path}=VALUE.")
             return default
         value = self._resolved(parent[name], path, 0)
         self.keys[path] = self._key(path, value)
@@ -156,14 +156,14 @@ class Config:
     def finish(self) -> None:
         """Refuse a choice or an override that had no effect."""
         if self._select is not None and self.selected is None:
-            raise ScheduleError(
+            raise UnreadableError(
                 f"There is nothing to select {brief(self._select)} from in this file."
             )
         for key in self._overrides:
             if not any(
                 f"{a}.".startswith(f"{b}.") for k in self.keys for a, b in ((k, key), (key, k))
             ):
-                raise ScheduleError(
+                raise UnreadableError(
                     f"Setting {brief(key)} has no effect on the schedule. {suggest(key, self.keys)}"
                 )
 
@@ -185,10 +185,10 @@ class Config:
     def _resolved(self, value: Any, path: str, depth: int) -> Any:
         self._room -= 1 + (len(value) // 20 + 4 * ("${" in value) if isinstance(value, str) else 0)
         if depth > _MAX_DEPTH or self._room < 0:
-            raise ScheduleError(f"{path} refers to itself, or is too large or too deeply nested.")
+            raise UnreadableError(f"{path} refers to itself, or is too large or too deeply nested.")
         if isinstance(value, Unknown):
             self.keys[path] = self._key(path, None)
-            raise ScheduleError(f"{path} is not known: {value.cause}. Pass --set {path}=VALUE.")
+            raise UnreadableError(f"{path} is not known: {value.cause}. Pass --set {path}=VALUE.")
         if isinstance(value, Mapping):
             self._room -= sum(map(len, map(str, value))) // 20
             return {k: self._resolved(v, path, depth + 1) for k, v in value.items()}
@@ -208,11 +208,11 @@ class Config:
                 if value == "???"
                 else "needs evaluating, which is never done"
             )
-            raise ScheduleError(f"{path}={brief(value)} {cause}. {fix}")
+            raise UnreadableError(f"{path}={brief(value)} {cause}. {fix}")
         target = ".".join([*path.split(".")[: -len(match[1]) or 0], match[2]])
         parent, name = self._parent(target)
         if name not in parent:
-            raise ScheduleError(
+            raise UnreadableError(
                 f"{path} refers to {brief(target)}, which is not in the file. {fix}"
             )
         found = self._resolved(parent[name], target, depth + 1)

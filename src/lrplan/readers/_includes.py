@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lrplan.core._errors import ScheduleError, brief
+from lrplan.core._errors import ScheduleError, UnreadableError, brief
 from lrplan.readers._files import read_text
 from lrplan.readers._lined import MAX_CHARACTERS, Tree, check_depth
 from lrplan.readers._tree import read_document
@@ -41,20 +41,20 @@ class Includes:
         if not isinstance(name, (str, Path)) or re.search("[\0\ud800-\udfff]", str(name)):
             raise ScheduleError(f"{brief(name)} is not the path of a file to include.")
         if self._main is None:
-            raise ScheduleError(f"{brief(str(name))} can only be included from a file.")
+            raise UnreadableError(f"{brief(str(name))} can only be included from a file.")
         chain = next((chain for tree, chain in self._chains if tree is by), (self._main,))
         path = chain[-1].parent / name
         real = os.path.realpath(path)
         if real in map(os.path.realpath, chain) or (by is None and (real, under) in self._seen):
             raise ScheduleError(f"{path} includes itself, in a cycle. Remove one of the includes.")
         if len(self._chains) >= _MAX_FILES or len(chain) > _MAX_CHAIN:
-            raise ScheduleError(
+            raise UnreadableError(
                 f"The includes are over the limit of {_MAX_FILES} files, or {_MAX_CHAIN} levels."
             )
         try:
             tree = self._decoded(path)
         except ScheduleError as error:
-            raise ScheduleError(f"Cannot include {path}: {error}") from None
+            raise UnreadableError(f"Cannot include {path}: {error}") from None
         self._seen.add((real, under))
         self._chains.append((tree, (*chain, path)))
         return tree, path
@@ -91,7 +91,7 @@ def _merged(top: Any, base: Any, path: Path | None, budget: Iterator[int], depth
         tree.lines, tree.files, tree.repeated = {**top.lines}, {**top.files}, {*top.repeated}
     for key in (*top, *base):
         if next(budget, None) is None:
-            raise ScheduleError(f"Merging the includes is over the limit of {_MAX_KEYS:,} keys.")
+            raise UnreadableError(f"Merging the includes is over the limit of {_MAX_KEYS:,} keys.")
         if key not in top:
             value = base[key]
             if isinstance(value, Tree):

@@ -99,7 +99,11 @@ def read_file(path: Path, request: Request) -> Source:
         raise kind(f"{path}: {error}") from None
 
 
-class _LocatedError(ScheduleError):
+class BuildError(ScheduleError):
+    """A config of a known format that gave no schedule."""
+
+
+class _LocatedError(BuildError):
     """An error that starts with its file and line."""
 
 
@@ -126,6 +130,8 @@ def _read(text: str, request: Request, path: Path | None) -> Source:
         key = next((k for k in config.keys.values() if f".{k.key}".endswith(f".{subject}")), None)
         if path and key and key.line and not isinstance(error, UnrecognisedError):
             raise _LocatedError(f"{key.file or path}:{key.line}: {error}") from None
+        if type(error) is ScheduleError:
+            raise BuildError(str(error)) from None
         raise
     config.finish()
     keys = tuple(key for key in config.keys.values() if key.value is not None)

@@ -45,6 +45,6 @@ def code(name: str, params: dict[str, Any]) -> str:
     default = name == "polynomial" or "min_lr" in options
     return (
         f"from transformers import get_scheduler\n\n{setting_rate(lr)}"
-        + (f'optimizer.defaults["lr"] = {literal(lr)}\n' if default else "")
+        + (f'optimizer.defaults["lr"] = {literal(lr or Code("lr"))}\n' if default else "")
         + f"scheduler = {call('get_scheduler', name, Code('optimizer'), **lengths, **more)}\n"
     )

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.core._arguments import rate
-from lrplan.core._errors import ScheduleError, brief
+from lrplan.core._errors import UnreadableError, brief
 from lrplan.core._numbers import whole
 from lrplan.core._schedule import Schedule, dialect
 from lrplan.readers._config import Config
@@ -72,7 +72,7 @@ def scheduler(key: str, name: Any, lr: Any, options: dict[str, Any], interval: s
         name = f"torch.{match[1]}"
         options = _with_parts(key, options)
         return dialect(name, **options | ({} if counts_by_itself(text) else {"interval": interval}))
-    raise ScheduleError(
+    raise UnreadableError(
         f"{key}={brief(name)} is not a scheduler of torch, transformers or timm, and code is "
         f"never run. If it acts like one of those, name that one with --set {key}=NAME."
     )
@@ -88,7 +88,9 @@ def _with_parts(key: str, options: dict[str, Any]) -> dict[str, Any]:
         name = given.pop("class_path", None) or given.get("_target_")
         arguments = given.pop("init_args", None)
         if not (isinstance(name, str) and (match := _TORCH.fullmatch(name))):
-            raise ScheduleError(f"{key} holds {brief(name or part)}, which is no torch scheduler.")
+            raise UnreadableError(
+                f"{key} holds {brief(name or part)}, which is no torch scheduler."
+            )
         given |= arguments if isinstance(arguments, Mapping) else {}
         params = {k: v for k, v in given.items() if k not in NOT_OPTIONS and k[:1] != "_"}
         parts.append({"name": match[1], "params": _with_parts(key, params)})

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lrplan.core._calls import find
-from lrplan.core._errors import ScheduleError, UnresolvedError
+from lrplan.core._errors import UnreadableError, UnresolvedError
 from lrplan.core._recipes import constant
 from lrplan.core._schedule import Schedule
 from lrplan.readers._config import Config
@@ -56,5 +56,5 @@ def steps_in(config: Config, length: Length) -> int | None:
 def required_steps(config: Config, length: Length, why: str) -> int:
     """Count a length in steps, for a schedule that cannot be described without."""
     if (steps := steps_in(config, length)) is None:
-        raise ScheduleError(f"{why} Pass --steps or --steps-per-epoch.")
+        raise UnreadableError(f"{why} Pass --steps or --steps-per-epoch.")
     return steps

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from lrplan.core._errors import ScheduleError
+from lrplan.core._errors import UnreadableError
 from lrplan.core._numbers import whole
 from lrplan.core._schedule import Schedule, dialect
 from lrplan.readers._config import Config
@@ -28,7 +28,7 @@ def read(config: Config) -> Schedule:
     if config.peek("lr_scheduler") is None:
         config.notes.append("lr_scheduler is not set, so this is fairseq's default, fixed.")
     if name == "cosine" and config.peek("max_lr") is not None:
-        raise ScheduleError(
+        raise UnreadableError(
             "max_lr belongs to the cosine of fairseq 0.10 and before. "
             "Write it as --lr, and the old --lr as --min-lr."
         )

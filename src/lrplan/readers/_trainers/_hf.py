@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lrplan.core._arguments import one_of, positive, rate
-from lrplan.core._errors import ScheduleError, brief
+from lrplan.core._errors import ScheduleError, UnreadableError, brief
 from lrplan.core._numbers import real
 from lrplan.core._schedule import Schedule, dialect
 from lrplan.readers._config import Config
@@ -202,7 +202,7 @@ def _refuse_foreign(config: Config, at: str) -> None:
     for ours, theirs in _FOREIGN.items():
         own, other = (first_set(config, *(at + key for key in keys)) for keys in (ours, theirs))
         if config.peek(own) is None and config.peek(other):
-            raise ScheduleError(
+            raise UnreadableError(
                 f"{other} is not one of the Trainer's arguments, and {own} is not set. "
                 f"Pass --set {own}=VALUE."
             )

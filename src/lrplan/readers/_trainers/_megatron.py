@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 from lrplan.core._arguments import rate, several
-from lrplan.core._errors import ScheduleError, brief
+from lrplan.core._errors import ScheduleError, UnreadableError, brief
 from lrplan.core._numbers import count, exact
 from lrplan.core._parts import chain, hold, ramp
 from lrplan.core._run import MAX_BATCH_SIZES, Run
@@ -102,7 +102,7 @@ def read(config: Config) -> Schedule:
     total = min(filter(None, limits), default=supplied * clock.increment)
     decay = clock.length("lr_decay") or limits[0] or total
     if not decay:
-        raise ScheduleError("train_iters is not set. Add it, or pass --steps.")
+        raise UnreadableError("train_iters is not set. Add it, or pass --steps.")
     warmup: float = clock.length("lr_warmup") or 0
     if (share := _share(config)) is not None:
         if warmup:
@@ -175,7 +175,7 @@ def _on_a_batch_ramp(config: Config, options: Mapping[str, Any], total: int) -> 
             "an increment and a number of samples."
         )
     if style not in ("linear", "cosine", "constant"):
-        raise ScheduleError(
+        raise UnreadableError(
             "rampup_batch_size is read only with a linear, cosine or constant "
             "style. For the curve at the full batch size, pass --set rampup_batch_size=null."
         )

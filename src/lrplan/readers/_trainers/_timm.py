@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.core._arguments import flag, one_of, positive, rate, several
-from lrplan.core._errors import ScheduleError, brief
+from lrplan.core._errors import ScheduleError, UnreadableError, brief
 from lrplan.core._numbers import count, exact, whole
 from lrplan.core._recipes import constant
 from lrplan.core._schedule import Schedule, dialect
@@ -135,7 +135,7 @@ def _rate(config: Config, devices: int | None) -> float:
     size = config.facts.batch_size
     if not isinstance(size, int):
         if (world := config.get("world_size", devices)) is None:
-            raise ScheduleError(
+            raise UnreadableError(
                 "lr is not set, so it is lr_base scaled by the global batch size. "
                 "Pass --batch-size, or --set world_size=DEVICES."
             )

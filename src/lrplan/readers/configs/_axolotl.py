@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.core._arguments import flag, rate
-from lrplan.core._errors import ScheduleError
+from lrplan.core._errors import ScheduleError, UnreadableError
 from lrplan.core._parts import chain, hold, ramp
 from lrplan.core._recipes import one_cycle
 from lrplan.core._schedule import Schedule, dialect
@@ -54,7 +54,7 @@ def _read(config: Config) -> Schedule:
         kind == "cosine" and flag("lr_quadratic_warmup", config.get("lr_quadratic_warmup", False))
     ):
         subject = "lr_scheduler=rex" if kind == "rex" else "lr_quadratic_warmup=true"
-        raise ScheduleError(f"{subject} gives a shape of Axolotl's own, which cannot be drawn.")
+        raise UnreadableError(f"{subject} gives a shape of Axolotl's own, which cannot be drawn.")
     args = _hf.Arguments(
         kind,
         rate("learning_rate", config.get("learning_rate")),

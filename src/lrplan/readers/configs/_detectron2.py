@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from lrplan.core._errors import ScheduleError
+from lrplan.core._errors import ScheduleError, UnreadableError
 from lrplan.core._numbers import count, exact
 from lrplan.core._schedule import Schedule, dialect
 from lrplan.readers._config import Config, Format
@@ -39,10 +39,10 @@ def _read(config: Config) -> Schedule:
         try:
             tree = config.inherit(base, by=tree)
         except ScheduleError as error:
-            raise ScheduleError(f"{error} To do without it, pass --set _BASE_=null.") from None
+            raise UnreadableError(f"{error} To do without it, pass --set _BASE_=null.") from None
         base = tree.get("_BASE_")
     if _is_a_relative(config.tree) and not _is_a_relative(config.file):
-        raise ScheduleError("_BASE_ leads to the config of another trainer than detectron2.")
+        raise UnreadableError("_BASE_ leads to the config of another trainer than detectron2.")
     name = chosen(config, "SOLVER.LR_SCHEDULER_NAME", _OPTIONS, "WarmupMultiStepLR")
     options = given(config, (*_WARMUP, *_OPTIONS[name]), "SOLVER")
     if "STEPS" in options:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from lrplan.core._errors import ScheduleError, brief
+from lrplan.core._errors import ScheduleError, UnreadableError, brief
 from lrplan.core._numbers import real, whole
 from lrplan.core._schedule import Schedule, as_schedule, dialect
 from lrplan.readers._config import Config, Format
@@ -25,7 +25,7 @@ def _read(config: Config) -> Schedule:
     if name == "pass_through":
         groups = config.peek("optimizer.groups")
         if not groups or not isinstance(groups, Mapping):
-            raise ScheduleError("pass_through needs the schedulers under optimizer.groups.")
+            raise UnreadableError("pass_through needs the schedulers under optimizer.groups.")
         group = "optimizer.groups." + config.choose(list(groups), "optimizer groups", "default")
         name, options = _scheduler(config, f"{group}.lr_scheduler")
         # A group's scheduler takes the rate of the group's optimizer.
@@ -36,6 +36,9 @@ def _read(config: Config) -> Schedule:
     epochs = whole("max_epoch", config.get("optimization.max_epoch", 0))
     if name == "lrplan":
         schedule = as_schedule("schedule", options.get("schedule"))
+        if schedule.relative:  # It multiplies the optimizer's rate, which is the first listed.
+            lr = _completed(config, name, options)["lr"]
+            schedule = schedule.replace(peak=lr[0] if isinstance(lr, list) and lr else lr)
     else:
         supplied = (
             config.facts.length if isinstance(config.facts.length, int) and epochs <= 0 else 0
@@ -75,7 +78,7 @@ def _scheduler(config: Config, path: str) -> tuple[str, dict[str, Any]]:
     options = {"_name": config.get(path)} if isinstance(written, str) else config.section(path)
     name = options.pop("_name", None) or _chosen_by_defaults(config)
     if name is None and options:
-        raise ScheduleError(
+        raise UnreadableError(
             f"{path} has options but no _name. Add it, or pass --set {path}._name=..."
         )
     if name is None:

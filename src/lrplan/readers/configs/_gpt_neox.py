@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from lrplan.core._errors import ScheduleError
+from lrplan.core._errors import UnreadableError
 from lrplan.core._numbers import count
 from lrplan.core._schedule import Schedule, dialect
 from lrplan.readers._config import Config, Format
@@ -29,7 +29,7 @@ def _read(config: Config) -> Schedule:
         return next((k for k in reversed([*config.tree]) if k.replace("-", "_") == name), name)
 
     if str(config.peek("optimizer.type")).lower() == "onebitadam":
-        raise ScheduleError(
+        raise UnreadableError(
             "With OneBitAdam, GPT-NeoX builds no schedule and leaves it to DeepSpeed's scheduler "
             "key. Read that with --format deepspeed."
         )

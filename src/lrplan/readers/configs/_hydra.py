@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from lrplan.core._errors import ScheduleError
+from lrplan.core._errors import UnreadableError
 from lrplan.core._numbers import exact
 from lrplan.core._recipes import constant
 from lrplan.core._schedule import Schedule
@@ -62,7 +62,7 @@ def _read(config: Config) -> Schedule:
     missing = compose(config)
     schedulers, optimizers = _schedulers(config.tree), _optimizers(config.tree)
     if not schedulers and (lost := [name for name in missing if "sched" in name]):
-        raise ScheduleError(
+        raise UnreadableError(
             f"The scheduler is in {lost[0]}, which is not beside this file or above it. "
             "Read the file in its own folder, or pass --set scheduler._target_=NAME."
         )
@@ -142,7 +142,7 @@ def _refuse_unnamed(config: Config) -> None:
     for at, section in sections(config.tree):
         for key, value in () if _DECOYS.search(at) else section.items():
             if value and (_SCHEDULER.search(key + ".") or re.match(r"(lr_|num_)?warmup_", key)):
-                raise ScheduleError(
+                raise UnreadableError(
                     f"{at}{key} is set, but no scheduler has a _target_. Name its class with "
                     f"--set {at}{key if isinstance(value, Mapping) else 'scheduler'}._target_=NAME."
                 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from lrplan.core._errors import ScheduleError
+from lrplan.core._errors import UnreadableError
 from lrplan.core._recipes import constant
 from lrplan.core._schedule import Schedule
 from lrplan.readers._config import Config, Format
@@ -83,7 +83,7 @@ def _rate(config: Config, root: str, optimizer: str) -> float:
         keys += [root + at + key for at in _HOLDERS[1:] for key in ("lr", "learning_rate")]
     key = first_set(config, *keys)
     if config.peek(optimizer) is None and config.peek(key) is None:
-        raise ScheduleError(f"There is no optimizer. Pass its rate with --set {key}=VALUE.")
+        raise UnreadableError(f"There is no optimizer. Pass its rate with --set {key}=VALUE.")
     return _classes.optimizer_rate(config, key, config.peek(_class_key(config, optimizer)))
 
 

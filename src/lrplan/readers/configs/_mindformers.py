@@ -49,6 +49,10 @@ def _read(config: Config) -> Schedule:
         del options["total_steps"]
     if name == "lrplan":
         schedule = as_schedule("schedule", options.get("schedule"))
+        if schedule.relative:
+            schedule = schedule.replace(
+                peak=config.get("lr_schedule.learning_rate") and options["learning_rate"]
+            )
         schedule = schedule if total == FROM_THE_RUN else schedule.over(options["total_steps"])
     else:
         schedule = dialect(f"mindformers.{ALIASES.get(name, name)}", **options)

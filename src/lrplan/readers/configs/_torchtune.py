@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from lrplan.core._errors import ScheduleError, brief
+from lrplan.core._errors import UnreadableError, brief
 from lrplan.core._numbers import count
 from lrplan.core._recipes import constant
 from lrplan.core._schedule import Schedule, dialect
@@ -40,7 +40,7 @@ def _scheduler(config: Config, lr: Any) -> Schedule:
     path = str(config.get("lr_scheduler._component_"))
     function = path.rpartition(".")[2]
     if function not in _SCHEDULERS or not path.startswith(("torchtune.", "transformers.")):
-        raise ScheduleError(
+        raise UnreadableError(
             f"lr_scheduler._component_={brief(path, 100)} is not known. Looked for "
             f"{' and '.join(_SCHEDULERS)}, from torchtune or transformers."
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from lrplan.core._errors import ScheduleError
+from lrplan.core._errors import UnreadableError
 from lrplan.core._numbers import count, whole
 from lrplan.core._schedule import Schedule, dialect
 from lrplan.readers._config import Config
@@ -49,7 +49,7 @@ def _batch_size(config: Config) -> int:
     if asked is None and accumulation is None and isinstance(config.facts.batch_size, int):
         return config.facts.batch_size
     if (asked is None) == (accumulation is None):
-        raise ScheduleError(
+        raise UnreadableError(
             "Set exactly one of global-batch-size and gradient-accumulation-count. "
             "The rate is multiplied by the batch size."
         )

@@ -45,6 +45,7 @@ def train(schedule: lp.Schedule, max_steps: int, stop: int, *, resume: bool = Tr
     """Train on Python's manual."""
     args = TrainingArguments(
         "runs/finetune",
+        learning_rate=1e-4,
         max_steps=max_steps,
         per_device_train_batch_size=2,
         logging_steps=2,
@@ -60,7 +61,7 @@ def train(schedule: lp.Schedule, max_steps: int, stop: int, *, resume: bool = Tr
     print(f"step {trainer.state.global_step}: {trainer.lr_scheduler.schedule}")
 
 
-plan = lp.cosine(1e-4, warmup="10%")
+plan = lp.cosine(warmup="10%")
 train(plan, max_steps=100, stop=40, resume=False)
 train(plan, max_steps=200, stop=90)  # A higher max_steps extends the run, with no jump.
 so_far = lp.load("runs/finetune/checkpoint-90/schedule.json")

@@ -7,10 +7,11 @@ from toy import DATA, Model
 from lrplan.adapters.accelerate import prepare
 
 accelerator, model = Accelerator(gradient_accumulation_steps=2), Model()
+optimizer = torch.optim.AdamW(model.parameters(), lr=0.1)
 model, optimizer, loader = accelerator.prepare(
-    model, torch.optim.AdamW(model.parameters()), torch.utils.data.DataLoader(DATA, batch_size=8)
+    model, optimizer, torch.utils.data.DataLoader(DATA, batch_size=8)
 )
-scheduler = prepare(accelerator, optimizer, "linear(0.1, warmup=10%)", dataloader=loader, epochs=3)
+scheduler = prepare(accelerator, optimizer, "linear(warmup=10%)", dataloader=loader, epochs=3)
 
 for _ in range(3):
     for batch in loader:

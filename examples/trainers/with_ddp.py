@@ -20,9 +20,9 @@ SAVED = Path("runs/ddp")
 
 dist.init_process_group("gloo")
 model = torch.nn.parallel.DistributedDataParallel(Model())
-optimizer = torch.optim.AdamW(model.parameters())
+optimizer = torch.optim.AdamW(model.parameters(), lr=0.1)
 run = lp.Run("640 samples", batch_size=8 * dist.get_world_size())
-scheduler = Scheduler(optimizer, lp.cosine(0.1, warmup="10%").over(run))
+scheduler = Scheduler(optimizer, lp.cosine(warmup="10%").over(run))
 
 
 def state() -> dict:

@@ -8,8 +8,8 @@ from lrplan.adapters.torch import Scheduler
 
 engine, _, loader, scheduler = deepspeed.initialize(
     model=(model := Model()),
-    optimizer=torch.optim.AdamW(model.parameters()),
-    lr_scheduler=lambda optimizer: Scheduler(optimizer, "cosine(0.1, warmup=10%, total=16)"),
+    optimizer=torch.optim.AdamW(model.parameters(), lr=0.1),
+    lr_scheduler=lambda optimizer: Scheduler(optimizer, "cosine(warmup=10%, total=16)"),
     training_data=DATA,
     config={"train_batch_size": 16, "gradient_accumulation_steps": 2},
 )

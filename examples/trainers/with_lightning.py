@@ -20,7 +20,7 @@ class Module(lightning.LightningModule):
 
     def configure_optimizers(self) -> dict:
         """Give the optimizer with its scheduler."""
-        return configure(self, torch.optim.AdamW(self.parameters()), "wsd(0.1, warmup=10%)")
+        return configure(self, torch.optim.AdamW(self.parameters(), lr=0.1), "wsd(warmup=10%)")
 
 
 trainer = lightning.Trainer(max_epochs=3, accumulate_grad_batches=2, default_root_dir="runs")

@@ -7,7 +7,7 @@ from lrplan.adapters.torch import Scheduler
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
 
 
-def fit(folder, schedule, **config):
+def fit(folder, schedule, run=(), **config):
     def bare(base):
         class Bare(base):
             def configure_optimizers(self):
@@ -16,7 +16,9 @@ def fit(folder, schedule, **config):
 
         return Bare
 
-    lightning_fit(folder, moves := [], None, module=bare, data=8, max_epochs=2)
+    lightning_fit(
+        folder, moves := [], None, module=bare, **{"data": 8, "max_epochs": 2} | dict(run)
+    )
     return moves
 
 
@@ -36,3 +38,12 @@ def test_stepping_at_every_update_is_fine(tmp_path):
 
 def test_a_schedule_as_long_as_the_epochs_is_taken_to_count_them(tmp_path):
     assert fit(tmp_path, "linear(1, total=2)") == pytest.approx([1, 1, 0.5, 0.5])
+
+
+def test_the_total_is_compared_with_the_epochs_and_the_updates_that_will_really_run(tmp_path):
+    by_epoch = fit(tmp_path, "linear(total=4)", {"data": 40, "max_epochs": 3})
+    assert by_epoch[::10] == pytest.approx([1, 0.75, 0.5])
+    by_update = fit(tmp_path, "linear(total=4)", {"max_steps": 4, "max_epochs": 100})
+    assert by_update == pytest.approx([1, 0.75, 0.5, 0.25])
+    with pytest.raises(lp.ScheduleError, match="at rate 0"):
+        fit(tmp_path, "linear(total=10)", {"data": 80})

@@ -136,9 +136,10 @@ def test_a_plateau_dialect_brings_its_own():
     assert scheduler.get_last_lr() == [0.1]
 
 
+@pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize("saved_at", [1, 5])
 @pytest.mark.parametrize("ours_first", [True, False])
-def test_it_works_and_resumes_inside_sequential_lr(ours_first, saved_at):
+def test_it_works_and_resumes_inside_sequential_lr(ours_first, saved_at, order):
     def build():
         optimizer = sgd()
         children = [Scheduler(optimizer, LINE), stock.ExponentialLR(optimizer, 0.5)]
@@ -146,7 +147,7 @@ def test_it_works_and_resumes_inside_sequential_lr(ours_first, saved_at):
 
     before, after = build(), build()
     rates = applied(*before, saved_at)
-    for part, state in zip(after, through_disk(*before), strict=True):
+    for part, state in [*zip(after, through_disk(*before), strict=True)][::order]:
         part.load_state_dict(state)
     rates += applied(*after, 7 - saved_at)
     expected = (

@@ -221,6 +221,14 @@ def test_a_script_that_edits_after_loading_can_be_requeued(script):
     assert (scheduler.schedule, rates) == (whole.schedule, run(whole, 30))
 
 
+def test_an_edit_after_loading_is_still_known_after_a_later_one():
+    scheduler = at(50, COSINE.over(100))
+    for step in (120, 130):
+        (scheduler := resume(scheduler, COSINE.over(100))).extend(total=200)
+        scheduler.seek(step), scheduler.cooldown(over=20)
+    assert scheduler.schedule.total == 140
+
+
 def test_the_same_edit_later_in_one_process_is_a_new_one():
     scheduler = at(10, "constant(1)")
     scheduler.cooldown(over=20), scheduler.seek(20), scheduler.cooldown(over=20)

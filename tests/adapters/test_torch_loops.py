@@ -136,3 +136,26 @@ def test_a_compiled_optimizer_step_is_not_compiled_again_for_being_watched():
         compiled(), scheduler.step(), counts.append(len(graphs))
     assert counts[1] == counts[-1] > 0
     assert w[0].item() == approx(-sum(0.1 - n / 200 for n in range(12)), rel=1e-4)
+
+
+@pytest.mark.parametrize("total", [9, 99])
+def test_one_of_torchs_schedulers_can_take_over_from_the_rate_set_for_it(total):
+    scheduler = Scheduler(optimizer := sgd(), lp.linear(total=total))
+    applied(optimizer, scheduler, 9)
+    optimizer.param_groups[0]["lr"] = 0.25
+    halving = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+    assert first(applied(optimizer, halving, 3)) == [0.25, 0.125, 0.0625]
+
+
+def test_a_rate_set_by_hand_stands_once_the_scheduler_is_left_behind():
+    scheduler = Scheduler(optimizer := sgd(), "constant()")
+    applied(optimizer, scheduler, 9)
+    optimizer.param_groups[0]["lr"] = 0.25
+    with pytest.warns(UserWarning, match="Other code"):
+        assert first(applied(optimizer, stepping(scheduler, 0), 3)) == [1, 0.25, 0.25]
+
+
+def test_an_optimizer_that_is_loaded_does_not_bring_its_own_rate():
+    scheduler = Scheduler(optimizer := sgd(), "constant(0.25)")
+    optimizer.load_state_dict(sgd(3.0).state_dict())
+    assert first(applied(optimizer, scheduler, 1)) == [0.25]

@@ -226,6 +226,7 @@ def test_a_second_stage_on_the_same_optimizer_starts_at_0_and_at_the_rate_set_fo
     optimizer = torch.optim.Adam([weight()], lr=0.1)
     old = Scheduler(optimizer, "linear(total=9)") if scheduled else Scheduler(sgd(), PLAN)
     applied(optimizer, old, 9)
+    del old
     optimizer.param_groups[0]["lr"] = 0.5
     assert first(applied(optimizer, Scheduler(optimizer, "linear(total=2)"), 2)) == approx(
         [0.5, 0.25]
@@ -263,3 +264,34 @@ def test_the_same_rates_resume_whether_they_are_written_with_a_peak_or_without(t
     old.seek(5), old.cooldown(over=2)
     new.load_state_dict(old.state_dict())
     assert applied(new.optimizer, new, 2) == [approx([0.2, 0.05]), approx([0.1, 0.025])]
+
+
+@pytest.mark.parametrize("order", ORDERS)
+def test_a_default_rate_stays_a_placeholder_after_a_resume(order):
+    def build(optimizer):
+        return Scheduler(optimizer, "constant(2e-5)")
+
+    applied(old := torch.optim.AdamW([weight()]), scheduler := build(old), 2)
+    pair = resumed(through_disk(old, scheduler), order, torch.optim.AdamW([weight()]), build)
+    for added in ({}, {"lr": 2e-6}):
+        pair[0].add_param_group({"params": [weight()], **added})
+    assert applied(*pair, 1) == [approx([2e-5, 2e-5, 2e-6])]
+
+
+def test_an_optimizer_that_is_loaded_first_does_not_hide_the_scripts_rate():
+    def trained(*rates):
+        applied(optimizer := sgd(*rates, momentum=1e-30), Scheduler(sgd(), PLAN), 1)
+        return optimizer.state_dict()
+
+    def loaded(state, *rates):
+        (optimizer := sgd(*rates, lr=rates[0])).load_state_dict(state)
+        return optimizer
+
+    by_hand = Scheduler(optimizer := loaded(trained(0.05), 0.1), "linear(total=100)")
+    by_hand.seek(51)
+    assert first(applied(optimizer, by_hand, 1)) == approx([0.049])
+    changed = Scheduler(loaded(optimizer.state_dict(), 0.01), "linear(total=100)")
+    with pytest.raises(lp.ScheduleError, match="on_change"):
+        changed.load_state_dict(by_hand.state_dict())
+    with pytest.raises(lp.ScheduleError, match="may have decayed"):
+        Scheduler(loaded(trained(0.05, 0.5), 0.1, 1.0), "linear(total=100)")

@@ -95,7 +95,11 @@ def test_replace(text, changes, changed):
         ("cosine(1)", {"warmpu": 2}, "Did you mean 'warmup'"),
         ("cosine(1, floor=0.5)", {"peak": 0.1}, "above the peak"),
         ("chain(hold(1, over=2), cosine(1))", {"peak": 2}, "several parts"),
-        ("mindformers.ConstantWarmUpLR(learning_rate=1)", {"peak": 2}, "no option 'peak'"),
+        (
+            "mindformers.ConstantWarmUpLR(learning_rate=1, warmup_steps=0)",
+            {"peak": 2},
+            "no option 'peak'",
+        ),
     ],
 )
 def test_replace_refuses(text, changes, message):

@@ -161,6 +161,7 @@ def test_a_plateau_that_cannot_work_says_so():
     model = build(schedule("fairseq.reduce_lr_on_plateau(lr=0.1)"))
     with pytest.raises(lp.ScheduleError, match="Add the callback"):
         model.fit(*regression(), verbose=0)
+    model = build(schedule("fairseq.reduce_lr_on_plateau(lr=0.1)"))
     with pytest.raises(lp.ScheduleError, match="monitors 'val_loss'"):
         model.fit(*regression(), verbose=0, callbacks=[OnPlateau()])
 

@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 from cases import PLAN, assert_planned
@@ -184,6 +186,12 @@ def test_the_arguments_the_card_and_the_saved_model_state_what_ran(tmp_path):
     trainer.args.max_steps = 3
     trainer.train()
     assert trainer.model.weight.item() == approx(-3e-5)
+
+
+def test_a_copy_of_the_trainer_trains_its_own_model(tmp_path):
+    attach(trainer := on_its_own_optimizer(tmp_path, learning_rate=0.5), "constant()")
+    (other := copy.deepcopy(trainer)).train()
+    assert (trainer.model.weight.item(), other.model.weight.item()) == (0, -2)
 
 
 def test_the_arguments_supply_a_warm_up_that_the_schedule_lacks(tmp_path):

@@ -200,9 +200,14 @@ def fine_tune(folder, text, callback, bare=False, **more):
             def __init__(self):
                 super().__init__()
                 self.backbone = Model()
+                # Lightning takes equal weights for the same one.
+                self.backbone.weight.data = torch.zeros(1, 1)
 
             def training_step(self, batch):
                 return self.model(**batch)["loss"] + self.backbone(**batch)["loss"]
+
+            def on_train_start(self):  # After a resume, Lightning leaves it frozen.
+                self.backbone.requires_grad_(len(self.optimizers().param_groups) > 1)
 
             def on_train_batch_end(self, *_):
                 weights = self.model.weight, self.backbone.weight
@@ -269,3 +274,26 @@ def test_the_trainer_stops_where_a_cooldown_ends_and_refuses_an_extension(tmp_pa
                 module.lr_schedulers().cooldown(over=2)
 
     assert fit(tmp_path, "constant()", max_epochs=2, callbacks=Edit()) == [1, 1, 1, 0.5]
+
+
+@pytest.mark.parametrize("turns", [[[0, 0, 1]], [[0], [1]]])
+@pytest.mark.parametrize("length", [{"max_epochs": 1}, {"max_steps": 12}])
+def test_optimizers_that_take_uneven_turns_reach_the_end_of_their_clock(turns, length, tmp_path):
+    def uneven(base):
+        class Uneven(base):
+            automatic_optimization = False
+
+            def training_step(self, batch, batch_idx):
+                for turn in turns[batch_idx % len(turns)]:
+                    self.manual_backward(self.model(**batch)["loss"])
+                    self.optimizers()[turn].step(), self.zero_grad()
+
+            def configure_optimizers(self):
+                return configure(self, [recording(self.model, moves) for _ in "dg"], "linear()")
+
+        return Uneven
+
+    moves = []
+    fit(tmp_path, None, module=uneven, data=24, accumulate_grad_batches=1, **length)
+    assert moves[0] == 1
+    assert 0 < moves[-1] < 0.34

@@ -87,9 +87,7 @@ class Driver(Writer):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._reset()
-        if (
-            founding := vars(self).pop("_founding_groups", None)
-        ) is not None:  # The first release's
+        if founding := vars(self).pop("_founding_groups", None):  # A pickle of the first release.
             self.on_change, self._warned = vars(self).pop("_on_change"), False
             self.requests = Requests(last_request(self.main))
             self._groups[:founding] = [replace(g, began=g.ratio) for g in self._groups[:founding]]
@@ -136,10 +134,9 @@ class Driver(Writer):
         self._prepare()
 
     def _read(self) -> list[_groups.Given]:
-        one = self._optimizer
-        return _groups.given(
-            one.optimizers if isinstance(one, _Together) else [one], self.schedules
-        )
+        held = self._optimizer
+        optimizers = held.optimizers if isinstance(held, _Together) else [held]
+        return _groups.given(optimizers, self.schedules)
 
     def _decaying(self) -> list[bool]:
         """Tell which groups follow a weight decay. A 0 exempts a group, unless all have 0."""
@@ -244,7 +241,7 @@ class Driver(Writer):
                 "The saved run had plateau cuts, but this scheduler has no plateau. Pass "
                 'plateau=lrplan.Plateau(...) to keep them, or on_change="new" to undo them.'
             )
-        self.plateau, self.requests = plateau, Requests(state.requests)
+        self.plateau, self.requests = plateau, Requests(state.requests, state.step)
         self._began, self.schedules = state.began, state.schedules
         self._reference, self._groups = state.reference, list(state.groups)
         self.forget()

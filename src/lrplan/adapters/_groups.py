@@ -34,31 +34,55 @@ def given(optimizers: Sequence[Any], schedules: Mapping[str, Schedule]) -> list[
     """Read the groups of all optimizers, in order."""
     found: list[Given] = []
     for number, optimizer in enumerate(optimizers):
-        defaults = _defaults(optimizer)
+        default = _default_rate(optimizer)
         for group in optimizer.param_groups:
             if group.get("lr") is None:
                 raise ScheduleError(
                     "The optimizer has lr=None, so there is no rate to set. Give it one. "
                     "Adafactor then also needs relative_step=False and warmup_init=False."
                 )
+            seen = "initial_lr" in group
             base, name = initial(group, "lr"), rate_name(schedules, len(found), group)
             key = next((key for key in ("lr_scale", "lr_mult") if group.get(key) is not None), None)
             scale = rate(key, group[key]) if key else 1.0
             # By identity: a user who writes lr=1e-3 has set it, though that equals the default.
-            found.append(Given(number, name, base, scale, any(base is d for d in defaults)))
+            # Loading a state loses that, and leaves only the value to go by.
+            found.append(
+                Given(number, name, base, scale, base is default or (seen and base == default))
+            )
     return found
 
 
-def _defaults(optimizer: Any) -> list[object]:
-    """List the default arguments of an optimizer's class, inside any wrappers."""
+def _default_rate(optimizer: Any) -> object:
+    """Give the rate of an optimizer that was built without one, or None."""
     while hasattr(getattr(optimizer, "optimizer", None), "param_groups"):
         optimizer = optimizer.optimizer
-    found: list[object] = []
+    own = getattr(optimizer, "defaults", {}).get("lr")
     for kind in type(optimizer).__mro__:
         build = vars(kind).get("__init__")
-        found += getattr(build, "__defaults__", None) or ()
-        found += (getattr(build, "__kwdefaults__", None) or {}).values()
-    return found
+        named = getattr(build, "__kwdefaults__", None) or {}
+        if any(own is d for d in (*(getattr(build, "__defaults__", None) or ()), *named.values())):
+            return own
+    return None
+
+
+def restore_rates(optimizer: Any) -> None:
+    """Find the script's rate in an optimizer whose groups a checkpoint has overwritten."""
+    groups, stated = optimizer.param_groups, optimizer.defaults.get("lr")
+    rates = {float(group.get("initial_lr", group["lr"] or 0)) for group in groups}
+    if (
+        len(rates) == 1
+        and isinstance(stated, float)
+        and stated != 1
+        and not _default_rate(optimizer)
+    ):
+        for group in groups:
+            group["initial_lr"] = stated
+    elif "initial_lr" not in groups[0] and rates != {stated}:
+        raise ScheduleError(
+            "The schedule has no peak, and the optimizer's rates are those of a checkpoint, which "
+            "may have decayed. Build the scheduler before loading the optimizer, or give a peak."
+        )
 
 
 def _scale(group: Given, groups: Sequence[Given]) -> float:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 from lrplan.core._errors import ScheduleError, brief
@@ -30,12 +31,13 @@ class Arguments:
 
     def __init__(self, trainer: Any) -> None:
         self._trainer = trainer
+        self._train = vars(trainer).get("train")  # Another library's wrapper.
         self._users: Any = None
         self._copy: Any = None
         self._seen: dict[str, Any] = {}
 
-    def renew(self) -> None:
-        """Give the trainer a new copy of the user's arguments, with the user's changes since."""
+    def train(self, *args: Any, **keywords: Any) -> Any:
+        """Train on a new copy of the user's arguments, with the user's changes to the last."""
         if self._trainer.args is self._copy:
             now = vars(self._copy)
             vars(self._users).update({k: v for k, v in now.items() if v is not self._seen.get(k)})
@@ -43,17 +45,21 @@ class Arguments:
             self._users = self._trainer.args
         self._trainer.args = self._copy = copy.copy(self._users)
         self._seen = dict(vars(self._copy))
+        train = self._train or partial(type(self._trainer).train, self._trainer)
+        return train(*args, **keywords)
 
-    def state(self, schedule: Schedule, ratio: float) -> None:
-        """Write down what runs. The rate is the first group's, as in the trainer's log."""
-        rate = float(f"{schedule.peak * ratio:.15g}")
+    def state(self, groups: list[tuple[Schedule, float]]) -> None:
+        """Write down what runs. A rate that no group has gives way to the first group's."""
+        args, (schedule, ratio) = self._trainer.args, groups[0]
+        rate = ratio if schedule.relative else float(f"{schedule.peak * ratio:.15g}")
+        if schedule.relative and any(own == args.learning_rate for _, own in groups):
+            rate = args.learning_rate
         ran = dict.fromkeys(_WARMUPS, 0) | {
             "learning_rate": rate,
             "warmup_steps": curve_of(schedule).warmup,
             "lr_scheduler_type": _SchedulerType(brief(schedule, 1000)),
             "lr_scheduler_kwargs": {},
         }
-        args = self._trainer.args
         ran = {name: value for name, value in ran.items() if hasattr(args, name)}
         vars(args).update(ran)
         self._seen |= ran

@@ -5,10 +5,12 @@ Neither a scheduler nor its optimizer is ever told of the trainer, which shows o
 
 from __future__ import annotations
 
+import math
 import sys
 from typing import Any
 
 from lrplan.adapters._frames import caller
+from lrplan.adapters._trainer import check_total
 from lrplan.core._errors import ScheduleError
 from lrplan.core._schedule import curve_of
 
@@ -36,15 +38,28 @@ def count_updates(trainer: Any, scheduler: Any) -> None:
     configs = [c for c in trainer.lr_scheduler_configs if c.scheduler is scheduler]
     if not (configs and trainer.lightning_module.automatic_optimization):
         return
-    curve, epochs = curve_of(scheduler.schedule), trainer.max_epochs or 0
-    if configs[0].interval != "epoch" or (curve.total and curve.total <= epochs):
-        return  # A schedule that is no longer than the epochs counts them.
-    if not curve.total and 0 < (turn := curve.glimpse // 4 or curve.names[-1][0]) < epochs:
+    if configs[0].interval != "epoch":
+        return
+    curve, updates = curve_of(scheduler.schedule), trainer.estimated_stepping_batches
+    per_epoch = math.ceil(
+        min(trainer.num_training_batches, 2**53) / trainer.accumulate_grad_batches
+    )
+    known = 0 < updates < math.inf
+    epochs = math.ceil(updates / per_epoch) if known else max(trainer.max_epochs or 0, 0)
+    if (
+        curve.total
+        and curve.total < 2 * epochs
+        and not (known and curve.total**2 >= epochs * updates)
+    ):
+        return  # Its length is that of the epochs, more nearly than that of the updates.
+    turn = curve.glimpse // 4 or curve.names[-1][0] or 1
+    if not curve.total and scheduler._driver.varies and turn < epochs < updates:
         raise ScheduleError(
             f"Lightning would step this Scheduler once an epoch, and its length of {turn} could "
             "count epochs or updates. Return lrplan.adapters.lightning.configure(self, optimizer, "
             f'schedule) from configure_optimizers, and write "{turn} epochs" if that is meant.'
         )
+    check_total(scheduler.schedule, int(updates) if known else None)
     configs[0].interval = "step"
     if scheduler.last_epoch <= trainer.current_epoch < trainer.global_step:
         scheduler.seek(trainer.global_step)  # The checkpoint's scheduler counted epochs.

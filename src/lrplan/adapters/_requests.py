@@ -24,31 +24,29 @@ def last_request(schedule: Schedule) -> list[str]:
 
 
 class Requests:
-    """The edits that were last asked for, all at one step. After a resume, each may come again."""
+    """The edits that a requeued script may ask for again.
 
-    def __init__(self, saved: Iterable[str] = ()) -> None:
-        self._expected = list(saved)
-        self._made: list[str] = []
-        self._step = -1
+    Those are the ones made where this process started, and the ones made at the latest step.
+    """
+
+    def __init__(self, saved: Iterable[str] = (), start: int = 0) -> None:
+        self._expected, self._start = list(saved), start
+        self._made: list[tuple[int, str]] = []
 
     @property
     def latest(self) -> list[str]:
         """What to save."""
-        return [*self._made, *self._expected]
+        return [*(request for _, request in self._made), *self._expected]
 
     def is_repeat(self, request: str, step: int) -> bool:
         """Tell whether the saved run has this edit already. Each is recognised once."""
         if request not in self._expected:
             return False
         self._expected.remove(request)
-        self._note(request, step)
+        self._made.append((step, request))
         return True
 
     def record(self, request: str, step: int) -> None:
         """Note a new edit."""
-        self._expected = []
-        self._note(request, step)
-
-    def _note(self, request: str, step: int) -> None:
-        self._made = [*(self._made if step == self._step else ()), request]
-        self._step = step
+        kept = [made for made in self._made if made[0] in (self._start, step)]
+        self._expected, self._made = [], [*kept, (step, request)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -33,6 +34,12 @@ class Scheduling:
     _pace: Pace | None = None
     _placed_at: int | None = None
     """The step that `seek` or loading last gave."""
+    _dormant_at: int | None = None
+    """A step at which it was saved while another scheduler was in charge."""
+    _reloaded = False
+    """Whether the optimizer has loaded rates of its own since the last update."""
+    _reclaimed: tuple[int, dict[int, float]] | None = None
+    """The step at which other code's rates were last overwritten before an update, and those."""
     _taken_over = False
     """Whether that step is another scheduler's count, which nothing has confirmed."""
     _doubt: tuple[int, str] | None = None
@@ -56,7 +63,8 @@ class Scheduling:
     def seek(self, step: int) -> None:
         """Go to where `step` updates are done, at the same cost for any step."""
         setattr(self, self._COUNTER, count("step", step, least=0))
-        self._placed_at, self._taken_over, self._doubt = self._done, False, None
+        self._placed_at, self._taken_over, self._reloaded = self._done, False, False
+        self._doubt = self._dormant_at = None
         if self._pace:
             self._pace.jumped()
         self._driver.write(self._done)
@@ -71,19 +79,27 @@ class Scheduling:
 
     def _before_update(self, part: int = 0) -> None:
         """Make sure that the update about to be made uses the rate that the user asked for."""
-        if (step := self._done) < 0:  # Another scheduler is in charge, as in SequentialLR.
-            return
+        if (step := self._done) < 0 or step == self._dormant_at:
+            return  # Another scheduler is in charge, as in SequentialLR.
         if self._doubt and self._doubt[0] == step:
             raise ScheduleError(self._doubt[1])
         pace = self._pace = self._pace or Pace()
         pace.update(part, step, self._needs_steps)
-        # A scheduler that has not moved since the last update may have handed over to another.
-        if pace.is_first(part, step) and (overwritten := self._driver.overwritten(step)):
+        reloaded, self._reloaded = self._reloaded, False
+        if not pace.is_first(part, step):  # It is no longer stepped, so the rate is free.
+            if self._reclaimed and self._reclaimed[0] == step:
+                self._driver.give_back(*self._reclaimed)
+                self._reclaimed = None
+        elif reloaded:
+            self._driver.write(step)
+        elif overwritten := self._driver.overwritten(step):
             self._reclaim(overwritten)
 
     def _reclaim(self, overwritten: dict[int, float]) -> None:
-        self._driver.warn(self._done, overwritten)
-        self._driver.write(self._done)
+        if self._done < (self.schedule.total or math.inf):
+            self._driver.warn(self._done, overwritten)
+            self._driver.write(self._done)
+            self._reclaimed = self._done, overwritten
 
     def _needs_steps(self) -> bool:
         driver, step = self._driver, self._done
@@ -95,18 +111,23 @@ class Scheduling:
         step, made = self._done, self._updates_made()
         if self._taken_over and made and not _takeover.agree(step, made):
             self._doubt = step, _takeover.miscounted(step, made)
-        elif not step and self._placed_at is None and (made or moved) and self._driver.varies:
+        elif (
+            not step
+            and self._placed_at is self._dormant_at is None
+            and (made or moved)
+            and self._driver.varies
+        ):
             self._doubt = (
                 0,
                 f"The optimizer was restored{f' after {made} updates' * bool(made)}, but the "
                 "scheduler is at step 0, so the schedule would start again. Load the scheduler's "
                 f"state too, or call seek({made or 'updates_done'}). To start anew, call seek(0).",
             )
-        running = step > 0 and self._pace is not None and self._pace.step not in (None, step)
-        if running or self._placed_at == step:
+        if self._placed_at == step:
             self._driver.write(step)
-        else:
+        else:  # A state that is yet to be loaded may put another scheduler in charge.
             self._driver.forget()
+            self._reloaded = True
 
     def _intercept(self, optimizer: Any) -> None:
         """See the updates and the loading of an optimizer that has no hooks."""
@@ -184,7 +205,7 @@ class Scheduling:
             self.seek(state.step)
         else:
             setattr(self, self._COUNTER, state.step)
-            self._placed_at, self._doubt = -1, None
+            self._placed_at, self._dormant_at, self._doubt = None, state.step, None
 
     def _take_over(self, state: Mapping[str, Any], made: int | None, *, sure: bool = False) -> None:
         """Continue from another scheduler. `made` counts the updates, and `sure` overrules it."""

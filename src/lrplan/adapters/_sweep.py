@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import math
 from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
@@ -10,7 +9,6 @@ from typing import Any
 
 from torch import Tensor, nn
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LRScheduler
 
 from lrplan.adapters._driver import Driver
 from lrplan.adapters._sweep_result import RangeTest, Stop, Trend
@@ -19,6 +17,7 @@ from lrplan.adapters._torch_hooks import (
     as_optimizers,
     innermost,
     mean_over_ranks,
+    schedulers_of,
     separate_rates,
 )
 from lrplan.adapters._torch_snapshot import restoring
@@ -79,7 +78,7 @@ def range_test(
         )
     sweep, schedulers = (
         ramp(low, high, over=steps - 1, shape="exponential"),
-        _schedulers(optimizers),
+        schedulers_of(optimizers),
     )
     with Watcher.pausing(optimizers), restoring([model, *optimizers, *schedulers, *keep]):
         for scheduler in schedulers:  # The user's step may then be the very one that trains.
@@ -104,20 +103,6 @@ def _check(model: object, optimizers: list[Optimizer], step: object, keep: objec
         )
     if not isinstance(keep, (list, tuple)):
         raise ScheduleError(f"keep={brief(keep)} is not a list. Write it in [brackets].")
-
-
-def _schedulers(optimizers: list[Optimizer]) -> list[LRScheduler]:
-    """Find the optimizers' schedulers, to which they have no reference.
-
-    Watching the rates would not do: a `StepLR` counts on for long before it changes one.
-    """
-    ours = {id(innermost(optimizer)) for optimizer in optimizers}
-    return [
-        each
-        for each in gc.get_objects()
-        if LRScheduler in type(each).__mro__  # `isinstance` would wake other libraries' proxies.
-        and id(innermost(getattr(each, "optimizer", None))) in ours
-    ]
 
 
 def _watch(training: Iterator[float], sweep: Schedule, steps: int) -> tuple[list[float], Stop]:

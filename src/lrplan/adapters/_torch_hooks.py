@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+import math
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +13,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, distributed
 from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 
 from lrplan.adapters._frames import caller
 from lrplan.adapters._pace import Pace
@@ -45,11 +48,31 @@ def as_optimizers(value: Any) -> list[Optimizer]:
     return optimizers
 
 
+def schedulers_of(optimizers: list[Optimizer]) -> list[LRScheduler]:
+    """Find the optimizers' schedulers, to which they have no reference. It takes a while.
+
+    Watching the rates would not do: a `StepLR` counts on for long before it changes one.
+    """
+    ours = {id(innermost(optimizer)) for optimizer in optimizers}
+    return [
+        each
+        for each in gc.get_objects()
+        if LRScheduler in type(each).__mro__  # `isinstance` would wake other libraries' proxies.
+        and id(innermost(getattr(each, "optimizer", None))) in ours
+    ]
+
+
 def updates_made(optimizer: Optimizer) -> int | None:
     """Give the count that Adam and its like keep, or None."""
     states = getattr(optimizer, "state", {}).values()
     steps = [s["step"] for s in states if isinstance(s, dict) and s.get("step") is not None]
     return max(map(int, steps), default=None)
+
+
+def has_trained(optimizer: Optimizer) -> bool:
+    """Tell whether an optimizer's count, or else its momentum, shows any update."""
+    made = updates_made(optimizer)
+    return any(getattr(optimizer, "state", {}).values()) if made is None else made > 0
 
 
 class Watcher:
@@ -62,13 +85,14 @@ class Watcher:
 
     def __init__(self, optimizer: Optimizer) -> None:
         self.schedulers: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._paused = False
+        self._paused, self._step = False, -1
         self._owner: Callable[[], Any] = lambda: None
         self._pace, self._has_served = Pace(), True
         # Loading leaves no mark but this: it puts "params" after a group's settings.
         keys = [key for key in optimizer.param_groups[0] if key in (*optimizer.defaults, "params")]
         self.just_loaded = keys[1:][-1:] == ["params"] and not hasattr(optimizer, "_opt_called")
         """Whether the optimizer has loaded a state, and made no update since."""
+        self._latest: tuple[int, Callable[[int], list[float]]] | None = None
         self._optimizer = weakref.ref(optimizer)
         self._add = vars(optimizer).get("add_param_group")
         vars(optimizer)["add_param_group"] = self._add_group
@@ -104,11 +128,21 @@ class Watcher:
     def serve(self, scheduler: Any) -> None:
         """Add a scheduler, and make it the owner."""
         self.schedulers.add(scheduler)
-        self._owner, self._has_served = weakref.ref(scheduler), False
+        self._owner, self._has_served, self._step = weakref.ref(scheduler), False, -1
+
+    def take_new_rates(self, groups: list[dict[str, Any]]) -> None:
+        """Let a second scheduler start from any rates that were set after the first one's last."""
+        if self._latest:
+            step, rates = self._latest
+            ours = [*rates(step), *rates(step + 1)]
+            for group in groups:
+                if not any(math.isclose(group["lr"], rate, rel_tol=1e-2) for rate in ours):
+                    group["initial_lr"] = float(group["lr"])
+        self._latest = None
 
     def _loaded(self, optimizer: Optimizer) -> None:
         separate_rates(optimizer)
-        self.just_loaded = True
+        self.just_loaded, self._latest = True, None
         for scheduler in sorted(self.schedulers, key=lambda each: each is self.owner):
             scheduler._optimizer_loaded()
 
@@ -129,9 +163,15 @@ class Watcher:
         self.just_loaded = False
         # DeepSpeed calls `step` for each shard, and shows that shard's parameters alone.
         part = id(next((group["params"][0] for group in groups if group["params"]), None))
+        self._latest = None
         if scheduler := self.owner:
             self._has_served = True
             scheduler._before_update(part)
+            if (
+                scheduler.last_epoch > self._step
+            ):  # Else another scheduler may be setting the rates.
+                self._latest = scheduler.last_epoch, scheduler._driver.planned()
+            self._step = scheduler.last_epoch
         elif not self._has_served:  # It was built and thrown away.
             self._pace.update(part, 0, lambda: not any(group["lr"] for group in groups))
 

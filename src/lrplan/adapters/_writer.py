@@ -6,6 +6,7 @@ import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from lrplan.adapters._plan import BETAS, has, setting
@@ -39,7 +40,7 @@ class Writer(ABC):
         if len(self._optimizer.param_groups) != len(self._ratios):
             self._prepare()
         if self._shared is None:
-            return [f(step) * r.ratio_at(step) for f, r in zip(self._own, self._roles, strict=True)]
+            return _rates(self._own, self._roles, step)
         value = self._shared(step)
         return [value * ratio for ratio in self._ratios]
 
@@ -92,6 +93,16 @@ class Writer(ABC):
                     betas[BETAS[name]] = filled(betas[BETAS[name]], value)
                     group["betas"] = tuple(betas)
 
+    def give_back(self, step: int, rates: Mapping[int, float]) -> None:
+        """Put other code's rates back, in the groups that still hold ours."""
+        changed, groups = self.overwritten(step), self._optimizer.param_groups
+        for index in rates.keys() - changed.keys():
+            groups[index]["lr"] = filled(groups[index]["lr"], rates[index])
+
+    def planned(self) -> Callable[[int], list[float]]:
+        """Give `rates` as it is now, in a form that does not keep the optimizer alive."""
+        return partial(_rates, self._own, self._roles)
+
     def forget(self) -> None:
         """Expect nothing of the optimizer's rates until the next write."""
         self._value = math.nan  # Else the shared schedule's value that was last written.
@@ -131,6 +142,10 @@ class Writer(ABC):
         if step < 0:
             return False
         return bool(self._optimizer.param_groups[0]["lr"] == self.rates(step)[0])
+
+
+def _rates(own: list[Callable[[int], float]], roles: list[Group], step: int) -> list[float]:
+    return [rate(step) * role.ratio_at(step) for rate, role in zip(own, roles, strict=True)]
 
 
 def remembered(group: dict[str, Any], name: str) -> float:

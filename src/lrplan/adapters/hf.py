@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -48,14 +47,7 @@ def attach(
     if isinstance(earlier := trainer.pop_callback(_Link), _Link):
         link.arguments = earlier.arguments
     else:
-        train, arguments = trainer.train, link.arguments
-
-        @wraps(train)
-        def train_on_a_copy(*args: Any, **keywords: Any) -> Any:
-            arguments.renew()
-            return train(*args, **keywords)
-
-        vars(trainer)["train"] = train_on_a_copy
+        vars(trainer)["train"] = link.arguments.train
     trainer.callback_handler.callbacks.insert(1, link)  # Loggers then see the arguments that run.
     vars(trainer)["create_scheduler"] = link.create_scheduler
 
@@ -140,7 +132,7 @@ class _Link(TrainerCallback):
     def _state(self) -> None:
         if self._scheduler and self._scheduler.schedule is not self._stated:
             self._stated = self._scheduler.schedule
-            self.arguments.state(*self._scheduler._driver.followed()[0])
+            self.arguments.state(self._scheduler._driver.followed())
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         """Save and stop where an edit has put the end, as the trainer does at its own."""

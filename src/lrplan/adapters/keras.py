@@ -22,10 +22,11 @@ from lrplan.core._traced import Traced
 with needs("keras"):
     import keras
 
-if not hasattr(keras, "ops"):
-    raise ImportError(f"This part of lrplan needs Keras 3, not {keras.__version__}. Upgrade Keras.")
+if [*map(int, keras.__version__.split(".")[:2])] < [3, 6]:
+    raise ImportError(f"This part of lrplan needs Keras 3.6, not {keras.__version__}. Upgrade it.")
 
 from keras.optimizers.schedules import LearningRateSchedule
+from keras.src.saving import saving_lib
 from keras.src.saving.keras_saveable import KerasSaveable
 
 __all__ = ["OnPlateau", "schedule"]
@@ -159,7 +160,7 @@ class _Rate(LearningRateSchedule, KerasSaveable):
 
     # As a saveable, the rate has a place in the weights, beside the optimizer's count.
     def _obj_type(self) -> str:
-        return "LearningRateSchedule"
+        return "Loss"  # Keras knows only its own kinds, and this is the plainest.
 
     def save_own_variables(self, store: Any) -> None:
         store["cuts"] = np.frombuffer(json.dumps(self.cuts).encode(), np.uint8)
@@ -184,6 +185,14 @@ class _Rate(LearningRateSchedule, KerasSaveable):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> _Rate:
         return cls(from_json(config["schedule"]), config["accumulation"], config.get("cuts"))
+
+
+def _skipping_no_rate(kind: str, skipped: Any = saving_lib.get_attr_skipset) -> Any:
+    """Have Keras' weights visit an optimizer's rate. No rate but ours has anything to save."""
+    return skipped(kind) - {"_learning_rate"} if kind == "Optimizer" else skipped(kind)
+
+
+saving_lib.get_attr_skipset = _skipping_no_rate
 
 
 def _updates(optimizer: Any) -> int:

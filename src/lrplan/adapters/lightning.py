@@ -54,15 +54,13 @@ class _Scheduler(InTrainer, Scheduler):
     def __init__(self, trainer: Any, optimizer: Any, rates: Rates, options: dict[str, Any]) -> None:
         self._run, self._rates, self._automatic = _Run(trainer), rates, True
         self._estimate = self._steps = self._run.steps()
-        self.observed_at, self._resumed = -1, False
+        self.observed_at, self._resumed, self._due = -1, False, False
         super().__init__(optimizer, self._run.place(rates, self._steps), **options)
 
     def follow_optimizer(self) -> None:
         """Count updates ourselves. Under manual optimization, Lightning steps no scheduler."""
         self._automatic = False
-        self._round: set[int] = set()  # The optimizers that have made the current update.
         for optimizer in self.optimizers:
-            optimizer.register_step_pre_hook(self._updating)
             optimizer.register_step_post_hook(self._updated)
 
     def begin(self) -> None:
@@ -74,19 +72,21 @@ class _Scheduler(InTrainer, Scheduler):
             self.seek(self._run.done())
         self.start(self._steps)
 
-    def _updating(self, optimizer: Any, *_: Any) -> None:
-        if id(optimizer) in self._round:  # The others have skipped their turn.
-            self._end_round()
-
     def _updated(self, optimizer: Any, *_: Any) -> None:
-        if not overflowed(optimizer):
-            self._round.add(id(optimizer))
-        if len(self._round) == len(self.optimizers):
-            self._end_round()
+        self._due |= not overflowed(optimizer)
+        if len(self.optimizers) == 1:
+            self.catch_up()
 
-    def _end_round(self) -> None:
-        self._round.clear()
-        self._advance()
+    def catch_up(self) -> None:
+        """Count the updates just made. Several optimizers make one a batch, or share max_steps."""
+        due, self._due = self._due, False
+        if due and self.optimizers[1:] and self._run.counts_steps(self._steps):
+            self.seek(self._run.done())
+        elif due:
+            self._advance()
+
+    def _needs_steps(self) -> bool:
+        return False  # It is not the loop's to step.
 
     def step(self, epoch: int | None = None) -> None:
         if self._automatic or epoch is not None:
@@ -139,6 +139,10 @@ class _Run:
     def _optimizers(self) -> int:
         return len(self._trainer.optimizers) or 1  # The trainer's steps add up all of theirs.
 
+    def counts_steps(self, steps: int | None) -> bool:
+        """Tell whether `max_steps`, and not the epochs, gave this length."""
+        return bool(steps == math.ceil(self._trainer.max_steps / self._optimizers()))
+
     def done(self) -> int:
         """Count the updates so far."""
         return int(self._trainer.global_step) // self._optimizers()
@@ -178,6 +182,7 @@ class _Link(Callback):
         self._scheduler.begin()
 
     def on_train_batch_end(self, trainer: Any, *_: Any) -> None:
+        self._scheduler.catch_up()
         if self._scheduler.over:
             trainer.should_stop = True
 

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from lrplan.adapters._driver import Driver
-from lrplan.adapters._plan import Rates
+from lrplan.adapters._groups import restore_rates
+from lrplan.adapters._plan import Rates, named
 from lrplan.adapters._scheduling import Scheduling
 from lrplan.core._extras import needs
 from lrplan.core._plateau import Plateau, as_metric
@@ -25,9 +26,11 @@ with needs("torch"):
         Skips,
         Watcher,
         as_optimizers,
+        has_trained,
         innermost,
         mean_over_ranks,
         overflowed,
+        schedulers_of,
         separate_rates,
         updates_made,
     )
@@ -66,6 +69,7 @@ class Scheduler(Scheduling, LRScheduler):
     """
 
     _COUNTER = "last_epoch"
+    _has_company = False
 
     def __init__(
         self,
@@ -78,10 +82,12 @@ class Scheduler(Scheduling, LRScheduler):
     ) -> None:
         self.optimizers = optimizers = as_optimizers(optimizer)
         """All of its optimizers. `optimizer` is the first."""
-        for each in optimizers:
-            if previous := Watcher.of(each).owner:
-                previous._hand_over()
         scheduled = "initial_lr" in optimizers[0].param_groups[0]
+        relative = any(s.relative for s in named(schedule).values())
+        for each in optimizers:
+            Watcher.of(each).take_new_rates(each.param_groups)
+            if relative and Watcher.of(each).just_loaded and (scheduled or has_trained(each)):
+                restore_rates(each)
         self._driver = Driver(optimizers, schedule, hyperparameters, plateau, on_change)
         self._accelerate: Any = None
         self.last_epoch = 0
@@ -113,12 +119,6 @@ class Scheduler(Scheduling, LRScheduler):
     def _groups(self) -> list[dict[str, Any]]:
         return [group for each in self.optimizers for group in each.param_groups]
 
-    def _hand_over(self) -> None:
-        """Let the next scheduler start from any rates that were set for it."""
-        if self._pace and self._pace.step != self.last_epoch:
-            for index, rate in self._driver.overwritten(self.last_epoch).items():
-                self._groups[index]["initial_lr"] = rate
-
     def _updates_made(self) -> int | None:
         return max(filter(None, map(updates_made, self.optimizers)), default=None)
 
@@ -126,10 +126,8 @@ class Scheduler(Scheduling, LRScheduler):
         self._check_loaded("initial_lr" in self._groups[0])
 
     def _check_loaded(self, scheduled: bool) -> None:
-        # Without a count, momentum shows that it has trained, and so does a scheduled rate.
-        states = [s for each in self.optimizers for s in getattr(each, "state", {}).values()]
-        trained = any(s and "step" not in s for s in states if isinstance(s, dict))
-        super()._optimizer_loaded(trained or (scheduled and not self._driver.in_charge(0)))
+        moved = scheduled and not self._driver.in_charge(0)  # All that plain SGD can show.
+        super()._optimizer_loaded(moved or any(map(has_trained, self.optimizers)))
 
     def _group_added(self, group: dict[str, Any]) -> None:
         driver, step, rate = self._driver, self.last_epoch, float(group["lr"])
@@ -151,12 +149,15 @@ class Scheduler(Scheduling, LRScheduler):
 
     def _reclaim(self, overwritten: dict[int, float]) -> None:
         driver, step, trainer = self._driver, self.last_epoch, lightning.running_trainer()
-        if trainer and not any(c.scheduler is self for c in trainer.lr_scheduler_configs):
-            return  # Its rate finder or its weight averaging has put another in our place.
         if trainer and lightning.fine_tunes(trainer):
             ratios = {i: driver.ratio_for(i, rate, step) for i, rate in overwritten.items()}
             driver.set_ratios(step, {i: r for i, r in ratios.items() if r is not None})
-        else:
+            return
+        if not (self._has_company or (self._reclaimed and self._reclaimed[0] == step - 1)):
+            # Another scheduler may be taking over, and would build on the rate that it finds.
+            others = schedulers_of(self.optimizers)
+            self._has_company = not all(isinstance(other, Scheduler) for other in others)
+        if not self._has_company:
             super()._reclaim(overwritten)
 
     def _miscounts(self) -> str | None:

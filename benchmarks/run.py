@@ -110,6 +110,33 @@ def stepping(groups: int, limit: float) -> Iterator[Row]:
     yield name, ours / min(theirs), limit, f"{ours / total * 1e6:.2f} us"
 
 
+def watching() -> Iterator[Row]:
+    """Time a whole update of one weight, which includes the check that a scheduler makes first."""
+
+    def entrant(build: Callable) -> Callable[[], object]:
+        weight = torch.zeros(1)
+        weight.grad = torch.ones(1)
+        scheduler = build(optimizer := torch.optim.SGD([weight], lr=PEAK))
+        return lambda: [(optimizer.step(), scheduler.step()) for _ in range(2000)]
+
+    ours, theirs = race(
+        entrant(lambda optimizer: Scheduler(optimizer, plan(10**5))),
+        entrant(lambda optimizer: stock.LambdaLR(optimizer, by_hand(10**5, 1 / PEAK))),
+    )
+    yield "update and step() / under LambdaLR", ours / theirs, 1.25, f"{ours / 2e-3:.0f} us"
+
+
+def edits() -> Iterator[Row]:
+    """Time a value of a run that was lengthened a thousand times."""
+    s, steps = plan(10**5), range(0, 10**5, 5)
+    for i in range(1, 1001):
+        s = s.extend(at=50 * i, total=10**5 + 100 * i)
+    schedules = s, plan(10**5).extend(at=20_000, total=2 * 10**5), plan(10**5)
+    many, one, none = race(*(partial(lambda s: [s(n) for n in steps], s) for s in schedules))
+    yield "s(n) after 1,000 extensions / after one", many / one, 2, f"{many / 2e-5:.0f} ns"
+    yield "s(n) after one extension / before it", one / none, None, ""
+
+
 def arrays() -> Iterator[Row]:
     """Time and weigh the values of a whole run."""
     total, warmup, s = 10**7, 10**6, plan(10**7)
@@ -256,6 +283,8 @@ if __name__ == "__main__":
         scalar(),
         stepping(1, 1 / 3),
         stepping(100, 1 / 4),
+        watching(),
+        edits(),
         arrays(),
         imports(),
         lengths(),

@@ -59,9 +59,9 @@ def test_a_plot_goes_through_a_link_and_keeps_the_files_mode(here):
     assert ("<svg" in target.read_text(), target.stat().st_mode & 0o777) == (True, 0o600)
 
 
-def run(args, **streams):
-    command = [sys.executable, "-m", "lrplan", *args]
-    return subprocess.run(command, text=True, **{"stderr": subprocess.PIPE} | streams)
+def run(args, redirection="", **streams):
+    command = ["sh", "-c", f'"$@" {redirection}', "sh", sys.executable, "-m", "lrplan", *args]
+    return subprocess.run(command, text=True, stderr=subprocess.PIPE, **streams)
 
 
 @pytest.mark.parametrize(
@@ -79,12 +79,11 @@ def test_a_closed_pipe_leaves_the_status_as_it_is(args, status):
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 @pytest.mark.parametrize("args", [["check", FLAWED], ["show", FLAWED], ["--help"]])
 def test_output_that_cannot_be_written_is_one_line_and_status_2(args):
-    with Path("/dev/full").open("w") as full:
-        for done in (run(args, stdout=full), run(args, preexec_fn=lambda: os.close(1))):
-            assert done.returncode == 2
-            assert done.stderr.startswith("lrplan: Cannot write to standard output")
-            assert done.stderr.count("\n") == 1
-        assert run(["show", "nonsense("], stderr=full).returncode == 2
+    for done in (run(args, ">/dev/full"), run(args, ">&-")):
+        assert done.returncode == 2
+        assert done.stderr.startswith("lrplan: Cannot write to standard output")
+        assert done.stderr.count("\n") == 1
+    assert run(["show", "nonsense("], "2>/dev/full").returncode == 2
 
 
 @pytest.mark.parametrize(

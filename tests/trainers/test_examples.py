@@ -33,7 +33,7 @@ def test_the_fine_tuned_run_follows_the_schedule_in_its_checkpoint(launch, tmp_p
     GPT2LMHeadModel(config).save_pretrained(tmp_path / "tiny")
     launch("examples/trainers/finetune_hf.py", "tiny")
 
-    run, plan = tmp_path / "runs/finetune", lp.parse("cosine(1e-4, warmup=10%)").over(100)
+    run, plan = tmp_path / "runs/finetune", lp.parse("cosine(warmup=10%)").over(100)
     followed = run / "checkpoint-110/schedule.json"
     assert lp.load(followed) == plan.extend(at=40, total=200).cooldown(at=90, over=20)
     assert lp.read_log(run).steps[-1] == 110

@@ -82,7 +82,7 @@ class Driver(Writer):
 
     def __getstate__(self) -> dict[str, Any]:
         # Generated functions stay out of pickles. The next use prepares them again.
-        return {k: v for k, v in vars(self).items() if k not in ("_shared", "_own", "_versions")}
+        return {k: v for k, v in vars(self).items() if k not in ("_shared", "_own")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -166,7 +166,7 @@ class Driver(Writer):
         self._roles = [self._groups[place] for place in self._places]
         self._shared = None if any(role.fade for role in self._roles) else rates.get("lr")
         self._own = [rates[group.schedule] for group in given]
-        self._ratios = [role.ratio for role in self._roles]
+        self._ratios, self._paired = [role.ratio for role in self._roles], None
         self._others = [(n, s, s.relative) for n, s in self.schedules.items() if not is_rate(n)]
 
     def _function(self, schedule: Schedule) -> Callable[[int], float]:

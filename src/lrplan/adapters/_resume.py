@@ -116,12 +116,7 @@ def _with_rates(
     same |= state.version == 1 and set(new) == {1}
     if step and not same and on_change == "error":
         peaks = [state.schedules[name].peak for name in names]
-        then, now = (
-            brief(", ".join(label(r * peak) for r, peak in zip(ratios, peaks, strict=True)), 200)[
-                1:-1
-            ]
-            for ratios in (old, new)
-        )
+        then, now = (_listed(ratios, peaks) for ratios in (old, new))
         raise ScheduleError(
             f"The run was saved at step {step} with its parameter groups peaking at {then}, but "
             f"is resumed with {now}. {_ASK.format('rates', 'ones')}"
@@ -139,6 +134,11 @@ def _with_rates(
         groups.append(group)
     keeps = same and state.version > 1
     return replace(state, groups=groups, reference=state.reference if keeps else reference)
+
+
+def _listed(ratios: list[float], peaks: list[float]) -> str:
+    rates = [label(ratio * peak) for ratio, peak in zip(ratios, peaks, strict=True)]
+    return ", ".join(rates[:20]) + ", ..." * (len(rates) > 20)
 
 
 def continuation(

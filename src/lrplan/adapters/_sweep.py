@@ -13,7 +13,6 @@ from torch.optim import Optimizer
 from lrplan.adapters._driver import Driver
 from lrplan.adapters._sweep_result import RangeTest, Stop, Trend
 from lrplan.adapters._torch_hooks import (
-    Watcher,
     as_optimizers,
     innermost,
     mean_over_ranks,
@@ -21,6 +20,7 @@ from lrplan.adapters._torch_hooks import (
     separate_rates,
 )
 from lrplan.adapters._torch_snapshot import restoring
+from lrplan.adapters._torch_watcher import Watcher
 from lrplan.core._arguments import positive
 from lrplan.core._errors import ScheduleError, brief
 from lrplan.core._numbers import count, spell

@@ -33,6 +33,8 @@ class Writer(ABC):
         self._own: list[Callable[[int], float]] = []
         self._ratios: list[float] = []
         self._versions: dict[int, int] = {}
+        self._pairs: list[tuple[dict[str, Any], float]] = []
+        self._paired: Any = None  # The list of groups that those pairs are of.
         self.forget()
 
     def rates(self, step: int) -> list[float]:
@@ -50,7 +52,8 @@ class Writer(ABC):
         done = 0
         if shared is not None and len(groups) == len(ratios):  # The usual case, kept lean.
             last, value = self._value, shared(step)
-            for group, ratio in zip(groups, ratios):  # noqa: B905 - `strict` costs a tenth of a step
+            pairs = self._pairs if groups is self._paired else zip(groups, ratios, strict=True)
+            for group, ratio in pairs:
                 held = group["lr"]
                 if type(held) is not float or held != last * ratio:
                     done = next(index for index, other in enumerate(groups) if other is group)
@@ -72,6 +75,8 @@ class Writer(ABC):
         for group, rate in zip(self._optimizer.param_groups, rates, strict=True):
             self._set(group, rate)
         self._value = self._shared(step) if self._shared else 1.0
+        self._paired = self._optimizer.param_groups
+        self._pairs = [*zip(self._paired, self._ratios, strict=True)]
         self._write_others(step)
 
     def _set(self, group: dict[str, Any], rate: float) -> None:

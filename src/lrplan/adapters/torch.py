@@ -24,7 +24,6 @@ with needs("torch"):
     from lrplan.adapters._sweep_result import RangeTest
     from lrplan.adapters._torch_hooks import (
         Skips,
-        Watcher,
         as_optimizers,
         has_trained,
         innermost,
@@ -34,6 +33,7 @@ with needs("torch"):
         separate_rates,
         updates_made,
     )
+    from lrplan.adapters._torch_watcher import Watcher
 
 __all__ = ["RangeTest", "Scheduler", "capture", "range_test"]
 

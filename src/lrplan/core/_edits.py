@@ -30,11 +30,10 @@ def _edited(span: Span, *calls: Call) -> Curve:
     """Place the schedule as it first ran, and apply each edit in turn."""
     past = replace(span, length=None, whole=None)  # Only the last edit can be offered room.
     where = replace(span.timeline.run, length=None), span.origin, span.previous
-    known = [
-        (len(done), c) for done, at, c in [*_RECENT] if (done, at) == (calls[: len(done)], where)
-    ]
-    usable = [entry for entry in known if entry[0] < len(calls)]
-    count, curve = max(usable, key=lambda entry: entry[0], default=(1, None))
+    count, curve = 1, None
+    for done, at, placed in [*_RECENT]:
+        if count < len(done) < len(calls) and (done, at) == (calls[: len(done)], where):
+            count, curve = len(done), placed
     try:
         curve = curve or calls[0].place(past)
         for edit in calls[count:-1]:
@@ -58,9 +57,8 @@ def _then(curve: Curve, step: int, *pieces: Piece, **fields: Any) -> Curve:
     if not (isinstance(old := curve.node, Chain) and isinstance(new := joined.node, Chain)):
         return joined
     kept = old.index(step) + 1
-    return joined.but(
-        node=Chain(old.starts[:kept] + new.starts[1:], old.parts[:kept] + new.parts[1:]),
-    )
+    flat = Chain(old.starts[:kept] + new.starts[1:], old.parts[:kept] + new.parts[1:])
+    return joined.but(node=flat)
 
 
 @register("extend", simplify=replanned)

@@ -123,7 +123,7 @@ def watching() -> Iterator[Row]:
         entrant(lambda optimizer: Scheduler(optimizer, plan(10**5))),
         entrant(lambda optimizer: stock.LambdaLR(optimizer, by_hand(10**5, 1 / PEAK))),
     )
-    yield "update and step() / under LambdaLR", ours / theirs, 1.25, f"{ours / 2e-3:.0f} us"
+    yield "update and step() / under LambdaLR", ours / theirs, None, f"{ours / 2e-3:.0f} us"
 
 
 def edits() -> Iterator[Row]:

@@ -16,7 +16,6 @@ from lrplan.adapters._frames import caller
 from lrplan.adapters._pace import Pace
 from lrplan.adapters._torch_hooks import innermost, separate_rates
 
-
 # Before torch 2.3, only the private one exists.
 _is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling
 

@@ -114,7 +114,7 @@ class Writer(ABC):
 
     def overwritten(self, step: int) -> dict[int, float]:
         """Find the rates that other code has set since ours, by the index of their group."""
-        if step < 0:
+        if step < 0 or self._untouched():
             return {}
         pairs = enumerate(zip(self.rates(step), self._optimizer.param_groups, strict=True))
         return {
@@ -123,6 +123,16 @@ class Writer(ABC):
             if not (type(held := group["lr"]) is float and held == ours)
             and self._differs(held, ours)
         }
+
+    def _untouched(self) -> bool:
+        """Rule changes out quickly in the usual case, since this runs before every update."""
+        groups, value = self._optimizer.param_groups, self._value
+        if self._shared is None or groups is not self._paired or len(groups) != len(self._pairs):
+            return False
+        for live, (group, ratio) in zip(groups, self._pairs, strict=True):
+            if live is not group or type(held := group["lr"]) is not float or held != value * ratio:
+                return False
+        return True
 
     def _differs(self, held: Any, ours: float) -> bool:
         # A tensor counts its own changes. Reading its value would wait for the device.

@@ -159,10 +159,14 @@ def test_each_trial_of_a_search_trains_at_its_rate(text, tmp_path):
             sampler=optuna.samplers.GridSampler({name: values}),
         )
 
-    attach(trainer := on_its_own_optimizer(tmp_path, learning_rate=0.1), text)
+    attach(trainer := on_its_own_optimizer(tmp_path, learning_rate=0.05), text)
     totals = []
     search("learning_rate", [0.1, 0.2, 0.4])
     assert sorted(totals) == approx([0.25, 0.5, 1])  # 1 + 3/4 + 1/2 + 1/4 times each.
+    for best in (trainer.args.learning_rate, 0.8):  # The last trial's rate, and another.
+        trainer.args.learning_rate = best
+        trainer.train()
+        assert trainer.model.weight.item() == approx(-2.5 * best)
     with pytest.raises(lp.ScheduleError, match="search is over lr_scheduler_type"):
         search("lr_scheduler_type", ["linear", "cosine"])
 

@@ -36,14 +36,18 @@ class Arguments:
         self._copy: Any = None
         self._seen: dict[str, Any] = {}
 
-    def train(self, *args: Any, **keywords: Any) -> Any:
-        """Train on a new copy of the user's arguments, with the user's changes to the last."""
+    def asked(self) -> Any:
+        """Give the user's arguments, with the changes that were not ours to the trainer's copy."""
         if self._trainer.args is self._copy:
             now = vars(self._copy)
             vars(self._users).update({k: v for k, v in now.items() if v is not self._seen.get(k)})
         else:
             self._users = self._trainer.args
-        self._trainer.args = self._copy = copy.copy(self._users)
+        return self._users
+
+    def train(self, *args: Any, **keywords: Any) -> Any:
+        """Train on a new copy of the user's arguments."""
+        self._trainer.args = self._copy = copy.copy(self.asked())
         self._seen = dict(vars(self._copy))
         train = self._train or partial(type(self._trainer).train, self._trainer)
         return train(*args, **keywords)
@@ -60,20 +64,27 @@ class Arguments:
             "lr_scheduler_type": _SchedulerType(brief(schedule, 1000)),
             "lr_scheduler_kwargs": {},
         }
-        ran = {name: value for name, value in ran.items() if hasattr(args, name)}
+        ran = {name: value for name, value in ran.items() if getattr(args, name, value) != value}
         vars(args).update(ran)
         self._seen |= ran
 
 
-def with_trial(schedule: Schedule, args: Any, searched: Collection[str]) -> Schedule:
-    """Let a search over the rate move a schedule's peak. Refuse one that could change nothing."""
+def with_trial(schedule: Schedule, args: Any, searched: Collection[str], rate: float) -> Schedule:
+    """Let a trial move a schedule's peak, or any change from the `rate` that it was attached at.
+
+    Refuse a search that could change nothing.
+    """
     idle = [*_REPLACED, *(_WARMUPS if curve_of(schedule).warmup else ())]
     if name := next((name for name in idle if name in searched), None):
         raise ScheduleError(
             f"The search is over {name}, but {brief(schedule)} takes its place, so the trials "
             "would not differ. Take it out of the search, or a warm-up out of the schedule."
         )
-    if "learning_rate" in searched and not schedule.relative and schedule.peak:
+    if (
+        ("learning_rate" in searched or args.learning_rate != rate)
+        and not schedule.relative
+        and schedule.peak
+    ):
         return _at_peak(schedule, args.learning_rate)
     return schedule
 

@@ -8,11 +8,11 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from lrplan.adapters._plan import Rates, each
+from lrplan.adapters._plan import Rates, each, is_rate
 from lrplan.adapters._scheduling import Scheduling
 from lrplan.core._errors import ScheduleError
 from lrplan.core._run import Run
-from lrplan.core._schedule import Schedule, call_of, sketch_of
+from lrplan.core._schedule import Schedule, sketch_of
 
 
 def on_run(
@@ -60,14 +60,19 @@ class InTrainer(Scheduling):
     """The trainer's length, once it is training."""
 
     @property
+    def _end(self) -> float:
+        """The step by which every group's schedule has ended."""
+        schedules = self._driver.schedules.items()
+        return max(s.total or math.inf for name, s in schedules if is_rate(name))
+
+    @property
     def _ends_early(self) -> bool:
-        edited = self._driver.rescheduled or call_of(self.schedule).name == "edited"
-        return edited and (self.schedule.total or math.inf) < (self.steps or math.inf)
+        return self._driver.rescheduled and self._end < (self.steps or math.inf)
 
     @property
     def over(self) -> bool:
         """Whether an edit has ended the run here, before the trainer's own end."""
-        return self._ends_early and self._done >= (self.schedule.total or 0)
+        return self._driver.rescheduled and self._end <= self._done < (self.steps or math.inf)
 
     def start(self, steps: int | None) -> None:
         """Learn the trainer's length, after any resume."""

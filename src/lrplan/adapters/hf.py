@@ -48,6 +48,7 @@ def attach(
         link.arguments = earlier.arguments
     else:
         vars(trainer)["train"] = link.arguments.train
+    link.rate = link.arguments.asked().learning_rate
     trainer.callback_handler.callbacks.insert(1, link)  # Loggers then see the arguments that run.
     vars(trainer)["create_scheduler"] = link.create_scheduler
 
@@ -76,7 +77,7 @@ class _Link(TrainerCallback):
         self, trainer: Any, rates: Rates, monitor: str | None, options: dict[str, Any]
     ) -> None:
         self._trainer, self._rates, self._options = trainer, rates, options
-        self.arguments = Arguments(trainer)
+        self.arguments, self.rate = Arguments(trainer), 0.0
         name = monitor or trainer.args.metric_for_best_model or "loss"
         self._monitor = name if name.startswith("eval_") else f"eval_{name}"
         self._scheduler: _Scheduler | None = None
@@ -90,7 +91,7 @@ class _Link(TrainerCallback):
 
         def completed(s: Schedule) -> Schedule:
             s = on_run(s, num_training_steps, batch_size, self._steps_per_epoch)
-            return with_warmup(with_trial(s, args, searched), args, num_training_steps)
+            return with_warmup(with_trial(s, args, searched, self.rate), args, num_training_steps)
 
         optimizer = optimizer or trainer.optimizer
         # A layer-wise optimizer, such as GaLore's, is a stand-in for one for each parameter.

@@ -183,7 +183,8 @@ class _Link(Callback):
 
     def on_train_batch_end(self, trainer: Any, *_: Any) -> None:
         self._scheduler.catch_up()
-        if self._scheduler.over:
+        schedulers = (config.scheduler for config in trainer.lr_scheduler_configs)
+        if self._scheduler.over and all(getattr(each, "over", False) for each in schedulers):
             trainer.should_stop = True
 
     def on_validation_end(self, trainer: Any, pl_module: Any) -> None:

@@ -127,7 +127,7 @@ def test_under_accumulation_the_schedule_counts_updates(given, tmp_path):
 
 def test_another_accumulation_and_a_schedule_without_a_peak_are_refused():
     with pytest.raises(lp.ScheduleError, match="accumulates 4 batches"):
-        build(schedule(PLAN.over(20), 2), gradient_accumulation_steps=4).fit(*regression())
+        build(schedule(PLAN.over(20), 2), gradient_accumulation_steps=4).fit(*regression(), 8)
     with pytest.raises(lp.ScheduleError, match="replace"):
         schedule("linear(total=4)")
 

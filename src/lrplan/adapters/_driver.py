@@ -14,6 +14,7 @@ from lrplan.adapters._plan import (
     Rates,
     check_settable,
     has,
+    initial,
     is_rate,
     plan,
     rate_name,
@@ -21,7 +22,7 @@ from lrplan.adapters._plan import (
 from lrplan.adapters._requests import Requests, last_request
 from lrplan.adapters._resume import CHOICES, resumed
 from lrplan.adapters._state import Group, State
-from lrplan.adapters._writer import Writer, remembered
+from lrplan.adapters._writer import Writer
 from lrplan.core._arguments import one_of
 from lrplan.core._errors import ScheduleError
 from lrplan.core._nodes import Const
@@ -143,7 +144,7 @@ class Driver(Writer):
         groups = self._optimizer.param_groups
         if "weight_decay" not in self.schedules:
             return [False] * len(groups)
-        starts = [has(g, "weight_decay") and remembered(g, "weight_decay") for g in groups]
+        starts = [has(g, "weight_decay") and initial(g, "weight_decay") for g in groups]
         return [bool(start) or not any(starts[: len(self._given)]) for start in starts]
 
     def _prepare(self) -> None:

@@ -117,7 +117,7 @@ def check_settable(name: str, groups: Groups) -> None:
 
 def initial(group: dict[str, Any], key: str) -> float:
     """Give a setting as it was before any scheduler changed it, and remember it in the group."""
-    return float(group.setdefault(f"initial_{key}", float(group[key])))
+    return float(group.setdefault(f"initial_{key}", setting(group, key)))
 
 
 def has(group: Mapping[str, Any], name: str) -> bool:

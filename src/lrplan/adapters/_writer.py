@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from lrplan.adapters._plan import BETAS, has, setting
+from lrplan.adapters._plan import BETAS, has, initial
 from lrplan.adapters._state import Group
 from lrplan.core._schedule import Schedule
 
@@ -90,7 +90,7 @@ class Writer(ABC):
             for group, role in zip(self._optimizer.param_groups, self._roles, strict=True):
                 if not has(group, name) or (name == "weight_decay" and not role.decays):
                     continue
-                value = planned * remembered(group, name) if relative else planned
+                value = planned * initial(group, name) if relative else planned
                 if name in group:
                     group[name] = filled(group[name], value)
                 else:
@@ -161,12 +161,6 @@ class Writer(ABC):
 
 def _rates(own: list[Callable[[int], float]], roles: list[Group], step: int) -> list[float]:
     return [rate(step) * role.ratio_at(step) for rate, role in zip(own, roles, strict=True)]
-
-
-def remembered(group: dict[str, Any], name: str) -> float:
-    """Give a hyperparameter's first value, which the group keeps from now on."""
-    first: float = group.setdefault(f"initial_{name}", setting(group, name))
-    return first
 
 
 def filled(current: Any, value: float) -> Any:

@@ -68,8 +68,9 @@ def _against_log(plan_text: str, log_text: str, args: argparse.Namespace) -> int
     assert log
     plan = _sources.runnable(placed(source.schedule, log))
     rows = in_steps(plan, log)
-    plan = at_logged_rate(plan, rows.loosened(args.tolerance))
-    found = audit(plan, log, rows.loosened(args.tolerance))
+    loose = rows.loosened(args.tolerance)
+    plan = at_logged_rate(plan, loose)
+    found = audit(plan, log, loose)
     view, dots, notes = Overview(plan), rows.dots(), [*source.notes, *notes_on_rates(log)]
     if source.schedule.relative:
         notes.append("The plan has no peak, so it takes the log's, and only the shape is compared.")

@@ -41,6 +41,16 @@ collect_ignore_glob += [
 pytest_collect_file = Sybil([PythonCodeBlockParser(), SkipParser()], pattern="*.md").pytest()
 
 
+def pytest_addoption(parser):
+    """Add the option that `tests/oracles.py` reads."""
+    parser.addoption(
+        "--oracles",
+        choices=["replay", "live", "record"],
+        default="replay",
+        help="read the rates of optax and Keras from recordings, check those, or write them",
+    )
+
+
 @pytest.fixture(autouse=True)
 def _lp(doctest_namespace):
     doctest_namespace["lp"] = lrplan

@@ -219,6 +219,15 @@ def timm(session: nox.Session) -> None:
     test(session, "timm")
 
 
+@nox.session(python="3.11")
+def oracles(session: nox.Session) -> None:
+    """Compare the recorded rates of optax and Keras with the versions that `dev` pins."""
+    options = f"--constraints={PINS}/dev.txt", f"--build-constraints={PINS}/build.txt"
+    session.install(*options, "-e", ".[jax,keras]", "optax", *TEST_TOOLS)
+    tests = "tests/libraries/test_optax.py", "tests/libraries/test_keras_schedules.py"
+    session.run(*PYTEST, *tests, "--oracles=live", *session.posargs)
+
+
 @nox.session(python="3.10", default=False)
 @nox.parametrize("extra", [*LOWEST], ids=[*LOWEST])
 def lowest(session: nox.Session, extra: str) -> None:
@@ -237,7 +246,7 @@ def newest(session: nox.Session) -> None:
     overrides.write_text("torch")
     session.install("--upgrade", f"--overrides={overrides}", "-e", ".[dev]", "pip")
     session.run("uv", "pip", "freeze", external=True)
-    session.run("pytest", *session.posargs)
+    session.run("pytest", "--oracles=live", *session.posargs)
 
 
 @nox.session(venv_backend="none", default=False)

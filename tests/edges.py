@@ -9,6 +9,7 @@ import lrplan as lp
 
 STEPS = 200
 LENGTHS = 0, 1, 1, 2, 2, 3, 4, 5, 6, 8, 12, 20
+REFUSALS = ArithmeticError, AssertionError, TypeError, ValueError
 
 # Where a dialect parts from its library, and says so. A length of 0 fails there after the warm-up.
 STATED = "is not a whole number", "have no closed form", "=0 is not above 0", "k_decay=0"
@@ -58,7 +59,7 @@ def usable(live, name, params):
     """The library's rates, or None if it raises or gives some that no run could use."""
     try:
         rates = np.array(live(name, params), dtype=float)
-    except (ArithmeticError, AssertionError, TypeError, ValueError):
+    except REFUSALS:
         return None
     return rates if len(rates) and np.all((rates >= 0) & (rates < 1e9)) else None
 

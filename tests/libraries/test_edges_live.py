@@ -1,6 +1,5 @@
 """Options of 0, 1, 2 and fractions, against the installed libraries."""
 
-import numpy as np
 import pytest
 from cases import child, each, peers
 from edges import STEPS, assert_edges_agree, corner
@@ -8,7 +7,6 @@ from torch_peers import build, sgd, stepped
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-FLAT = child("constant_schedule", value=0.25)
 RISE = child("LinearLR", start_factor=0.25, total_iters=4)
 CORNERS = [
     corner("torch.OneCycleLR", max_lr=0.5, total_steps=1),
@@ -46,15 +44,6 @@ CORNERS = [
         num_stable_steps=0,
         num_decay_steps=3,
         decay_type="linear",
-    ),
-    corner(
-        "optax.join_schedules",
-        schedules=[child("constant_schedule", value=1.0), FLAT, FLAT],
-        boundaries=[6, 8],
-    ),
-    corner("optax.linear_onecycle_schedule", transition_steps=8.5, peak_value=0.25),
-    corner(
-        "keras.CosineDecayRestarts", initial_learning_rate=0.5, first_decay_steps=0.5, t_mul=3.0
     ),
 ]
 
@@ -96,31 +85,3 @@ def test_deepspeed(case):
         return stepped(getattr(lr_schedules, name)(optimizer, **without(params, "lr")), STEPS)
 
     assert_edges_agree(case, live)
-
-
-@cases("optax")
-def test_optax(case):
-    import jax
-    import optax
-
-    def make(name, params):
-        if "schedules" in params:
-            params = params | {"schedules": [make(**inner) for inner in params["schedules"]]}
-        if scales := params.get("boundaries_and_scales"):
-            params = params | {"boundaries_and_scales": {int(k): v for k, v in scales.items()}}
-        return getattr(optax.schedules, name)(**params)
-
-    assert_edges_agree(case, lambda *call: jax.vmap(make(*call))(np.arange(STEPS)), 1e-5)
-
-
-@cases("keras")
-def test_keras(case):
-    import jax
-    import keras
-
-    def live(name, params):
-        schedule = getattr(keras.optimizers.schedules, name)(**params)
-        return jax.vmap(schedule)(np.arange(STEPS, dtype="int32"))
-
-    # Keras finds cycles of equal length by a division in float32, which can come out a step late.
-    assert_edges_agree(case, live, 1e-5, skip=lambda params: params.get("t_mul") == 1)

@@ -2,7 +2,10 @@ import random
 
 import numpy as np
 import pytest
+from cases import each, peers
 from dialect_checks import assert_sound, flaws, phases
+from edges import STEPS, assert_edges_agree, corner
+from oracles import consulting
 
 import lrplan as lp
 
@@ -49,21 +52,43 @@ def comparable_steps(params):
     return steps[(abs(steps[:, None] - edges).min(axis=1) > 1e-3) & (steps < 0.9 * edges[-1])]
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-@pytest.mark.parametrize("name", options(random.Random(0)))
-def test_random_options_agree_with_keras(name):
+def live(name, params):
     import jax
     import keras
 
+    schedule = getattr(keras.optimizers.schedules, name)(**params)
+    return jax.vmap(schedule)(np.arange(STEPS, dtype="int32"))
+
+
+@pytest.fixture(scope="module")
+def oracle(pytestconfig):
+    with consulting("keras", live, pytestconfig) as oracle:
+        yield oracle
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("name", options(random.Random(0)))
+def test_random_options_agree_with_keras(name, oracle):
     rng = random.Random(name)
     for _ in range(40):
         params = options(rng)[name]
         steps = comparable_steps(params)
-        live = getattr(keras.optimizers.schedules, name)(**params)
-        s, want = build(name, **params), jax.vmap(live)(np.arange(150, dtype="int32"))[steps]
+        s, want = build(name, **params), oracle(name, params)[steps]
         atol = 3e-5 if "t_mul" in params else 2e-6
         np.testing.assert_allclose(s(steps), want, rtol=1e-5, atol=atol, err_msg=str(s))
         assert_sound(s)
+
+
+CORNER = corner(
+    "keras.CosineDecayRestarts", initial_learning_rate=0.5, first_decay_steps=0.5, t_mul=3.0
+)
+
+
+@pytest.mark.filterwarnings("ignore")
+@each([*peers("keras"), CORNER])
+def test_options_at_their_edges_agree_with_keras(case, oracle):
+    # Keras finds cycles of equal length by a division in float32, which can come out a step late.
+    assert_edges_agree(case, oracle, 1e-5, skip=lambda params: params.get("t_mul") == 1)
 
 
 @pytest.mark.parametrize(

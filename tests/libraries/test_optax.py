@@ -1,11 +1,11 @@
 import random
 
-import jax.numpy as jnp
 import numpy as np
-import optax
 import pytest
-from cases import child
+from cases import child, each, peers
 from dialect_checks import assert_sound, flaws, phases
+from edges import STEPS, assert_edges_agree, corner
+from oracles import consulting
 
 import lrplan as lp
 
@@ -73,25 +73,60 @@ def draw(name, rng):
     return options(rng)[name]
 
 
+def live_schedule(name, params):
+    import optax
+
+    if "schedules" in params:
+        params = params | {"schedules": [live_schedule(**inner) for inner in params["schedules"]]}
+    if scales := params.get("boundaries_and_scales"):  # JSON makes a string of each step.
+        scales = {int(at) if isinstance(at, str) else at: scale for at, scale in scales.items()}
+        params = params | {"boundaries_and_scales": scales}
+    return getattr(optax.schedules, name)(**params)
+
+
 def live(name, params):
-    if name == "join_schedules":
-        params = params | {"schedules": [live(**inner) for inner in params["schedules"]]}
-    schedule = getattr(optax.schedules, name)(**params)
-    return jnp.vectorize(lambda count: jnp.float32(schedule(count)))
+    import jax
+
+    return jax.vmap(live_schedule(name, params))(np.arange(STEPS))
+
+
+@pytest.fixture(scope="module")
+def oracle(pytestconfig):
+    with consulting("optax", live, pytestconfig) as oracle:
+        yield oracle
 
 
 @pytest.mark.parametrize("name", [*SIMPLE, "sgdr_schedule", "join_schedules"])
-def test_random_options_agree_with_optax(name):
+def test_random_options_agree_with_optax(name, oracle):
     rng = random.Random(name)
     for _ in range(60):
         params = draw(name, rng)
-        s, want = build(name, **params), live(name, params)(jnp.arange(150))
+        s, want = build(name, **params), oracle(name, params)[:150]
         atol = 2e-6 * max(1, s.peak)
         np.testing.assert_allclose(s.values(150), want, rtol=1e-5, atol=atol, err_msg=str(s))
         assert_sound(s)
 
 
+FLAT = child("constant_schedule", value=0.25)
+CORNERS = [
+    corner(
+        "optax.join_schedules",
+        schedules=[child("constant_schedule", value=1.0), FLAT, FLAT],
+        boundaries=[6, 8],
+    ),
+    corner("optax.linear_onecycle_schedule", transition_steps=8.5, peak_value=0.25),
+]
+
+
+@pytest.mark.filterwarnings("ignore")
+@each([*peers("optax"), *CORNERS])
+def test_options_at_their_edges_agree_with_optax(case, oracle):
+    assert_edges_agree(case, oracle, 1e-5)
+
+
 def test_every_schedule_of_optax_is_covered():
+    import optax
+
     named = [n for n in dir(optax.schedules) if n.endswith(("_schedule", "_schedules", "_decay"))]
     assert {n for n in named if n[0] != "_"} == {*SIMPLE, "sgdr_schedule", "join_schedules"}
 

@@ -127,18 +127,22 @@ class FamilyFitter:
     def _gaps(self, numbers: Numbers) -> Floats:
         x = np.maximum(self.sample.x + numbers["offset"], 0)
         with np.errstate(all="ignore"), contextlib.suppress(OverflowError, ValueError):
-            return np.nan_to_num(self.family.values(x, numbers) - self.sample.y, nan=1e9)
+            gaps = self.family.values(x, numbers) - self.sample.y
+            # The check is much cheaper than the repair, which is seldom needed.
+            return gaps if np.isfinite(gaps).all() else np.nan_to_num(gaps, nan=1e9)
         return np.full(len(x), 1e9)
 
     def _solve(
         self, numbers: Numbers, free: list[str], error: Floats, rounds: int
     ) -> tuple[Numbers, float]:
         """Take damped Gauss-Newton steps. Give the numbers, and the worst row in units of error."""
+        limits = [(-2, 2) if name == "offset" else (0, 1e15) for name in free]
 
         def moved(changes: Floats) -> Numbers:
-            new = {n: numbers[n] + float(d) for n, d in zip(free, changes, strict=True)}
-            limits = {n: (-2, 2) if n == "offset" else (0, 1e15) for n in free}
-            return numbers | {n: min(max(v, limits[n][0]), limits[n][1]) for n, v in new.items()}
+            new = dict(numbers)
+            for name, change, (low, high) in zip(free, changes.tolist(), limits, strict=True):
+                new[name] = min(max(numbers[name] + change, low), high)
+            return new
 
         misfit, damping = self._gaps(numbers) / error, 1e-6
         for _ in range(rounds if free else 0):

@@ -63,6 +63,13 @@ def pytest_xdist_auto_num_workers(config):
     return 0 if len(paths) == 1 and Path(*paths).is_file() else None
 
 
-def pytest_collection_finish():
-    """Spare the collector all that has been imported."""
-    gc.freeze()
+_frozen_modules = 0
+
+
+def pytest_runtest_setup():
+    """Spare the collector each framework, once it is imported. Trainers collect again and again."""
+    global _frozen_modules
+    if len(sys.modules) > _frozen_modules + 100:
+        _frozen_modules = len(sys.modules)
+        gc.collect()
+        gc.freeze()

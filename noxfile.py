@@ -40,7 +40,8 @@ TEST_TOOLS = "pytest", "sybil"
 CUDA_PACKAGE = re.compile(r"nvidia-|cuda-|triton==")
 
 ENVIRONMENTS = {
-    "dev": Environment("3.10", "jsonargparse<5", ("dev",)),  # Lightning's CLI fails on 5.
+    # Lightning's CLI fails on jsonargparse 5. The rest are for pip's own builds.
+    "dev": Environment("3.10", "jsonargparse<5 hatchling editables wheel", ("dev",)),
     # These build lrplan and the packages that have no wheel. PyYAML 5.4 fails on Cython 3, and
     # fairseq compiles against the NumPy that it runs on.
     "build": Environment("3.10", "hatchling editables setuptools wheel cython<3 numpy==1.23.5"),
@@ -147,6 +148,41 @@ def test_bare(session: nox.Session, *flags: str) -> None:
     session.run(*PYTEST, *BARE, *flags, *session.posargs, env={"OMP_NUM_THREADS": "1"})
 
 
+# CI starts these in order, two at a time, so the slowest come first.
+
+
+@nox.session(python="3.10")
+def oneflow(session: nox.Session) -> None:
+    """Test on OneFlow, with LiBai's drop-ins. It loads CUDA's libraries even on a CPU."""
+    install(session)
+    libraries = Path(session.virtualenv.location).glob("lib/*/site-packages/nvidia/*/lib")
+    test(session, "oneflow", "libai", LD_LIBRARY_PATH=":".join(map(str, libraries)))
+
+
+@nox.session(python="3.11")
+def keras(session: nox.Session) -> None:
+    """Test on Keras' three back ends, with Graphcore's drop-in."""
+    install(session)
+    for backend in ("tensorflow", "jax", "torch"):
+        test(session, "keras", "graphcore", KERAS_BACKEND=backend)
+
+
+@nox.session(python="3.10")
+def fairseq(session: nox.Session) -> None:
+    """Test on fairseq, through fairseq-train too."""
+    install(session)
+    test(session, "fairseq", "fairseq")
+
+
+@nox.session(python="3.11")
+def oracles(session: nox.Session) -> None:
+    """Compare the recorded rates of optax and Keras with the versions that `dev` pins."""
+    options = f"--constraints={PINS}/dev.txt", f"--build-constraints={PINS}/build.txt"
+    session.install(*options, "-e", ".[jax,keras]", "optax", *TEST_TOOLS)
+    tests = "tests/libraries/test_optax.py", "tests/libraries/test_keras_schedules.py"
+    session.run(*PYTEST, *tests, "--oracles=live", *session.posargs)
+
+
 @nox.session(python="3.10")
 def oldest(session: nox.Session) -> None:
     """Test on the oldest Python, NumPy, SciPy and other dependencies that we declare."""
@@ -168,33 +204,10 @@ def python313(session: nox.Session) -> None:
 
 
 @nox.session(python="3.10")
-def fairseq(session: nox.Session) -> None:
-    """Test on fairseq, through fairseq-train too."""
+def mindformers(session: nox.Session) -> None:
+    """Test from MindFormers' configs, on the newest MindSpore that its requirements allow."""
     install(session)
-    test(session, "fairseq", "fairseq")
-
-
-@nox.session(python="3.11")
-def keras(session: nox.Session) -> None:
-    """Test on Keras' three back ends, with Graphcore's drop-in."""
-    install(session)
-    for backend in ("tensorflow", "jax", "torch"):
-        test(session, "keras", "graphcore", KERAS_BACKEND=backend)
-
-
-@nox.session(python="3.10")
-def megengine(session: nox.Session) -> None:
-    """Test on MegEngine."""
-    install(session)
-    test(session, "megengine", "megengine")
-
-
-@nox.session(python="3.10")
-def oneflow(session: nox.Session) -> None:
-    """Test on OneFlow, with LiBai's drop-ins. It loads CUDA's libraries even on a CPU."""
-    install(session)
-    libraries = Path(session.virtualenv.location).glob("lib/*/site-packages/nvidia/*/lib")
-    test(session, "oneflow", "libai", LD_LIBRARY_PATH=":".join(map(str, libraries)))
+    test(session, "mindformers")
 
 
 @nox.session(python="3.10")
@@ -205,10 +218,10 @@ def mindspore(session: nox.Session) -> None:
 
 
 @nox.session(python="3.10")
-def mindformers(session: nox.Session) -> None:
-    """Test from MindFormers' configs, on the newest MindSpore that its requirements allow."""
+def megengine(session: nox.Session) -> None:
+    """Test on MegEngine."""
     install(session)
-    test(session, "mindformers")
+    test(session, "megengine", "megengine")
 
 
 @nox.session(python="3.11")
@@ -217,15 +230,6 @@ def timm(session: nox.Session) -> None:
     install(session)
     session.install("--no-deps", "timm==1.0.32")
     test(session, "timm")
-
-
-@nox.session(python="3.11")
-def oracles(session: nox.Session) -> None:
-    """Compare the recorded rates of optax and Keras with the versions that `dev` pins."""
-    options = f"--constraints={PINS}/dev.txt", f"--build-constraints={PINS}/build.txt"
-    session.install(*options, "-e", ".[jax,keras]", "optax", *TEST_TOOLS)
-    tests = "tests/libraries/test_optax.py", "tests/libraries/test_keras_schedules.py"
-    session.run(*PYTEST, *tests, "--oracles=live", *session.posargs)
 
 
 @nox.session(python="3.10", default=False)

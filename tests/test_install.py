@@ -1,19 +1,55 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+from importlib import metadata
 
 import pytest
 from cases import DATA
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 ROOT = DATA.parent.parent
+PINS = ROOT / "requirements" / "dev.txt"
+
+
+@pytest.fixture(autouse=True)
+def _pinned(monkeypatch):
+    """Keep each pip that a test starts, and each of its builds, to the pinned versions."""
+    monkeypatch.setenv("PIP_CONSTRAINT", PINS.as_uri())
+    monkeypatch.setenv("PIP_BUILD_CONSTRAINT", PINS.as_uri())
 
 
 def run(*command, cwd):
     done = subprocess.run([*map(str, command)], cwd=cwd, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+@pytest.mark.parametrize("path", sorted(PINS.parent.glob("*.txt")), ids=lambda path: path.stem)
+def test_a_file_of_pins_holds_only_names_and_versions(path):
+    for line in path.read_text().splitlines()[1:]:
+        assert re.fullmatch(r"[\w.-]+==[\w.]+( ; [^/]+)?", line)
+
+
+def test_each_declared_dependency_of_the_tests_is_pinned():
+    """pip would take the newest release of a package that the constraints do not name."""
+    pinned = {line.partition("==")[0] for line in PINS.read_text().splitlines()}
+    needed = [Requirement(line) for line in metadata.requires("lrplan")]
+    names = {
+        canonicalize_name(requirement.name)
+        for requirement in needed
+        if not requirement.marker or requirement.marker.evaluate({"extra": "dev"})
+    }
+    assert names - pinned - {"lrplan"} == set(), "Run `nox -s pin -- dev`."
+
+
+def test_ci_installs_what_the_readme_does():
+    command = 'pip install --no-compile -c requirements/dev.txt -e ".[dev]"'
+    assert command in (ROOT / "README.md").read_text("utf-8")
+    assert command in (ROOT / ".ci" / "run").read_text("utf-8")
 
 
 @pytest.mark.parametrize("route", ["wheel", "git"])

@@ -85,6 +85,8 @@ def test_every_page_is_in_the_navigation():
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     """Build from a copy, since Zensical writes its site and its cache beside its settings."""
+    if sys.version_info < (3, 11):
+        pytest.skip("Zensical needs Python 3.11.")
     folder = tmp_path_factory.mktemp("site")
     shutil.copy(ROOT / "zensical.toml", folder)
     for name in ("docs", "src"):

@@ -19,14 +19,17 @@ KEY_BYTES = 8
 
 
 class Oracle:
-    """`oracle(name, params)` returns a scheduler's first `STEPS` rates, or NaNs if it raises."""
+    """`oracle(name, params)` returns a scheduler's first `STEPS` rates, or NaNs if it raises.
+
+    Pass `steps` to leave out those where float32's rounding decides, which varies between machines.
+    """
 
     def __init__(self, live, mode, rates):
         self._live = live
         self._mode = mode
         self._rates = rates
 
-    def __call__(self, name, params):
+    def __call__(self, name, params, steps=slice(None)):
         call = json.dumps([name, params])
         key = hashlib.sha256(call.encode()).digest()[:KEY_BYTES]
         if self._mode == "record":
@@ -34,11 +37,11 @@ class Oracle:
         # pytest.fail raises no AssertionError, which a caller would take for the library's refusal.
         if key not in self._rates:
             pytest.fail(f"No rates are recorded for {call}. {RECORD}")
+        recorded = self._rates[key][steps]
         if self._mode != "live":
-            return self._rates[key]
-        rates = self._ask(name, params)
-        # Another processor may round float32 differently.
-        if not np.allclose(rates, self._rates[key], rtol=1e-6, atol=1e-7, equal_nan=True):
+            return recorded
+        rates = self._ask(name, params)[steps]
+        if not _agree(rates, recorded):
             pytest.fail(f"The library no longer returns the recorded rates for {call}. {RECORD}")
         return rates
 
@@ -47,6 +50,13 @@ class Oracle:
             return np.asarray(self._live(name, params), dtype=np.float32)
         except REFUSALS:
             return np.full(STEPS, np.nan, dtype=np.float32)
+
+
+def _agree(rates, recorded):
+    """Allow for float32's rounding, which depends on the processor and on the release of JAX."""
+    if not np.isfinite(recorded).all():  # No test compares lrplan with such rates.
+        return not np.isfinite(rates).all()
+    return np.allclose(rates, recorded, rtol=1e-5, atol=1e-5 * abs(recorded).max(initial=0))
 
 
 @contextmanager

@@ -73,7 +73,7 @@ def test_random_options_agree_with_keras(name, oracle):
     for _ in range(40):
         params = options(rng)[name]
         steps = comparable_steps(params)
-        s, want = build(name, **params), oracle(name, params)[steps]
+        s, want = build(name, **params), oracle(name, params, steps)
         atol = 3e-5 if "t_mul" in params else 2e-6
         np.testing.assert_allclose(s(steps), want, rtol=1e-5, atol=atol, err_msg=str(s))
         assert_sound(s)

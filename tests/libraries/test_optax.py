@@ -101,7 +101,7 @@ def test_random_options_agree_with_optax(name, oracle):
     rng = random.Random(name)
     for _ in range(60):
         params = draw(name, rng)
-        s, want = build(name, **params), oracle(name, params)[:150]
+        s, want = build(name, **params), oracle(name, params, slice(150))
         atol = 2e-6 * max(1, s.peak)
         np.testing.assert_allclose(s.values(150), want, rtol=1e-5, atol=atol, err_msg=str(s))
         assert_sound(s)

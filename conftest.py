@@ -24,9 +24,10 @@ sys.dont_write_bytecode = False
 # The frameworks hold millions of objects, which the default threshold would scan again and again.
 gc.set_threshold(50_000, 20, 100)
 
-# These need frameworks that only nox installs. It names the files, which overrides this.
+# These are inputs, or need frameworks that only nox installs. It names files, which overrides this.
 collect_ignore_glob = [
     "tests/systems",
+    "tests/data",
     "tests/mindspore_*",
     "docs/systems",
     "src/*/_user_dir",

@@ -7,13 +7,16 @@ import atexit
 import json
 import os
 import runpy
+import subprocess
 import sys
+import traceback
 from pathlib import Path
 from textwrap import dedent
 
 import launcher
 import psutil
 
+import lrplan as lp
 from lrplan.tracing import probe
 
 HEAD = """\
@@ -45,13 +48,27 @@ def moves():
     return json.loads(Path("moves.json").read_text())
 
 
-class ForkedJob(psutil.Process):
-    """Stands for the process that `trace` would start."""
+def drawn(found):
+    """Return the rates that a preview has drawn."""
+    return lp.parse(found["schedule"]).values(found["total"]).tolist()
 
-    def __init__(self, command, settings, quiet, **more):
-        env = {"LRPLAN_TRACE": json.dumps(settings._asdict()), **more}
+
+def findings(found):
+    return {each["id"]: each["message"] for each in found["findings"]}
+
+
+def run(*args, **options):
+    """Run `lrplan trace` as a user does."""
+    command = sys.executable, "-m", "lrplan", "trace", *map(str, args)
+    return subprocess.run(command, capture_output=True, text=True, **options)
+
+
+class ForkedJob(psutil.Process):
+    """Stands for the process that `trace` would start. It is in no sandbox."""
+
+    def __init__(self, command, settings, variables, **_):
+        env = {"LRPLAN_TRACE": json.dumps(settings._asdict()), **variables}
         self.process = launcher.start(__file__, *command, cwd=Path.cwd(), output="job.out", env=env)
-        Path(settings.folder, f"{self.process.pid}.pid").touch()
         super().__init__(self.process.pid)
 
     def poll(self):
@@ -68,5 +85,11 @@ if __name__ == "__main__":
     probe.start(os.environ["LRPLAN_TRACE"])
     del sys.argv[0]
     sys.path.insert(0, str(Path(sys.argv[0]).parent))
-    runpy.run_path(sys.argv[0], run_name="__main__")
-    atexit._run_exitfuncs()  # A forked process leaves without them.
+    try:
+        runpy.run_path(sys.argv[0], run_name="__main__")
+    except Exception as error:
+        sys.last_value = error  # As the interpreter does.
+        traceback.print_exc()
+        sys.exit(1)
+    finally:
+        atexit._run_exitfuncs()  # A forked process leaves without them.

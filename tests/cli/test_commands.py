@@ -103,7 +103,9 @@ def test_a_flag_has_one_heading_one_place_and_one_meaning(monkeypatch):
         for block in run(name, "--help")[1].split("\n\n"):
             for flag, meaning in re.findall(r"^  (--\S+)(.*)", block, re.M):
                 entry = block.splitlines()[0], meaning.split()
-                assert meanings.setdefault(flag, entry) == entry
+                # `trace` waits for a loop, and `steer` for an answer.
+                key = (name, flag) if flag == "--wait" else flag
+                assert meanings.setdefault(key, entry) == entry
                 orders[-1].append(flag)
         assert {"--json", "--loss-column"} <= {*orders[-1]}
         assert ("--plot" in orders[-1]) == (name not in ("check", "convert"))

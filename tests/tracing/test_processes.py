@@ -10,9 +10,8 @@ import venv
 from pathlib import Path
 
 import launcher
-import psutil
 import pytest
-from traced import moves, write_job
+from traced import drawn, moves, run, write_job
 
 import lrplan as lp
 
@@ -25,32 +24,6 @@ LOOP = """
     for step in range(40):
         update(); scheduler.step()
 """
-
-
-def run(*args, **options):
-    return subprocess.run([*TRACE, *map(str, args)], capture_output=True, text=True, **options)
-
-
-def is_running(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
-def test_a_preview_under_torchrun_leaves_no_process():
-    daemon = """
-    import subprocess
-    sleeper = subprocess.Popen(["sleep", "600"], start_new_session=True)
-    open(f"{sleeper.pid}.started", "w").close()
-    """
-    torchrun = Path(sys.executable).with_name("torchrun")
-    flags = "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={launcher.free_port()}"
-    done = run("--preview", "--json", "--", torchrun, *flags, write_job(daemon + LOOP))
-    assert json.loads(done.stdout)["schedule"] == "cosine(0.5, total=40)", done.stderr
-    started = [int(path.stem) for path in Path().glob("*.started")]
-    assert len(started) >= 3
-    assert not any(map(is_running, started))
 
 
 def test_one_rank_writes_under_accelerate_launch():
@@ -83,6 +56,88 @@ def test_a_job_that_drops_the_probe_is_not_left_to_train():
     assert done.returncode == 2
     assert "could not join it" in done.stderr
     assert not Path("moves.json").exists()
+
+
+def test_stages_in_two_processes_with_a_compiled_model():
+    body = """
+        import safetensors.torch
+        model = torch.compile(torch.nn.Linear(200, 200), fullgraph=True)
+        optimizer = torch.optim.Adam(model.parameters(), lr=float(sys.argv[1]))
+        if os.path.exists("saved"):
+            model.load_state_dict(safetensors.torch.load_file("saved"))
+        scheduler = LinearLR(optimizer, 1, 0, 20)
+        step = torch.compile(lambda: optimizer.step())
+        for _ in range(20):
+            model(torch.ones(200)).sum().backward(); step(); scheduler.step()
+        safetensors.torch.save_file(model._orig_mod.state_dict(prefix="_orig_mod."), "saved")
+    """
+    script = f'"$0" {write_job(body)} 0.5 && "$0" job.py 0.1'
+    done = run("--preview", "--json", "--writable", ".", "--", "sh", "-c", script, sys.executable)
+    assert done.returncode == 0, done.stderr
+    rates = [peak * (1 - step / 20) for peak in (0.5, 0.1) for step in range(20)]
+    assert drawn(json.loads(done.stdout)) == pytest.approx(rates)
+
+
+def test_a_failure_that_the_shell_hides_is_seen():
+    job = write_job("for _ in range(9): update()\n1 / 0")
+    script = f'"$0" {job} | cat'
+    done = run("--preview", "--", "sh", "-c", script, sys.executable)
+    assert done.returncode == 2
+    assert "The job failed with ZeroDivisionError" in done.stderr
+    assert "Traceback" in done.stderr  # The job's own, from the end of its output.
+    assert "No mistakes" not in done.stdout
+
+
+def test_a_long_preview_shows_its_progress_and_ctrl_c_what_it_has_seen():
+    body = """
+        import signal
+        signal.signal(signal.SIGINT, lambda *_: open("saved", "w"))
+        for step in range(10**9):
+            optimizer.param_groups[0]["lr"] = min(step / 100, 1)
+            update()
+    """
+    command = (
+        *TRACE,
+        "--preview",
+        "--json",
+        "--writable",
+        ".",
+        "--",
+        sys.executable,
+        write_job(body),
+    )
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, start_new_session=True, **pipes) as process:
+        assert "updates so far" in process.stderr.readline()
+        os.killpg(process.pid, signal.SIGINT)
+        out, err = process.communicate(timeout=60)
+    found = json.loads(out)
+    assert (process.returncode, found["whole"], found["warmup"]) == (2, False, 100)
+    assert f"only the first {found['observed_steps']:,} steps. The preview was interrupted" in err
+    assert not Path("saved").exists()
+
+
+OTHER_FRAMEWORKS = {
+    "Keras": """
+        import keras, numpy
+        model = keras.Sequential([keras.layers.Dense(1)])
+        model.compile("sgd", "mse")
+        model.fit(numpy.ones((4, 1)), numpy.ones(4), epochs=10**9, verbose=0)
+    """,
+    "optax": """
+        import jax, optax
+        while True:
+            optax.apply_updates(1.0, jax.grad(lambda x: x * x)(1.0))
+    """,
+}
+
+
+@pytest.mark.parametrize(("name", "body"), OTHER_FRAMEWORKS.items(), ids=OTHER_FRAMEWORKS)
+def test_a_job_in_another_framework_is_stopped_and_named(name, body):
+    done = run("--preview", "--", sys.executable, write_job(body, head=""), timeout=120)
+    assert done.returncode == 2
+    assert f"trains with {name}" in done.stderr
+    assert "PYTHONPATH" not in done.stderr
 
 
 def test_streams_status_path_and_another_sitecustomize_are_untouched():

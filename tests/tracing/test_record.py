@@ -152,7 +152,17 @@ def test_another_file_is_not_written_over(trace):
 
 
 @pytest.mark.parametrize(
-    "flags", [("--preview", "--out", "x"), ("--at", "3"), ("--plan", "cosine(")]
+    "flags",
+    [
+        ("--preview", "--out", "x"),
+        ("--at", "3"),
+        ("--plan", "cosine("),
+        ("--wait", "0"),
+        ("--online",),
+        ("--preview", "--wait", "-1"),
+        ("--preview", "--wait", "nan"),
+        ("--preview", "--writable", "job.py"),
+    ],
 )
 def test_bad_flags_are_refused_before_the_job_starts(flags, trace):
     assert trace(write_job("update()"), *flags, status=2).count("\n") == 1

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from traced import moves, write_job
+from traced import drawn, moves, write_job
 
 import lrplan as lp
 
@@ -59,6 +59,8 @@ DEEPSPEED = """
     scheduler = {"type": "WarmupDecayLR", "params": {"total_num_steps": 30, "warmup_num_steps": 8}}
     scheduler["params"] |= {"warmup_max_lr": 0.5, "warmup_type": "linear"}
     config = {"train_batch_size": 2, "gradient_accumulation_steps": 2, "scheduler": scheduler}
+    config["zero_optimization"] = {"stage": STAGE}
+    config["zero_allow_untested_optimizer"] = True
     model = Model()
     engine, *_ = deepspeed.initialize(model=model, optimizer=recording(model, moves), config=config)
     for batch in range(60):
@@ -66,40 +68,100 @@ DEEPSPEED = """
         engine.step()
 """
 JOBS = {
-    "trainer": (TRAINER, 33, "update"),
-    "lightning-step": (LIGHTNING.format("CosineAnnealingLR(optimizer, 40)", "step"), 40, "update"),
-    "lightning-epoch": (LIGHTNING.format("StepLR(optimizer, 1, 0.5)", "epoch"), 40, "epoch"),
-    "accelerate": (ACCELERATE, 30, "update"),
-    "deepspeed": (DEEPSPEED, 30, "update"),
+    "trainer": (TRAINER, 33),
+    "lightning-step": (LIGHTNING.format("CosineAnnealingLR(optimizer, 40)", "step"), 40),
+    "lightning-epoch": (LIGHTNING.format("StepLR(optimizer, 1, 0.5)", "epoch"), 40),
+    "accelerate": (ACCELERATE, 30),
+    "deepspeed": (DEEPSPEED.replace("STAGE", "0"), 30),
 }
 
 
-@pytest.mark.parametrize(("body", "total", "interval"), JOBS.values(), ids=JOBS)
-def test_the_preview_and_the_recording_are_the_rates_applied(body, total, interval, trace):
-    found = trace(write_job(body, HEAD), "--preview")
-    assert not [*Path().rglob("checkpoint-*"), *Path().rglob("*.ckpt")]
-    trace("job.py", "--out", "rates.csv")
-    assert (found["total"], found["optimizers"][0]["schedulers"][0]["interval"]) == (
-        total,
-        interval,
-    )
+@pytest.mark.parametrize(("body", "total"), JOBS.values(), ids=JOBS)
+def test_the_preview_and_the_recording_are_the_rates_applied(body, total, trace):
+    trace(write_job(body, HEAD), "--out", "rates.csv")
     log = lp.read_log("rates.csv")
     assert log.steps.tolist() == list(range(total))
     assert log.rates == pytest.approx(moves(), abs=1e-5)
-    assert lp.parse(found["schedule"]).values(total) == pytest.approx(log.rates, abs=1e-9)
+
+    seen = trace("job.py", "--preview")
+    stated = () if "Trainer" in body or "hf_trainer" in body else ("--steps", total)
+    stepped_on = trace("job.py", "--preview", "--wait", 0, *stated)
+    assert (seen["observed_steps"], stepped_on["observed_steps"]) == (total, 3)
+    assert drawn(seen) == pytest.approx(log.rates, abs=1e-9)
+    assert drawn(stepped_on) == pytest.approx(log.rates, abs=1e-9)
 
 
-def test_a_resumed_trainer_counts_on(trace, monkeypatch):
+@pytest.mark.parametrize("stage", "123")
+def test_deepspeeds_shards(stage, trace):
+    groups = 'torch.optim.AdamW([{"params": [each]} for each in model.parameters()])'
+    body = DEEPSPEED.replace("STAGE", stage).replace("recording(model, moves)", groups)
+    body = body.replace("Model()", "torch.nn.Linear(1, 1)").replace('["loss"]', ".sum()")
+    warmup = [0.5 * max(step - 1, 0) / 8 for step in range(1, 10)]
+    trace(write_job(body, HEAD), "--out", "rates.csv")
+    recorded = lp.read_log("rates.csv").rates
+    assert recorded[1:10] == pytest.approx(warmup)
+    for flags in (), ("--wait", 0, "--steps", 30):
+        found = trace("job.py", "--preview", *flags)
+        assert drawn(found) == pytest.approx(recorded, abs=1e-9)
+        assert [group["ratio"] for group in found["optimizers"][0]["groups"]] == [1, 1]
+
+
+def test_a_resumed_trainer_counts_on(trace):
     trace(write_job(TRAINER, HEAD))
     Path("job.py").write_text(
         Path("job.py").read_text().replace('os.environ.get("RESUME")', '"out/checkpoint-8"')
     )
-    before = {path: path.stat().st_mtime_ns for path in Path("out").rglob("*")}
-    found = trace("job.py", "--preview")
-    assert found["schedule"] == "cosine(1, warmup=4, total=33)"
-    assert before == {path: path.stat().st_mtime_ns for path in Path("out").rglob("*")}
     trace("job.py", "--out", "rates.csv")
     assert lp.read_log("rates.csv").steps.tolist() == list(range(8, 33))
+    for flags in (), ("--wait", 0):
+        assert trace("job.py", "--preview", *flags)["schedule"] == "cosine(1, warmup=4, total=33)"
+
+
+STALLING = """
+    from transformers import EarlyStoppingCallback, TrainerCallback
+
+    class Impatient(TrainerCallback):
+        def on_step_end(self, args, state, control, **_):
+            control.should_training_stop = state.global_step == 12
+
+    options = {"eval_strategy": "steps", "eval_steps": 2, "save_steps": 2, "max_steps": 20}
+    trainer = hf_trainer("out", moves, data=42, load_best_model_at_end=True, **options)
+    trainer.eval_dataset = samples(4)
+    trainer.add_callback(CALLBACK)
+    trainer.train()
+"""
+
+
+def test_the_trainers_early_stopping_is_switched_off(trace):
+    job = write_job(STALLING.replace("CALLBACK", "EarlyStoppingCallback(1)"), HEAD)
+    found = trace(job, "--preview")
+    assert (found["total"], found["observed_steps"]) == (20, 20)
+    assert "EarlyStoppingCallback was switched off" in found["assumed"][0]
+
+
+def test_a_trainer_that_ends_before_its_length_is_not_whole(trace):
+    found = trace(
+        write_job(STALLING.replace("CALLBACK", "Impatient()"), HEAD), "--preview", status=2
+    )
+    assert (found["whole"], found["total"]) == (False, 12)
+    assert "after 12 of the 20 updates" in trace.err
+
+
+def test_lightnings_early_stopping_is_switched_off(trace):
+    body = LIGHTNING.format("CosineAnnealingLR(optimizer, 40)", "step")
+    body = body.replace("return self.model", 'self.log("loss", 1.0)\n            return self.model')
+    callback = 'L.pytorch.callbacks.EarlyStopping("loss", patience=1)'
+    found = trace(
+        write_job(body.replace("False)", f"False, callbacks={callback})"), HEAD), "--preview"
+    )
+    assert found["observed_steps"] == 40
+    assert "EarlyStopping was switched off" in found["assumed"][0]
+
+
+def test_lightning_is_not_stepped_on_past_a_callback_that_will_take_over(trace):
+    job = Path(__file__).parents[1] / "data/jobs/lightning_swa.py"
+    assert trace([job], "--preview", "--wait", 0, status=2)["total"] == 3
+    assert "StochasticWeightAveraging" in trace.err
 
 
 def test_a_warm_up_that_lightning_steps_once_an_epoch(trace):

@@ -47,7 +47,8 @@ class ScheduleSummary:
         """The curve, with made-up values for the facts that are missing."""
         provisional = provisional_of(self.schedule)
         if self.stop and not provisional.assumed:
-            return provisional._replace(curve=provisional.curve.replace(total=self.stop))
+            stopped = provisional.curve.replace(total=self.stop)
+            return provisional._replace(curve=stopped, other=stopped)
         return provisional
 
     @cached_property

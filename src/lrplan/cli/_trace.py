@@ -20,7 +20,11 @@ from lrplan.render._plots import schedule_chart
 
 if TYPE_CHECKING:
     from lrplan.tracing._recording import PlanWatcher, Recording
+    from lrplan.tracing._supervisor import PreviewOptions
 
+_WAIT = 60
+_NO_UPDATE = "No update was seen. lrplan sees only the optimizers of torch. "
+_PREVIEW_KEYS = ("whole", "observed_steps", "optimizers", "observed", "assumed")
 _EXAMPLES = _flags.examples(
     "trace --preview -- python examples/plain_torch.py",
     'trace --plan "cosine(0.1, total=100)" -- python examples/plain_torch.py',
@@ -37,11 +41,33 @@ def add_to(commands: Any) -> None:
         parser.add_argument(
             "--preview",
             action="store_true",
-            help="stop the job at its first updates, and show and check the whole run ahead",
+            help="run the job's loop in a sandbox, without its arithmetic, and check its rates",
         )
         parser.add_argument("--out", metavar="FILE", type=Path, help="keep the rates, as CSV")
         parser.add_argument("--plan", metavar="SOURCE", help="report the first departure from it")
         _show.add_at_flag(parser)
+        _add_preview_flags(parser.add_argument_group("what a previewed job may do"))
+
+
+def _add_preview_flags(group: Any) -> None:
+    group.add_argument(
+        "--wait",
+        metavar="SECONDS",
+        type=float,
+        help=f"how long its loop may run after its first updates: {_WAIT} by default, or 0 with "
+        "--online or --unprotected",
+    )
+    group.add_argument(
+        "--writable",
+        metavar="FOLDER",
+        type=Path,
+        action="append",
+        help="let it really write in this folder",
+    )
+    group.add_argument("--online", action="store_true", default=None, help="let it use the network")
+    group.add_argument(
+        "--unprotected", action="store_true", default=None, help="run it without a sandbox"
+    )
 
 
 def _run(args: argparse.Namespace) -> int:
@@ -50,34 +76,61 @@ def _run(args: argparse.Namespace) -> int:
         raise ScheduleError("Give the job, as in: lrplan trace --preview -- python train.py")
     if args.preview and (args.out or args.plan):
         raise ScheduleError("--out and --plan are for a job that runs. Leave out --preview.")
-    if args.at and not args.preview:
-        raise ScheduleError("--at is for --preview.")
+    for name in ("at", "wait", "writable", "online", "unprotected"):
+        if getattr(args, name) not in (None, []) and not args.preview:
+            raise ScheduleError(f"--{name} is for --preview.")
     return _preview(command, args) if args.preview else _record(command, args)
 
 
-def _preview(command: list[str], args: argparse.Namespace) -> int:
-    from lrplan.tracing import _job
-    from lrplan.tracing._preview import read_report
+def _preview_options(args: argparse.Namespace) -> PreviewOptions:
+    from lrplan.tracing._supervisor import PreviewOptions
+    from lrplan.tracing.sandbox import Access
 
-    facts, at = _sources.facts(args), _show.steps_asked_for(args)
+    wait = args.wait
+    if wait is None:
+        wait = 0 if args.online or args.unprotected else _WAIT
+    if not wait >= 0:
+        raise ScheduleError(f"--wait {wait:g} is not a number of seconds from 0 up.")
+    facts = _sources.facts(args)
     steps = None if facts.length is None else require_steps(constant(1).over(facts)).total
-    epoch = float(facts.steps_per_epoch) if facts.steps_per_epoch else None
-    preview = read_report(_job.preview(command, steps, epoch, quiet=args.json), steps)
+    access = Access(tuple(map(_writable_folder, args.writable or ())), bool(args.online))
+    return PreviewOptions(None if args.unprotected else access, wait, steps, quiet=args.json)
+
+
+def _writable_folder(path: Path) -> Path:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ScheduleError(f"--writable {path} cannot be a folder: {error.strerror}.") from None
+    return path.resolve()
+
+
+def _preview(command: list[str], args: argparse.Namespace) -> int:
+    from lrplan.render._progress import ProgressLine
+    from lrplan.tracing._preview import read_preview
+    from lrplan.tracing._supervisor import previewed
+
+    at = _show.steps_asked_for(args)
+    with previewed(command, _preview_options(args), ProgressLine().show) as job:
+        preview = read_preview(job)
     summary = ScheduleSummary(preview.source.schedule, preview.source.stop)
-    values = {step: summary.value_at(step) for step in at}
+    values = {step: summary.value_at(step) if preview.covers(step) else None for step in at}
     if args.plot:
         save_chart(schedule_chart(summary), args.plot)
     if args.json:
         assumed = (f"Assumed: {each}" for each in preview.assumed)
-        source = replace(preview.source, notes=(*preview.observed, *assumed))
-        more = {name: getattr(preview, name) for name in ("optimizers", "observed", "assumed")}
+        notes = filter(None, (preview.limit, *preview.observed, *assumed))
+        source = replace(preview.source, notes=tuple(notes))
+        more = {name: getattr(preview, name) for name in _PREVIEW_KEYS}
         found = [*map(asdict, preview.findings)]
         print_json(schedule_fields(source, summary, values) | more | {"findings": found})
     else:
         from lrplan.render._reports import report_preview
 
         report_preview(preview, summary, values)
-    return int(any(finding.severity != "note" for finding in preview.findings))
+    if preview.limit:
+        _tell(preview.limit)
+    return preview.exit_status
 
 
 def _record(command: list[str], args: argparse.Namespace) -> int:
@@ -91,11 +144,13 @@ def _record(command: list[str], args: argparse.Namespace) -> int:
         recording = Recording(args.out or Path(folder, "rates.csv"), args.rate_column)
         watcher = PlanWatcher(plan, recording, _tell) if plan else None
         meanwhile = watcher.look if watcher else lambda: None
-        status, fault = _job.record(command, recording.path, args.json, meanwhile)
+        status, fault, unseen = _job.record(command, recording.path, args.json, meanwhile)
         notes = [f"The recording stopped early, on {fault}. The job went on."] if fault else []
         try:
             if not recording.new_bytes:
-                raise ScheduleError("" if fault else f"No update was seen. {_job.WHY_UNSEEN}")
+                raise ScheduleError("" if fault else _NO_UPDATE + _job.WHY_UNSEEN)
+            if unseen:
+                raise ScheduleError(f"{_job.why_updates_are_missing(unseen)} No schedule is named.")
             _report(recording, watcher, notes, args)
         except ScheduleError as error:  # The status stays the job's.
             _report_nothing([*notes, *filter(None, [_flags.worded(error)])], args)

@@ -76,7 +76,7 @@ def report_preview(
         mistakes = (f"{f.source}: {f.severity} {f.id}: {f.message}" for f in preview.findings)
         _print_section(console, "Mistakes", (("-", line) for line in mistakes))
         if not preview.findings:
-            console.print("\nNo mistakes.")
+            console.print("\nNo mistakes." if preview.whole else "\nThe run was not seen whole.")
 
 
 def _headline(summary: ScheduleSummary) -> str:

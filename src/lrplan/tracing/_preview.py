@@ -1,30 +1,25 @@
-"""From a probe's report to what a preview says: each schedule, its mistakes, and the evidence."""
+"""From what a dry run has seen to what a preview says: each schedule, and its mistakes."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lrplan.analysis._check import Finding, findings
-from lrplan.analysis._identify._fitting import ScheduleFit
-from lrplan.analysis._identify._rows import Floats, LoggedRates
-from lrplan.analysis._identify._search import exact_fit
-from lrplan.core._diagnostics import Argument, ScheduleError, brief, mistake
+from lrplan.analysis._check import Finding
+from lrplan.analysis._identify._rows import Floats
+from lrplan.core._diagnostics import ScheduleError, brief
 from lrplan.core._numbers import rate_label
-from lrplan.core._parts import chain, hold, table
-from lrplan.core._phases import CYCLES
-from lrplan.core._recipes import constant
-from lrplan.core._schedule import Schedule, curve_of
 from lrplan.sources import Source
+from lrplan.tracing import _mistakes
+from lrplan.tracing._ending import Ending, ending_of, refuse_without_updates
+from lrplan.tracing._naming import chained, is_table, named
+from lrplan.tracing._observation import SchedulerSteps, StageRates
+from lrplan.tracing._supervisor import FinishedPreview
 
-_EXACT = 1e-9
-"""Of the peak. Only a schedule that gives every rate this closely stands in for the table."""
-_CYCLES_BY_DESIGN = re.compile("restart|cycl|triangular", re.IGNORECASE)
-_RECORD = "To record the rates that it really applies, run: lrplan trace -- YOUR COMMAND"
+_MOST_NAMED = 8
+"""Of optimizers side by side, of the stages of one, and of its groups with curves of their own."""
 
 
 @dataclass
@@ -32,7 +27,9 @@ class JobPreview:
     """A job's run ahead.
 
     Attributes:
-        source: The schedule of the first optimizer's highest group.
+        source: The schedule of the highest group of the first optimizer, and of its successors.
+        observed_steps: The step up to which the job's own loop has run.
+        why_partial: Why the schedule may not be the whole run, or None if it is.
         optimizers: For each its name, its schedulers, and each group's peak and schedule.
         findings: The mistakes in all of these.
         observed: What the job did, or its trainer said.
@@ -40,146 +37,205 @@ class JobPreview:
     """
 
     source: Source
+    observed_steps: int
+    why_partial: str | None
     optimizers: list[dict[str, Any]] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     observed: list[str] = field(default_factory=list)
     assumed: list[str] = field(default_factory=list)
 
+    @property
+    def whole(self) -> bool:
+        """Whether the schedule is that of the whole run."""
+        return self.why_partial is None
 
-def read_report(report: dict[str, Any], steps: int | None) -> JobPreview:
-    """Name and check each optimizer's schedule. `steps` is the length that the user gave."""
-    if "error" in report:
-        raise ScheduleError(report["error"])
-    if "blind" in report:
-        way = ("Pass ", Argument(report["needs"]), ". ") if report["needs"] else ()
-        raise ScheduleError(f"Cannot see ahead. {report['blind']} ", *way, _RECORD)
-    rates, start, total = report["rates"], report["start"], report["total"]
-    if not (np.isfinite(rates) & (rates >= 0)).all():
-        step = start + int((~(rates >= 0) | np.isinf(rates)).any(axis=0).argmax())
-        raise ScheduleError(f"The job's rate is negative or not a number at step {step:,}.")
-    sources = [
-        _named(np.arange(start, total), curve, total, each["initial"])
-        for curve, each in zip(rates, report["optimizers"], strict=True)
-    ]
-    if failure := report["failure"]:
-        message = (
-            f"The scheduler fails with {brief(failure['error'], 200)} after {failure['step']:,} of "
-            f"the run's {total:,} updates. Make their lengths agree."
+    @property
+    def length(self) -> int:
+        """The number of steps whose rates are known."""
+        return self.source.stop or self.source.schedule.total or 0
+
+    def covers(self, step: int) -> bool:
+        """Return whether the schedule may be asked for a step. A recipe goes on past a part."""
+        return self.whole or step < self.length
+
+    @property
+    def limit(self) -> str | None:
+        """A paragraph that says which part of the run this is, unless it is the whole."""
+        return (
+            self.why_partial
+            and f"The curve has only the first {self.length:,} steps. {self.why_partial}"
         )
-        sources[0] = replace(sources[0], notes=(*sources[0].notes, mistake("refused", "", message)))
-    preview = JobPreview(sources[0])
-    _describe_length(preview, report, steps)
-    for source, optimizer in zip(sources, report["optimizers"], strict=True):
-        _add_optimizer(preview, source, optimizer, report)
-    preview.assumed.append("Nothing else changes a rate, or ends the run early.")
+
+    @property
+    def exit_status(self) -> int:
+        """2 for a part of the run, unless the real job ends there too, and else 1 for a mistake."""
+        if self.why_partial and not any(each.id == "refused" for each in self.findings):
+            return 2
+        return int(any(each.severity != "note" for each in self.findings))
+
+
+def read_preview(job: FinishedPreview) -> JobPreview:
+    """Name and check the schedule of each optimizer of a previewed job."""
+    stages_by_track = job.journal.tracks()
+    if not stages_by_track:
+        refuse_without_updates(job)
+    shown = stages_by_track[:_MOST_NAMED]
+    tracks = [_Track(each, at + 1 if shown[1:] else None) for at, each in enumerate(shown)]
+    main = tracks[0]
+    ending = ending_of(job, main.stages)
+
+    observed_steps = main.start + sum(stage.observed for stage in main.stages)
+    preview = JobPreview(main.source, observed_steps, ending.why_partial)
+    preview.observed += [f"The job's own loop ran up to step {observed_steps:,}.", *ending.observed]
+    preview.assumed += ending.assumed
+    if main.start:
+        preview.observed.append(f"It resumed after {main.start:,} updates.")
+        preview.assumed.append("The curve before the resume is drawn in, and was not seen.")
+    if ending.scheduler_error:
+        message = (
+            f"The scheduler fails with {ending.scheduler_error[:200]} after "
+            f"{main.start + len(main.rates):,} updates. Make its length agree with the run's."
+        )
+        preview.findings.append(replace(_mistakes.finding("refused", message), source=main.label))
+
+    for track in tracks:
+        track.add_to(preview, ending)
+    if hidden := len(stages_by_track) - len(shown):
+        preview.observed.append(f"{hidden:,} more optimizers ran beside these, and are not shown.")
+    _describe_dry_run(preview, job)
     return preview
 
 
-def _named(steps: Any, rates: Floats, total: int, initial: float = 0) -> Source:
-    """Give the rates as a recipe if one gives them all, for its phases, and else as a table."""
-    peak = float(rates.max())
-    rows = LoggedRates(steps.astype(float), rates, np.full(len(rates), _EXACT * (peak or 1)))
-    fit = exact_fit(replace(rows, numbered=True), total, edits=False) if len(rows) > 2 else None
-    for schedule in _on_the_run(fit, rows, total, initial) if fit else ():
-        if (schedule.total or 0) >= total and rows.fits(curve_of(schedule).node, 0):
-            return Source(schedule, "trace", stop=total)
-    held = np.searchsorted(steps, np.arange(total), "right").clip(1) - 1
-    return Source(table(rates[held].tolist()), "trace")
+def _describe_dry_run(preview: JobPreview, job: FinishedPreview) -> None:
+    for name in dict.fromkeys(each["name"] for each in job.journal.events("switched_off")):
+        preview.assumed.append(
+            f"{name} was switched off, so this is the run in which it never acts."
+        )
+    preview.assumed.append(
+        "The job's own code does not choose a rate by a loss, the contents of a batch or the time. "
+        "In a preview, losses are frozen and batches repeat."
+    )
 
 
-def _on_the_run(
-    fit: ScheduleFit, rows: LoggedRates, total: int, initial: float
-) -> Iterator[Schedule]:
-    """Yield ways to make a fit last for the run. `initial` is the rate that the job asked for."""
-    schedule = fit.schedule
-    if fit.family == "warmup_only" and initial > rows.peak:
-        warmup = round((initial - schedule(0)) / (schedule(1) - schedule(0)))
-        yield constant(initial, warmup=warmup, start=schedule(0)).over(total)
-    yield schedule if (schedule.total or 0) >= total else schedule.over(total)
-    if schedule.total:
-        yield chain(schedule, hold(over=total - schedule.total))
+class _Curve(NamedTuple):
+    """A curve to check. It `is_main` if it is that of its stage's highest group."""
+
+    label: str
+    source: Source
+    stage: StageRates
+    is_main: bool
 
 
-def _describe_length(preview: JobPreview, report: dict[str, Any], steps: int | None) -> None:
-    total, source, epoch = report["total"], report["source"], report["steps_per_epoch"]
-    length = f"{total:,} updates" + (f", {epoch:,.10g} in an epoch" if epoch else "")
-    seen = f"The job made {report['updates_seen']} update{'s' * (report['updates_seen'] != 1)}"
-    seen += f" of {report['batches']} batches each" * (report["batches"] > 1)
-    if path := report.get("stopped_before"):
-        seen += f", and was stopped before it wrote {path}"
-    preview.observed.append(f"{seen}.")
-    preview.observed += [f"It was kept from saving {path}." for path in report["passed_over"][:1]]
-    if report["start"]:
-        preview.observed.append(f"It resumed after {report['start']:,} updates.")
-        preview.assumed.append("The curve before the resume is drawn in, and was not seen.")
-    match report["length_from"]:
-        case "observed":
-            preview.observed.append("That was the whole run.")
-        case "trainer":
-            preview.observed.append(f"{source} plans {length}.")
-            if steps and steps != total:
-                preview.observed.append("So --steps has no effect.")
-        case "flag":
-            preview.assumed.append(f"The run has {length}, as --steps says.")
-        case "loops":
-            preview.assumed.append(f"The run has {length}, by {source}. If not, pass --steps.")
-        case _:
-            preview.assumed.append(
-                f"The run has {length}, as many as {source} plans for. To check that, pass --steps."
+class _Track:
+    """An optimizer, and those that replace it."""
+
+    def __init__(self, stages: list[StageRates], number: int | None) -> None:
+        self.stages = stages
+        self.start = stages[0].start
+        self.name = ", then ".join(dict.fromkeys(stage.name for stage in stages))
+        self.label = f"{self.name} (optimizer {number})" if number else self.name
+        self._require_valid_rates()
+        self.rates = np.concatenate([stage.main_rates for stage in stages])
+        self.source = named(self.rates, self.start, stages[0].initial_rate)
+        self._curves = [_Curve(self.label, self.source, stages[-1], is_main=True)]
+        if 1 < len(stages) <= _MOST_NAMED:
+            self._name_each_stage()
+
+    def _require_valid_rates(self) -> None:
+        step = self.start
+        for stage in self.stages:
+            is_wrong = ((stage.rates < 0) | np.isinf(stage.rates)).any(axis=1)
+            if is_wrong.any():
+                step += int(is_wrong.argmax())
+                raise ScheduleError(f"The job's rate is negative or not a number at step {step:,}.")
+            step += len(stage.rates)
+
+    def _name_each_stage(self) -> None:
+        starts = [self.start] + [0] * (len(self.stages) - 1)
+        sources = [
+            named(stage.main_rates, start, stage.initial_rate)
+            for stage, start in zip(self.stages, starts, strict=True)
+        ]
+        self._curves = [
+            _Curve(f"{self.label}, stage {at + 1}", source, self.stages[at], is_main=True)
+            for at, source in enumerate(sources)
+        ]
+        if is_table(self.source):
+            self.source = chained(sources) or self.source
+
+    def add_to(self, preview: JobPreview, ending: Ending) -> None:
+        """Describe and check the optimizer."""
+        groups = self._groups()
+        schedulers = [each for stage in self.stages[:_MOST_NAMED] for each in stage.schedulers]
+        preview.optimizers.append(
+            {
+                "name": self.name,
+                "schedule": self.source.schedule,
+                "schedulers": [{"name": each.name, "steps": each.steps} for each in schedulers],
+                "groups": groups,
+            }
+        )
+        preview.observed.append(_describe_groups(self.label, groups))
+        if self.stages[1:]:
+            preview.observed.append(f"{self.label} trains in {len(self.stages):,} stages.")
+        preview.observed += [_describe_scheduler(each) for each in schedulers if each.steps]
+        if any(stage.scales_itself for stage in self.stages):
+            preview.assumed.append(f"{self.label} also scales its rate itself, which is not drawn.")
+
+        for curve in self._curves:
+            if curve.source is not preview.source:
+                preview.observed.append(
+                    f"{curve.label} follows {brief(curve.source.schedule, 200)}."
+                )
+            found = _mistakes.in_curve(curve.source, curve.stage, is_whole=not ending.why_partial)
+            if curve.is_main and ending.loops_have_ended:
+                found += _mistakes.in_stepping(curve.stage)
+            by_rule = {each.id: each for each in found}
+            preview.findings += [replace(each, source=curve.label) for each in by_rule.values()]
+
+    def _groups(self) -> list[dict[str, Any]]:
+        """Describe each group by its ratio to the highest, or else by a schedule of its own."""
+        names = max((stage.group_names for stage in self.stages), key=len)
+        own_curves: dict[bytes, Source] = {}
+        groups = []
+        for index, name in enumerate(names):
+            rates = np.concatenate([_column(stage, index) for stage in self.stages])
+            exists = ~np.isnan(rates)
+            if not exists.any():
+                continue
+            own = rates[exists]
+            ratio = _ratio(own, self.rates[exists])
+            source = None
+            if ratio is None and exists[exists.argmax() :].all():
+                source = self._own_curve(index, own, own_curves)
+            peak = float(own.max()) if ratio is None else ratio * self.source.schedule.peak
+            schedule = source and source.schedule
+            groups.append(
+                {"name": name or None, "ratio": ratio, "schedule": schedule, "peak": peak}
             )
+        return groups
+
+    def _own_curve(self, index: int, rates: Floats, known: dict[bytes, Source]) -> Source | None:
+        """Name a group's last rates. Only a group that is there from the start can be checked."""
+        key = rates.tobytes()
+        if key not in known and len(known) < _MOST_NAMED:
+            absent = len(self.rates) - len(rates)
+            known[key] = named(rates, self.start + absent)
+            if not absent and not self.stages[1:]:
+                label = f"{self.label}, group {index}"
+                self._curves.append(_Curve(label, known[key], self.stages[0], is_main=False))
+        return known.get(key)
 
 
-def _add_optimizer(
-    preview: JobPreview, source: Source, optimizer: dict[str, Any], report: dict[str, Any]
-) -> None:
-    number = f" (optimizer {len(preview.optimizers) + 1})" * (len(report["optimizers"]) > 1)
-    name, schedulers = optimizer["name"] + number, optimizer["schedulers"]
-    samples, main = np.array(optimizer["samples"]), optimizer["main"]
-    steps = np.array(report["sampled"]) + report["start"]
-    checked, groups = {name: source}, []
-    by_rates: dict[bytes, Source] = {}
-    for index, rates in enumerate(samples.T):
-        ratio = float(rates.max() / (samples[:, main].max() or 1))
-        group = {"name": optimizer["names"][index] or None, "ratio": ratio, "schedule": None}
-        if not np.allclose(rates, ratio * samples[:, main], rtol=1e-6, atol=1e-9 * rates.max()):
-            if len(by_rates) < 8 and rates.tobytes() not in by_rates:
-                by_rates[rates.tobytes()] = _named(steps, rates, report["total"])
-                checked[f"{name}, group {index}"] = by_rates[rates.tobytes()]
-            own = by_rates.get(rates.tobytes())
-            group |= {"ratio": None, "schedule": own and own.schedule}
-        peak = ratio * source.schedule.peak if group["ratio"] is not None else float(rates.max())
-        groups.append(group | {"peak": peak})
-    fields = {"name": optimizer["name"], "schedule": source.schedule, "schedulers": schedulers}
-    preview.optimizers.append(fields | {"groups": groups})
-
-    rises = np.diff(samples[samples[:, main].argmax() :, main])
-    restarts = rises.max(initial=0) > max(0.2 * samples[:, main].max(), -3 * rises.min(initial=0))
-    cycles = restarts or any(_CYCLES_BY_DESIGN.search(each["name"]) for each in schedulers)
-    for label, each in checked.items():
-        preview.findings += (replace(f, source=label) for f in _mistakes(each, cycles))
-    preview.observed.append(_describe_groups(name, groups))
-    preview.observed += [
-        f"{label} follows {brief(each.schedule, 200)}."
-        for label, each in checked.items()
-        if each is not preview.source
-    ]
-    for each in schedulers:
-        _describe_cadence(preview, each)
-    if not schedulers:
-        preview.assumed.append(f"{name} has no scheduler, so its rate stays.")
-    if optimizer["scales_itself"]:
-        preview.assumed.append(f"{name} also scales its rate itself, which is not drawn.")
+def _column(stage: StageRates, index: int) -> Floats:
+    length, width = stage.rates.shape
+    return stage.rates[:, index] if index < width else np.full(length, np.nan)
 
 
-def _mistakes(source: Source, cycles: bool) -> list[Finding]:
-    """Check a curve. Only the job can tell that its climbs are meant, not the recipe that fits."""
-    found = {finding.id: finding for finding in findings(source)}
-    if cycles:
-        found.pop("climbs-again", None)
-    elif any(kind == CYCLES for _, kind in curve_of(source.schedule).phase_starts):
-        values = Source(table(source.schedule.values(source.stop).tolist()), "trace")
-        found |= {finding.id: finding for finding in findings(values)}
-    return list(found.values())
+def _ratio(rates: Floats, main: Floats) -> float | None:
+    """Return the factor between two curves, if they keep one."""
+    ratio = float(rates.max() / (main.max() or 1))
+    return ratio if np.allclose(rates, ratio * main, rtol=1e-6, atol=1e-9 * rates.max()) else None
 
 
 def _describe_groups(name: str, groups: list[dict[str, Any]]) -> str:
@@ -189,17 +245,6 @@ def _describe_groups(name: str, groups: list[dict[str, Any]]) -> str:
     return f"{name} has {count} at {listed}."
 
 
-def _describe_cadence(preview: JobPreview, scheduler: dict[str, Any]) -> None:
-    name, interval, times, evidence = (
-        scheduler[key] for key in ("name", "interval", "times", "evidence")
-    )
-    if interval == "metric":
-        preview.assumed.append(f"{name} follows a metric, and is drawn as if that never stalls.")
-    elif interval:
-        often = f"{times:g} times for each {interval}" if times > 1 else f"once for each {interval}"
-        often = f"once every {1 / times:g} {interval}s" if times < 1 else often
-        if evidence is None:
-            preview.assumed.append(f"{name} has not been stepped yet, and will be {often}.")
-        else:
-            by = "" if evidence == "observed" else f", by {evidence}"
-            preview.observed.append(f"{name} is stepped {often}{by}.")
+def _describe_scheduler(scheduler: SchedulerSteps) -> str:
+    times = "once" if scheduler.steps == 1 else f"{scheduler.steps:,} times"
+    return f"{scheduler.name} is stepped {times} in {scheduler.updates_at_last_step:,} updates."

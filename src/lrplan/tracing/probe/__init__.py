@@ -7,8 +7,6 @@ waits for the job to import torch. It speaks to the command through files in one
 from __future__ import annotations
 
 import json
-import os
-from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,14 +14,19 @@ from ._patching import after_import
 
 
 class Settings(NamedTuple):
-    """What the command asks for. Without `out`, it is a preview."""
+    """What the command asks for.
+
+    Attributes:
+        folder: Where the probe and the command leave files for each other.
+        out: The file to record in. Without one, the job is previewed.
+        wait: For how many seconds a previewed loop may run after its first updates.
+        steps: The length of the run in updates, if the user has stated it.
+    """
 
     folder: str
-    command_pid: int
-    began: float
     out: str | None = None
+    wait: float = 0
     steps: int | None = None
-    steps_per_epoch: float | None = None
 
 
 def start(encoded: str) -> None:
@@ -31,22 +34,13 @@ def start(encoded: str) -> None:
     settings = Settings(**json.loads(encoded))
     if settings.out:
         after_import("torch", partial(_record, settings))
-        return
-    from ._preview import Preview
+    else:
+        from ._preview import Preview
 
-    _announce(settings)
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=partial(_announce, settings))
-    after_import("torch", Preview(settings).watch)
+        Preview(settings).begin()
 
 
 def _record(settings: Settings, torch: Any) -> None:
     from ._recorder import Recorder
 
     Recorder(settings).watch(torch)
-
-
-def _announce(settings: Settings) -> None:
-    """Tell the command that this process will stop itself."""
-    with suppress(OSError), open(os.path.join(settings.folder, f"{os.getpid()}.pid"), "w"):
-        pass

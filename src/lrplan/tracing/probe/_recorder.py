@@ -7,9 +7,8 @@ import os
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from ._schedulers import find_schedulers
-from ._trainers import running_trainer
-from ._updates import Groups, UpdateWatcher, counted_updates, main_group
+from ._schedulers import Groups, position_of
+from ._updates import UpdateWatcher, counted_updates, main_group
 
 if TYPE_CHECKING:
     from . import Settings
@@ -73,8 +72,11 @@ class Recorder(UpdateWatcher):
         self._columns = {key: each for key, each in self._columns.items() if key in alive}
 
     def failed(self, error: Exception) -> None:
-        with open(os.path.join(self._settings.folder, "fault"), "w") as file:
-            file.write(repr(error))
+        self._tell_command("fault", repr(error))
+
+    def _tell_command(self, name: str, text: str) -> None:
+        with open(os.path.join(self._settings.folder, name), "w") as file:
+            file.write(text)
 
     def _open(self) -> bool:
         """Become the one process that writes, or stop watching."""
@@ -123,20 +125,20 @@ class Recorder(UpdateWatcher):
 
     def _updates_before(self, optimizer: Any) -> int:
         """Count the updates before this one, which a resumed job has."""
-        if run := running_trainer():
-            return run.start
+        if run := self.trainers.current():
+            return run.done
         if not self.loaded:
             return 0
         if count := counted_updates(optimizer):
             return count - 1
-        schedulers = find_schedulers([optimizer.param_groups])
-        return max((getattr(each, "last_epoch", 0) for each in schedulers), default=0)
+        schedulers = self.schedulers.schedulers_of(optimizer.param_groups)
+        return max((position_of(each) or 0 for each in schedulers), default=0)
 
     def _hold(self, columns: _Columns, step: int, rates: list[Any]) -> None:
         torch = self.torch
         tensors = [rate for rate in rates if isinstance(rate, torch.Tensor)]
         if tensors and tensors[0].is_cuda and torch.cuda.is_current_stream_capturing():
-            return  # This is no update. The graph will make them, unseen.
+            return  # This is no update, and the capture is none of torch's, whose replays we see.
         copies = [
             rate.detach().clone() if isinstance(rate, torch.Tensor) else rate for rate in rates
         ]
@@ -156,3 +158,5 @@ class Recorder(UpdateWatcher):
     def _at_exit(self) -> None:
         with suppress(Exception):
             self._write_held()
+            if self.active and (steps := self.steps_without_updates()):
+                self._tell_command("unseen", str(steps))

@@ -1,88 +1,103 @@
-"""Finding a job's schedulers, of whatever library, and listening to how they are called."""
+"""Noticing the schedulers that a job builds, and the calls that it makes to them."""
 
 from __future__ import annotations
 
-import gc
-import inspect
 import re
+import weakref
 from functools import partial
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable, Dict, List, NamedTuple
 
-from ._patching import around
-from ._updates import Groups
+from ._patching import around, around_when_imported
 
-_SCHEDULER_NAME = re.compile(r"Sched|LR|Warm[Uu]p")
+Groups = List[Dict[str, Any]]
+
+_BASE_CLASSES = {
+    "torch.optim.lr_scheduler": ("LRScheduler", "_LRScheduler", "SequentialLR", "ChainedScheduler"),
+    "timm.scheduler.scheduler": ("Scheduler",),
+    "fairseq.optim.lr_scheduler.fairseq_lr_scheduler": ("FairseqLRScheduler",),
+    "deepspeed.runtime.lr_schedules": ("WarmupLR", "WarmupCosineLR", "OneCycle", "LRRangeTest"),
+}
+"""A rate that any other class sets is seen too, and counts as set by hand."""
 _METHODS = ("step", "step_update", "step_begin_epoch")
+_LENGTHS = ("total", "total_steps", "num_training_steps", "total_num_steps", "T_max", "t_initial")
 
 
-class Call(NamedTuple):
-    """A call of a scheduler's method, with its arguments by name."""
+class SchedulerCall(NamedTuple):
+    """A call that the job made to a method of a scheduler."""
 
     scheduler: Any
     method: str
-    arguments: dict[str, Any]
+    args: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+    @property
+    def count_given(self) -> Any:
+        """The first argument, by which a job tells a scheduler its epoch or its update."""
+        return self.args[0] if self.args else next(iter(self.keywords.values()), None)
 
 
-def find_schedulers(optimizers: list[Groups]) -> list[Any]:
-    """Search the heap for what holds these groups and has a `step`, as optimizers do not know.
+class SchedulerWatcher:
+    """Passes the job's own calls to a listener, and not those that schedulers make to each other.
 
-    Those that another scheduler holds, as `SequentialLR` does, are left out.
+    Args:
+        listener: Gets each call, and a function that makes it. It returns what that returns.
     """
-    ours = {id(group) for groups in optimizers for group in groups}
-    objects = gc.get_objects()
-    kinds = {kind for kind in set(map(type, objects)) if _is_scheduler(kind)}
-    found = [each for each in objects if type(each) in kinds and ours & {*map(id, groups_of(each))}]
-    held = set()
-    for value in (value for each in found for value in vars(each).values()):
-        held |= {*map(id, value)} if isinstance(value, (list, tuple)) else {id(value)}
-    return [each for each in found if id(each) not in held]
 
+    def __init__(self, listener: Callable[[SchedulerCall, Callable[[], Any]], Any]) -> None:
+        self._listener = listener
+        self._built: list[weakref.ref[Any]] = []
+        self._watched: set[type] = set()
+        self._in_call = False
+        self._is_compiling: Callable[[], bool] = bool
 
-def _is_scheduler(kind: type) -> bool:
-    bases = inspect.getmro(kind)
-    names = [base.__name__ for base in bases]
-    if "Optimizer" in names or not any(map(_SCHEDULER_NAME.search, names)):
-        return False
-    return any("step" in vars(base) for base in bases)
+    def watch(self, torch: Any) -> None:
+        """Begin, once torch has been imported."""
+        self._is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", bool)
+        for module, names in _BASE_CLASSES.items():
+            for name in names:
+                around_when_imported(f"{module}:{name}.__init__", self._build)
+
+    def schedulers_of(self, groups: Groups) -> list[Any]:
+        """Return the schedulers of some groups, without those that are parts of another."""
+        ours = {id(group) for group in groups}
+        alive = [each for each in (ref() for ref in self._built) if each is not None]
+        found = [each for each in alive if ours & {*map(id, groups_of(each))}]
+        parts = set()
+        for value in (value for each in found for value in vars(each).values()):
+            parts |= {*map(id, value)} if isinstance(value, (list, tuple)) else {id(value)}
+        return [each for each in found if id(each) not in parts]
+
+    def _build(self, build: Callable[..., None], scheduler: Any, *args: Any, **more: Any) -> None:
+        self._built = [ref for ref in self._built if ref() is not None and ref() is not scheduler]
+        self._built.append(weakref.ref(scheduler))
+        kind = type(scheduler)
+        if kind not in self._watched:
+            self._watched.add(kind)
+            for name in filter(partial(hasattr, kind), _METHODS):
+                around(kind, name, partial(self._call, name))
+        self._unheard(build, scheduler, *args, **more)
+
+    def _call(self, name: str, method: Any, scheduler: Any, /, *args: Any, **more: Any) -> Any:
+        # Compiled code that counted calls would be compiled again for each.
+        if self._is_compiling() or self._in_call:
+            return method(scheduler, *args, **more)
+        make = partial(self._unheard, method, scheduler, *args, **more)
+        return self._listener(SchedulerCall(scheduler, name, args, more), make)
+
+    def _unheard(self, function: Callable[..., Any], /, *args: Any, **more: Any) -> Any:
+        was_in_call = self._in_call
+        self._in_call = True
+        try:
+            return function(*args, **more)
+        finally:
+            self._in_call = was_in_call
 
 
 def groups_of(scheduler: Any) -> Groups:
-    """Give the groups that a scheduler sets."""
-    attributes = getattr(scheduler, "__dict__", {})
-    optimizer = attributes.get("optimizer", attributes.get("_optimizer", attributes.get("opt")))
-    # Accelerate's wrapper has only a list, and the calls that it passes on are the ones that count.
-    optimizers = attributes.get("optimizers", [optimizer]) if optimizer is not None else []
+    """Return the groups that a scheduler sets."""
+    attributes = vars(scheduler)
+    optimizers = attributes.get("optimizers", [attributes.get("optimizer")])
     return [group for each in optimizers for group in getattr(each, "param_groups", ())]
-
-
-def listen(
-    schedulers: list[Any], before: Callable[[], object], after: Callable[..., object]
-) -> None:
-    """Call `before()` and `after(call)` around the job's own calls. One that waits is None."""
-    depth = 0
-
-    def called(
-        name: str, method: Callable[..., Any], scheduler: Any, *args: Any, **more: Any
-    ) -> Any:
-        nonlocal depth
-        if depth or not any(scheduler is each for each in schedulers):
-            return method(scheduler, *args, **more)
-        before()
-        count = getattr(scheduler, "last_epoch", None)
-        depth += 1
-        try:
-            result = method(scheduler, *args, **more)
-        finally:
-            depth -= 1
-        arguments = dict(zip(list(inspect.signature(method).parameters)[1:], args), **more)
-        waited = count is not None and count == scheduler.last_epoch and not arguments
-        after(None if waited else Call(scheduler, name, arguments))
-        return result
-
-    for kind in {type(each) for each in schedulers}:
-        for name in _METHODS:
-            if hasattr(kind, name):
-                around(kind, name, partial(called, name))
 
 
 def name_of(scheduler: Any) -> str:
@@ -94,16 +109,33 @@ def name_of(scheduler: Any) -> str:
     return type(scheduler).__name__ + (f"({', '.join(parts)})" if parts else "")
 
 
-def follows_a_metric(scheduler: Any) -> bool:
-    """Tell a plateau scheduler."""
-    return hasattr(scheduler, "patience") or bool(vars(scheduler).get("lr_scheduler"))
-
-
-def own_length(scheduler: Any) -> int | None:
-    """Give the number of steps that a scheduler's options plan for."""
+def planned_steps(scheduler: Any) -> int | None:
+    """Return the number of steps that a scheduler's options plan for, if they state one."""
     options = dict(vars(scheduler))
+    if milestones := options.get("_milestones"):
+        last_part = planned_steps(options["_schedulers"][-1])
+        return last_part and int(milestones[-1]) + last_part
     for function in options.get("lr_lambdas", ())[:1]:
         options.update(getattr(function, "keywords", {}))
     options["total"] = getattr(getattr(scheduler, "schedule", None), "total", None)
-    names = ("total", "total_steps", "num_training_steps", "total_num_steps", "T_max", "t_initial")
-    return next((options[name] for name in names if type(options.get(name)) is int), None)
+    if "power" in options or options.get("end_factor", 0) < options.get("start_factor", 0):
+        options.setdefault("total_steps", options.get("total_iters"))  # Elsewhere it is a warm-up.
+    return next((options[name] for name in _LENGTHS if type(options.get(name)) is int), None)
+
+
+def moving_methods(scheduler: Any) -> list[str]:
+    """Return the methods that move a scheduler on. timm's and fairseq's have several."""
+    if hasattr(scheduler, "t_in_epochs"):
+        return ["step" if scheduler.t_in_epochs else "step_update"]
+    if hasattr(scheduler, "step_begin_epoch"):
+        # Its base class has all three, and they do nothing there.
+        originals = {name: getattr(scheduler, name).__qualname__ for name in _METHODS}
+        return [name for name in _METHODS if not originals[name].startswith("FairseqLRScheduler.")]
+    return ["step"]
+
+
+def position_of(scheduler: Any) -> int | None:
+    """Return how many steps a scheduler has made in its run, if it counts them."""
+    attributes = vars(scheduler)
+    count: int | None = attributes.get("last_epoch", attributes.get("last_batch_iteration"))
+    return count

@@ -1,77 +1,101 @@
-"""What a running trainer knows about its run."""
+"""What a running trainer states about its run."""
 
 from __future__ import annotations
 
 import math
-import sys
-from types import FrameType
-from typing import Any, Iterator, NamedTuple
+from functools import partial
+from typing import Any, Callable, NamedTuple
+
+from ._patching import around_when_imported
 
 
-class RunLength(NamedTuple):
-    """A run in updates. `start` of them came before this process. `source` names who said so."""
+class TrainerRun(NamedTuple):
+    """A trainer's account of its run, in updates.
 
-    source: str
-    total: int | None = None
-    steps_per_epoch: float | None = None
-    start: int = 0
-    intervals: tuple[tuple[Any, str, int], ...] | None = None
-    """Each scheduler that the trainer steps, with "step" or "epoch", and how many of those."""
+    Attributes:
+        name: The trainer, as a sentence would begin with it.
+        done: The updates that it has finished, those before a resume included.
+        total: The updates that it plans, if it knows them.
+        is_unfinished: Whether it would be ending early if it ended now.
+        rhythms: Each scheduler that it steps seldom, and the updates between two such steps.
+        later_change: The name of a callback that will set the rates in its own way.
+    """
 
-
-def callers() -> Iterator[FrameType]:
-    """Yield the frames of the stack, from the innermost."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame:
-        yield frame
-        frame = frame.f_back
-
-
-def running_trainer() -> RunLength | None:
-    """Ask the nearest trainer on the stack."""
-    for frame in callers():
-        names = frame.f_code.co_varnames
-        owner = frame.f_locals.get("self") if "self" in names else None
-        for kind in type(owner).__mro__:
-            if kind.__name__ == "Trainer" and (
-                ask := _BY_PACKAGE.get(kind.__module__.split(".")[0])
-            ):
-                return ask(owner)
-        if frame.f_globals.get("__file__", "").endswith("train.py") and "epoch_itr" in names:
-            return _fairseq(frame.f_locals)
-    return None
+    name: str
+    done: int
+    total: int | None
+    is_unfinished: bool
+    rhythms: tuple[tuple[Any, int], ...] = ()
+    later_change: str | None = None
 
 
-def _transformers(trainer: Any) -> RunLength:
+class TrainerWatcher:
+    """Knows which trainer is running, and tells `ended` when one has returned."""
+
+    def __init__(self, ended: Callable[[TrainerRun], object]) -> None:
+        self._ended = ended
+        self._ask: Callable[[], TrainerRun] | None = None
+
+    def watch(self) -> None:
+        """Begin to wait for the trainers' modules."""
+        around_when_imported("transformers.trainer:Trainer.train", partial(self._run, _hf_run))
+        for package in ("lightning.pytorch", "pytorch_lightning"):
+            # A process that a strategy spawns does not pass through the public `fit`.
+            loop = f"{package}.loops.fit_loop:_FitLoop.run"
+            around_when_imported(loop, partial(self._run, _lightning_run))
+        around_when_imported("fairseq.trainer:Trainer.begin_epoch", self._begin_fairseq_epoch)
+
+    def current(self) -> TrainerRun | None:
+        """Ask the running trainer, if there is one."""
+        return self._ask() if self._ask else None
+
+    def _run(self, ask: Any, train: Any, trainer: Any, /, *args: Any, **more: Any) -> Any:
+        outer = self._ask
+        self._ask = partial(ask, trainer)
+        try:
+            result = train(trainer, *args, **more)
+        finally:
+            self._ask = outer
+        self._ended(ask(trainer))
+        return result
+
+    def _begin_fairseq_epoch(self, begin: Any, trainer: Any, *args: Any, **more: Any) -> Any:
+        self._ask = partial(_fairseq_run, trainer)  # Its loop is no method, and lasts to the exit.
+        return begin(trainer, *args, **more)
+
+
+def _hf_run(trainer: Any) -> TrainerRun:
     state = trainer.state
-    return RunLength("The Trainer", state.max_steps, None, state.global_step, ())
+    is_unfinished = state.global_step < state.max_steps
+    return TrainerRun("The Trainer", state.global_step, state.max_steps, is_unfinished)
 
 
-def _lightning(trainer: Any) -> RunLength:
-    total, batches = trainer.estimated_stepping_batches, trainer.num_training_batches
-    configs = trainer.lr_scheduler_configs
-    intervals = tuple((each.scheduler, each.interval, each.frequency) for each in configs)
-    return RunLength(
-        "Lightning",
-        int(total) if 0 < total < math.inf else None,
-        math.ceil(batches / trainer.accumulate_grad_batches) if batches < math.inf else None,
-        trainer.fit_loop.epoch_loop._batches_that_stepped,
-        intervals if trainer.lightning_module.automatic_optimization else None,
+def _lightning_run(loop: Any) -> TrainerRun:
+    trainer = loop.trainer
+    run = TrainerRun("Lightning", loop.epoch_loop._batches_that_stepped, None, trainer.should_stop)
+    if not trainer.lightning_module.automatic_optimization:
+        return run  # It does not know in which batches the module updates.
+
+    total = trainer.estimated_stepping_batches
+    epoch = trainer.num_training_batches / trainer.accumulate_grad_batches
+    step_hook = type(trainer.lightning_module).lr_scheduler_step
+    is_regular = epoch < math.inf and step_hook.__qualname__.startswith("LightningModule.")
+    rhythms = [
+        (each.scheduler, each.frequency * math.ceil(epoch))
+        for each in trainer.lr_scheduler_configs
+        if is_regular and each.interval == "epoch" and not each.reduce_on_plateau
+    ]
+    callbacks = {kind.__name__ for each in trainer.callbacks for kind in type(each).__mro__}
+    changes = {"StochasticWeightAveraging", "BaseFinetuning", "GradientAccumulationScheduler"}
+    return run._replace(
+        total=int(total) if 0 < total < math.inf else None,
+        rhythms=tuple(rhythms),
+        later_change=min(callbacks & changes, default=None),
     )
 
 
-def _fairseq(variables: dict[str, Any]) -> RunLength | None:
-    """Read the variables of the function that trains one epoch."""
-    if not {"cfg", "itr", "trainer"} <= variables.keys():
-        return None
-    options, epoch = variables["cfg"].optimization, len(variables["itr"])
-    limits = [limit for limit in (options.max_update, options.max_epoch * epoch) if limit > 0]
-    start = variables["trainer"].get_num_updates()
-    return RunLength("fairseq", min(limits, default=None), epoch, start)
-
-
-_BY_PACKAGE = {
-    "transformers": _transformers,
-    "lightning": _lightning,
-    "pytorch_lightning": _lightning,
-}
+def _fairseq_run(trainer: Any) -> TrainerRun:
+    limits = trainer.cfg.optimization
+    done = trainer.get_num_updates()
+    total = None if limits.max_epoch else limits.max_update or None
+    return TrainerRun("fairseq", done, total, total is not None and done < total)

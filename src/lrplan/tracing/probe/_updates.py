@@ -6,11 +6,15 @@ import os
 import sys
 import weakref
 from contextlib import suppress
-from typing import Any, Callable, Dict, List
+from typing import Any, Callable
 
-from ._patching import after_import, around
+from ._graphs import GraphWatcher
+from ._patching import around, around_when_imported
+from ._schedulers import Groups, SchedulerCall, SchedulerWatcher
+from ._trainers import TrainerRun, TrainerWatcher
 
-Groups = List[Dict[str, Any]]
+_STEPS_AFTER_THE_END = 5
+"""A loop may step its schedulers a few times after its last update, as when an epoch ends."""
 
 
 class UpdateWatcher:
@@ -21,6 +25,11 @@ class UpdateWatcher:
         self.loaded = False
         """Whether an optimizer has loaded a state."""
         self.has_scaler = False
+        self.schedulers = SchedulerWatcher(self.scheduler_called)
+        self.trainers = TrainerWatcher(self.trainer_ended)
+        self._graphs = GraphWatcher(self._count_update)
+        self._steps_since_update = 0
+        self._most_steps_between_updates = 0
         self._built: list[weakref.ref[Any]] = []
         self._begun: set[int] = set()
         self._hooked: set[type] = set()
@@ -35,6 +44,19 @@ class UpdateWatcher:
 
     def built(self) -> None:
         """Take note that the job is building an optimizer."""
+
+    def scheduler_called(self, call: SchedulerCall, make: Callable[[], Any]) -> Any:
+        """Make one of the job's calls to a scheduler."""
+        self._steps_since_update += 1
+        return make()
+
+    def trainer_ended(self, run: TrainerRun) -> None:
+        """Take note that a trainer has returned."""
+
+    def steps_without_updates(self) -> int:
+        """Count the schedulers' steps since the last update, if they show that we missed some."""
+        usual = 2 * self._most_steps_between_updates + _STEPS_AFTER_THE_END
+        return self._steps_since_update if self._steps_since_update > usual else 0
 
     def skipped(self, optimizer: Any) -> None:
         """Take note that a `GradScaler` has left out an update."""
@@ -51,7 +73,11 @@ class UpdateWatcher:
         around(torch.optim.Optimizer, "load_state_dict", self._load)
         scaler = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
         around(scaler, "step", self._scaled_step)
-        after_import("deepspeed.runtime.engine", self._watch_deepspeed)
+        engine = "deepspeed.runtime.engine:DeepSpeedEngine"
+        around_when_imported(f"{engine}._take_model_step", self._engine_step)
+        self.schedulers.watch(torch)
+        self.trainers.watch()
+        self._graphs.watch(torch)
 
     def _build(self, build: Callable[..., None], optimizer: Any, *args: Any, **more: Any) -> None:
         build(optimizer, *args, **more)
@@ -90,12 +116,22 @@ class UpdateWatcher:
         if id(optimizer) not in self._begun or not self.active:
             return
         self._begun.discard(id(optimizer))
+        groups = optimizer.param_groups
+        if self._engine_groups is None:
+            if not self._graphs.captures(optimizer, groups):
+                self._count_update(optimizer, groups)
+        elif self._engine_groups:
+            optimizer.param_groups, self._engine_groups = self._engine_groups, []
+            self._count_update(optimizer, optimizer.param_groups)
+            optimizer.param_groups = groups
+
+    def _count_update(self, optimizer: Any, groups: Groups) -> None:
+        if self._update_count and self._steps_since_update > self._most_steps_between_updates:
+            self._most_steps_between_updates = self._steps_since_update
+        self._steps_since_update = 0
         self._update_count += 1
         try:
-            if self._engine_groups is None:
-                self.updated(optimizer, optimizer.param_groups)
-            elif self._engine_groups:
-                groups, self._engine_groups = self._engine_groups, []
+            if self.active:
                 self.updated(optimizer, groups)
         except Exception as error:
             self._fail(error)
@@ -118,17 +154,13 @@ class UpdateWatcher:
             self.skipped(args[0] if args else more["optimizer"])
         return result
 
-    def _watch_deepspeed(self, module: Any) -> None:
+    def _engine_step(self, step: Callable[..., Any], engine: Any, *args: Any, **more: Any) -> Any:
         """ZeRO steps the optimizer once for each group or shard, and hides the other groups."""
-
-        def take_step(step: Callable[..., Any], engine: Any, *args: Any, **more: Any) -> Any:
-            self._engine_groups = list(getattr(engine.optimizer, "param_groups", ())) or None
-            try:
-                return step(engine, *args, **more)
-            finally:
-                self._engine_groups = None
-
-        around(module.DeepSpeedEngine, "_take_model_step", take_step)
+        self._engine_groups = list(getattr(engine.optimizer, "param_groups", ())) or None
+        try:
+            return step(engine, *args, **more)
+        finally:
+            self._engine_groups = None
 
     @property
     def rank(self) -> int:
@@ -149,7 +181,7 @@ def main_group(groups: Groups) -> int:
 
 
 def counted_updates(optimizer: Any) -> int | None:
-    """Give the count of updates that Adam and its like keep, or None."""
+    """Return the count of updates that Adam and its like keep, or None."""
     states = [*optimizer.state.values(), *optimizer.param_groups]
     counts = [each["step"] for each in states if isinstance(each, dict) and "step" in each]
     return max(map(int, counts[:20]), default=None)

@@ -1,0 +1,69 @@
+"""Giving the rates of a preview as a recipe if one has them all, and else as a table."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from lrplan.analysis._identify._fitting import ScheduleFit
+from lrplan.analysis._identify._rows import SLACK, Floats, LoggedRates
+from lrplan.analysis._identify._search import exact_fit
+from lrplan.core._diagnostics import ScheduleError
+from lrplan.core._parts import chain, hold, table
+from lrplan.core._recipes import constant
+from lrplan.core._schedule import Schedule, curve_of
+from lrplan.sources import Source
+
+_EXACT = 1e-9
+"""Of the peak. Only a schedule that gives every rate this closely stands in for the table."""
+
+
+def named(rates: Floats, start: int = 0, initial_rate: float = 0) -> Source:
+    """Name the rates of the updates from `start` on. `initial_rate` is what the job asked for."""
+    total = start + len(rates)
+    steps = np.arange(start, total, dtype=float)
+    rows = LoggedRates(steps, rates, np.full(len(rates), _tolerance(rates) / SLACK), numbered=True)
+    fit = exact_fit(rows, total, edits=False) if len(rows) > 2 else None
+    with suppress(ScheduleError):  # A recipe that fits the rates may still refuse the run.
+        for schedule in _on_the_run(fit, rows, total, initial_rate) if fit else ():
+            if (schedule.total or 0) >= total and rows.fits(curve_of(schedule).node, 0):
+                return Source(schedule, "trace", stop=total)
+    return Source(table([float(rates[0])] * start + rates.tolist()), "trace")
+
+
+def is_table(source: Source) -> bool:
+    """Return whether no recipe was found for some rates."""
+    return source.stop is None
+
+
+def chained(stages: list[Source]) -> Source | None:
+    """Join the schedules of stages, if each is a recipe that ends where its stage does."""
+    if any(stage.schedule.total != stage.stop for stage in stages):
+        return None
+    schedule = chain(*(stage.schedule for stage in stages))
+    return Source(schedule, "trace", stop=schedule.total)
+
+
+def _tolerance(rates: Floats) -> float:
+    """Allow for a rate that is a float32 tensor, in which each step adds a rounding error."""
+    peak = float(rates.max()) or 1
+    is_float32 = np.array_equal(rates, rates.astype(np.float32))
+    return peak * (
+        2 * float(np.finfo(np.float32).eps) * math.sqrt(len(rates)) if is_float32 else _EXACT
+    )
+
+
+def _on_the_run(
+    fit: ScheduleFit, rows: LoggedRates, total: int, initial_rate: float
+) -> Iterator[Schedule]:
+    """Yield ways to make a fit last for the run."""
+    schedule = fit.schedule
+    if fit.family == "warmup_only" and initial_rate > rows.peak:
+        warmup = round((initial_rate - schedule(0)) / (schedule(1) - schedule(0)))
+        yield constant(initial_rate, warmup=warmup, start=schedule(0)).over(max(total, warmup))
+    yield schedule if (schedule.total or 0) >= total else schedule.over(total)
+    if schedule.total:
+        yield chain(schedule, hold(over=total - schedule.total))

@@ -78,7 +78,8 @@ if __name__ == "__main__":
             missed |= each > limit
             print(
                 f"{name}, {size} parameters: {each * 1e3:.3f} ms an update "
-                f"(limit {limit * 1e3:g}), {updates:,} updates in {whole:.0f} s{' MISSED' * (each > limit)}"
+                f"(limit {limit * 1e3:g}), {updates:,} updates in {whole:.0f} s"
+                f"{' MISSED' * (each > limit)}"
             )
         print(f"{name}, large / small: {times[1] / times[0]:.2f}")
     sys.exit(missed)

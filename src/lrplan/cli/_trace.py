@@ -46,27 +46,29 @@ def add_to(commands: Any) -> None:
         parser.add_argument("--out", metavar="FILE", type=Path, help="keep the rates, as CSV")
         parser.add_argument("--plan", metavar="SOURCE", help="report the first departure from it")
         _show.add_at_flag(parser)
-        _add_preview_flags(parser.add_argument_group("what a previewed job may do"))
+        _add_preview_flags(parser)
 
 
-def _add_preview_flags(group: Any) -> None:
-    group.add_argument(
+def _add_preview_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "--wait",
         metavar="SECONDS",
         type=float,
-        help=f"how long its loop may run after its first updates: {_WAIT} by default, or 0 with "
+        help=f"how long a previewed loop may run after its first updates: {_WAIT} by default, or 0 with "
         "--online or --unprotected",
     )
-    group.add_argument(
+    parser.add_argument(
         "--writable",
         metavar="FOLDER",
         type=Path,
         action="append",
-        help="let it really write in this folder",
+        help="let a previewed job really write in this folder",
     )
-    group.add_argument("--online", action="store_true", default=None, help="let it use the network")
-    group.add_argument(
-        "--unprotected", action="store_true", default=None, help="run it without a sandbox"
+    parser.add_argument(
+        "--online", action="store_true", default=None, help="let a previewed job use the network"
+    )
+    parser.add_argument(
+        "--unprotected", action="store_true", default=None, help="preview without a sandbox"
     )
 
 

@@ -69,6 +69,7 @@ LOOPS = {
                 update()
     """,
     "shorter than the real updates": "update(); update()",
+    "a single update": "update()",
 }
 
 

@@ -137,7 +137,7 @@ def _flat_decay(run: CheckedCurve) -> str | None:
 def _climbs_again(run: CheckedCurve) -> str | None:
     steps, values = run.steps[run.steps >= run.warmup], run.values[run.steps >= run.warmup]
     if run.phases[0][0] == TABLE:  # It has no phase for its warm-up.
-        top = int((np.diff(values) < 0).argmax())
+        top = int((np.diff(values, append=values[-1]) < 0).argmax())
         steps, values = steps[top:], values[top:]
     lowest = np.minimum.accumulate(values)
     if run.total is None or not (climbed := values - lowest > 0.01 * run.curve.peak).any():

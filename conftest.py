@@ -35,8 +35,7 @@ collect_ignore_glob = [
     "src/*/tracing/startup",
 ]
 collect_ignore_glob += [
-    f"src/*/adapters/*{name}*.py"
-    for name in ("fairseq", "keras", "megengine", "mindspore", "oneflow")
+    f"src/*/adapters/*{name}*" for name in ("fairseq", "keras", "megengine", "mindspore", "oneflow")
 ]
 
 pytest_collect_file = Sybil([PythonCodeBlockParser(), SkipParser()], pattern="*.md").pytest()

@@ -80,7 +80,7 @@ BARE = [
     "tests/test_stored.py",
     "--ignore-glob=*_live.py",
     "-k",
-    "not jit and not checkpoint",
+    "not (jit or checkpoint or pickled_scheduler or range_test or state_of_optax)",
 ]
 
 # The extras that `lowest` tests, each with what its tests need besides.

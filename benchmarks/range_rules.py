@@ -17,8 +17,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
 import lrplan as lp
-from lrplan.adapters._sweep_result import Trend
 from lrplan.adapters.torch import Scheduler, range_test
+from lrplan.adapters.torch._sweep_result import Trend
 
 Task = tuple[nn.Module, Callable[[], Tensor], Callable[[], Tensor]]
 """A model, its loss on a fresh batch, and its final loss."""

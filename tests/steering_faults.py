@@ -19,9 +19,9 @@ from pathlib import Path
 import launcher
 
 import lrplan as lp
-from lrplan.adapters._control import ControlFolder, Request
-from lrplan.adapters._edits import Edit
-from lrplan.adapters._sender import Sender
+from lrplan.scheduler._edits import Edit
+from lrplan.steering._control import ControlFolder, Request
+from lrplan.steering._sender import Sender
 
 PLAN = lp.cosine(0.5, warmup=5, total=120)
 LONGEST_WAIT = 22
@@ -47,8 +47,8 @@ def job(save_at, gates, fault):
     """Train one weight with a unit gradient, and write down how far each update moves it."""
     import torch
 
-    from lrplan.adapters import _steering
     from lrplan.adapters.torch import Scheduler
+    from lrplan.steering import _steering
 
     _steering._PERIOD = 0.005
     PLAN.extend(1, 200)  # This imports what an edit needs, while the job may still read it.

@@ -25,8 +25,8 @@ FIXTURES = {
         "schedule-v{}.pickle",
         "keras-v{}.json",
     ),
-    "adapters._state": ("lrplan.state", "state-v{}.json", "hf-v{}.json", "lightning-v{}.json"),
-    "adapters._control": (
+    "scheduler._state": ("lrplan.state", "state-v{}.json", "hf-v{}.json", "lightning-v{}.json"),
+    "steering._control": (
         "lrplan.(status|request|answer)",
         "status-v{}.json",
         "request-v{}.json",
@@ -127,8 +127,8 @@ def test_a_lightning_checkpoint_still_resumes(path, tmp_path):
 def test_a_steered_job_resumes_from_a_checkpoint_and_files_of_version_1(tmp_path):
     from torch_helpers import sgd
 
-    from lrplan.adapters._sender import Sender
     from lrplan.adapters.torch import Scheduler
+    from lrplan.steering._sender import Sender
 
     for name in (".status", "-1.request", "-1.answer"):
         saved = STORED / f"{name.partition('.')[2]}-v1.json"
@@ -138,3 +138,26 @@ def test_a_steered_job_resumes_from_a_checkpoint_and_files_of_version_1(tmp_path
     scheduler.load_state_dict(json.loads((STORED / "steered-state-v2.json").read_text()))
     scheduler.step()
     assert scheduler.schedule == plan.cooldown(at=30, over=10)
+
+
+def test_a_pickled_scheduler_with_two_optimizers_and_a_deadline_trains_on():
+    scheduler = pickle.loads((STORED / "steered-scheduler-v2.pickle").read_bytes())
+    scheduler.step()  # Its fifth of ten.
+    assert [each.param_groups[0]["lr"] for each in scheduler.optimizers] == [0.5, 0.25]
+
+
+def test_a_pickled_range_test_still_opens():
+    found = pickle.loads((STORED / "range-test-v1.pickle").read_bytes())
+    assert (found.peak, found.stopped) == (approx(0.048, abs=5e-4), "diverged")
+
+
+def test_a_pickled_state_of_optax_keeps_its_cut():
+    import optax
+
+    from lrplan.adapters.jax import schedule
+
+    rate = schedule(lp.constant(1.0), plateau=lp.Plateau(factor=0.5, patience=0))
+    state = pickle.loads((STORED / "optax-state-v1.pickle").read_bytes())
+    gradient = state.hyperparams["learning_rate"] * 0 + 1
+    updates, _ = optax.inject_hyperparams(optax.sgd)(learning_rate=rate).update(gradient, state)
+    assert updates == -0.5

@@ -1,7 +1,7 @@
 import pytest
 
 import lrplan as lp
-from lrplan.adapters._batches import units_of
+from lrplan.scheduler._batches import units_of
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,8 @@ from torch.optim import lr_scheduler
 from torch_helpers import sgd
 
 import lrplan as lp
-from lrplan.adapters import _torch_snapshot
 from lrplan.adapters.torch import Scheduler, range_test
+from lrplan.adapters.torch import _snapshot as _torch_snapshot
 
 
 def quadratic(curvatures=(10.0,), offset=0.0, scale=1.0):

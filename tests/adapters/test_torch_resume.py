@@ -174,7 +174,7 @@ def test_a_stored_pickle_of_a_scheduler_trains_on_and_saves(version, pickled_aga
     if pickled_again:
         pickled = pickle.dumps(scheduler)
         assert b'"format": "lrplan.state"' in pickled
-        assert b"lrplan.adapters._state" not in pickled
+        assert b"._state" not in pickled
         scheduler = pickle.loads(pickled)
     scheduler.cooldown(over=4)  # As a requeued script would.
     scheduler.load_state_dict(scheduler.state_dict())

@@ -19,7 +19,7 @@ from lrplan.sources import formats
 
 ROOT = Path(__file__).parents[2]
 FRONT_PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md"]
-ADAPTERS = sorted((ROOT / "src/lrplan/adapters").glob("[a-z]*.py"))
+ADAPTERS = sorted((ROOT / "src/lrplan/adapters").glob("[a-z]*"))
 RECIPES = [name for name in lp.__all__ if hasattr(getattr(lp, name), "__wrapped__")]
 
 
@@ -105,7 +105,8 @@ def test_the_reference_has_exactly_the_public_names(site):
     public = {f"lrplan.{name}" for name in lp.__all__}
     public |= {f"lrplan.forecast.{name}" for name in lp.forecast.__all__}
     for path in ADAPTERS:  # Their frameworks may be absent.
-        names = ast.literal_eval(re.search(r"__all__ = (\[[^]]*\])", path.read_text("utf-8"))[1])
+        door = (path / "__init__.py" if path.is_dir() else path).read_text("utf-8")
+        names = ast.literal_eval(re.search(r"__all__ = (\[[^]]*\])", door)[1])
         public |= {f"lrplan.adapters.{path.stem}.{name}" for name in names}
     html = "".join(path.read_text("utf-8") for path in site.glob("api/*/index.html"))
     headed = set(re.findall(r'<h\d id="(lrplan\.[\w.]+)"', html))

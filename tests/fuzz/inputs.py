@@ -13,8 +13,8 @@ from cases import DATA
 from fuzz import grammar, seeds
 from fuzz.mutate import awkward, places, pump, saved, spoil_bytes, spoil_data, spoil_text
 
-from lrplan.adapters._resume import CHOICES
 from lrplan.libraries._index import targets
+from lrplan.scheduler._resume import CHOICES
 
 _REFERENCES = ("${KEY}", "${KEY}", "${.KEY}", "${KEY}${KEY}", "${${KEY}}", "${eval:KEY}")
 _BOMBS = [

@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from lrplan.adapters import _steering
 from lrplan.cli import main
+from lrplan.steering import _steering
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ import pytest
 from torch_helpers import applied, first, sgd
 
 import lrplan as lp
-from lrplan.adapters._control import ControlFolder
 from lrplan.adapters.torch import Scheduler, capture
 from lrplan.cli import main
+from lrplan.steering._control import ControlFolder
 
 PLAN = lp.linear(1, total=100)
 

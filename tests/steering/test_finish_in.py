@@ -9,8 +9,8 @@ import pytest
 from torch_helpers import sgd
 
 import lrplan as lp
-from lrplan.adapters._deadline import seconds
 from lrplan.adapters.torch import Scheduler
+from lrplan.steering._deadline import seconds
 
 HOURS = 10 * 3600
 PLANS = [

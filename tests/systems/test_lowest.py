@@ -32,7 +32,7 @@ class TorchJob:
         assert rest == approx(RATES[5:], abs=1e-6)
 
     def test_a_cooldown_request_and_a_resume(self, tmp_path, monkeypatch):
-        monkeypatch.setattr("lrplan.adapters._steering._PERIOD", 0)
+        monkeypatch.setattr("lrplan.steering._steering._PERIOD", 0)
         moves = Moves(lambda: main(["steer", str(tmp_path), "--cooldown", "3", "--wait", "0"]))
         self.train(tmp_path, moves, 10, control=tmp_path)
         self.train(tmp_path, rest := [], 10, resume=True, control=tmp_path)

@@ -3,7 +3,7 @@ import pickle
 import megengine as mge
 import numpy as np
 import pytest
-from cases import PLAN, assert_planned, each, recorded, regression
+from cases import DATA, PLAN, assert_planned, each, recorded, regression
 from drop_ins import check_loops, check_megengine
 from megengine import optimizer as optim
 
@@ -107,3 +107,12 @@ def test_a_takeover_holds_when_the_optimizer_loads_last():
 
 def test_wrong_loops_are_refused():
     check_loops(lambda: Job(lambda o: Scheduler(o, "linear(warmup=10, total=100)")))
+
+
+def test_a_stored_pickle_trains_on():
+    scheduler = pickle.loads((DATA / "stored" / "megengine-scheduler-v2.pickle").read_bytes())
+    (weight,) = scheduler.optimizer.param_groups[0]["params"]
+    before, weight.grad = weight.item(), mge.tensor([1.0])
+    scheduler.optimizer.step()
+    scheduler.step()  # Its fifth of ten.
+    assert (before - weight.item(), *scheduler.get_last_lr()) == pytest.approx((0.6, 0.5))

@@ -8,10 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lrplan.adapters._hyperparameters import RateSchedules
-from lrplan.adapters._trainer import check_total, place_all_on_run
 from lrplan.core._arguments import positive
 from lrplan.core._diagnostics import ScheduleError, requires_extra
+from lrplan.scheduler import RateSchedules, check_total, place_all_on_run
 
 with requires_extra("accelerate"):
     from accelerate import Accelerator
@@ -64,7 +63,7 @@ def prepare(
         steps = math.floor(positive("epochs", epochs) * per_epoch)
     rates = place_all_on_run(schedule, steps, batch_size, lambda: per_epoch)
     scheduler = _AccelerateScheduler(optimizer, rates, **options)
-    scheduler.loop_steps = steps
+    scheduler._driver.loop_length = steps
     check_total(scheduler.schedule, steps)
     if steering := scheduler._steering:
         steering.on_overrun = partial(_save_and_stop, accelerator, steering.folder, scheduler)
@@ -73,12 +72,7 @@ def prepare(
 
 
 class _AccelerateScheduler(Scheduler):
-    loop_steps: int | None = None
-    """The updates of the `epochs` that the script gave."""
-
-    @property
-    def _fixed_length(self) -> int | None:
-        return self.loop_steps
+    """Pickles name this class."""
 
 
 def _save_and_stop(accelerator: Accelerator, folder: Path | None, scheduler: Scheduler) -> None:

@@ -10,11 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from lrplan.adapters._base_scheduler import BaseScheduler
-from lrplan.adapters._driver import Detached, Driver
-from lrplan.adapters._trainer import check_total, place_on_run
 from lrplan.core._diagnostics import ScheduleError, requires_extra
 from lrplan.core._schedule import as_schedule
+from lrplan.scheduler import BaseScheduler, Detached, Driver, check_total, place_on_run
 
 with requires_extra("fairseq"):
     from fairseq.dataclass import FairseqDataclass

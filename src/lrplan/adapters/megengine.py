@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from lrplan.adapters._base_scheduler import BaseScheduler
-from lrplan.adapters._driver import Driver
-from lrplan.adapters._hyperparameters import RateSchedules
 from lrplan.core._diagnostics import bad_value, requires_extra
 from lrplan.core._plateau import Plateau
+from lrplan.scheduler import BaseScheduler, Driver, RateSchedules
 
 with requires_extra("megengine"):
     from megengine.optimizer import LRScheduler, Optimizer

@@ -18,8 +18,8 @@ from lrplan.render._matplotlib import save_chart
 from lrplan.render._plots import difference_chart, schedule_chart
 
 if TYPE_CHECKING:
-    from lrplan.adapters._control import Status
-    from lrplan.adapters._edits import Edit
+    from lrplan.scheduler import Edit
+    from lrplan.steering import Status
 
 _EPILOG = """examples, for a job with Scheduler(..., control="runs/a"):
   lrplan steer runs/a
@@ -51,7 +51,7 @@ def add_to(commands: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
-    from lrplan.adapters._sender import Sender
+    from lrplan.steering import Sender
 
     with _flags.blaming("wait", "--wait"):
         wait = rate("wait", args.wait)
@@ -83,13 +83,13 @@ def _run(args: argparse.Namespace) -> int:
 
 
 def _main(status: Status) -> Schedule:
-    from lrplan.adapters._hyperparameters import last_to_end
+    from lrplan.scheduler import last_to_end
 
     return last_to_end(status.schedules)
 
 
 def _edit(args: argparse.Namespace, schedule: Schedule) -> Edit | None:
-    from lrplan.adapters._edits import Edit
+    from lrplan.scheduler import Edit
 
     options = {name: value for name in _BELONGS_TO if (value := getattr(args, name)) is not None}
     if args.cooldown is not None:
@@ -115,7 +115,7 @@ def _later_by(schedule: Schedule, length: str) -> int | None:
 
 def _facts(status: Status) -> dict[str, Any]:
     """Describe where the job is. Times are seconds since 1970."""
-    from lrplan.adapters._base_scheduler import phase_at
+    from lrplan.scheduler import phase_at
 
     schedule, ends_at = _main(status), None
     if schedule.total and status.seconds_per_step:

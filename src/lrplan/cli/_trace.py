@@ -54,8 +54,8 @@ def _add_preview_flags(parser: argparse.ArgumentParser) -> None:
         "--wait",
         metavar="SECONDS",
         type=float,
-        help=f"how long a previewed loop may run after its first updates: {_WAIT} by default, or 0 with "
-        "--online or --unprotected",
+        help=f"how long a previewed loop may run after its first updates: {_WAIT} by default, "
+        "or 0 with --online or --unprotected",
     )
     parser.add_argument(
         "--writable",

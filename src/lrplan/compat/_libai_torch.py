@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
 
-from lrplan.adapters._hyperparameters import fill_or_replace, remember_initial
 from lrplan.compat._original import build_dialect
 from lrplan.compat._torch import TorchDropIn
 from lrplan.core._diagnostics import ScheduleError
 from lrplan.core._schedule import Schedule
+from lrplan.scheduler import fill_or_replace, remember_initial
 
 _KINDS = {
     "CosineDecayLR": ("WarmupCosineLR", "decay_steps", "alpha"),

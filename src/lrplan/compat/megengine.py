@@ -7,10 +7,10 @@ from functools import lru_cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from lrplan.adapters._hyperparameters import fill_or_replace, remember_initial
 from lrplan.compat._original import build_dialect, is_optimizer
 from lrplan.core._diagnostics import brief, requires_extra
 from lrplan.core._schedule import Schedule
+from lrplan.scheduler import fill_or_replace, remember_initial
 
 if TYPE_CHECKING or find_spec("megengine") or not find_spec("torch"):
     with requires_extra("megengine"):

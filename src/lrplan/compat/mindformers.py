@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from lrplan.adapters._mindspore_table import TableSchedule, register_in_mindformers
+from lrplan.adapters.mindspore._table import TableSchedule, register_in_mindformers
 from lrplan.compat._original import build_dialect
 from lrplan.core._diagnostics import requires_extra
 

@@ -1,0 +1,183 @@
+"""Schedules in the Hugging Face `Trainer` and its subclasses."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lrplan.adapters.hf._arguments import ArgumentsCopy, with_trial_rate, with_warmup
+from lrplan.core._diagnostics import ScheduleError, requires_extra
+from lrplan.core._plateau import Plateau
+from lrplan.core._schedule import Schedule
+from lrplan.render._output import write_whole
+from lrplan.scheduler import (
+    RateSchedules,
+    TrainerScheduler,
+    map_schedules,
+    monitored_metric,
+    place_on_run,
+)
+
+with requires_extra("hf", "transformers"):
+    from transformers import Trainer, TrainerCallback
+
+from lrplan.adapters.torch import Scheduler
+from lrplan.adapters.torch._optimizers import unwrap
+
+__all__ = ["attach"]
+
+
+def attach(
+    trainer: Trainer, schedule: RateSchedules, *, monitor: str | None = None, **options: Any
+) -> None:
+    """Make a trainer follow a schedule, in place of its `lr_scheduler_type`.
+
+    The trainer supplies what the schedule leaves out: the rate, the warm-up, the run's length, an
+    epoch's length and the batch size. During training, `trainer.lr_scheduler` is a
+    `lrplan.adapters.torch.Scheduler`, and `trainer.args` is a copy that states what runs. Each
+    checkpoint gets a `schedule.json` with the schedule as edited so far.
+
+    Args:
+        trainer: A trainer that was given no scheduler.
+        schedule: As for `lrplan.adapters.torch.Scheduler`.
+        monitor: The metric for a plateau. It defaults to `metric_for_best_model`, or the loss.
+        **options: As for `lrplan.adapters.torch.Scheduler`.
+    """
+    if trainer.lr_scheduler is not None and not trainer._created_lr_scheduler:
+        raise ScheduleError("The trainer has a scheduler. Pass optimizers=(optimizer, None) to it.")
+    callback = _HFCallback(trainer, map_schedules(schedule, lambda s: s), monitor, options)
+    if isinstance(earlier := trainer.pop_callback(_HFCallback), _HFCallback):
+        callback.arguments = earlier.arguments
+    else:
+        vars(trainer)["train"] = callback.arguments.train
+    callback.attached_rate = callback.arguments.users().learning_rate
+    # Before the loggers, so that they see the arguments that really run.
+    trainer.callback_handler.callbacks.insert(1, callback)
+    vars(trainer)["create_scheduler"] = callback.create_scheduler
+
+
+class _HFScheduler(TrainerScheduler, Scheduler):
+    foreign_state: Mapping[str, Any] | None = None
+    """Another scheduler's state, kept for `begin`.
+
+    While the trainer loads it, it does not know its own step yet, and it hides warnings.
+    """
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        foreign = isinstance(state_dict, Mapping) and "lrplan" not in state_dict
+        if foreign and self._driver.loop_length is None:
+            self.foreign_state = state_dict
+        else:
+            super().load_state_dict(state_dict)
+
+    def begin(self, done: int, steps: int) -> None:
+        """Go to the trainer's step, unless a state of our own has given one."""
+        if self.foreign_state and "base_lrs" in self.foreign_state and done:
+            self._take_over(self.foreign_state, done, trust_updates=True)
+        elif not self.last_epoch:
+            self.seek(done)
+        self.set_trainer_steps(steps)
+
+
+class _HFCallback(TrainerCallback):
+    """Builds the scheduler for each run, and passes the trainer's events on to it."""
+
+    def __init__(
+        self, trainer: Any, rates: RateSchedules, monitor: str | None, options: dict[str, Any]
+    ) -> None:
+        self._trainer, self._rates, self._options = trainer, rates, options
+        self.arguments, self.attached_rate = ArgumentsCopy(trainer), 0.0
+        name = monitor or trainer.args.metric_for_best_model or "loss"
+        self._monitor = name if name.startswith("eval_") else f"eval_{name}"
+        self._scheduler: _HFScheduler | None = None
+        self._training = False
+        self._described: Schedule | None = None
+        """The schedule that was last written into the trainer's arguments."""
+
+    def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Scheduler:
+        trainer, args = self._trainer, self._trainer.args
+        batch_size, trial = trainer.get_total_train_batch_size(args), getattr(trainer, "_trial", ())
+        searched = getattr(trial, "params", trial) or ()  # Optuna's, or a dict.
+
+        def completed(schedule: Schedule) -> Schedule:
+            schedule = place_on_run(schedule, num_training_steps, batch_size, self._steps_per_epoch)
+            schedule = with_trial_rate(schedule, args, searched, self.attached_rate)
+            return with_warmup(schedule, args, num_training_steps)
+
+        optimizer = optimizer or trainer.optimizer
+        # A layer-wise optimizer, such as GaLore's, is a stand-in for one for each parameter.
+        layers = getattr(unwrap(optimizer), "optimizer_dict", None)
+        optimizers = [*layers.values()] if layers else optimizer
+        self._scheduler = _HFScheduler(
+            optimizers, map_schedules(self._rates, completed), **self._options
+        )
+        if self._scheduler.plateau and args.eval_strategy == "no":
+            raise ScheduleError("A plateau needs evaluations. Set eval_strategy.")
+        self._check_mode(self._scheduler.plateau, args)
+        trainer.lr_scheduler, trainer._created_lr_scheduler = self._scheduler, True
+        return self._scheduler
+
+    def _check_mode(self, plateau: Plateau | None, args: Any) -> None:
+        best, mode = args.metric_for_best_model, "max" if args.greater_is_better else "min"
+        if plateau and self._monitor in (best, f"eval_{best}") and plateau.mode != mode:
+            raise ScheduleError(
+                f"The trainer has greater_is_better={args.greater_is_better} for {best}, but the "
+                f'plateau has mode="{plateau.mode}". Pass mode="{mode}".'
+            )
+
+    def _steps_per_epoch(self) -> int | None:
+        try:
+            batches = len(self._trainer.get_train_dataloader())
+        except TypeError:
+            return None
+        return math.ceil(batches / int(self._trainer.args.gradient_accumulation_steps))
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        used = self._trainer.lr_scheduler
+        if self._scheduler is None or getattr(used, "scheduler", used) is not self._scheduler:
+            raise ScheduleError(
+                "The trainer took its scheduler from elsewhere. "
+                'If it has a DeepSpeed config, remove the "scheduler" section.'
+            )
+        self._scheduler.begin(state.global_step, state.max_steps)
+        self._training, self._described = True, None
+        self._update_arguments()
+
+    def _update_arguments(self) -> None:
+        if self._scheduler and self._scheduler.schedule is not self._described:
+            self._described = self._scheduler.schedule
+            self.arguments.describe(self._scheduler._driver.group_schedules())
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        """Save and stop where an edit has put the end, as the trainer does at its own."""
+        self._update_arguments()
+        if self._scheduler and self._scheduler.should_stop:
+            control.should_training_stop = True
+            control.should_save |= args.save_strategy != "no"
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        folder = Path(args.output_dir, f"checkpoint-{state.global_step}")
+        if self._scheduler and args.should_save and folder.is_dir():
+            write_whole(folder / "schedule.json", self._scheduler.schedule.to_json().encode())
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._update_arguments()  # A later callback may have edited the last step.
+        self._training = False
+        if self._scheduler:
+            if not control.should_training_stop:  # Nobody asked it to, so the data ran out.
+                self._scheduler.warn_if_unfinished()
+            self._scheduler.set_trainer_steps(None)
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, **context: Any) -> None:
+        if not (self._training and self._scheduler and self._scheduler.plateau):
+            return
+        metrics, sets = context["metrics"], self._trainer.eval_dataset
+        # Named evaluation sets report one at a time, and only one of them has the metric.
+        elsewhere = isinstance(sets, dict) and any(
+            self._monitor.startswith(f"eval_{name}_") and f"eval_{name}_runtime" not in metrics
+            for name in sets
+        )
+        if self._monitor in metrics or not elsewhere:
+            self._scheduler.observe(monitored_metric(metrics, self._monitor))

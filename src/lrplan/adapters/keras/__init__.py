@@ -1,0 +1,210 @@
+"""Schedules for Keras 3, on TensorFlow, JAX and PyTorch."""
+
+from __future__ import annotations
+
+import json
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+
+from lrplan.core._diagnostics import ScheduleError, requires_extra
+from lrplan.core._numbers import count
+from lrplan.core._plateau import Plateau, as_plateau, lowered
+from lrplan.core._schedule import Schedule, as_schedule, from_json
+from lrplan.core._traced import Traced
+from lrplan.scheduler import (
+    calling_frame,
+    check_counter,
+    curve_for_graph,
+    monitored_metric,
+    refuse_plateau,
+)
+
+with requires_extra("keras"):
+    import keras
+
+if [*map(int, keras.__version__.split(".")[:2])] < [3, 6]:
+    raise ImportError(f"This part of lrplan needs Keras 3.6, not {keras.__version__}. Upgrade it.")
+
+from keras.optimizers.schedules import LearningRateSchedule
+from keras.src.saving import saving_lib
+from keras.src.saving.keras_saveable import KerasSaveable
+
+__all__ = ["OnPlateau", "schedule"]
+
+
+def schedule(s: Schedule | str, accumulation: int = 1) -> LearningRateSchedule:
+    """Give a learning rate for any Keras optimizer. It is saved and loaded with the model.
+
+    Args:
+        s: A schedule with a peak, or its text form. It counts updates, also where the optimizer
+            has `gradient_accumulation_steps`.
+        accumulation: The steps in one update, for a caller that is not a Keras optimizer.
+    """
+    return _Rate(as_schedule("s", s), accumulation)
+
+
+class OnPlateau(keras.callbacks.Callback):
+    """Lowers a rate made by `schedule` when a metric stalls. The cuts are saved with the weights.
+
+    Args:
+        plateau: The settings. They default to those of a plateau dialect.
+        monitor: The metric to watch after each epoch.
+    """
+
+    def __init__(self, plateau: Plateau | None = None, monitor: str = "val_loss") -> None:
+        super().__init__()
+        self._settings, self._monitor = None if plateau is None else as_plateau(plateau), monitor
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        """Continue from the metrics that the model's rate has seen."""
+        optimizer = getattr(self.model.optimizer, "inner_optimizer", self.model.optimizer)
+        rate = getattr(optimizer, "_learning_rate", None)
+        if not isinstance(rate, _Rate):
+            raise ScheduleError("OnPlateau needs an optimizer whose rate comes from schedule(...).")
+        self._rate, self._plateau = rate, as_plateau(self._settings or rate.schedule.plateau)
+        fit = frame.f_locals if (frame := calling_frame("fit")) else {}
+        self._validates = fit.get("validation_data", True) is not None
+        if isinstance(listed := fit.get("callbacks"), keras.callbacks.CallbackList):
+            listed.callbacks = self._with_savers_last(listed.callbacks)
+        self._stored_cuts: Any = None
+        rate.cuts = rate.cuts or self._cuts_of(Plateau())
+
+    def _with_savers_last(self, callbacks: list[Any]) -> list[Any]:
+        """Move the callbacks that save behind this one, or an epoch's file would miss its cut."""
+        place = callbacks.index(self) + 1 if self in callbacks else 0
+        savers = keras.callbacks.BackupAndRestore, keras.callbacks.ModelCheckpoint
+        return sorted(callbacks[:place], key=lambda c: isinstance(c, savers)) + callbacks[place:]
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        """Load the rate's cuts, which another callback may have restored by now."""
+        if self._rate.cuts is self._stored_cuts:
+            return
+        if self._rate.lost_cuts and _iterations(self.model.optimizer):
+            warnings.warn(
+                "These weights were saved by a release that kept no cuts in them, so the rate is "
+                "uncut. If there were any, resume from a whole model, with load_model.",
+                stacklevel=2,
+            )
+        self._rate.lost_cuts = False
+        # An optimizer that starts again has had no cuts.
+        self._plateau.load_state_dict(
+            self._rate.cuts if _iterations(self.model.optimizer) else Plateau().state_dict()
+        )
+        self._store_cuts()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        """Take the metric. A cut applies from the next update."""
+        unvalidated = not any(key.startswith("val_") for key in logs)
+        if self._monitor.startswith("val_") and unvalidated and self._validates:
+            return  # `validation_freq` has left this epoch out.
+        self._plateau.observe(
+            monitored_metric(logs, self._monitor),
+            self._rate.schedule,
+            _iterations(self.model.optimizer),
+        )
+        self._store_cuts()
+
+    def _cuts_of(self, plateau: Plateau) -> dict[str, Any]:
+        return plateau.state_dict() | {"floor": self._plateau.floor}
+
+    def _store_cuts(self) -> None:
+        self._rate.cuts = self._stored_cuts = self._cuts_of(self._plateau)
+        if self._rate.traced_with not in (None, (self._plateau.scale, self._plateau.floor)):
+            self._rate.traced_with = None
+            self.model.make_train_function(force=True)  # The old graph holds the old factor.
+
+
+# Saved models refer to this class by its registered name and its config.
+@keras.saving.register_keras_serializable("lrplan", "Schedule")
+class _Rate(LearningRateSchedule, KerasSaveable):
+    traced_with: tuple[float, float | str] | None = None
+    """The plateau's factor and floor that the training step was last traced with."""
+    lost_cuts = False
+    """Whether it has loaded weights of the first release, which held no cuts."""
+
+    def __init__(self, schedule: Schedule, accumulation: int, cuts: Any = None) -> None:
+        self.schedule = schedule
+        self.cuts = cuts
+        """The state and floor of a plateau, or None without an `OnPlateau`."""
+        self.accumulation = count("accumulation", accumulation)
+        self._integer = "int64" if keras.backend.backend() == "tensorflow" else "int32"
+        self._curve = curve_for_graph(schedule)
+        check_counter((self._curve.total or 0) * self.accumulation, self._integer)
+
+    def __call__(self, step: Any) -> Any:
+        # Keras never tells a schedule about its optimizer, so that is read from the stack.
+        optimizer = sys._getframe(1).f_locals.get("self")
+        accumulation = self._accumulation_of(optimizer)
+        check_counter((self._curve.total or 0) * accumulation, self._integer)
+        if isinstance(step, int):
+            check_counter(step, self._integer)
+        ops = Traced(keras.ops, _cast, self._integer, "float32")
+        planned = ops.evaluate(self._curve.node, _cast(step, self._integer) // accumulation)
+        scale, floor = (self.cuts["scale"], self.cuts["floor"]) if self.cuts else (1.0, 0.0)
+        if isinstance(optimizer, keras.optimizers.Optimizer) and calling_frame("apply"):
+            self.traced_with = scale, floor
+            if self.cuts is None:
+                refuse_plateau(self.schedule, "Add the callback OnPlateau().")
+        if scale == 1:
+            return planned
+        return lowered(self.schedule, planned, scale, floor, ops.minimum, ops.maximum)
+
+    def _accumulation_of(self, optimizer: Any) -> int:
+        if not isinstance(optimizer, keras.optimizers.Optimizer):
+            return self.accumulation
+        steps: int = optimizer.gradient_accumulation_steps or 1
+        if self.accumulation not in (1, steps):
+            raise ScheduleError(
+                f"The schedule has accumulation={self.accumulation}, but the optimizer accumulates "
+                f"{steps} batches. Leave it out: the schedule takes the optimizer's."
+            )
+        return steps
+
+    # As a `KerasSaveable`, the rate is saved with the weights, beside the optimizer's count.
+    def _obj_type(self) -> str:
+        return "Loss"  # Keras knows only its own kinds, and this is the plainest.
+
+    def save_own_variables(self, store: Any) -> None:
+        store["cuts"] = np.frombuffer(json.dumps(self.cuts).encode(), np.uint8)
+
+    def load_own_variables(self, store: Any) -> None:
+        loading = calling_frame("_load_state")  # Its own caller has just loaded the optimizer.
+        optimizer = loading.f_back.f_locals.get("saveable") if loading and loading.f_back else None
+        if isinstance(optimizer, keras.optimizers.Optimizer) and not _iterations(optimizer):
+            return  # Keras has left the count out, so the run starts again.
+        if "cuts" in store.keys():  # noqa: SIM118 - it is no dict
+            self.cuts = json.loads(np.asarray(store["cuts"]).tobytes()) or self.cuts
+        else:
+            self.lost_cuts = not self.cuts or self.cuts["best"] is None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_config, (self.get_config(),)
+
+    def get_config(self) -> dict[str, Any]:
+        saved = self.schedule.to_json()
+        return {"schedule": saved, "accumulation": self.accumulation, "cuts": self.cuts}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> _Rate:
+        return cls(from_json(config["schedule"]), config["accumulation"], config.get("cuts"))
+
+
+def _skipset_without_rate(kind: str, skipped: Any = saving_lib.get_attr_skipset) -> Any:
+    """Stop Keras from skipping an optimizer's rate when it saves. Only ours has any state."""
+    return skipped(kind) - {"_learning_rate"} if kind == "Optimizer" else skipped(kind)
+
+
+saving_lib.get_attr_skipset = _skipset_without_rate
+
+
+def _iterations(optimizer: Any) -> int:
+    return int(keras.ops.convert_to_numpy(optimizer.iterations))
+
+
+def _cast(value: Any, dtype: str) -> Any:
+    if isinstance(value, (int, list)):  # `cast` would pass these through 32 bits.
+        return keras.ops.convert_to_tensor(value, dtype)
+    return keras.ops.cast(value, dtype)

@@ -1,0 +1,224 @@
+"""Deciding which schedules and rates continue, where a checkpoint and the script disagree."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from lrplan.core._diagnostics import ScheduleError, brief
+from lrplan.core._numbers import rate_label
+from lrplan.core._replan import stated_total, with_total
+from lrplan.core._schedule import Schedule, call_of, curve_of
+from lrplan.scheduler._batches import (
+    same_except_batch_size,
+    with_common_seq_len,
+    with_new_batch_size,
+)
+from lrplan.scheduler._groups import ScriptGroup, initial_ratios, reference_rate
+from lrplan.scheduler._hyperparameters import is_rate
+from lrplan.scheduler._state import Group, State
+
+CHOICES = ("error", "saved", "new", "continue")
+"""The values of `on_change`."""
+_HOW_TO_CHOOSE = (
+    'Pass on_change="saved" to keep the saved {0}, "new" to jump to the new {1}, or "continue" to '
+    "get there by the run's end, without a jump."
+)
+
+
+def resume_state(
+    state: State, script: dict[str, Schedule], script_groups: list[ScriptGroup], on_change: str
+) -> State:
+    """Give the state to go on from, given the saved one and the script's schedules and groups."""
+    original = _original_groups(state, script_groups)
+    new_groups = [
+        Group(ratio, True, group.optimizer, ratio)
+        for group, ratio in zip(original, initial_ratios(original, script), strict=True)
+    ]
+    reference = reference_rate(original, next(iter(script.values())))
+    regrouped = any(map(is_rate, state.schedules.keys() ^ script.keys()))
+    if state.schedules.keys() != script.keys() and state.step > 0:
+        if on_change == "saved":
+            return state
+        if on_change == "error" or (on_change == "continue" and regrouped):
+            raise ScheduleError(
+                f"The saved run scheduled {', '.join(state.schedules)}, but this scheduler has "
+                f'{", ".join(script)}. Pass on_change="saved" to keep the saved ones, or '
+                'on_change="new" to jump to the new ones.'
+            )
+    if regrouped:
+        return replace(
+            state,
+            began=script,
+            schedules=script,
+            reference=reference,
+            groups=new_groups,
+            requests=[],
+        )
+
+    # The same rates can be written with a peak or without. Compare both sides with one.
+    script, names = dict(script), [group.schedule for group in original]
+    for name in dict.fromkeys(names):
+        if script[name].relative and not state.began[name].relative:
+            reference = state.began[name].peak or 1.0
+            script[name] = script[name].replace(peak=reference)
+            new_groups = [
+                group.divided_by(reference) if followed == name else group
+                for group, followed in zip(new_groups, names, strict=True)
+            ]
+        elif state.began[name].relative and not script[name].relative:
+            state = _with_peak(state, name, script[name].peak or 1.0, script_groups)
+    began, schedules, requests = dict(script), dict(script), state.requests
+    for name in (name for name in script if name in state.schedules):
+        saved, step = (state.began[name], state.schedules[name]), max(state.step, 0)
+        began[name], schedules[name], kept = _resume_schedule(
+            name, *saved, script[name], step, on_change
+        )
+        if is_rate(name) and not kept:  # Edits of a new schedule repeat none of the saved ones.
+            requests = []
+    state = replace(state, began=began, schedules=schedules, requests=requests)
+    return _resume_ratios(state, new_groups, names, reference, on_change)
+
+
+def _with_peak(state: State, name: str, peak: float, script_groups: Sequence[ScriptGroup]) -> State:
+    """Give a saved relative schedule a peak, and keep every rate as it is."""
+    matches = _match_groups(state.groups, script_groups)
+    groups = [
+        group.divided_by(peak) if name == "lr" or (match and match.schedule == name) else group
+        for group, match in zip(state.groups, matches, strict=True)
+    ]
+    return replace(
+        state,
+        began=state.began | {name: state.began[name].replace(peak=peak)},
+        schedules=state.schedules | {name: state.schedules[name].replace(peak=peak)},
+        reference=peak,
+        groups=groups,
+    )
+
+
+def _match_groups(
+    saved: Sequence[Group], script: Sequence[ScriptGroup]
+) -> list[ScriptGroup | None]:
+    """Find each saved group among the script's, by its position in its optimizer."""
+    rest = {n: iter([g for g in script if g.optimizer == n]) for n in {g.optimizer for g in saved}}
+    return [next(rest[group.optimizer], None) for group in saved]
+
+
+def _original_groups(state: State, script: list[ScriptGroup]) -> list[ScriptGroup]:
+    """Pick the script's groups that the saved run had from its start."""
+    saved = [group for group in state.groups if group.began is not None]
+    found = [match for match in _match_groups(saved, script) if match]
+    optimizers = len({group.optimizer for group in saved})
+    if len(found) < len(saved) or optimizers != script[-1].optimizer + 1:
+        raise ScheduleError(
+            f"The run was saved with {len(saved)} parameter groups in {optimizers} "
+            f"optimizer{'s' * (optimizers > 1)}, but there are {len(script)} in "
+            f"{script[-1].optimizer + 1}. Build the same groups."
+        )
+    return found
+
+
+def _resume_ratios(
+    state: State, new_groups: list[Group], names: list[str], reference: float, on_change: str
+) -> State:
+    """Choose between the saved ratios of the groups and the script's, by `on_change`."""
+    saved = [group for group in state.groups if group.began is not None]
+    new, step = [group.ratio for group in new_groups], max(state.step, 0)
+
+    def unchanged(ratios: list[float]) -> bool:
+        return all(math.isclose(a, b, rel_tol=1e-6) for a, b in zip(ratios, new, strict=True))
+
+    old = [group.ratio_at(step) for group in saved]
+    same = unchanged([group.began or 0 for group in saved]) or unchanged(old)
+    # Version 1 does not tell the script's ratios from those taken over from another scheduler.
+    same |= state.version == 1 and set(new) == {1}
+    if step and not same and on_change == "error":
+        peaks = [state.schedules[name].peak for name in names]
+        then, now = (_list_rates(ratios, peaks) for ratios in (old, new))
+        raise ScheduleError(
+            f"The run was saved at step {step} with its parameter groups peaking at {then}, but "
+            f"is resumed with {now}. {_HOW_TO_CHOOSE.format('rates', 'ones')}"
+        )
+    if step and not same and on_change == "saved":
+        return state
+    end = max(next(iter(state.schedules.values())).total or step + step // 10, step + 1)
+    groups, ratios = [], iter(new)
+    for group in state.groups:
+        if group.began is not None:
+            fades = step and on_change == "continue"
+            fade = (group.ratio_at(step), step, end) if fades else None
+            group = replace(group, began=next(ratios))
+            group = group if same else replace(group, ratio=group.began or 0.0, fade=fade)
+        groups.append(group)
+    keeps_reference = same and state.version > 1
+    return replace(
+        state, groups=groups, reference=state.reference if keeps_reference else reference
+    )
+
+
+def _list_rates(ratios: list[float], peaks: list[float]) -> str:
+    rates = [rate_label(ratio * peak, digits=6) for ratio, peak in zip(ratios, peaks, strict=True)]
+    return ", ".join(rates[:20]) + ", ..." * (len(rates) > 20)
+
+
+def _resume_schedule(
+    name: str, began: Schedule, saved: Schedule, script: Schedule, step: int, on_change: str
+) -> tuple[Schedule, Schedule, bool]:
+    """Choose between a saved schedule and the script's, by `on_change`.
+
+    The run `began` with one schedule, which edits had turned into `saved` by `step`. Usually the
+    `script` has built the first one again. The result is the new `began`, the schedule to follow,
+    and whether that is the saved one.
+    """
+    began, saved, script = with_common_seq_len(began, saved, script)
+    first, new, same_plan = began, script, False
+    # A dialect that counts whole epochs cannot change its batch size.
+    with contextlib.suppress(ScheduleError):
+        # All three take the batch sizes that the run has had, and from here on the new ones.
+        first, saved, new = [
+            with_new_batch_size(s, saved.run, script.run, step) for s in (began, saved, script)
+        ]
+        same_plan = same_except_batch_size(began, script)
+    if same_plan or _same_curve(first, new):
+        return began, saved, True
+
+    from lrplan.core._sampling import first_difference
+
+    differs = first_difference(curve_of(saved), curve_of(new), step)
+    if differs is None or on_change == "new":
+        return script, new, False
+    if on_change == "saved":
+        return began, saved, True
+    if on_change == "continue":
+        return script, _continue_smoothly(first, saved, new, step), False
+    raise ScheduleError(
+        f"The run was saved at step {step} with {name}={brief(saved, 200)}, but is resumed with "
+        f"{brief(new, 200)}. They first differ at step {differs}: {saved(differs):.10g} then, "
+        f"{new(differs):.10g} now. " + _HOW_TO_CHOOSE.format("schedule", "one")
+    )
+
+
+def _continue_smoothly(began: Schedule, saved: Schedule, new: Schedule, step: int) -> Schedule:
+    """Extend the run if only its length has changed, or else blend into the new schedule."""
+    total = new.total
+    if total is None:
+        return saved.switch(step, new, blend=max(1, step // 10))
+    if total <= step:
+        raise ScheduleError(
+            f"The new schedule ends at step {total}, but the saved run is at step {step}. "
+            'Lengthen it, or pass on_change="new".'
+        )
+    length = stated_total(call_of(new), curve_of(new)) or total
+    only_length = False
+    with contextlib.suppress(ScheduleError):  # The old schedule may not fit the new length.
+        only_length = _same_curve(Schedule(with_total(call_of(began), length, began.total)), new)
+    return (
+        saved.extend(step, length) if only_length else saved.switch(step, new, blend=total - step)
+    )
+
+
+def _same_curve(first: Schedule, second: Schedule) -> bool:
+    one, two = curve_of(first), curve_of(second)
+    return (one.node, one.total) == (two.node, two.total)

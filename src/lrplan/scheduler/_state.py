@@ -1,0 +1,180 @@
+"""A scheduler's saved state: one versioned JSON string."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lrplan.core import _json
+from lrplan.core._arguments import rate
+from lrplan.core._diagnostics import ScheduleError, brief
+from lrplan.core._numbers import MAX_STEP
+from lrplan.core._schedule import Schedule, call_of, curve_of
+from lrplan.scheduler._batches import data_seen
+from lrplan.scheduler._edits import last_edit_key
+from lrplan.scheduler._hyperparameters import is_rate
+
+_FORMAT, _VERSION = "lrplan.state", 2
+
+
+@dataclass(frozen=True)
+class Group:
+    """How one parameter group follows its schedule. The saved state holds these fields by name."""
+
+    ratio: float
+    """What its schedule is multiplied by. Under a relative schedule, that is its rate."""
+    decays: bool
+    """Whether it follows a schedule of the weight decay."""
+    optimizer: int = 0
+    """The index of its optimizer."""
+    began: float | None = None
+    """The ratio that the script gave it, or None if it was added during the run."""
+    fade: tuple[float, int, int] | None = None
+    """An earlier ratio, and the steps between which it turns into this one."""
+
+    def ratio_at(self, step: int) -> float:
+        """Give the ratio for an update."""
+        if self.fade is None or step >= self.fade[2]:
+            return self.ratio
+        old, first, last = self.fade
+        return old + (self.ratio - old) * max(step - first, 0) / (last - first)
+
+    def divided_by(self, peak: float) -> Group:
+        """Divide the ratios, so that the rates stay when a relative schedule gets this peak."""
+        fade = self.fade and (self.fade[0] / peak, *self.fade[1:])
+        return replace(
+            self, ratio=self.ratio / peak, began=self.began and self.began / peak, fade=fade
+        )
+
+
+@dataclass(frozen=True)
+class State:
+    """All that a resume needs. Schedules are named by what they set, such as "lr" or "beta1"."""
+
+    step: int
+    began: dict[str, Schedule]
+    """The schedules that the run started with, before any edit."""
+    schedules: dict[str, Schedule]
+    reference: float
+    """The rate that a group added later must have in order to get a ratio of 1."""
+    groups: list[Group]
+    """In each optimizer's order. Those added during the run may be added again after loading."""
+    plateau: dict[str, Any] | None
+    in_charge: bool
+    """False if another scheduler was setting the rates, as in torch's `SequentialLR`."""
+    requests: list[str]
+    """The keys of the edits that a restarted script may ask for again."""
+    version: int = _VERSION
+    run_id: str | None = None
+    """What the requests of `lrplan steer` know this run by."""
+    requests_taken: tuple[str, ...] = ()
+
+    def to_json(self) -> str:
+        """Write the current format."""
+        samples, tokens = data_seen(next(iter(self.schedules.values())).run, max(self.step, 0))
+        return _json.dump(
+            _FORMAT,
+            _VERSION,
+            position={"updates": self.step, "samples": samples, "tokens": tokens},
+            schedules={name: _json.encode(call_of(s)) for name, s in self.schedules.items()},
+            began={
+                name: _json.encode(call_of(s))
+                for name, s in self.began.items()
+                if s != self.schedules[name]
+            },
+            reference=self.reference,
+            groups=[vars(group) for group in self.groups],
+            plateau=self.plateau,
+            in_charge=self.in_charge,
+            requests=self.requests,
+            **({"control": [self.run_id, *self.requests_taken]} if self.run_id else {}),
+        )
+
+    @staticmethod
+    def from_json(text: str) -> State:
+        """Read any released format."""
+        saved = _json.load(text, _FORMAT, _VERSION)
+        match _upgraded(saved) if (version := saved["version"]) == 1 else saved:
+            case {
+                "position": {"updates": int(step)},
+                "schedules": dict(calls),
+                "began": dict(began),
+                "reference": float(reference),
+                "groups": [{"optimizer": 0, "began": float()}, *_] as groups,
+                "plateau": dict() | None as plateau,
+                "in_charge": bool(in_charge),
+                "requests": list(requests),
+            } if (
+                is_rate(next(iter(calls), ""))
+                and began.keys() <= calls.keys()
+                and not isinstance(step, bool)
+                and (step >= 0 or not in_charge)
+                and abs(step) <= MAX_STEP
+            ):
+                schedules = _schedules(calls, version)
+                if version == 1:
+                    requests = last_edit_key(next(iter(schedules.values())))
+                return State(
+                    step,
+                    schedules | _schedules(began, version),
+                    schedules,
+                    rate("reference", reference),
+                    [*map(_group, groups)],
+                    plateau,
+                    in_charge,
+                    [*map(str, requests)],
+                    version,
+                    *_control(saved.get("control")),
+                )
+        raise ScheduleError("The scheduler's state is damaged: a field is missing or out of range.")
+
+
+def _upgraded(saved: dict[str, Any]) -> dict[str, Any]:
+    """Convert version 1, which had one optimizer, and counted the groups that it began with."""
+    match saved:
+        case {"groups": list(groups), "founding_groups": int(founding)} if all(
+            isinstance(group, dict) for group in groups
+        ) and founding <= len(groups):
+            groups = [
+                group
+                | {
+                    "optimizer": 0,
+                    "fade": None,
+                    "began": group.get("ratio") if i < founding else None,
+                }
+                for i, group in enumerate(groups)
+            ]
+            return saved | {"groups": groups, "requests": []}
+    return {}
+
+
+def _control(saved: Any) -> tuple[str | None, tuple[str, ...]]:
+    match saved:
+        case None:
+            return None, ()
+        case [str(run_id), *taken]:
+            return run_id, tuple(map(str, taken))
+    raise ScheduleError(f"The scheduler's state is damaged: control={brief(saved)}.")
+
+
+def _schedules(saved: dict[str, Any], version: int) -> dict[str, Schedule]:
+    schedules = {name: Schedule(_json.decode(call, version)) for name, call in saved.items()}
+    for schedule in schedules.values():
+        curve_of(schedule)  # Refuse one that lacks facts.
+    return schedules
+
+
+def _group(saved: Any) -> Group:
+    match saved:
+        case {
+            "ratio": float(ratio),
+            "decays": bool(decays),
+            "optimizer": int(optimizer),
+            "began": float() | None as began,
+            "fade": None | [float(), int(), int()] as fade,
+        } if optimizer >= 0 and (not fade or 0 <= fade[1] < fade[2] <= MAX_STEP):
+            fading = (rate("fade", fade[0]), fade[1], fade[2]) if fade else None
+            return Group(
+                rate("ratio", ratio), decays, optimizer, began and rate("began", began), fading
+            )
+    raise ScheduleError(f"The scheduler's state is damaged: {brief(saved)} describes no group.")

@@ -1,0 +1,131 @@
+"""Finding out what a trainer knows about the run, and fitting a schedule to that."""
+
+from __future__ import annotations
+
+import math
+import sys
+import warnings
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from lrplan.core._diagnostics import ScheduleError
+from lrplan.core._run import Run
+from lrplan.core._schedule import Schedule, provisional_of
+from lrplan.scheduler._base import BaseScheduler
+from lrplan.scheduler._batches import units_of
+from lrplan.scheduler._edits import require_in_time
+from lrplan.scheduler._hyperparameters import RateSchedules, map_schedules
+
+
+def place_on_run(
+    schedule: Schedule,
+    steps: int | None,
+    batch_size: int | None = None,
+    steps_per_epoch: Callable[[], float | None] = lambda: None,
+) -> Schedule:
+    """Supply what the trainer knows and the schedule lacks.
+
+    `steps_per_epoch` is asked only if it is needed, because counting may build a data loader.
+    """
+    steps = steps if steps and steps > 0 else None
+    if {"steps_per_epoch", "batch_size"} & (needs := _missing_facts(schedule)):
+        epoch = steps_per_epoch() if "steps_per_epoch" in needs else None
+        schedule = schedule.over(Run(steps_per_epoch=epoch, batch_size=batch_size))
+    run, size = schedule.run, None
+    if isinstance(run.batch_size, int) or (isinstance(run.batch_size, str) and run.seq_len):
+        size = schedule.batch_size_at(0)
+    if batch_size and size and size != batch_size:
+        difference = f"The schedule's batch_size is {size}, but the trainer's is {batch_size}."
+        if units_of(schedule) & {"samples", "tokens"}:
+            raise ScheduleError(
+                f"{difference} Its samples or tokens would be miscounted. Leave batch_size out to "
+                "take the trainer's, or give the lengths in steps."
+            )
+        _warn_of_difference(difference)
+    return schedule if schedule.total else schedule.over(Run(steps))
+
+
+def place_all_on_run(rates: RateSchedules, *facts: Any) -> RateSchedules:
+    """Apply `place_on_run` to one schedule, or to each group's."""
+    return map_schedules(rates, lambda schedule: place_on_run(schedule, *facts))
+
+
+def check_total(schedule: Schedule, steps: int | None) -> None:
+    """Warn if a schedule's total is not the trainer's. Refuse it if much would run at rate 0."""
+    if not steps or steps < 0 or (total := schedule.total) is None or total == steps:
+        return
+    difference = f"The schedule's total is {total} updates, but the trainer runs {steps}."
+    if steps - total >= max(0.02 * steps, 3) and not (schedule(total) or schedule(steps - 1)):
+        raise ScheduleError(
+            f"{difference} The last {steps - total} would be at rate 0. Leave the total out to "
+            f"take the trainer's, or have the trainer stop at {total}."
+        )
+    _warn_of_difference(difference)
+
+
+class TrainerScheduler(BaseScheduler):
+    """A scheduler whose trainer has fixed its length. It can stop earlier, but not go on longer."""
+
+    @property
+    def should_stop(self) -> bool:
+        """Whether an edit has ended the run here, before the trainer's own end."""
+        limit = self._driver.loop_length or math.inf
+        return self._driver.end_moved and self._driver.end <= self._updates_done < limit
+
+    def set_trainer_steps(self, steps: int | None) -> None:
+        """Record the trainer's length and check it. Call this after any checkpoint is loaded."""
+        self._driver.loop_length = steps
+        ends_early = self._driver.end_moved and self._driver.end < (steps or math.inf)
+        if not ends_early:
+            check_total(self.schedule, steps)
+
+    def warn_if_unfinished(self) -> None:
+        """Say so if the trainer has run out of data well before the schedule's end."""
+        step, end = self._updates_done, min(self._driver.loop_length or 0, self._driver.end)
+        if step < 0.98 * end:
+            share = self.schedule(step) / (self.schedule.peak or 1)
+            warnings.warn(
+                f"The run ended before its plan, after {step} of {end} updates and at {share:.0%} "
+                "of the peak. Does the data set yield fewer rows than its length says?",
+                stacklevel=2,
+            )
+
+    def _apply_edit(self, edited: dict[str, Schedule]) -> None:
+        require_in_time(self._driver.schedules, edited, self._driver.loop_length)
+        super()._apply_edit(edited)
+
+
+def _missing_facts(schedule: Schedule) -> set[str]:
+    try:
+        provisional = provisional_of(schedule)
+    except ScheduleError:
+        return {"steps_per_epoch", "batch_size"}
+    return {*provisional.assumed, *provisional.curve.missing_facts}
+
+
+def _warn_of_difference(difference: str) -> None:
+    warnings.warn(
+        f"{difference} The schedule's own holds. Leave it out to take the trainer's.", stacklevel=4
+    )
+
+
+def monitored_metric(metrics: Any, name: str) -> Any:
+    """Pick the metric that a plateau watches."""
+    if name not in metrics:
+        raise ScheduleError(
+            f"The plateau monitors {name!r}, which was not logged. "
+            f"Pass monitor= with one of: {', '.join(metrics)}."
+        )
+    return metrics[name]
+
+
+def calling_frame(function: str) -> FrameType | None:
+    """Find the nearest caller with this name, for a framework that passes us no reference.
+
+    The frame's `f_locals` then hold the trainer or graph.
+    """
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_code.co_name != function:
+        frame = frame.f_back
+    return frame

@@ -1,0 +1,155 @@
+"""The files through which `lrplan steer` and a running job speak, in the run's folder.
+
+The job rewrites one status file. Each request is a file, and gets an answer beside it. A request
+stays until the run has finished, because only a resumed job knows whether its checkpoint has it.
+"""
+
+from __future__ import annotations
+
+import os
+import secrets
+import stat
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lrplan.core import _json
+from lrplan.core._diagnostics import ScheduleError
+from lrplan.core._schedule import Schedule, from_json
+from lrplan.scheduler import Edit
+
+_PREFIX = "_lrplan"
+"""The Trainer uploads its folder to the Hub, except for the names that start with "_"."""
+_VERSION = 1
+_MAX_REQUEST = 4 * 2**20
+_MAX_STATUS = 256 * 2**20
+
+
+class Status(NamedTuple):
+    """Where a job was at `time`. Times are seconds since 1970."""
+
+    run: str
+    """Identifies a run through all of its resumes."""
+    step: int
+    time: float
+    schedules: dict[str, Schedule]
+    rate: float
+    """That of the highest group."""
+    seconds_per_step: float | None
+    limit: int | None
+    """The length that the job's trainer has fixed."""
+    deadline: float | None
+    writer: str = ""
+    """Identifies the scheduler that wrote it. Two branches of one checkpoint share a `run`."""
+    shared: bool = False
+    """Whether another live job writes to this folder too."""
+
+
+class Request(NamedTuple):
+    """An edit that is asked of one run."""
+
+    run: str
+    edit: Edit
+
+
+class Answer(NamedTuple):
+    """The step at which a request was taken, or else why it was refused."""
+
+    time: float
+    step: int | None
+    refusal: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+class ControlFolder:
+    """Reads and writes the files. Errors of the file system are left to the caller."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def write_status(self, status: Status) -> None:
+        schedules = {name: s.to_json() for name, s in status.schedules.items()}
+        self._write("", "status", **status._asdict() | {"schedules": schedules})
+
+    def status_writer(self) -> str | None:
+        """Tell who wrote the status, if there is one that can be read."""
+        with suppress(OSError, ScheduleError):
+            return str(self._read("", "status", _MAX_STATUS).get("writer"))
+        return None
+
+    def read_status(self) -> Status:
+        match self._read("", "status", _MAX_STATUS):
+            case {
+                "run": str(),
+                "step": int(step),
+                "time": float(),
+                "schedules": dict(saved),
+                "rate": float(),
+                "seconds_per_step": float() | None,
+                "limit": int() | None,
+                "deadline": float() | None,
+                "writer": str(),
+                "shared": bool(),
+            } as fields if saved and step >= 0:
+                fields |= {"schedules": {name: from_json(text) for name, text in saved.items()}}
+                return Status(*(fields[name] for name in Status._fields))
+        raise ScheduleError("The job's status is damaged. A job that runs will write it again.")
+
+    def send(self, request: Request) -> str:
+        """Write a request, and give its name. Names sort by when they were sent."""
+        name = f"-{time.time_ns()}-{secrets.token_hex(4)}"
+        self._write(name, "request", _MAX_REQUEST, run=request.run, **request.edit._asdict())
+        return name
+
+    def requests(self) -> list[str]:
+        """List the names of the requests, the oldest first."""
+        files = (path.stem for path in self.path.glob(f"{_PREFIX}-*.request"))
+        return sorted(name.removeprefix(_PREFIX) for name in files)
+
+    def read_request(self, name: str) -> Request:
+        match self._read(name, "request", _MAX_REQUEST):
+            case {"run": str(run), "name": str(edit), "options": dict(options)}:
+                return Request(run, Edit(edit, options))
+        raise ScheduleError('The request lacks its "run", "name" or "options".')
+
+    def answer(self, name: str, answer: Answer) -> None:
+        self._write(name, "answer", **answer._asdict())
+
+    def read_answer(self, name: str) -> Answer | None:
+        with suppress(OSError, ScheduleError):
+            match self._read(name, "answer", _MAX_REQUEST):
+                case {"time": float(at), "step": int(step), "notes": list(notes)}:
+                    return Answer(at, step, None, tuple(map(str, notes)))
+                case {"time": float(at), "refusal": str(refusal)}:
+                    return Answer(at, None, refusal)
+        return None
+
+    def file(self, name: str, kind: str) -> Path:
+        return self.path / f"{_PREFIX}{name}.{kind}"
+
+    def _read(self, name: str, kind: str, most: int) -> dict[str, Any]:
+        found = (path := self.file(name, kind)).lstat()
+        if not stat.S_ISREG(found.st_mode) or found.st_size > most:  # A pipe would block for ever.
+            raise ScheduleError(f"The {kind} is not a plain file of at most {most >> 20} MiB.")
+        return _json.load(path.read_bytes(), f"lrplan.{kind}", _VERSION)
+
+    def _write(self, name: str, kind: str, most: int = _MAX_STATUS, /, **content: Any) -> None:
+        """Write a whole file or none, which those can read who can read the folder.
+
+        Others may write here too, so a link of that name is replaced, and not followed.
+        """
+        if len(text := _json.dump(f"lrplan.{kind}", _VERSION, **content)) > most:
+            raise ScheduleError(f"The {kind} is over the limit of {most >> 20} MiB.")
+        folder = self.path.stat()
+        handle, draft = tempfile.mkstemp(".part", _PREFIX, self.path)
+        try:
+            with os.fdopen(handle, "w") as file:
+                file.write(text)
+                with suppress(OSError, AttributeError):  # Not all systems have these.
+                    os.fchmod(handle, 0o600 | folder.st_mode & 0o044)
+                    os.fchown(handle, -1, folder.st_gid)
+            Path(draft).replace(self.file(name, kind))
+        finally:
+            Path(draft).unlink(missing_ok=True)

@@ -1,0 +1,74 @@
+"""Choosing the edit that makes a run end at a given step, as low as it would have ended."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+
+from lrplan.core._diagnostics import ScheduleError
+from lrplan.core._phases import CYCLES, STABLE
+from lrplan.core._schedule import Schedule, call_of, curve_of
+from lrplan.scheduler import Edit, is_rate
+
+_COOLDOWN_START = 0.8
+"""Where a curve with no last decay of its own gets one, as a share of the run."""
+_LONGEST_WARMUP = 0.5
+
+
+def finish_all(schedules: Mapping[str, Schedule], at: int, total: int) -> dict[str, Schedule]:
+    """Move the end to `total`, without a jump. Late in a decay, it is not moved further out."""
+    extension = Edit("extend", {"total": total})
+    longer = {name: s for name, s in schedules.items() if is_rate(name) and (s.total or 0) > total}
+    if not longer:
+        edited, warnings = extension.applied(schedules, at)
+        return {} if warnings else edited
+    others, edited = {name: s for name, s in schedules.items() if not is_rate(name)}, {}
+    with suppress(ScheduleError):  # The decay is over, and only its floor is left to cut.
+        edited, _ = extension.applied(longer | others, at)
+    for name, schedule in longer.items():
+        edited[name] = _shortened(schedule, edited.get(name), at, total)
+    return edited
+
+
+def _shortened(schedule: Schedule, extended: Schedule | None, at: int, total: int) -> Schedule:
+    """Take what `extend` gives, unless it ends high, or squeezes the decay."""
+    curve, old_total, last = curve_of(schedule), schedule.total or 0, _last_value(schedule)
+    ahead = [start for start, _ in curve.phase_starts if at < start < old_total]
+    phase = [kind for start, kind in curve.phase_starts if start <= at][-1]
+    holds = phase == STABLE and len(ahead) == 1
+    if at < curve.warmup and curve.warmup > _LONGEST_WARMUP * total:
+        # `extend` would keep the whole rise. It is cut off, and the decay starts from there.
+        start = max(at, int(_LONGEST_WARMUP * total))
+        return _cooled(schedule, start, total, last, "linear")
+    if extended and _last_value(extended) <= last * (1 + 1e-6):
+        call = call_of(extended)
+        if not (holds and call.name == "edited" and call.last_edit.name == "extend"):
+            return extended
+    start = max(at, int(total * (ahead[0] / old_total if holds else _COOLDOWN_START)))
+    if phase == CYCLES:  # It begins at a top nearby, and not in a trough.
+        nearby = (max(at, total * percent // 100) for percent in range(60, 91))
+        start = max(nearby, key=curve.value)
+    return _cooled(schedule, start, total, last, _shape(schedule) if holds else "linear")
+
+
+def _cooled(schedule: Schedule, start: int, total: int, last: float, shape: str) -> Schedule:
+    curve, rate = curve_of(schedule), schedule(start)
+    floor: float | str = min(last, rate)
+    if curve.relative:  # A share with few digits, which must not lie above the rate.
+        most = math.floor(1e8 * rate / curve.peak * (1 - 1e-12)) / 1e6
+        floor = f"{min(round(100 * last / curve.peak, 6), most):f}%"
+    return schedule.cooldown(start, total - start, floor, shape)
+
+
+def _last_value(schedule: Schedule) -> float:
+    """Give the value that a run ends on. At the total itself, a cycle may have begun again."""
+    curve = curve_of(schedule)
+    return min(curve.value(curve.total or 0), curve.value((curve.total or 1) - 1))
+
+
+def _shape(schedule: Schedule) -> str:
+    """Name the shape of a `wsd` or a cooldown that is yet to begin."""
+    call = call_of(schedule)
+    calls = (each for each in (call, *reversed(call.of)) if each.name in ("wsd", "cooldown"))
+    return next((str(each.args["shape"]) for each in calls), "linear")

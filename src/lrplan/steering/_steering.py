@@ -1,0 +1,259 @@
+"""Editing a running job's schedule, as a request in its folder or its deadline asks.
+
+Rank 0 alone reads the files and the clock. It tells the others what it has done, and at which step
+they will next hear from it, so all change together and most steps cost no communication.
+"""
+
+from __future__ import annotations
+
+import atexit
+import hashlib
+import logging
+import math
+import os
+import secrets
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from lrplan.core._diagnostics import ScheduleError, bad_value
+from lrplan.core._numbers import rate_label
+from lrplan.scheduler import Edit, require_in_time
+from lrplan.steering._control import Answer, ControlFolder, Status
+from lrplan.steering._deadline import Deadline, seconds
+from lrplan.steering._finishing import finish_all
+from lrplan.steering._inbox import Inbox, OpenRequest
+from lrplan.steering._protocols import Ranks, SteeredPlan
+
+_PERIOD = 1.0
+"""The seconds between two looks at the folder."""
+_MOST_STEPS = 20
+"""The steps between two looks in a distributed job, whose pace may drop in between."""
+_LOOP_MAY_STOP = (
+    "The job's loop has never asked for scheduler.finished. If it counts to the old length, it "
+    "will stop there, before the decay has ended."
+)
+_log = logging.getLogger("lrplan")
+
+_Change = tuple[int, Edit | int]
+"""A step, and the edit made there: a request's, or the total that the deadline allows."""
+
+
+class Steering:
+    """What a scheduler with `control` or `finish_in` does after each step."""
+
+    ranks: Ranks
+    """The adapter sets this, also after unpickling."""
+
+    def __init__(self, control: Any, finish_in: Any) -> None:
+        self._finish_in, self._deadline, self._inbox = finish_in, None, None
+        if finish_in is not None:
+            self._deadline = Deadline(time.monotonic(), seconds("finish_in", finish_in))
+        if control is not None:
+            if not (isinstance(control, (str, os.PathLike)) and os.fspath(control)):
+                raise bad_value("control", control, "is no path. Give the run's folder.")
+            if os.path.isfile(control):  # noqa: PTH113 - Path raises without permission
+                raise bad_value("control", os.fspath(control), "is a file. Give the run's folder.")
+            self._inbox = Inbox(ControlFolder(Path(control).absolute()))
+        self.on_overrun: Callable[[], object] = lambda: None
+        """Called on every rank if the loop goes on past an end that an edit has moved."""
+        self._step = 0
+        """The step at which the control folder was last read."""
+        self._due_step: float = 0
+        self._due_time = self._expected_at = math.inf
+        self._looks: deque[tuple[int, float]] = deque(maxlen=600)
+        """The step and time of the latest looks."""
+        self._said: set[str] = set()
+        self._to_retire: tuple[str, ...] = ()
+        # A preview steps through the whole run, perhaps beside the real job.
+        self._muted = "LRPLAN_PREVIEW" in os.environ
+
+    @property
+    def folder(self) -> Path | None:
+        """The control folder."""
+        return self._inbox.folder.path if self._inbox else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Steering, (self.folder, self._finish_in)
+
+    def begin(self, plan: SteeredPlan) -> None:
+        """Start a new run. An earlier one keeps its status for now, since it may yet be loaded."""
+        if self._deadline and plan.end == math.inf:
+            raise ScheduleError(
+                "finish_in shortens a plan, and this one has no total. Give it the most steps that "
+                'you would want, as in wsd(warmup=1000, total="1M").'
+            )
+        if not self._inbox or self._muted:
+            return
+        plan.run_id = secrets.token_hex(8)
+        with self._guarded("write to"):
+            if not self.ranks.rank_and_world()[0]:
+                self._inbox.folder.path.mkdir(parents=True, exist_ok=True)
+                if self._inbox.folder.status_writer() is None:
+                    self._inbox.publish(self._status(plan, 0))
+
+    def loaded(self, plan: SteeredPlan, step: int, has_id: bool) -> None:
+        """Continue a saved run. One from before `control` gets the same id at each such resume."""
+        self._due_step, self._to_retire = 0, ()
+        self._looks.clear()
+        if self._inbox and not self._muted:
+            if not has_id:
+                main = next(iter(plan.schedules.values()))
+                digest = hashlib.sha256(f"{step} {main.to_json()}".encode()).hexdigest()
+                plan.run_id = digest[:16] if step > 0 else secrets.token_hex(8)
+            self._inbox.forget()
+            with self._guarded("write to"):
+                if not self.ranks.rank_and_world()[0]:
+                    self._inbox.publish(self._status(plan, step))
+
+    def edited(self, step: int) -> None:
+        """Take note of the script's own edit, which every rank makes."""
+        self._due_step = min(self._due_step, step + 1)
+
+    def saved(self, plan: SteeredPlan, step: int) -> None:
+        """Take note of a save. Once a finished run is saved, its requests can be deleted."""
+        if self._inbox and step >= plan.end and not self._to_retire:
+            self._to_retire = plan.requests_taken
+            atexit.register(self._at_exit)
+
+    def after_step(self, plan: SteeredPlan, step: int) -> None:
+        """Look for what to change, if it is time to."""
+        is_early = self._step <= step < self._due_step and time.monotonic() < self._due_time
+        if not (is_early or self._muted):
+            self._look(plan, step)
+
+    def _look(self, plan: SteeredPlan, step: int) -> None:
+        rank, world = self.ranks.rank_and_world()
+        if world == 1 and not self._step:
+            self.ranks.require_one_process()
+        rank = rank if world > 1 else 0
+        changes: list[_Change] = []
+        due = math.inf
+        if not rank:
+            wait = self._decide(plan, step, changes)
+            if world > 1:
+                pace = self._pace() or math.inf
+                due = step + min(max(int(wait / pace), 1), _MOST_STEPS)
+            else:
+                self._due_time = self._expected_at
+        if world > 1:
+            message = changes, due, plan.run_id, plan.requests_taken
+            changes, due, plan.run_id, plan.requests_taken = self.ranks.from_rank_0(message)
+            for at, change in changes if rank else ():
+                _apply(plan, at, change)
+        end = plan.end
+        self._step = step
+        self._due_step = min(due, end if step < end else end + 1 if step == end else math.inf)
+        if step > end and plan.end_moved:
+            self.on_overrun()
+            if not rank:
+                self._say_once(
+                    f"The plan ended at step {end:,}, and the loop goes on at a rate of "
+                    f"{rate_label(max(plan.rates(int(end))))}. Stop when scheduler.finished."
+                )
+
+    def _decide(self, plan: SteeredPlan, step: int, changes: list[_Change]) -> float:
+        """Make the edits that are due, and list them. Give the seconds until the next look."""
+        now, wait = time.monotonic(), _PERIOD
+        self._looks.append((step, now))
+        if self._inbox:
+            with self._guarded("read"):
+                run, taken = plan.run_id or "", plan.requests_taken
+                for request in self._inbox.open_requests(run, taken):
+                    self._inbox.answer(request.name, self._take(plan, step, request, changes))
+        if self._deadline and step < plan.end < math.inf:
+            self._deadline.note_pause(now - self._expected_at)
+            if total := self._deadline.new_total(now, step, int(plan.end)):
+                self._keep_time(plan, step, total, changes)
+            wait = min(wait, self._deadline.round_ends - now)
+        if self._inbox:
+            writing = time.monotonic()
+            with self._guarded("write to"):
+                self._inbox.publish(self._status(plan, step))
+            wait = max(wait, min(50 * (time.monotonic() - writing), 10 * wait))  # A slow disk
+        self._expected_at = now + wait
+        return wait
+
+    def _take(
+        self, plan: SteeredPlan, step: int, request: OpenRequest, changes: list[_Change]
+    ) -> Answer:
+        """Apply a request. One that was lost with its process goes where it was before."""
+        earlier = request.answer
+        end = plan.end
+        at = max(step, (earlier and earlier.step) or 0)
+        try:
+            notes = _apply(plan, at, request.edit)
+        except Exception as error:
+            _log.warning("lrplan: Refused a request: %s", error)
+            return Answer(time.time(), None, str(error))
+        changes.append((at, request.edit))
+        plan.requests_taken += (request.name,)
+        if plan.end > end and not (plan.end_is_watched or plan.loop_length):
+            notes.append(_LOOP_MAY_STOP)
+        again = ", again, since the checkpoint is older" * bool(earlier)
+        _log.warning("lrplan: Took a request for step %s%s: %s", f"{at:,}", again, request.edit)
+        return Answer(earlier.time if earlier else time.time(), at, None, tuple(notes))
+
+    def _keep_time(self, plan: SteeredPlan, step: int, total: int, changes: list[_Change]) -> None:
+        before = plan.end
+        try:
+            _apply(plan, step, total)
+        except ScheduleError as error:
+            self._say_once(f"Cannot change the plan for finish_in. {error}")
+            return
+        changes.append((step, total))
+        if plan.end != before:
+            _log.warning("lrplan: To use its time, the run now ends at step %s.", f"{total:,}")
+
+    def _pace(self) -> float | None:
+        (first, began), (last, now) = (self._looks[i] if self._looks else (0, 0) for i in (0, -1))
+        return (now - began) / (last - first) if last > first else None
+
+    def _status(self, plan: SteeredPlan, step: int) -> Status:
+        step = max(step, 0)
+        now = time.time()
+        deadline = now + self._deadline.end - time.monotonic() if self._deadline else None
+        return Status(
+            run=plan.run_id or "",
+            step=step,
+            time=now,
+            schedules=plan.schedules,
+            rate=float(max(plan.rates(step))),
+            seconds_per_step=self._pace(),
+            limit=plan.loop_length,
+            deadline=deadline,
+        )
+
+    def _at_exit(self) -> None:
+        # After a crash, the last checkpoint may be missing.
+        if self._inbox and not hasattr(sys, "last_value"):
+            self._inbox.retire(self._to_retire)
+
+    @contextmanager
+    def _guarded(self, action: str) -> Iterator[None]:
+        """Whatever happens to the folder, the job goes on."""
+        try:
+            yield
+        except Exception as error:
+            cause = getattr(error, "strerror", None) or error
+            self._say_once(f"Cannot {action} {self.folder}: {cause}. The job goes on.")
+
+    def _say_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            _log.warning("lrplan: %s", message)
+
+
+def _apply(plan: SteeredPlan, at: int, change: Edit | int) -> list[str]:
+    """Make a change, and give what it warns of."""
+    if isinstance(change, int):
+        plan.replace_schedules(finish_all(plan.schedules, at, change))
+        return []
+    edited, notes = change.applied(plan.schedules, at)
+    require_in_time(plan.schedules, edited, plan.loop_length)
+    plan.replace_schedules(edited)
+    return notes

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from lrplan.forecast import PeakAdvice, best_peak
-from lrplan.forecast._peak._scaling import published_rules
+from lrplan.peak._scaling import published_rules
 
 Sweep = list[dict[str, float]]
 SIZE = ("params", "tokens", "batch_size", "seq_len")

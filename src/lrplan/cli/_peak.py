@@ -39,7 +39,7 @@ def add_to(commands: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
-    from lrplan.forecast import best_peak
+    from lrplan.peak import best_peak
     from lrplan.render._peak import report_peak, valley_chart
 
     options = {

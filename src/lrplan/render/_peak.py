@@ -13,7 +13,7 @@ from lrplan.render._reports import plain_table, print_notes
 from lrplan.render._terminal import open_console, print_chart
 
 if TYPE_CHECKING:
-    from lrplan.forecast import PeakAdvice
+    from lrplan.peak import PeakAdvice
 
 _RUNS_LISTED = 100
 

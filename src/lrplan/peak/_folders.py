@@ -17,8 +17,11 @@ from lrplan.configs._files import read_text
 from lrplan.core._diagnostics import Argument, ScheduleError, brief
 from lrplan.core._numbers import round_digits
 from lrplan.forecast._logs import LossRows, losses_beside_rates, read_run
-from lrplan.forecast._peak._tables import flattened
-from lrplan.forecast._peak._trials import (
+from lrplan.logs import Log, is_log, read_log
+from lrplan.logs._files import logs_in
+from lrplan.logs._names import EVALUATION, ColumnNames
+from lrplan.peak._tables import flattened
+from lrplan.peak._trials import (
     Scale,
     Trial,
     as_number,
@@ -28,9 +31,6 @@ from lrplan.forecast._peak._trials import (
     plain_words,
     scale_of,
 )
-from lrplan.logs import Log, is_log, read_log
-from lrplan.logs._files import logs_in
-from lrplan.logs._names import EVALUATION, ColumnNames
 from lrplan.sources import SAVED_CONFIGS, expecting_a_log
 
 _NAMED_VALUE = re.compile(

@@ -10,7 +10,7 @@ import pytest
 import lrplan as lp
 from lrplan.cli import main
 from lrplan.forecast import best_peak
-from lrplan.forecast._peak._scaling import published_rules
+from lrplan.peak._scaling import published_rules
 
 BEST, RATES = 3e-3, (5e-4, 1e-3, 2e-3, 4e-3, 8e-3)
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from lrplan.core._diagnostics import Argument, ScheduleError, brief, suggest
 from lrplan.core._numbers import rate_label
-from lrplan.forecast._peak._trials import Scale, Trial, as_setting, plain_words
-from lrplan.forecast._peak._valley import DIVERGED, Valley, fit_valley
+from lrplan.peak._trials import Scale, Trial, as_setting, plain_words
+from lrplan.peak._valley import DIVERGED, Valley, fit_valley
 
 _NEVER_POOLED = re.compile(r"\b(?:group|optim(?:izer)?|opt)\b")
 _WORD_OR_SIZE = re.compile(r"(\d+(?:\.\d+)?[MBb](?![a-z])|[^\W\d_]+)|[\d.]+(?:e[-+]?\d+)?")

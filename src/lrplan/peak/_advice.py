@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from lrplan.core._diagnostics import Argument, ScheduleError
 from lrplan.core._numbers import rate_label, round_digits
-from lrplan.forecast._peak import _scaling
-from lrplan.forecast._peak._scaling import Estimate, Size
-from lrplan.forecast._peak._sweeps import Sweep
-from lrplan.forecast._peak._trials import Scale, Trial
-from lrplan.forecast._peak._valley import fit_valley
+from lrplan.peak import _scaling
+from lrplan.peak._scaling import Estimate, Size
+from lrplan.peak._sweeps import Sweep
+from lrplan.peak._trials import Scale, Trial
+from lrplan.peak._valley import fit_valley
 
 _STAND_INS = Scale(params=3e8, tokens=1e10, batch_size=256, seq_len=2048)
 """For what no run states. It is the same for all, so it hardly moves the result."""

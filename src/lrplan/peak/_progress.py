@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from lrplan.forecast._history import Floats
-from lrplan.forecast._peak._trials import Trial
 from lrplan.forecast._runs import noise_level
 from lrplan.logs import Log
+from lrplan.peak._trials import Trial
 
 _NOISY = 0.02
 _MOST_FITS = 20

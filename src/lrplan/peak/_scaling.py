@@ -10,7 +10,7 @@ import numpy as np
 
 from lrplan.forecast._calibration import Z_90
 from lrplan.forecast._history import Floats
-from lrplan.forecast._peak._valley import Valley
+from lrplan.peak._valley import Valley
 
 _USUAL = np.array([3e8, 1e10, 5e5])
 _RATE_PRIOR = np.array([[math.log(2e-3), 5], [-0.45, 0.25], [0.1, 0.15], [0.1, 0.15], [-0.7, 0.3]])

@@ -1,4 +1,4 @@
-"""Advice on the peak rate, from sweeps."""
+"""`best_peak`: reads the runs, groups them into sweeps, and advises."""
 
 from __future__ import annotations
 
@@ -11,20 +11,20 @@ from lrplan.core._arguments import positive
 from lrplan.core._diagnostics import ScheduleError, bad_value
 from lrplan.core._numbers import count
 from lrplan.core._run import Run
-from lrplan.forecast._peak._advice import PeakAdvice, advise
-from lrplan.forecast._peak._folders import (
+from lrplan.logs import Log
+from lrplan.logs._names import ColumnNames
+from lrplan.peak._advice import PeakAdvice, advise
+from lrplan.peak._folders import (
     by_validation_loss,
     drop_labels,
     runs_under,
     trial_of_log,
     trials_at,
 )
-from lrplan.forecast._peak._progress import average_noisy_losses, note_shapes, settle_lengths
-from lrplan.forecast._peak._sweeps import as_sweeps, selected
-from lrplan.forecast._peak._tables import flattened, read_table, trials_of_rows
-from lrplan.forecast._peak._trials import Scale, Trial
-from lrplan.logs import Log
-from lrplan.logs._names import ColumnNames
+from lrplan.peak._progress import average_noisy_losses, note_shapes, settle_lengths
+from lrplan.peak._sweeps import as_sweeps, selected
+from lrplan.peak._tables import flattened, read_table, trials_of_rows
+from lrplan.peak._trials import Scale, Trial
 
 MAX_TRIALS, MAX_SWEEPS = 100_000, 2000
 

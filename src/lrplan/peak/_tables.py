@@ -16,7 +16,10 @@ from typing import Any
 from lrplan.configs._files import read_text
 from lrplan.core._diagnostics import Argument, ScheduleError, brief, suggest
 from lrplan.core._numbers import rate_label
-from lrplan.forecast._peak._trials import (
+from lrplan.logs._delimited import find_header
+from lrplan.logs._names import COUNTERS, EVALUATION, ColumnNames, role_of
+from lrplan.logs._table import parse_number
+from lrplan.peak._trials import (
     Trial,
     as_number,
     as_setting,
@@ -25,9 +28,6 @@ from lrplan.forecast._peak._trials import (
     plain_words,
     scale_of,
 )
-from lrplan.logs._delimited import find_header
-from lrplan.logs._names import COUNTERS, EVALUATION, ColumnNames, role_of
-from lrplan.logs._table import parse_number
 
 Row = Mapping[str, Any]
 

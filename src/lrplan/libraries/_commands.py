@@ -13,9 +13,9 @@ from lrplan.configs._includes import Includes
 from lrplan.configs._rate_keys import describe_rate_keys, is_about_the_rate
 from lrplan.configs._shell._flags import FlagSyntax, read_commands
 from lrplan.configs._tree import sections
+from lrplan.libraries import kit
 from lrplan.libraries._index import most_specific, trainer_for, trainers
 from lrplan.libraries._scripts import WAY_FORWARD, open_script, read_script, schedules_in
-from lrplan.libraries.kit import Schedule, ScheduleError, Trainer, UnreadableError, brief, override
 
 _LAUNCHES = re.compile(r"\.py\b|train")
 _TRAINS = re.compile(r"train|tune|main")
@@ -31,7 +31,7 @@ class _Job(NamedTuple):
     """A command that trains: its trainer, the config that it names, or else the script it runs."""
 
     flags: Flags
-    trainer: Trainer | None
+    trainer: kit.Trainer | None
     file: tuple[Tree, Path] | None = None
     script: Any = None
 
@@ -47,7 +47,7 @@ def commands_in(script: str, path: Path | None = None) -> Tree:
     return read_commands(script, syntax, Includes(path))
 
 
-def read_command(config: Config) -> Schedule:
+def read_command(config: Config) -> kit.Schedule:
     """Read the script's training command. Those that give the same schedule count as one."""
     alike: dict[str, list[_Job]] = {}
     for flags in config.file.values():
@@ -91,7 +91,7 @@ def _job(config: Config, flags: Flags) -> _Job | None:
     nested(flags)
     found = most_specific(t for t in trainers().values() if t.command and t.command.matches(flags))
     if len(found) > 1:
-        raise UnreadableError(
+        raise kit.UnreadableError(
             f"The command at line {flags.line} has the flags of "
             f"{' and '.join(trainer.format for trainer in found)}. Keep those of one trainer."
         )
@@ -146,7 +146,7 @@ def _named_config(config: Config, flags: Flags) -> tuple[Tree, Path] | None:
         else:
             try:
                 tree = config.includes.open(path)
-            except ScheduleError:
+            except kit.ScheduleError:
                 flags.configs.append(name)
                 continue
         if path.suffix == ".py" or describe_rate_keys(tree) or trainer_for(tree):
@@ -169,8 +169,8 @@ def _gaps(commands: list[Flags]) -> list[str]:
     return [
         *(f"{cause}, so any flags that it holds are not read." for cause in causes),
         *(
-            f"{brief(file)} is not read, as it is not found. If it holds the schedule, pass that "
-            "file itself, and the command's options with --set."
+            f"{kit.brief(file)} is not read, as it is not found. If it holds the schedule, pass "
+            "that file itself, and the command's options with --set."
             for file in files
         ),
     ]
@@ -181,15 +181,15 @@ def _no_training_command(commands: list[Flags]) -> UnrecognisedError:
     for flags in commands if len(commands) == 1 else launches:
         if flags.configs:
             settings = (
-                (prefix + key, brief(value, 30).strip("'"))
+                (prefix + key, kit.brief(value, 30).strip("'"))
                 for prefix, section in sections(flags)
                 for key, value in section.items()
                 if is_about_the_rate(prefix + key, or_length=True) and isinstance(value, str)
             )
             return UnrecognisedError(
-                f"The command leaves its schedule to {brief(flags.configs[-1])}, which is not "
+                f"The command leaves its schedule to {kit.brief(flags.configs[-1])}, which is not "
                 "found. Pass that config file itself, and the command's options as in ",
-                override(*next(settings, ("KEY", "..."))),
+                kit.override(*next(settings, ("KEY", "..."))),
                 ".",
             )
     hints = next(filter(None, map(describe_rate_keys, launches)), "")

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from lrplan.core._lazy import libraries, library
-from lrplan.libraries.kit import Argument, Target, Trainer, UnreadableError
+from lrplan.libraries import kit
 
 
 def _declared(name: str) -> dict[str, Any]:
@@ -16,28 +16,28 @@ def _declared(name: str) -> dict[str, Any]:
 
 
 @cache
-def targets() -> dict[str, Target]:
+def targets() -> dict[str, kit.Target]:
     """Give the targets of `convert`, by their libraries' names."""
     return _declared("TARGET")
 
 
 @cache
-def trainers() -> dict[str, Trainer]:
+def trainers() -> dict[str, kit.Trainer]:
     """Give the trainers, by their formats' names."""
     return dict(sorted((trainer.format, trainer) for trainer in _declared("TRAINER").values()))
 
 
-def most_specific(matching: Iterable[Trainer]) -> list[Trainer]:
+def most_specific(matching: Iterable[kit.Trainer]) -> list[kit.Trainer]:
     """Keep the trainers that no other one of them refines."""
     found = list(matching)
     return [trainer for trainer in found if not any(other.supersedes(trainer) for other in found)]
 
 
-def trainer_for(tree: Mapping[str, Any]) -> Trainer | None:
+def trainer_for(tree: Mapping[str, Any]) -> kit.Trainer | None:
     """Find the trainer that a config's keys are those of."""
     found = most_specific(t for t in trainers().values() if t.matches and t.matches(tree))
     if len(found) > 1:
         names = " and ".join(trainer.format for trainer in found)
         cause = f"The file has keys of {names}. Pick one with "
-        raise UnreadableError(cause, Argument("format"), ".")
+        raise kit.UnreadableError(cause, kit.Argument("format"), ".")
     return found[0] if found else None

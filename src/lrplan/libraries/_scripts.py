@@ -12,10 +12,10 @@ from lrplan.configs._includes import folders_above
 from lrplan.configs._python._script import Script
 from lrplan.configs._python._values import Call
 from lrplan.configs._rate_keys import describe_rate_keys, is_about_the_rate
+from lrplan.libraries import kit
 from lrplan.libraries._index import most_specific, trainer_for, trainers
-from lrplan.libraries.kit import Schedule, Trainer
 
-Found = dict[str, tuple[Trainer, Mapping[str, Any]]]
+Found = dict[str, tuple[kit.Trainer, Mapping[str, Any]]]
 """Each set of options in a script, by the name that selects it, with its trainer."""
 
 
@@ -39,7 +39,7 @@ def schedules_in(script: Script) -> Found:
     """List a script's schedules. Those with the same options count as one."""
     if script.found is None:
         by_trainer = [(t, list(t.script(script))) for t in trainers().values() if t.script]
-        readers: dict[str, list[tuple[Trainer, Mapping[str, Any]]]] = {}
+        readers: dict[str, list[tuple[kit.Trainer, Mapping[str, Any]]]] = {}
         # lrplan's own schedule wins if it drives the job. Otherwise it may be for anything.
         own = [pair for pair in by_trainer if "*" in pair[0].refines and pair[1]]
         others = [pair for pair in by_trainer if "*" not in pair[0].refines and pair[1]]
@@ -59,7 +59,7 @@ def schedules_in(script: Script) -> Found:
     return schedules
 
 
-def read_script(config: Config, script: Script) -> tuple[str, Schedule]:
+def read_script(config: Config, script: Script) -> tuple[str, kit.Schedule]:
     """Give the name of the trainer that a script uses, and the schedule."""
     found = schedules_in(script)
     if not found:
@@ -93,7 +93,7 @@ def read_script(config: Config, script: Script) -> tuple[str, Schedule]:
     return trainer.format, schedule
 
 
-def _about_rate(trainer: Trainer, tree: Mapping[str, Any]) -> str:
+def _about_rate(trainer: kit.Trainer, tree: Mapping[str, Any]) -> str:
     is_call = "_target_" in tree and trainer.format != "lrplan"
     keys = [key for key in tree if not is_call or is_about_the_rate(key, or_length=True)]
     return repr((trainer.format, tree.get("_target_"), [(key, tree[key]) for key in sorted(keys)]))

@@ -7,28 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.configs import REQUIRED, Config, report_misspelt
-from lrplan.libraries.kit import (
-    Schedule,
-    ScheduleError,
-    SchedulerCall,
-    Trainer,
-    UnreadableError,
-    boolean,
-    chain,
-    count,
-    dialect,
-    hold,
-    one_cycle,
-    one_of,
-    ramp,
-    rate,
-    read_epochs,
-    real,
-    required_steps,
-    schedulers_of,
-    steps_in,
-    with_length,
-)
+from lrplan.libraries import kit
 
 _KEYS = {
     "lr_scheduler_type": "lr_scheduler",
@@ -51,21 +30,21 @@ def _matches(tree: Mapping[str, Any]) -> bool:
     return own > 0 and own + common >= 2 and ("learning_rate" in tree or "lr_scheduler" in tree)
 
 
-def _adjust(config: Config, call: SchedulerCall) -> Schedule | SchedulerCall:
+def _adjust(config: Config, call: kit.SchedulerCall) -> kit.Schedule | kit.SchedulerCall:
     report_misspelt(config, (_FLOOR, _DECAY), reworded=True)
     for theirs, ours in _KEYS.items():
         if config.tree.get(theirs) is not None and config.peek(ours) is None:
             config.report(
                 "misspelt", theirs, f"{theirs} is not an option of Axolotl. Write {ours}."
             )
-    name = one_of(*schedulers_of("transformers"), "one_cycle", "rex")(call.key, call.name)
+    name = kit.one_of(*kit.schedulers_of("transformers"), "one_cycle", "rex")(call.key, call.name)
     if not isinstance(call.length, int) or not config.peek("max_steps"):
         call.length = _epochs(config)
     _round_warmup(config, call)
     if call.replaced_by:
         return call
-    floor, decay = (rate(key, config.get(key, 0)) for key in (_FLOOR, _DECAY))
-    is_quadratic = boolean("lr_quadratic_warmup", config.get("lr_quadratic_warmup", False))
+    floor, decay = (kit.rate(key, config.get(key, 0)) for key in (_FLOOR, _DECAY))
+    is_quadratic = kit.boolean("lr_quadratic_warmup", config.get("lr_quadratic_warmup", False))
     if floor and name not in ("cosine", "rex"):
         config.report("no-effect", _FLOOR, f"{_FLOOR} has no effect with {name}. Use cosine.")
     elif decay and not floor:
@@ -74,7 +53,7 @@ def _adjust(config: Config, call: SchedulerCall) -> Schedule | SchedulerCall:
     if config.get("jagged_restart_steps", None):
         if decay or name not in _SHAPES or name == "rex":
             cause = "jagged_restart_steps is drawn only over a plain cosine, line or constant."
-            raise UnreadableError(cause, key="jagged_restart_steps")
+            raise kit.UnreadableError(cause, key="jagged_restart_steps")
         factor = _factor(call, floor, is_quadratic, "(step + 1)")  # Its wrapper counts from 1.
         return _as_formula(call, f"({factor}) * ({_restarts(config, floor or 0.001)})")
     if name == "one_cycle":
@@ -86,10 +65,10 @@ def _adjust(config: Config, call: SchedulerCall) -> Schedule | SchedulerCall:
     return _cosine(config, call, floor, decay) if floor and name == "cosine" else call
 
 
-def _round_warmup(config: Config, call: SchedulerCall) -> None:
+def _round_warmup(config: Config, call: kit.SchedulerCall) -> None:
     """Axolotl rounds a share down, caps its default at 100 steps, and turns 1 step into 2."""
     options, steps, share = call.options, config.peek("warmup_steps"), config.peek("warmup_ratio")
-    if steps is not None and real("warmup_steps", config.get("warmup_steps")) % 1:
+    if steps is not None and kit.real("warmup_steps", config.get("warmup_steps")) % 1:
         message = "Axolotl refuses a warmup_steps that is not whole. For a share, use warmup_ratio."
         config.report("refused", "warmup_steps", message)
     elif steps is not None:
@@ -97,7 +76,7 @@ def _round_warmup(config: Config, call: SchedulerCall) -> None:
     if (
         options.get("num_warmup_steps")
         and share
-        and rate("warmup_ratio", config.get("warmup_ratio"))
+        and kit.rate("warmup_ratio", config.get("warmup_ratio"))
     ):
         message = "Axolotl refuses warmup_ratio beside warmup_steps. Remove one."
         config.report("refused", "warmup_ratio", message)
@@ -112,12 +91,12 @@ def _round_warmup(config: Config, call: SchedulerCall) -> None:
         options["num_warmup_steps"] = 2
 
 
-def _steps_of_the_data(config: Config, call: SchedulerCall) -> int | None:
+def _steps_of_the_data(config: Config, call: kit.SchedulerCall) -> int | None:
     """Count the steps that a warm-up's share refers to. None leaves the share to the Trainer."""
     method = config.peek("rl")
     if method in ("grpo", "ebft"):
         return None
-    limit = steps_in(config, call.length)
+    limit = kit.steps_in(config, call.length)
     if not config.peek("max_steps") or config.peek("pretraining_dataset"):
         return limit
     why = "With rl, the warm-up is a share of the epochs' steps, and not of max_steps."
@@ -125,23 +104,23 @@ def _steps_of_the_data(config: Config, call: SchedulerCall) -> int | None:
         return limit
     epochs = _epochs(config)
     return (
-        required_steps(config, epochs, why)
+        kit.required_steps(config, epochs, why)
         if method
-        else min(limit or 0, steps_in(config, epochs) or 0)
+        else min(limit or 0, kit.steps_in(config, epochs) or 0)
     )
 
 
 def _epochs(config: Config) -> int | str | None:
     rounding = math.floor if config.peek("sample_packing") is True else math.ceil
-    return read_epochs(config, "num_epochs", 1, lambda steps: rounding(round(steps, 9)))
+    return kit.read_epochs(config, "num_epochs", 1, lambda steps: rounding(round(steps, 9)))
 
 
-def _as_formula(call: SchedulerCall, factor: str) -> Schedule:
+def _as_formula(call: kit.SchedulerCall, factor: str) -> kit.Schedule:
     rate = f"{call.options['lr']} * ({factor})"
-    return with_length(dialect("python.formula", rate=rate), call.length)
+    return kit.with_length(kit.dialect("python.formula", rate=rate), call.length)
 
 
-def _factor(call: SchedulerCall, floor: float, is_quadratic: bool, n: str) -> str:
+def _factor(call: kit.SchedulerCall, floor: float, is_quadratic: bool, n: str) -> str:
     """Write the share of the peak after `n` steps, where no dialect has the curve."""
     share = call.options.get("warmup_ratio")
     warm = f"ceil({share} * total)" if share else call.options.get("num_warmup_steps", 0)
@@ -154,9 +133,9 @@ def _factor(call: SchedulerCall, floor: float, is_quadratic: bool, n: str) -> st
 
 def _restarts(config: Config, low: float) -> str:
     """Write ReLoRA's factor, which dips to `low` at each restart."""
-    every = count("jagged_restart_steps", config.get("jagged_restart_steps"))
+    every = kit.count("jagged_restart_steps", config.get("jagged_restart_steps"))
     rise, fall = (
-        count(key, config.get(key, None) or default)
+        kit.count(key, config.get(key, None) or default)
         for key, default in (
             ("jagged_restart_warmup_steps", 10),
             ("jagged_restart_anneal_steps", 1),
@@ -167,7 +146,7 @@ def _restarts(config: Config, low: float) -> str:
     return f"1 if step + 1 < {every - fall} else {low} + {1 - low} * ({dip})"
 
 
-def _split(call: SchedulerCall) -> tuple[float, int | str, dict[str, Any]]:
+def _split(call: kit.SchedulerCall) -> tuple[float, int | str, dict[str, Any]]:
     """Give the rate, the warm-up as a length, and the scheduler's own options."""
     own = dict(call.options)
     lr, steps, share = own.pop("lr"), own.pop("num_warmup_steps", 0), own.pop("warmup_ratio", 0)
@@ -175,38 +154,40 @@ def _split(call: SchedulerCall) -> tuple[float, int | str, dict[str, Any]]:
 
 
 def _cosine(
-    config: Config, call: SchedulerCall, floor: float, decay: float
-) -> Schedule | SchedulerCall:
+    config: Config, call: kit.SchedulerCall, floor: float, decay: float
+) -> kit.Schedule | kit.SchedulerCall:
     for key, share in ((_FLOOR, floor), (_DECAY, decay)):
         if share > 1:
-            raise ScheduleError(f"{key}={share:g} is above 1. Give a share, such as 0.1.", key=key)
+            raise kit.ScheduleError(
+                f"{key}={share:g} is above 1. Give a share, such as 0.1.", key=key
+            )
     lr, warmup, own = _split(call)
     call.options = {key: value for key, value in call.options.items() if key not in own}
     if floor == 1:
         config.report("flat-decay", _FLOOR, f"{_FLOOR} is 1, so the cosine never decays. Lower it.")
         call.name = "constant_with_warmup"
     elif 0 < decay < 1:
-        total = steps_in(config, call.length)
+        total = kit.steps_in(config, call.length)
         rest = f"{100 - 100 * decay:.10g}%" if total is None else total - int(total * decay)
-        rise = [ramp(0, lr, over=warmup)] if warmup else []
-        fall = ramp(lr, lr * floor, shape="cosine")
-        return with_length(chain(*rise, fall, hold(over=rest)), call.length)
+        rise = [kit.ramp(0, lr, over=warmup)] if warmup else []
+        fall = kit.ramp(lr, lr * floor, shape="cosine")
+        return kit.with_length(kit.chain(*rise, fall, kit.hold(over=rest)), call.length)
     else:
         call.name, call.options["min_lr_rate"] = "cosine_with_min_lr", floor
     return call
 
 
-def _one_cycle(config: Config, call: SchedulerCall) -> Schedule:
+def _one_cycle(config: Config, call: kit.SchedulerCall) -> kit.Schedule:
     lr, warmup, own = _split(call)
-    if steps_in(config, call.length) is None and warmup and not own:
+    if kit.steps_in(config, call.length) is None and warmup and not own:
         config.notes.append("Until the steps are known, the turn is drawn a step later than it is.")
-        return with_length(one_cycle(lr, rise=warmup, floor=lr / 25e4), call.length)
-    total = required_steps(config, call.length, "one_cycle is counted from the run's steps.")
+        return kit.with_length(kit.one_cycle(lr, rise=warmup, floor=lr / 25e4), call.length)
+    total = kit.required_steps(config, call.length, "one_cycle is counted from the run's steps.")
     options = {"max_lr": lr, "total_steps": total, "pct_start": int(warmup) / total}
-    return with_length(dialect("torch.OneCycleLR", lr=lr, **options | own), call.length)
+    return kit.with_length(kit.dialect("torch.OneCycleLR", lr=lr, **options | own), call.length)
 
 
-TRAINER = Trainer(
+TRAINER = kit.Trainer(
     "axolotl",
     like="transformers",
     keys=_KEYS,

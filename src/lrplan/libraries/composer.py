@@ -12,211 +12,184 @@ from fractions import Fraction
 from typing import Annotated, Any
 
 from lrplan.configs import Config, report_misspelt
-from lrplan.libraries.kit import (
-    COOLDOWN,
-    COSINE,
-    DECAY,
-    FLOOR,
-    LINEAR,
-    MAX_STEP,
-    STABLE,
-    WARMUP,
-    Combine,
-    Const,
-    Curve,
-    Duration,
-    InverseSqrt,
-    Piece,
-    Ramp,
-    Rate,
-    Run,
-    Schedule,
-    Shape,
-    Span,
-    Total,
-    Trainer,
-    UnresolvedError,
-    as_fraction,
-    bad_value,
-    brief,
-    count,
-    dialect,
-    first_length,
-    format_decimal,
-    format_number,
-    has_keys,
-    join_phases,
-    options_of,
-    read_choice,
-    read_options,
-    read_section,
-    register,
-    require,
-    schedulers_of,
-    shift_node,
-)
+from lrplan.libraries import kit
 
 _UNITS = {"ba": "steps", "ep": "epochs", "sp": "samples", "tok": "tokens", "dur": "%"}
 _TIME = re.compile(rf"(.{{1,60}}?)({'|'.join(_UNITS)})")
 
 
-def _read_time(name: str, value: Any) -> Duration:
+def _read_time(name: str, value: Any) -> kit.Duration:
     """Read a time such as `100ba`, `2ep` or `0.02dur`."""
     match = _TIME.fullmatch(value.strip()) if isinstance(value, str) else None
-    amount = as_fraction(match[1]) if match else None
-    if not match or amount is None or not 0 <= amount <= MAX_STEP:
-        raise bad_value(
+    amount = kit.as_fraction(match[1]) if match else None
+    if not match or amount is None or not 0 <= amount <= kit.MAX_STEP:
+        raise kit.bad_value(
             name,
             value,
             f"is not a time. Write a number and one of the units {', '.join(_UNITS)}, as in 100ba.",
         )
     if match[2] == "dur":
-        return Duration(amount * 100, "%")
-    message = f"{name}={brief(value)} is not whole. Round it, or give a share, as in 0.1dur."
-    require(amount.denominator == 1, TypeError, message, key=name)
-    return Duration(amount, _UNITS[match[2]])
+        return kit.Duration(amount * 100, "%")
+    message = f"{name}={kit.brief(value)} is not whole. Round it, or give a share, as in 0.1dur."
+    kit.require(amount.denominator == 1, TypeError, message, key=name)
+    return kit.Duration(amount, _UNITS[match[2]])
 
 
 def _time(name: str, value: Any) -> str:
     amount, unit = _read_time(name, value)
     suffix = next(suffix for suffix, known in _UNITS.items() if known == unit)
-    return format_decimal(amount / 100 if unit == "%" else amount) + suffix
+    return kit.format_decimal(amount / 100 if unit == "%" else amount) + suffix
 
 
 Time = Annotated[str, _time]
 
 
-def _steps(span: Span, time: str) -> Fraction:
+def _steps(span: kit.Span, time: str) -> Fraction:
     """Convert a time. A share is truncated in the run's own unit, with epochs as batches."""
     amount, unit = _read_time("time", time)
     if unit == "%" and amount:
         if span.length is None:
-            raise UnresolvedError("total_steps")
+            raise kit.UnresolvedError("total_steps")
         share, (length, unit) = float(amount / 100), span.length
         if unit == "epochs":
             share, unit = share * span.steps_per_epoch(math.floor), "steps"
         amount = Fraction(int(share * length))
-    return _measured(span, Duration(amount, unit)) if amount else amount
+    return _measured(span, kit.Duration(amount, unit)) if amount else amount
 
 
-def _measured(span: Span, length: Duration) -> Fraction:
+def _measured(span: kit.Span, length: kit.Duration) -> Fraction:
     if length.unit == "epochs":
         return length.amount * span.steps_per_epoch(math.floor)
     steps, unit = span.measure(length)
-    require(unit == "steps", ValueError, "Composer has one batch size. Give a single batch_size.")
+    kit.require(
+        unit == "steps", ValueError, "Composer has one batch size. Give a single batch_size."
+    )
     return steps
 
 
-def _with_warmup(span: Span, warm: Fraction, peak: float, *pieces: Piece, floor: float) -> Curve:
+def _with_warmup(
+    span: kit.Span, warm: Fraction, peak: float, *pieces: kit.Piece, floor: float
+) -> kit.Curve:
     """Rise from 0, and run until `max_duration` is reached or passed."""
-    return join_phases(
-        (WARMUP, math.ceil(warm), Ramp(0.0, peak, float(warm))),
+    return kit.join_phases(
+        (kit.WARMUP, math.ceil(warm), kit.Ramp(0.0, peak, float(warm))),
         *pieces,
         peak=peak,
         floor=floor,
-        length=span.length and first_length(float(_measured(span, span.length))),
+        length=span.length and kit.first_length(float(_measured(span, span.length))),
     )
 
 
-def _decay(span: Span, peak: float, floor: float, t_warmup: str, t_max: str, shape: Shape) -> Curve:
+def _decay(
+    span: kit.Span, peak: float, floor: float, t_warmup: str, t_max: str, shape: kit.Shape
+) -> kit.Curve:
     warm, end = _steps(span, t_warmup), _steps(span, t_max)
     if end <= warm:
-        curve = _with_warmup(span, warm, peak, (STABLE, None, Const(peak)), floor=peak)
+        curve = _with_warmup(span, warm, peak, (kit.STABLE, None, kit.Const(peak)), floor=peak)
         return curve.with_notes("The warm-up lasts to t_max, so the rate never decays.")
-    fall = shift_node(Ramp(peak, floor, float(end - warm), shape), warm)
-    pieces: list[Piece] = [(DECAY, math.ceil(end), fall), (FLOOR, None, Const(floor))]
+    fall = kit.shift_node(kit.Ramp(peak, floor, float(end - warm), shape), warm)
+    pieces: list[kit.Piece] = [
+        (kit.DECAY, math.ceil(end), fall),
+        (kit.FLOOR, None, kit.Const(floor)),
+    ]
     curve = _with_warmup(span, warm, peak, *pieces, floor=floor)
-    return curve.replace(horizon=first_length(float(end))).with_notes(
+    return curve.replace(horizon=kit.first_length(float(end))).with_notes(
         curve.length is not None
         and math.ceil(end) < curve.length.amount
         and "t_max is shorter than the run, which recent versions of Composer refuse."
     )
 
 
-@register("composer.constant_with_warmup")
+@kit.register("composer.constant_with_warmup")
 def constant(
-    span: Span,
+    span: kit.Span,
     *,
-    lr: Rate,
+    lr: kit.Rate,
     t_warmup: Time,
-    alpha: Rate = 1.0,
-    t_max: Total[Time] = "1dur",
+    alpha: kit.Rate = 1.0,
+    t_max: kit.Total[Time] = "1dur",
     scale_warmup: bool = False,
-) -> Curve:
+) -> kit.Curve:
     """Rise to `alpha * lr`, and stay there."""
     peak = alpha * lr
-    return _with_warmup(span, _steps(span, t_warmup), peak, (STABLE, None, Const(peak)), floor=peak)
+    return _with_warmup(
+        span, _steps(span, t_warmup), peak, (kit.STABLE, None, kit.Const(peak)), floor=peak
+    )
 
 
-@register("composer.linear_decay_with_warmup")
+@kit.register("composer.linear_decay_with_warmup")
 def linear(
-    span: Span,
+    span: kit.Span,
     *,
-    lr: Rate,
+    lr: kit.Rate,
     t_warmup: Time,
-    alpha_i: Rate = 1.0,
-    alpha_f: Rate = 0.0,
-    t_max: Total[Time] = "1dur",
+    alpha_i: kit.Rate = 1.0,
+    alpha_f: kit.Rate = 0.0,
+    t_max: kit.Total[Time] = "1dur",
     scale_warmup: bool = False,
-) -> Curve:
+) -> kit.Curve:
     """Rise to `alpha_i * lr`, then fall in a line to `alpha_f * lr` at `t_max`."""
-    return _decay(span, alpha_i * lr, alpha_f * lr, t_warmup, t_max, LINEAR)
+    return _decay(span, alpha_i * lr, alpha_f * lr, t_warmup, t_max, kit.LINEAR)
 
 
-@register("composer.cosine_with_warmup")
+@kit.register("composer.cosine_with_warmup")
 def cosine(
-    span: Span,
+    span: kit.Span,
     *,
-    lr: Rate,
+    lr: kit.Rate,
     t_warmup: Time,
-    alpha_f: Rate = 0.0,
-    t_max: Total[Time] = "1dur",
+    alpha_f: kit.Rate = 0.0,
+    t_max: kit.Total[Time] = "1dur",
     scale_warmup: bool = False,
-) -> Curve:
+) -> kit.Curve:
     """Rise, then follow half a cosine to `alpha_f * lr` at `t_max`."""
-    return _decay(span, lr, alpha_f * lr, t_warmup, t_max, COSINE)
+    return _decay(span, lr, alpha_f * lr, t_warmup, t_max, kit.COSINE)
 
 
-@register("composer.inv_sqrt_with_warmup")
+@kit.register("composer.inv_sqrt_with_warmup")
 def inverse_sqrt(
-    span: Span,
+    span: kit.Span,
     *,
-    lr: Rate,
+    lr: kit.Rate,
     t_warmup: Time,
     t_scale: Time,
     t_cooldown: Time,
-    t_max: Total[Time] = "1dur",
-    alpha_f_decay: Rate = 0.0,
-    alpha_f_cooldown: Rate = 0.0,
-) -> Curve:
+    t_max: kit.Total[Time] = "1dur",
+    alpha_f_decay: kit.Rate = 0.0,
+    alpha_f_cooldown: kit.Rate = 0.0,
+) -> kit.Curve:
     """Near `alpha_f_decay * lr` by an inverse square root, then cool down in a line."""
     message = (
-        f"alpha_f_cooldown={format_number(alpha_f_cooldown)} is above alpha_f_decay. Lower it."
+        f"alpha_f_cooldown={kit.format_number(alpha_f_cooldown)} is above alpha_f_decay. Lower it."
     )
-    require(alpha_f_cooldown <= alpha_f_decay, ValueError, message, key="alpha_f_cooldown")
+    kit.require(alpha_f_cooldown <= alpha_f_decay, ValueError, message, key="alpha_f_cooldown")
     for name, time in {"t_warmup": t_warmup, "t_scale": t_scale, "t_cooldown": t_cooldown}.items():
         message = f"{name}={time} is a share of the run. Use the unit of max_duration."
-        require(not time.endswith("dur"), ValueError, message, key=name)
+        kit.require(not time.endswith("dur"), ValueError, message, key=name)
     warm, scale, cool, end = (_steps(span, t) for t in (t_warmup, t_scale, t_cooldown, t_max))
-    require(
+    kit.require(
         scale,
         ZeroDivisionError,
         f"t_scale={t_scale} divides by zero. Use a time above 0.",
         key="t_scale",
     )
     low, turn = alpha_f_decay * lr, max(warm, end - cool)
-    root = Combine("+", Const(low), InverseSqrt(lr - low, float(scale)))
+    root = kit.Combine("+", kit.Const(low), kit.InverseSqrt(lr - low, float(scale)))
     reached = low + (lr - low) * math.sqrt(scale / (scale + turn - warm))
     floor = alpha_f_cooldown * lr if cool else reached
     return _with_warmup(
         span,
         warm,
         lr,
-        (DECAY, math.ceil(turn), shift_node(root, warm)),
-        (COOLDOWN, math.ceil(turn + cool), shift_node(Ramp(reached, floor, float(cool)), turn)),
-        (FLOOR, None, Const(floor)),
+        (kit.DECAY, math.ceil(turn), kit.shift_node(root, warm)),
+        (
+            kit.COOLDOWN,
+            math.ceil(turn + cool),
+            kit.shift_node(kit.Ramp(reached, floor, float(cool)), turn),
+        ),
+        (kit.FLOOR, None, kit.Const(floor)),
         floor=floor,
-    ).replace(horizon=first_length(float(end)))
+    ).replace(horizon=kit.first_length(float(end)))
 
 
 _FACTS = {
@@ -229,12 +202,12 @@ _FACTS = {
 def _trains(tree: Any) -> bool:
     return (
         isinstance(tree, Mapping)
-        and not has_keys(tree, "optimizer", "learning_rate")
+        and not kit.has_keys(tree, "optimizer", "learning_rate")
         and (
-            has_keys(tree, "scheduler", "t_warmup")
-            or ("max_duration" in tree and has_keys(tree, "scheduler", "name"))
+            kit.has_keys(tree, "scheduler", "t_warmup")
+            or ("max_duration" in tree and kit.has_keys(tree, "scheduler", "name"))
         )
-        and not has_keys(tree, "scheduler", "_target_")
+        and not kit.has_keys(tree, "scheduler", "_target_")
     )
 
 
@@ -242,29 +215,29 @@ def _matches(tree: Mapping[str, Any]) -> bool:
     return _trains(tree) or _trains(tree.get("parameters"))
 
 
-def _read(config: Config) -> Schedule:
+def _read(config: Config) -> kit.Schedule:
     if _trains(config.file.get("parameters")) and not _trains(config.file):
         config.enter("parameters")
     report_misspelt(config, ["max_duration"])
-    known = {name: options_of(f"composer.{name}")[1:] for name in schedulers_of("composer")}
-    name = read_choice(config, "scheduler.name", known)
+    known = {name: kit.options_of(f"composer.{name}")[1:] for name in kit.schedulers_of("composer")}
+    name = kit.read_choice(config, "scheduler.name", known)
     foreign = sorted(set().union(*known.values()) - set(known[name]))
-    options = read_section(config, known[name], "scheduler", ("name", *foreign))
-    for key in read_options(config, foreign, "scheduler"):
+    options = kit.read_section(config, known[name], "scheduler", ("name", *foreign))
+    for key in kit.read_options(config, foreign, "scheduler"):
         config.report("no-effect", f"scheduler.{key}", f"{name} has no option {key}. Remove it.")
     length = config.get("max_duration", None)
     times = [time.strip() for time in (length, *options.values()) if isinstance(time, str)]
     if name != "constant_with_warmup":
         _report_mixed_units(config, options.get("t_warmup"), options.get("t_max", "dur"), length)
     facts = {
-        fact: count(key, value)
+        fact: kit.count(key, value)
         for fact, (key, units) in _FACTS.items()
         if any(time.endswith(units) for time in times) and (value := config.get(key, None))
     }
     if "seq_len" in facts:
         config.notes.append("Tokens are counted as if every sample were max_seq_len long.")
-    schedule = dialect(f"composer.{name}", lr=config.get("optimizer.lr"), **options)
-    return schedule.over(Run(None if length is None else _length(length), **facts))
+    schedule = kit.dialect(f"composer.{name}", lr=config.get("optimizer.lr"), **options)
+    return schedule.over(kit.Run(None if length is None else _length(length), **facts))
 
 
 def _report_mixed_units(config: Config, *times: Any) -> None:
@@ -277,12 +250,12 @@ def _report_mixed_units(config: Config, *times: Any) -> None:
 
 
 def _length(value: Any) -> int | str:
-    if as_fraction(value) is not None:
-        return f"{count('max_duration', value)} epochs"
+    if kit.as_fraction(value) is not None:
+        return f"{kit.count('max_duration', value)} epochs"
     time = _read_time("max_duration", value)
     if time.unit == "%" or not time.amount:
-        raise bad_value("max_duration", value, "is no length. Write one like 1000ba.")
+        raise kit.bad_value("max_duration", value, "is no length. Write one like 1000ba.")
     return time.written
 
 
-TRAINER = Trainer("llm-foundry", _read, matches=_matches, refines=("hydra",))
+TRAINER = kit.Trainer("llm-foundry", _read, matches=_matches, refines=("hydra",))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.configs import REQUIRED, Config
-from lrplan.libraries.kit import CommandLine, SchedulerCall, Trainer
+from lrplan.libraries import kit
 
 
 def _matches(keys: Mapping[str, Any]) -> bool:
@@ -14,7 +14,7 @@ def _matches(keys: Mapping[str, Any]) -> bool:
     return trains and "pretrained_model_name_or_path" in keys and not keys.get("lr_scheduler_type")
 
 
-def _adjust(config: Config, call: SchedulerCall) -> SchedulerCall:
+def _adjust(config: Config, call: kit.SchedulerCall) -> kit.SchedulerCall:
     if call.name == "polynomial" and (power := config.get("lr_power", None)) is not None:
         call.options["power"] = power
     return call
@@ -26,7 +26,7 @@ def _defaults(config: Config) -> dict[str, Any]:
     return {"lr_scheduler_type": "constant", **dict.fromkeys(required, REQUIRED)}
 
 
-TRAINER = Trainer(
+TRAINER = kit.Trainer(
     "diffusers",
     like="transformers",
     keys={
@@ -38,5 +38,5 @@ TRAINER = Trainer(
     ignores="lr_num_cycles|lr_power|lr_warmup_steps",
     adjust=_adjust,
     matches=_matches,
-    command=CommandLine(_matches, switches=("scale_lr",)),
+    command=kit.CommandLine(_matches, switches=("scale_lr",)),
 )

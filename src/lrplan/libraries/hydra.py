@@ -7,26 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.configs import Config, IncompleteError, UnrecognisedError, compose
-from lrplan.libraries.kit import (
-    NOT_OPTIONS,
-    RunLength,
-    Schedule,
-    Trainer,
-    UnreadableError,
-    as_fraction,
-    constant,
-    counts_by_itself,
-    first_set,
-    is_scheduler_class,
-    optimizer_rate,
-    override,
-    read_interval,
-    scheduler_from_class,
-    sections,
-    trainer_length,
-    trainer_of,
-    with_length,
-)
+from lrplan.libraries import kit
 
 _SCHEDULER = re.compile(r"(^|\.)((lr_?)?sched(uler?)?)\.$")
 _OPTIMIZER = re.compile(r"(^|\.)(optimi[sz]er|optim|opt)\.$")
@@ -47,8 +28,10 @@ _HORIZONS = ("T_max", "total_iters", "total_steps")
 
 
 def _schedulers(tree: Mapping[str, Any]) -> list[str]:
-    targets = {at: s["_target_"] for at, s in sections(tree) if isinstance(s.get("_target_"), str)}
-    known = [at for at, name in targets.items() if is_scheduler_class(name)]
+    targets = {
+        at: s["_target_"] for at, s in kit.sections(tree) if isinstance(s.get("_target_"), str)
+    }
+    known = [at for at, name in targets.items() if kit.is_scheduler_class(name)]
     others = [
         at
         for at, name in targets.items()
@@ -60,7 +43,7 @@ def _schedulers(tree: Mapping[str, Any]) -> list[str]:
 def _optimizers(tree: Mapping[str, Any]) -> list[str]:
     return [
         at
-        for at, section in sections(tree)
+        for at, section in kit.sections(tree)
         if isinstance(name := section.get("_target_"), str)
         and (_OPTIMIZER.search(at) or re.fullmatch(r"torch\.optim\.(?!lr_)[\w.]+", name))
     ]
@@ -69,22 +52,22 @@ def _optimizers(tree: Mapping[str, Any]) -> list[str]:
 def _matches(tree: Mapping[str, Any]) -> bool:
     if isinstance(tree.get("defaults"), list):
         return True
-    named = any("_target_" in section for _, section in sections(tree))
+    named = any("_target_" in section for _, section in kit.sections(tree))
     return named and bool(_schedulers(tree) or _optimizers(tree))
 
 
-def _read(config: Config) -> Schedule:
+def _read(config: Config) -> kit.Schedule:
     missing = compose(config)
     schedulers, optimizers = _schedulers(config.tree), _optimizers(config.tree)
     if not schedulers and (lost := [name for name in missing if "sched" in name]):
-        raise UnreadableError(
+        raise kit.UnreadableError(
             f"The scheduler is in {lost[0]}, which is not beside this file or above it. "
             "Read the file in its own folder, or pass ",
-            override("scheduler._target_", "NAME"),
+            kit.override("scheduler._target_", "NAME"),
             ".",
         )
     for name in ("lrplan", *(() if schedulers or optimizers else ("transformers",))):
-        other = trainer_of(name)  # Its keys may be in one of the defaults.
+        other = kit.trainer_of(name)  # Its keys may be in one of the defaults.
         if other.matches and other.matches(config.tree):
             return other.schedule(config)
     if lost := [name for name in missing if re.search("optim|model|train|exp", name)]:
@@ -99,7 +82,7 @@ def _read(config: Config) -> Schedule:
         _refuse_unnamed(config)
         at = _pick(config, optimizers, "optimizers")
         config.notes.append("No scheduler has a _target_, so the rate is constant.")
-        return with_length(constant(_rate(config, at, [at])), length)
+        return kit.with_length(kit.constant(_rate(config, at, [at])), length)
     at = _pick(config, schedulers, "schedulers")
     name = config.get(at + "_target_")
     options = _options(config, at)
@@ -109,21 +92,23 @@ def _read(config: Config) -> Schedule:
         raise IncompleteError(
             "This file is one group of a config, which gives the numbers. Read that config, or "
             "pass ",
-            override(("optimizer.lr", *lacking)),
+            kit.override(("optimizer.lr", *lacking)),
             ".",
             format="hydra",
             needs=["peak", *map(counts.__getitem__, lacking)],
         )
     interval = "epoch"
-    if not counts_by_itself(name):
+    if not kit.counts_by_itself(name):
         by_step = name.endswith(("OneCycleLR", "CyclicLR")) or (
             isinstance(length, int)
-            and any(as_fraction(options.get(key)) == length for key in _HORIZONS)
+            and any(kit.as_fraction(options.get(key)) == length for key in _HORIZONS)
         )
         holder = at[: at[:-1].rfind(".") + 1]
-        interval = read_interval(config, holder, at[:-1], "step" if by_step else "epoch")
+        interval = kit.read_interval(config, holder, at[:-1], "step" if by_step else "epoch")
     lr = _rate(config, at, optimizers)
-    return with_length(scheduler_from_class(at + "_target_", name, lr, options, interval), length)
+    return kit.with_length(
+        kit.scheduler_from_class(at + "_target_", name, lr, options, interval), length
+    )
 
 
 def _pick(config: Config, places: list[str], what: str) -> str:
@@ -132,44 +117,46 @@ def _pick(config: Config, places: list[str], what: str) -> str:
 
 def _options(config: Config, at: str) -> dict[str, Any]:
     keys = config.peek(at[:-1]) if at else config.tree
-    skipped = (*NOT_OPTIONS, "defaults", "lr")
+    skipped = (*kit.NOT_OPTIONS, "defaults", "lr")
     values = {k: config.get(at + k, None) for k in keys if k not in skipped and k[:1] != "_"}
     return {key: value for key, value in values.items() if value is not None}
 
 
 def _rate(config: Config, scheduler: str, optimizers: list[str]) -> float:
     """Read the rate of the optimizer whose keys lie nearest to the scheduler's."""
-    places = optimizers or [at for at, _ in sections(config.tree) if _OPTIMIZER.search(at)]
+    places = optimizers or [at for at, _ in kit.sections(config.tree) if _OPTIMIZER.search(at)]
     if not places:
         holder = scheduler[: scheduler[:-1].rfind(".") + 1]
         keys = (at + key for at in (holder, "") for key in ("optimizer.lr", "lr", "learning_rate"))
-        return optimizer_rate(config, first_set(config, *keys), None)
+        return kit.optimizer_rate(config, kit.first_set(config, *keys), None)
     words = set(re.split(r"[._]", scheduler))
     shared = {at: len(words & set(re.split(r"[._]", at))) for at in places}
     at = _pick(config, [at for at in places if shared[at] == max(shared.values())], "optimizers")
-    key = first_set(config, at + "lr", at + "learning_rate")
-    return optimizer_rate(config, key, config.peek(at + "_target_"))
+    key = kit.first_set(config, at + "lr", at + "learning_rate")
+    return kit.optimizer_rate(config, key, config.peek(at + "_target_"))
 
 
-def _length(config: Config) -> RunLength:
+def _length(config: Config) -> kit.RunLength:
     for at in _LENGTH_HOLDERS:
-        steps, epochs = (first_set(config, *(at + k for k in keys)) for keys in (_STEPS, _EPOCHS))
-        if length := trainer_length(config, steps, epochs):
+        steps, epochs = (
+            kit.first_set(config, *(at + k for k in keys)) for keys in (_STEPS, _EPOCHS)
+        )
+        if length := kit.trainer_length(config, steps, epochs):
             return length
     return None
 
 
 def _refuse_unnamed(config: Config) -> None:
     """A scheduler that the code builds from plain keys rules out a constant rate."""
-    for at, section in sections(config.tree):
+    for at, section in kit.sections(config.tree):
         for key, value in () if _DECOYS.search(at) else section.items():
             if value and (_SCHEDULER.search(key + ".") or re.match(r"(lr_|num_)?warmup_", key)):
                 holder = key if isinstance(value, Mapping) else "scheduler"
-                raise UnreadableError(
+                raise kit.UnreadableError(
                     f"{at}{key} is set, but no scheduler has a _target_. Name its class with ",
-                    override(f"{at}{holder}._target_", "NAME"),
+                    kit.override(f"{at}{holder}._target_", "NAME"),
                     ".",
                 )
 
 
-TRAINER = Trainer("hydra", _read, matches=_matches)
+TRAINER = kit.Trainer("hydra", _read, matches=_matches)

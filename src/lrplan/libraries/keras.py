@@ -11,60 +11,13 @@ from functools import partial
 from itertools import accumulate, islice, pairwise
 from typing import Annotated, Any
 
-from lrplan.libraries.kit import (
-    COSINE,
-    DECAY,
-    FLOOR,
-    LINEAR,
-    LISTED_CYCLES,
-    MARKED_CYCLES,
-    MAX_STEP,
-    RESTARTS,
-    RISE,
-    Combine,
-    Const,
-    Curve,
-    CurveFeatures,
-    Geometric,
-    Listed,
-    Polynomial,
-    Position,
-    Positive,
-    Proposal,
-    Ramp,
-    Rate,
-    Repeat,
-    Span,
-    Target,
-    Widening,
-    as_written,
-    brief,
-    cosine_restarts,
-    cycle_heights,
-    cycle_starts,
-    first_length,
-    inverse_time,
-    join_phases,
-    levels,
-    mistake,
-    no_decay_note,
-    periodic_decay,
-    position,
-    propose,
-    python_call,
-    ramp_then_hold,
-    ratio,
-    register,
-    require,
-    require_cycles_listed,
-    warmup_before,
-)
+from lrplan.libraries import kit
 
 
 def _length(name: str, value: Any) -> float:
-    steps = position(name, value)
-    require(
-        steps > 0, ValueError, f"{name}={brief(value)} is not above 0. Use 1 or more.", key=name
+    steps = kit.position(name, value)
+    kit.require(
+        steps > 0, ValueError, f"{name}={kit.brief(value)} is not above 0. Use 1 or more.", key=name
     )
     return steps
 
@@ -80,58 +33,62 @@ def _about_integers(rate: float) -> object:
     )
 
 
-@register("keras.ExponentialDecay")
+@kit.register("keras.ExponentialDecay")
 def exponential(
-    span: Span,
+    span: kit.Span,
     *,
-    initial_learning_rate: Rate,
+    initial_learning_rate: kit.Rate,
     decay_steps: Length,
-    decay_rate: Rate,
+    decay_rate: kit.Rate,
     staircase: bool = False,
     name: str | None = "ExponentialDecay",
-) -> Curve:
+) -> kit.Curve:
     """Times `decay_rate` over every `decay_steps`."""
-    curve = periodic_decay(Geometric(initial_learning_rate, decay_rate), decay_steps, staircase)
-    return curve.replace(phase_starts=((0, RISE if decay_rate > 1 else DECAY),)).with_notes(
-        decay_rate == 1 and no_decay_note("decay_rate", decay_rate, "Use a factor below 1."),
+    curve = kit.periodic_decay(
+        kit.Geometric(initial_learning_rate, decay_rate), decay_steps, staircase
+    )
+    return curve.replace(phase_starts=((0, kit.RISE if decay_rate > 1 else kit.DECAY),)).with_notes(
+        decay_rate == 1 and kit.no_decay_note("decay_rate", decay_rate, "Use a factor below 1."),
         _about_integers(initial_learning_rate),
     )
 
 
-@register("keras.InverseTimeDecay")
+@kit.register("keras.InverseTimeDecay")
 def inverse_time_decay(
-    span: Span,
+    span: kit.Span,
     *,
-    initial_learning_rate: Rate,
+    initial_learning_rate: kit.Rate,
     decay_steps: Length,
-    decay_rate: Rate,
+    decay_rate: kit.Rate,
     staircase: bool = False,
     name: str | None = "InverseTimeDecay",
-) -> Curve:
+) -> kit.Curve:
     """`initial_learning_rate / (1 + decay_rate * step / decay_steps)`."""
-    curve = periodic_decay(inverse_time(initial_learning_rate, decay_rate), decay_steps, staircase)
+    curve = kit.periodic_decay(
+        kit.inverse_time(initial_learning_rate, decay_rate), decay_steps, staircase
+    )
     return curve.with_notes(
-        decay_rate == 0 and no_decay_note("decay_rate", decay_rate, "Raise it."),
+        decay_rate == 0 and kit.no_decay_note("decay_rate", decay_rate, "Raise it."),
         _about_integers(initial_learning_rate),
     )
 
 
-@register("keras.PiecewiseConstantDecay")
+@kit.register("keras.PiecewiseConstantDecay")
 def piecewise_constant(
-    span: Span,
+    span: kit.Span,
     *,
-    boundaries: Sequence[Position],
-    values: Sequence[Rate],
+    boundaries: Sequence[kit.Position],
+    values: Sequence[kit.Rate],
     name: str | None = "PiecewiseConstant",
-) -> Curve:
+) -> kit.Curve:
     """Each value up to and including its boundary."""
-    require(
+    kit.require(
         len(values) == len(boundaries) + 1,
         ValueError,
         f"values has {len(values)} entries for {len(boundaries)} boundaries. "
         f"Give {len(boundaries) + 1}.",
     )
-    require(boundaries, IndexError, "boundaries is empty. Give one, or use a constant rate.")
+    kit.require(boundaries, IndexError, "boundaries is empty. Give one, or use a constant rate.")
     edges = [0, *(max(0, int(boundary) + 1) for boundary in boundaries), None]
     changes: dict[int, Fraction] = defaultdict(Fraction)
     for start, stop, value in zip(edges, edges[1:], values, strict=False):
@@ -142,69 +99,69 @@ def piecewise_constant(
     starts = sorted(changes)
     held = [float(value) for value in accumulate(changes[start] for start in starts)]
     unsorted = (
-        f"boundaries={brief(list(boundaries))} do not rise, so Keras skips a value, and adds up "
-        "any whose ranges overlap. Count each boundary from step 0."
+        f"boundaries={kit.brief(list(boundaries))} do not rise, so Keras skips a value, and adds "
+        "up any whose ranges overlap. Count each boundary from step 0."
     )
-    return levels(starts, held, max(held)).with_notes(
+    return kit.levels(starts, held, max(held)).with_notes(
         "Each value also holds at its boundary, so the rate changes one update after it.",
         any(int(a) >= int(b) for a, b in pairwise(boundaries))
-        and mistake("no-effect", "boundaries", unsorted),
+        and kit.mistake("no-effect", "boundaries", unsorted),
     )
 
 
-@register("keras.PolynomialDecay")
+@kit.register("keras.PolynomialDecay")
 def polynomial(
-    span: Span,
+    span: kit.Span,
     *,
-    initial_learning_rate: Rate,
+    initial_learning_rate: kit.Rate,
     decay_steps: Length,
-    end_learning_rate: Rate = 0.0001,
-    power: Rate = 1.0,
+    end_learning_rate: kit.Rate = 0.0001,
+    power: kit.Rate = 1.0,
     cycle: bool = False,
     name: str | None = "PolynomialDecay",
-) -> Curve:
+) -> kit.Curve:
     """`(initial - end) * (1 - step / decay_steps) ** power + end`, once or in widening cycles."""
     start, end = initial_learning_rate, end_learning_rate
-    shape = LINEAR if power == 1 else Polynomial(power)
-    curve = ramp_then_hold(start, end, decay_steps, shape).replace(
-        peak=start, horizon=first_length(decay_steps)
+    shape = kit.LINEAR if power == 1 else kit.Polynomial(power)
+    curve = kit.ramp_then_hold(start, end, decay_steps, shape).replace(
+        peak=start, horizon=kit.first_length(decay_steps)
     )
     if cycle:
-        period = as_written(decay_steps)
-        node = Repeat(Ramp(start, end, decay_steps, shape), Widening(period))
-        body = Curve(
-            node, curve.peak, (), cycle_starts(decay_steps), preview_steps=4 * math.ceil(period)
+        period = kit.as_written(decay_steps)
+        node = kit.Repeat(kit.Ramp(start, end, decay_steps, shape), kit.Widening(period))
+        body = kit.Curve(
+            node, curve.peak, (), kit.cycle_starts(decay_steps), preview_steps=4 * math.ceil(period)
         )
         opening = curve.phase_starts[0][1], math.floor(period) + 1, body
-        curve = join_phases(opening, (RESTARTS, None, body), peak=curve.peak).with_notes(
+        curve = kit.join_phases(opening, (kit.RESTARTS, None, body), peak=curve.peak).with_notes(
             "With cycle, each restart is lower than the last.",
             "Every restart here is on time. Keras' float32 can put one an update early.",
         )
     return curve.with_notes(
         start < end and "end_learning_rate is above initial_learning_rate, so the rate rises.",
         start == end
-        and no_decay_note("end_learning_rate", end, "Put it below initial_learning_rate."),
-        power == 0 and no_decay_note("power", power, "Use a power above 0."),
+        and kit.no_decay_note("end_learning_rate", end, "Put it below initial_learning_rate."),
+        power == 0 and kit.no_decay_note("power", power, "Use a power above 0."),
         _about_integers(start),
     )
 
 
-@register("keras.CosineDecay")
+@kit.register("keras.CosineDecay")
 def cosine(
-    span: Span,
+    span: kit.Span,
     *,
-    initial_learning_rate: Rate,
+    initial_learning_rate: kit.Rate,
     decay_steps: Length,
-    alpha: Rate = 0.0,
+    alpha: kit.Rate = 0.0,
     name: str | None = "CosineDecay",
-    warmup_target: Rate | None = None,
-    warmup_steps: Position = 0,
-) -> Curve:
+    warmup_target: kit.Rate | None = None,
+    warmup_steps: kit.Position = 0,
+) -> kit.Curve:
     """A line to `warmup_target` if there is one, then half a cosine over `decay_steps` more."""
     start = initial_learning_rate
     peak, steps = (start, 0) if warmup_target is None else (warmup_target, warmup_steps)
-    curve = warmup_before(
-        ramp_then_hold(peak, peak * alpha, decay_steps, COSINE), start, peak, steps
+    curve = kit.warmup_before(
+        kit.ramp_then_hold(peak, peak * alpha, decay_steps, kit.COSINE), start, peak, steps
     )
     ignored = (
         "warmup_steps has no effect without warmup_target. Set warmup_target to the peak, and "
@@ -212,43 +169,43 @@ def cosine(
     )
     unused = "initial_learning_rate has no effect: warmup_target replaces it. Set warmup_steps."
     return curve.replace(
-        horizon=first_length(float(as_written(steps) + as_written(decay_steps)))
+        horizon=kit.first_length(float(kit.as_written(steps) + kit.as_written(decay_steps)))
     ).with_notes(
         steps > 0 and "decay_steps does not include the warm-up.",
         _about_integers(start),
-        warmup_steps > steps and mistake("warmup-ignored", "warmup_steps", ignored),
+        warmup_steps > steps and kit.mistake("warmup-ignored", "warmup_steps", ignored),
         steps <= 0
         and start not in (0, peak)
-        and mistake("no-effect", "initial_learning_rate", unused),
-        alpha == 1 and no_decay_note("alpha", alpha, "Give the floor as a share of the peak."),
+        and kit.mistake("no-effect", "initial_learning_rate", unused),
+        alpha == 1 and kit.no_decay_note("alpha", alpha, "Give the floor as a share of the peak."),
     )
 
 
-@register("keras.CosineDecayRestarts")
+@kit.register("keras.CosineDecayRestarts")
 def cosine_decay_restarts(
-    span: Span,
+    span: kit.Span,
     *,
-    initial_learning_rate: Rate,
+    initial_learning_rate: kit.Rate,
     first_decay_steps: Length,
-    t_mul: Positive = 2.0,
-    m_mul: Rate = 1.0,
-    alpha: Rate = 0.0,
+    t_mul: kit.Positive = 2.0,
+    m_mul: kit.Rate = 1.0,
+    alpha: kit.Rate = 0.0,
     name: str | None = "SGDRDecay",
-) -> Curve:
+) -> kit.Curve:
     """Half cosines, each `t_mul` times as long and `m_mul` times as far above the floor."""
     peak, low = initial_learning_rate, initial_learning_rate * alpha
     if t_mul == 1:
-        node = cosine_restarts(peak - low, 0.0, 1 / as_written(first_decay_steps), m_mul)
-        waves = Curve(node, peak, (), cycle_starts(first_decay_steps))
+        node = kit.cosine_restarts(peak - low, 0.0, 1 / kit.as_written(first_decay_steps), m_mul)
+        waves = kit.Curve(node, peak, (), kit.cycle_starts(first_decay_steps))
     else:
         waves = _uneven(span, peak - low, first_decay_steps, t_mul, m_mul)
     body = waves.replace(
-        node=Combine("+", waves.node, Const(low)), preview_steps=waves.breakpoints[:5][-1]
+        node=kit.Combine("+", waves.node, kit.Const(low)), preview_steps=waves.breakpoints[:5][-1]
     )
-    return join_phases(
-        (DECAY, math.ceil(first_decay_steps), body),
-        (RESTARTS, waves.total, body),
-        (FLOOR, None, Const(low)),
+    return kit.join_phases(
+        (kit.DECAY, math.ceil(first_decay_steps), body),
+        (kit.RESTARTS, waves.total, body),
+        (kit.FLOOR, None, kit.Const(low)),
         peak=peak,
         floor=low if waves.total else None,
         preview_steps=body.preview_steps,
@@ -256,41 +213,43 @@ def cosine_decay_restarts(
         "Keras finds the cycle in float32, which can move a restart by an update. Here none moves.",
         waves.total and f"From step {waves.total} on, the cycles end and the floor is held here.",
         _about_integers(peak),
-        alpha == 1 and no_decay_note("alpha", alpha, "Give the floor as a share of the peak."),
+        alpha == 1 and kit.no_decay_note("alpha", alpha, "Give the floor as a share of the peak."),
     )
 
 
-def _uneven(span: Span, height: float, first: float, growth: float, shrink: float) -> Curve:
+def _uneven(span: kit.Span, height: float, first: float, growth: float, shrink: float) -> kit.Curve:
     """Build cycles that change in length. The total is where they end, if they do."""
-    cycles = list(islice(_cycles(first, growth), LISTED_CYCLES))
+    cycles = list(islice(_cycles(first, growth), kit.LISTED_CYCLES))
     numbers, begins, ends = zip(*cycles, strict=True)
     starts, stop, model = tuple(map(math.ceil, begins)), math.ceil(ends[-1]), math.ceil(first)
-    if len(cycles) == LISTED_CYCLES:
-        require_cycles_listed(span, stop)
+    if len(cycles) == kit.LISTED_CYCLES:
+        kit.require_cycles_listed(span, stop)
     speeds = tuple(Fraction(model / (first * growth**number)) for number in numbers)
     leads = tuple(start - begin for start, begin in zip(starts, begins, strict=True))
-    waves = Repeat(Ramp(height, 0.0, model, COSINE), Listed(starts, speeds, leads))
-    heights = cycle_heights(shrink, numbers, starts)
-    total = stop if stop < MAX_STEP else None
-    return Curve(Combine("*", waves, heights), height, (), starts[:MARKED_CYCLES], total=total)
+    waves = kit.Repeat(kit.Ramp(height, 0.0, model, kit.COSINE), kit.Listed(starts, speeds, leads))
+    heights = kit.cycle_heights(shrink, numbers, starts)
+    total = stop if stop < kit.MAX_STEP else None
+    return kit.Curve(
+        kit.Combine("*", waves, heights), height, (), starts[: kit.MARKED_CYCLES], total=total
+    )
 
 
 def _cycles(first: float, growth: float) -> Iterator[tuple[int, float, float]]:
     """Yield the number, beginning and end of each cycle that holds a step, with none late."""
     begin, end = 0.0, float(first)
-    for number in range(20 * LISTED_CYCLES):
+    for number in range(20 * kit.LISTED_CYCLES):
         if math.ceil(begin) < math.ceil(end):
             yield number, begin, end
         begin, end = end, first + growth * end
         if abs(end - round(end)) < 1e-14 * end:  # 1.1 * 100 is meant to be 110.
             end = float(round(end))
-        if not begin < min(end, MAX_STEP):
+        if not begin < min(end, kit.MAX_STEP):
             return
 
 
-def _proposals(curve: CurveFeatures) -> Iterator[Proposal]:
+def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
     """Every class. Only the cosine has a warm-up."""
-    kind = partial(propose, initial_learning_rate=curve.peak, decay_steps=curve.decay_steps)
+    kind = partial(kit.propose, initial_learning_rate=curve.peak, decay_steps=curve.decay_steps)
     warmup = {
         "initial_learning_rate": curve.start,
         "warmup_target": curve.peak,
@@ -303,21 +262,23 @@ def _proposals(curve: CurveFeatures) -> Iterator[Proposal]:
         )
     if len(stairs) > 1 and not (curve.warmup and curve.value(0) != curve.value(1)):
         boundaries = [step - 1 for step in stairs][1:]  # A boundary still has the old value.
-        yield propose("PiecewiseConstantDecay", boundaries=boundaries, values=[*stairs.values()])
+        yield kit.propose(
+            "PiecewiseConstantDecay", boundaries=boundaries, values=[*stairs.values()]
+        )
     yield kind(
-        "CosineDecay", alpha=ratio(curve.floor, curve.peak), **(warmup if curve.warmup else {})
+        "CosineDecay", alpha=kit.ratio(curve.floor, curve.peak), **(warmup if curve.warmup else {})
     )
     yield kind("PolynomialDecay", end_learning_rate=curve.floor, power=curve.power)
     yield kind("ExponentialDecay", decay_rate=curve.total_factor)
-    yield propose(
+    yield kit.propose(
         "CosineDecayRestarts",
         initial_learning_rate=curve.peak,
         first_decay_steps=curve.cycles.first,
         t_mul=curve.cycles.growth,
-        m_mul=ratio(
+        m_mul=kit.ratio(
             curve.cycles.shrink * curve.peak - curve.cycles.low, curve.peak - curve.cycles.low
         ),
-        alpha=ratio(curve.cycles.low, curve.peak),
+        alpha=kit.ratio(curve.cycles.low, curve.peak),
     )
 
 
@@ -325,8 +286,8 @@ def _code(name: str, params: dict[str, Any]) -> str:
     """Write the lines that build `schedule`."""
     return (
         "import keras\n\nschedule = "
-        f"{python_call(f'keras.optimizers.schedules.{name}', **params)}\n"
+        f"{kit.python_call(f'keras.optimizers.schedules.{name}', **params)}\n"
     )
 
 
-TARGET = Target(_proposals, _code)
+TARGET = kit.Target(_proposals, _code)

@@ -8,23 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.configs import Config, Flags, Tree
-from lrplan.libraries.kit import (
-    CommandLine,
-    RunLength,
-    Schedule,
-    SchedulerCall,
-    Trainer,
-    UnreadableError,
-    constant,
-    count,
-    rate,
-    read_epochs,
-    read_or_default,
-    real,
-    required_steps,
-    steps_in,
-    with_length,
-)
+from lrplan.libraries import kit
 
 _MARKS = {
     "network_module",
@@ -58,48 +42,50 @@ def _is_command(flags: Flags) -> bool:
     return _matches(flags) or bool(is_script and "pretrained_model_name_or_path" in flags)
 
 
-def _read(config: Config) -> Schedule | SchedulerCall:
+def _read(config: Config) -> kit.Schedule | kit.SchedulerCall:
     config.enter("", _flat(config.tree))
     key = "unet_lr" if config.peek("unet_lr") else "learning_rate"
-    lr = rate(key, read_or_default(config, key, 2e-6))
-    length = read_epochs(config, "max_train_epochs")
-    length = length or read_or_default(config, "max_train_steps", 1600, config.facts.length)
+    lr = kit.rate(key, kit.read_or_default(config, key, 2e-6))
+    length = kit.read_epochs(config, "max_train_epochs")
+    length = length or kit.read_or_default(config, "max_train_steps", 1600, config.facts.length)
     optimizer = str(config.peek("optimizer_type")).lower()
     if optimizer.endswith("schedulefree"):
         config.notes.append("A schedule-free optimizer gets no scheduler.")
-        return with_length(constant(lr), length)
+        return kit.with_length(kit.constant(lr), length)
     arguments = f"{config.peek('optimizer_args')} relative_step={config.peek('relative_step')}"
     if optimizer == "adafactor" and "relative_step=False" not in arguments:
         cause = "Without relative_step=False, Adafactor sets its own rate."
-        raise UnreadableError(cause, key="optimizer_type")
+        raise kit.UnreadableError(cause, key="optimizer_type")
     name = str(config.get("lr_scheduler", "constant"))
     options = {"lr": lr, **_warmup(config, name, length), **_own_options(config, name, length)}
-    return SchedulerCall("transformers", name, options, length, "lr_scheduler")
+    return kit.SchedulerCall("transformers", name, options, length, "lr_scheduler")
 
 
-def _steps(config: Config, key: str, length: RunLength) -> float:
+def _steps(config: Config, key: str, length: kit.RunLength) -> float:
     """Read a length. One that is not a whole number is a share of the run."""
     if re.fullmatch(r"\d+", str(written := config.get(key, 0))):
         # The scheduler steps once for each process, and only its total is multiplied to match.
-        processes = count("num_processes", config.get("num_processes", 1))
-        return count(key, written, least=0) / processes
-    return int(rate(key, written) * required_steps(config, length, f"{key} is a share of the run."))
+        processes = kit.count("num_processes", config.get("num_processes", 1))
+        return kit.count(key, written, least=0) / processes
+    return int(
+        kit.rate(key, written) * kit.required_steps(config, length, f"{key} is a share of the run.")
+    )
 
 
-def _warmup(config: Config, name: str, length: RunLength) -> dict[str, float]:
-    written = real("lr_warmup_steps", config.get("lr_warmup_steps", 0))
+def _warmup(config: Config, name: str, length: kit.RunLength) -> dict[str, float]:
+    written = kit.real("lr_warmup_steps", config.get("lr_warmup_steps", 0))
     if name == "constant":
         message = "kohya refuses a warm-up with the scheduler constant. Use constant_with_warmup."
         if written:
             config.report("refused", "lr_warmup_steps", message)
         return {}
-    if 0 < written < 1 and steps_in(config, length) is None:
+    if 0 < written < 1 and kit.steps_in(config, length) is None:
         return {"warmup_ratio": written}
     return {"num_warmup_steps": _steps(config, "lr_warmup_steps", length)}
 
 
-def _own_options(config: Config, name: str, length: RunLength) -> dict[str, Any]:
-    cycles = count("lr_scheduler_num_cycles", config.get("lr_scheduler_num_cycles", 1))
+def _own_options(config: Config, name: str, length: kit.RunLength) -> dict[str, Any]:
+    cycles = kit.count("lr_scheduler_num_cycles", config.get("lr_scheduler_num_cycles", 1))
     floor = config.get("lr_scheduler_min_lr_ratio", None)
     if name == "warmup_stable_decay":
         decay = _steps(config, "lr_decay_steps", length)
@@ -113,7 +99,7 @@ def _own_options(config: Config, name: str, length: RunLength) -> dict[str, Any]
     return by_name.get(name, {})
 
 
-TRAINER = Trainer(
+TRAINER = kit.Trainer(
     "kohya",
     _read,
     ignores="^(learning_rate|lr_decay_steps|lr_scheduler_(type|args))$",
@@ -123,6 +109,6 @@ TRAINER = Trainer(
     },
     epoch=math.ceil,
     matches=_matches,
-    command=CommandLine(_is_command),
+    command=kit.CommandLine(_is_command),
     refines=("diffusers",),
 )

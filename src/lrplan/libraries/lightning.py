@@ -7,28 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.configs import Config, Tree, nested
-from lrplan.libraries.kit import (
-    NOT_OPTIONS,
-    Schedule,
-    Trainer,
-    UnreadableError,
-    chain,
-    constant,
-    count,
-    counts_by_itself,
-    first_set,
-    hold,
-    optimizer_rate,
-    override,
-    ramp,
-    read_interval,
-    real,
-    required_steps,
-    scheduler_from_class,
-    sections,
-    trainer_length,
-    with_length,
-)
+from lrplan.libraries import kit
 
 _HOLDERS = ("", "model.init_args.", "model.")
 """Where an optimizer and a scheduler are given: to the CLI, or as arguments of the model."""
@@ -42,7 +21,7 @@ def _root(tree: Mapping[str, Any]) -> str:
 
 def _matches(tree: Mapping[str, Any]) -> bool:
     top = tree["fit"] if _root(tree) else tree
-    found = dict(sections(top))
+    found = dict(kit.sections(top))
     given = [
         at
         for at in (h + k + "." for h in _HOLDERS for k in (*_OPTIMIZERS, *_SCHEDULERS))
@@ -54,21 +33,23 @@ def _matches(tree: Mapping[str, Any]) -> bool:
     return bool(named) and ("trainer" in top or "train" not in top)
 
 
-def _read(config: Config) -> Schedule:
-    for _, section in list(sections(config.file)):  # Its parser takes `init_args.lr` as two keys.
+def _read(config: Config) -> kit.Schedule:
+    for _, section in list(
+        kit.sections(config.file)
+    ):  # Its parser takes `init_args.lr` as two keys.
         if isinstance(section, Tree):
             nested(section)
     config.enter("", config.file)
     root = _root(config.tree)
-    length = trainer_length(config, root + "trainer.max_steps", root + "trainer.max_epochs")
+    length = kit.trainer_length(config, root + "trainer.max_steps", root + "trainer.max_epochs")
     limits = (config.peek(f"{root}trainer.max_{name}") for name in ("epochs", "time"))
     if length is None and config.facts.length is None and all(limit is None for limit in limits):
         config.notes.append("No limit is set, so the run has Lightning's default of 1000 epochs.")
         length = "1000 epochs"
-    return with_length(_with_callbacks(config, root, _schedule(config, root)), length)
+    return kit.with_length(_with_callbacks(config, root, _schedule(config, root)), length)
 
 
-def _with_callbacks(config: Config, root: str, schedule: Schedule) -> Schedule:
+def _with_callbacks(config: Config, root: str, schedule: kit.Schedule) -> kit.Schedule:
     """Follow the callback that takes the rate over, and refuse those that search for it."""
     key = root + "trainer.callbacks"
     listed = config.peek(key)
@@ -77,35 +58,39 @@ def _with_callbacks(config: Config, root: str, schedule: Schedule) -> Schedule:
     ):
         name = str(config.peek(_class_key(config, at))).rpartition(".")[2]
         if name == "LearningRateFinder":
-            raise UnreadableError(f"{name} chooses the rate when the job starts.", key="class_path")
+            raise kit.UnreadableError(
+                f"{name} chooses the rate when the job starts.", key="class_path"
+            )
         if name == "StochasticWeightAveraging":
             return _averaged(config, root, f"{at}.init_args.", schedule)
     return schedule
 
 
-def _averaged(config: Config, root: str, at: str, schedule: Schedule) -> Schedule:
+def _averaged(config: Config, root: str, at: str, schedule: kit.Schedule) -> kit.Schedule:
     start = config.get(at + "swa_epoch_start", 0.8)
     if not isinstance(start, int):
-        epochs = count("max_epochs", config.get(root + "trainer.max_epochs"))
-        start = int(epochs * real("swa_epoch_start", start))
+        epochs = kit.count("max_epochs", config.get(root + "trainer.max_epochs"))
+        start = int(epochs * kit.real("swa_epoch_start", start))
     config.notes.append(f"StochasticWeightAveraging replaces the scheduler from epoch {start} on.")
-    anneal = count("annealing_epochs", config.get(at + "annealing_epochs", 10))
+    anneal = kit.count("annealing_epochs", config.get(at + "annealing_epochs", 10))
     shape = "cosine" if config.get(at + "annealing_strategy", "cos") == "cos" else "linear"
-    whole = count("max_epochs", config.get(root + "trainer.max_epochs", 1000))
-    epoch = required_steps(config, "1 epoch", "The averaging starts from the rate of one epoch.")
+    whole = kit.count("max_epochs", config.get(root + "trainer.max_epochs", 1000))
+    epoch = kit.required_steps(
+        config, "1 epoch", "The averaging starts from the rate of one epoch."
+    )
     before = max(start - 1, 0)
     reached = schedule.over(f"{whole} epochs").over(config.facts)(before * epoch)
-    change = ramp(reached, config.get(at + "swa_lrs"), over=f"{anneal} epochs", shape=shape)
+    change = kit.ramp(reached, config.get(at + "swa_lrs"), over=f"{anneal} epochs", shape=shape)
     if (rest := whole - before - anneal) < 0:
         config.stop = whole * epoch
     parts = [schedule.over(f"{before} epochs")] if before else []
-    parts += [change.staircase("1 epoch"), *([hold(over=f"{rest} epochs")] if rest > 0 else [])]
-    return chain(*parts)
+    parts += [change.staircase("1 epoch"), *([kit.hold(over=f"{rest} epochs")] if rest > 0 else [])]
+    return kit.chain(*parts)
 
 
-def _schedule(config: Config, root: str) -> Schedule:
+def _schedule(config: Config, root: str) -> kit.Schedule:
     optimizer, scheduler = (
-        first_set(config, *(root + holder + key for holder in _HOLDERS for key in keys))
+        kit.first_set(config, *(root + holder + key for holder in _HOLDERS for key in keys))
         for keys in (_OPTIMIZERS, _SCHEDULERS)
     )
     lr = _rate(config, root, optimizer)
@@ -115,20 +100,20 @@ def _schedule(config: Config, root: str) -> Schedule:
         if not by_the_cli:
             config.notes.append("The model may add a scheduler in its code, which is not read.")
         config.notes.append("There is no lr_scheduler, so the rate is constant.")
-        return constant(lr)
+        return kit.constant(lr)
     key = _class_key(config, scheduler)
     options = {
         name: value
         for at in _argument_keys(config, scheduler)
         for name in config.peek(at) or ()
-        if name not in (*NOT_OPTIONS, "class_path", "init_args", "dict_kwargs")
+        if name not in (*kit.NOT_OPTIONS, "class_path", "init_args", "dict_kwargs")
         and (value := config.get(f"{at}.{name}", None)) is not None
     }
     interval = "epoch"
-    if scheduler != root + "lr_scheduler" and not counts_by_itself(config.get(key)):
+    if scheduler != root + "lr_scheduler" and not kit.counts_by_itself(config.get(key)):
         holder = scheduler.rpartition(".")[0]
-        interval = read_interval(config, holder + ".", scheduler, "epoch")
-    return scheduler_from_class(key, config.get(key), lr, options, interval)
+        interval = kit.read_interval(config, holder + ".", scheduler, "epoch")
+    return kit.scheduler_from_class(key, config.get(key), lr, options, interval)
 
 
 def _class_key(config: Config, path: str) -> str:
@@ -144,12 +129,14 @@ def _rate(config: Config, root: str, optimizer: str) -> float:
     keys = [f"{optimizer}.{at}lr" for at in ("init_args.", "", "dict_kwargs.")]
     if optimizer != root + "optimizer" or config.peek(optimizer) is None:
         keys += [root + at + key for at in _HOLDERS[1:] for key in ("lr", "learning_rate")]
-    key = first_set(config, *keys)
+    key = kit.first_set(config, *keys)
     if config.peek(optimizer) is None and config.peek(key) is None:
-        raise UnreadableError("There is no optimizer. Pass its rate with ", override(key), ".")
-    return optimizer_rate(config, key, config.peek(_class_key(config, optimizer)))
+        raise kit.UnreadableError(
+            "There is no optimizer. Pass its rate with ", kit.override(key), "."
+        )
+    return kit.optimizer_rate(config, key, config.peek(_class_key(config, optimizer)))
 
 
-TRAINER = Trainer(
+TRAINER = kit.Trainer(
     "lightning-cli", _read, epoch=math.ceil, matches=_matches, refines=("transformers",)
 )

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.configs import Config
-from lrplan.libraries.kit import CommandLine, SchedulerCall, Trainer, required_steps
+from lrplan.libraries import kit
 
 
 def _matches(keys: Mapping[str, Any]) -> bool:
@@ -16,11 +16,13 @@ def _matches(keys: Mapping[str, Any]) -> bool:
     return trains and ("finetuning_type" in keys or ("stage" in keys and "template" in keys))
 
 
-def _default_stages(config: Config, call: SchedulerCall) -> SchedulerCall:
+def _default_stages(config: Config, call: kit.SchedulerCall) -> kit.SchedulerCall:
     """By default, a WSD decays for two thirds of what follows the warm-up."""
     options = call.options
     if call.name == "warmup_stable_decay" and {"num_stable_steps", "num_decay_steps"} - {*options}:
-        steps = required_steps(config, call.length, "The stages are counted from the run's steps.")
+        steps = kit.required_steps(
+            config, call.length, "The stages are counted from the run's steps."
+        )
         warmup = options.get("num_warmup_steps", math.ceil(steps * options.get("warmup_ratio", 0)))
         stable = (steps - warmup) // 3
         options.setdefault("num_stable_steps", stable)
@@ -28,12 +30,12 @@ def _default_stages(config: Config, call: SchedulerCall) -> SchedulerCall:
     return call
 
 
-TRAINER = Trainer(
+TRAINER = kit.Trainer(
     "llama-factory",
     like="transformers",
     defaults={"warmup_ratio": 0},
     ignores="loraplus_lr_embedding",
     adjust=_default_stages,
     matches=_matches,
-    command=CommandLine(_matches),
+    command=kit.CommandLine(_matches),
 )

@@ -1,8 +1,8 @@
 """The configs of LLaMA-Factory's `v1` trainer, whose rate is constant unless a plug-in sets it."""
 
-from lrplan.libraries.kit import Trainer
+from lrplan.libraries import kit
 
-TRAINER = Trainer(
+TRAINER = kit.Trainer(
     "llama-factory-v1",
     like="transformers",
     defaults={"learning_rate": 1e-4, "lr_scheduler_type": "constant"},

@@ -8,21 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lrplan.configs import Config, PythonCall, Script, Tree, Unknown, compose, is_about_the_rate
-from lrplan.libraries.kit import (
-    CommandLine,
-    Schedule,
-    ScheduleError,
-    Trainer,
-    as_fraction,
-    find_builder,
-    has_keys,
-    parse,
-    run_from,
-    sections,
-    steps_in,
-    trainer_length,
-    with_length,
-)
+from lrplan.libraries import kit
 
 _TEXT = re.compile(r"[\s(]*(?:[\d.e-]+ *\* *)?(?:lp\.|lrplan\.)?([A-Za-z_][\w.]*) ?\(")
 _NO_RATE = re.compile(
@@ -35,8 +21,8 @@ _EPOCHS = ("max_epochs", "num_train_epochs", "num_epochs", "epochs")
 
 def _is_builder(name: str) -> bool:
     try:
-        find_builder(name)
-    except ScheduleError:
+        kit.find_builder(name)
+    except kit.ScheduleError:
         return name == "dialect"
     return True
 
@@ -51,7 +37,7 @@ def _is_text_form(key: str, value: Any) -> bool:
 def _places(tree: Mapping[str, Any]) -> list[str]:
     """List the keys that hold a schedule. One that is handed to another trainer is left to that."""
     places: list[str] = []
-    for prefix, section in sections(tree):
+    for prefix, section in kit.sections(tree):
         if any(section.get(key) == "lrplan" for key in ("_name", "type", "lr_scheduler")):
             return []
         target = str(section.get("_target_", ""))
@@ -79,7 +65,7 @@ def _text(value: Any) -> str:
     if name == "*":
         return f"({' * '.join(map(_text, args))})"
     if name == "replace":
-        return str(parse(_text(value["_on_"])).replace(**options))
+        return str(kit.parse(_text(value["_on_"])).replace(**options))
     written = ", ".join(
         [*map(_text, args), *(f"{key}={_text(item)}" for key, item in options.items())]
     )
@@ -139,27 +125,27 @@ def _in_script(script: Script) -> Iterator[tuple[str, Mapping[str, Any]]]:
             yield f"line-{call.site.line}", tree
 
 
-def _read(config: Config) -> Schedule:
+def _read(config: Config) -> kit.Schedule:
     compose(config)
     key = _chosen_place(config)
     value = config.get(key) if key else {name: config.get(name, None) for name in config.tree}
-    schedule = parse(value if isinstance(value, str) else _text(value))
+    schedule = kit.parse(value if isinstance(value, str) else _text(value))
     if edit := config.get("_edit_", None):
         config.notes.append(f"This is the plan before the script calls {edit}.")
     if schedule.relative and (rate := _number_near(config, key, ("lr", "learning_rate"))):
         schedule = schedule.replace(peak=config.get(rate))
     if isinstance(config.peek("run"), Mapping):
-        schedule = schedule.over(run_from((), config.section("run")))
+        schedule = schedule.over(kit.run_from((), config.section("run")))
     steps_key = _number_near(config, key, _STEPS) or _STEPS[0]
     epochs_key = _number_near(config, key, _EPOCHS) or _EPOCHS[0]
-    length = trainer_length(config, steps_key, epochs_key) or config.facts.length
-    _compare_lengths(config, steps_in(config, length), schedule.over(config.facts).total)
-    return with_length(schedule, length)
+    length = kit.trainer_length(config, steps_key, epochs_key) or config.facts.length
+    _compare_lengths(config, kit.steps_in(config, length), schedule.over(config.facts).total)
+    return kit.with_length(schedule, length)
 
 
 def _chosen_place(config: Config) -> str:
     """Give the key of the schedule to read. It is empty if the whole file is one `_target_`."""
-    places = [] if has_keys(config.tree, "schedule", "_target_") else _places(config.tree)
+    places = [] if kit.has_keys(config.tree, "schedule", "_target_") else _places(config.tree)
     if len(places) < 2:
         return places[0] if places else "schedule"
     return config.select(places, "schedules", next(filter(is_about_the_rate, places), None))
@@ -169,7 +155,7 @@ def _number_near(config: Config, place: str, names: tuple[str, ...]) -> str | No
     """Find a positive number under one of some names, beside the schedule or in a usual section."""
     holders = (place.rpartition(".")[0], "optimizer", "trainer", "train", "training", "")
     keys = (f"{holder}.{name}".lstrip(".") for holder in holders for name in names)
-    return next((key for key in keys if (as_fraction(config.peek(key)) or 0) > 0), None)
+    return next((key for key in keys if (kit.as_fraction(config.peek(key)) or 0) > 0), None)
 
 
 def _compare_lengths(config: Config, run: int | None, planned: int | None) -> None:
@@ -180,11 +166,11 @@ def _compare_lengths(config: Config, run: int | None, planned: int | None) -> No
         config.notes.append(f"The run goes on to step {run:,}, at the schedule's last value.")
 
 
-TRAINER = Trainer(
+TRAINER = kit.Trainer(
     "lrplan",
     _read,
     matches=lambda tree: bool(_places(tree)),
-    command=CommandLine(lambda flags: bool(_places(flags))),
+    command=kit.CommandLine(lambda flags: bool(_places(flags))),
     script=_in_script,
     ignores=r"^lr$",
     refines=("*",),

@@ -6,55 +6,33 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 from lrplan.configs import Config
-from lrplan.libraries.kit import (
-    FLOOR,
-    SHAPES,
-    Const,
-    Count,
-    Curve,
-    Ramp,
-    Rate,
-    Schedule,
-    Span,
-    Total,
-    Trainer,
-    count,
-    dialect,
-    first_length,
-    join_phases,
-    one_of,
-    options_of,
-    read_options,
-    register,
-    trapezoid,
-    whole,
-)
+from lrplan.libraries import kit
 
 
-@register("maxtext.schedule")
+@kit.register("maxtext.schedule")
 def schedule(
-    span: Span,
+    span: kit.Span,
     *,
-    learning_rate: Rate = 3e-5,
-    learning_rate_schedule_steps: Total[Count] | None = None,
-    lr_schedule_type: Annotated[str, one_of("cosine", "wsd")] = "cosine",
-    warmup_steps_fraction: Rate = 0.1,
-    learning_rate_final_fraction: Rate = 0.1,
-    wsd_decay_steps_fraction: Rate = 0.1,
-    wsd_decay_style: Annotated[str, one_of("linear", "cosine")] = "linear",
-) -> Curve:
+    learning_rate: kit.Rate = 3e-5,
+    learning_rate_schedule_steps: kit.Total[kit.Count] | None = None,
+    lr_schedule_type: Annotated[str, kit.one_of("cosine", "wsd")] = "cosine",
+    warmup_steps_fraction: kit.Rate = 0.1,
+    learning_rate_final_fraction: kit.Rate = 0.1,
+    wsd_decay_steps_fraction: kit.Rate = 0.1,
+    wsd_decay_style: Annotated[str, kit.one_of("linear", "cosine")] = "linear",
+) -> kit.Curve:
     """The last step of the schedule is at the floor, and any later ones are at 0."""
     total = learning_rate_schedule_steps or span.step(span.end)
     warmup, floor = int(total * warmup_steps_fraction), learning_rate * learning_rate_final_fraction
     is_wsd = lr_schedule_type == "wsd"
     length = int(total * wsd_decay_steps_fraction) if is_wsd else total - warmup
-    shape = SHAPES[wsd_decay_style if is_wsd else "cosine"]
-    rise = Ramp(0.0, learning_rate, warmup)
-    main = trapezoid(learning_rate, rise, warmup, total - length, length - 1, floor, shape)
+    shape = kit.SHAPES[wsd_decay_style if is_wsd else "cosine"]
+    rise = kit.Ramp(0.0, learning_rate, warmup)
+    main = kit.trapezoid(learning_rate, rise, warmup, total - length, length - 1, floor, shape)
     if not learning_rate_schedule_steps:
         return main
-    pieces = (None, total, main), (FLOOR.labelled("zero"), None, Const(0.0))
-    return join_phases(*pieces, peak=learning_rate, floor=0.0, horizon=first_length(total))
+    pieces = (None, total, main), (kit.FLOOR.labelled("zero"), None, kit.Const(0.0))
+    return kit.join_phases(*pieces, peak=learning_rate, floor=0.0, horizon=kit.first_length(total))
 
 
 def _matches(tree: Mapping[str, Any]) -> bool:
@@ -62,7 +40,7 @@ def _matches(tree: Mapping[str, Any]) -> bool:
     return str(tree.get("base_config")).endswith(".yml") or any(key in tree for key in own)
 
 
-def _read(config: Config) -> Schedule:
+def _read(config: Config) -> kit.Schedule:
     config.inherit("base_config")
     config.spellings = {
         "learning_rate_final_fraction": (
@@ -70,13 +48,15 @@ def _read(config: Config) -> Schedule:
             "cosine_learning_rate_final_fraction",
         )
     }
-    options = read_options(config, options_of("maxtext.schedule"))
-    timed = whole("learning_rate_schedule_steps", options.pop("learning_rate_schedule_steps", -1))
-    steps = whole("steps", config.get("steps"))
+    options = kit.read_options(config, kit.options_of("maxtext.schedule"))
+    timed = kit.whole(
+        "learning_rate_schedule_steps", options.pop("learning_rate_schedule_steps", -1)
+    )
+    steps = kit.whole("steps", config.get("steps"))
     options |= {"learning_rate_schedule_steps": timed} if timed > 0 and timed != steps else {}
-    return dialect("maxtext.schedule", **options).over(
-        count("steps", timed if steps == -1 else steps)
+    return kit.dialect("maxtext.schedule", **options).over(
+        kit.count("steps", timed if steps == -1 else steps)
     )
 
 
-TRAINER = Trainer("maxtext", _read, matches=_matches, refines=("transformers",))
+TRAINER = kit.Trainer("maxtext", _read, matches=_matches, refines=("transformers",))

@@ -8,20 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.configs import Config, Flags
-from lrplan.libraries.kit import (
-    CommandLine,
-    Schedule,
-    Trainer,
-    UnreadableError,
-    cosine,
-    first_set,
-    rate,
-    read_epochs,
-    required_steps,
-    steps_in,
-    trainer_of,
-    with_length,
-)
+from lrplan.libraries import kit
 
 _COMMAND = re.compile(r"\bmegatron (sft|pt|rlhf)\b|swift/cli/_megatron/(sft|pt|rlhf)")
 
@@ -32,32 +19,32 @@ def _matches(tree: Mapping[str, Any]) -> bool:
     )
 
 
-def _read(config: Config) -> Schedule:
+def _read(config: Config) -> kit.Schedule:
     tuner = (
-        config.get(first_set(config, "tuner_type", "train_type"), "full")
+        config.get(kit.first_set(config, "tuner_type", "train_type"), "full")
         if config.peek("lr") is None
         else ""
     )
     defaults: dict[str, Any] = {"lr": 1e-5 if tuner == "full" else 1e-4, "lr_decay_style": "cosine"}
     config.defaults = defaults
-    length = read_epochs(
-        config, first_set(config, "num_train_epochs", "max_epochs"), None, math.floor
+    length = kit.read_epochs(
+        config, kit.first_set(config, "num_train_epochs", "max_epochs"), None, math.floor
     )
     if length is not None and config.peek("train_iters") and not config.peek("streaming"):
-        raise UnreadableError(
+        raise kit.UnreadableError(
             "Beside train_iters, the epochs win unless the data streams. Keep one.",
             key="train_iters",
         )
     if length is not None and config.peek("train_iters") is None:
-        if steps_in(config, length) is None and _is_in_shares(config):
+        if kit.steps_in(config, length) is None and _is_in_shares(config):
             warmup = (
-                f"{100 * rate('lr_warmup_fraction', config.get('lr_warmup_fraction', 0)):.10g}%"
+                f"{100 * kit.rate('lr_warmup_fraction', config.get('lr_warmup_fraction', 0)):.10g}%"
             )
-            return with_length(
-                cosine(config.get("lr"), warmup=warmup, floor=config.get("min_lr", 0)), length
+            return kit.with_length(
+                kit.cosine(config.get("lr"), warmup=warmup, floor=config.get("min_lr", 0)), length
             )
-        defaults["train_iters"] = required_steps(config, length, "The run is given in epochs.")
-    return trainer_of("megatron").schedule(config)
+        defaults["train_iters"] = kit.required_steps(config, length, "The run is given in epochs.")
+    return kit.trainer_of("megatron").schedule(config)
 
 
 def _is_in_shares(config: Config) -> bool:
@@ -70,11 +57,11 @@ def _is_command(flags: Flags) -> bool:
     return bool(_COMMAND.search(flags.launch))
 
 
-TRAINER = Trainer(
+TRAINER = kit.Trainer(
     "megatron-swift",
     _read,
     epoch=float,
     matches=_matches,
-    command=CommandLine(_is_command),
+    command=kit.CommandLine(_is_command),
     refines=("megatron", "swift"),
 )

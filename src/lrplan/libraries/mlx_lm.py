@@ -7,19 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.configs import Config, Flags
-from lrplan.libraries.kit import (
-    CommandLine,
-    Schedule,
-    Trainer,
-    bad_value,
-    constant,
-    count,
-    dialect,
-    list_of,
-    rate,
-    read_choice,
-    read_or_default,
-)
+from lrplan.libraries import kit
 
 _FORMULAS = {
     "cosine_decay": (3, "{2} + ({0} - {2}) * (0.5 + 0.5 * cos({pi} * min({n}, {1}) / {1}))"),
@@ -39,35 +27,35 @@ def _is_command(flags: Flags) -> bool:
     return "train" in flags and "mlx_lm.lora" in flags.launch.replace("_lm lora", "_lm.lora")
 
 
-def _read(config: Config) -> Schedule:
-    batches = count("iters", read_or_default(config, "iters", 1000))
+def _read(config: Config) -> kit.Schedule:
+    batches = kit.count("iters", kit.read_or_default(config, "iters", 1000))
     total = max(
-        batches // count("grad_accumulation_steps", config.get("grad_accumulation_steps", 1)), 1
+        batches // kit.count("grad_accumulation_steps", config.get("grad_accumulation_steps", 1)), 1
     )
     if config.peek("lr_schedule") is None:
-        return constant(read_or_default(config, "learning_rate", 1e-5)).over(total)
-    name = read_choice(config, "lr_schedule.name", _FORMULAS)
-    given = list_of(rate)("arguments", config.get("lr_schedule.arguments"))
+        return kit.constant(kit.read_or_default(config, "learning_rate", 1e-5)).over(total)
+    name = kit.read_choice(config, "lr_schedule.name", _FORMULAS)
+    given = kit.list_of(kit.rate)("arguments", config.get("lr_schedule.arguments"))
     arguments = (*given, 0.0) if name == "cosine_decay" and len(given) == 2 else given
     if len(arguments) != _FORMULAS[name][0]:
-        raise bad_value(
+        raise kit.bad_value(
             "arguments", list(given), f"are not the {_FORMULAS[name][0]} that {name} takes."
         )
-    warmup = count("warmup", config.get("lr_schedule.warmup", 0), least=0)
+    warmup = kit.count("warmup", config.get("lr_schedule.warmup", 0), least=0)
     text = _FORMULAS[name][1].format(
         *arguments, pi=math.pi, n=f"(step - {warmup + 1})" if warmup else "step"
     )
     if warmup:
-        start = rate("warmup_init", config.get("lr_schedule.warmup_init", 0))
+        start = kit.rate("warmup_init", config.get("lr_schedule.warmup_init", 0))
         text = f"{start} + {arguments[0] - start} * step / {warmup} if step <= {warmup} else {text}"
-    return dialect("python.formula", rate=text).over(total)
+    return kit.dialect("python.formula", rate=text).over(total)
 
 
-TRAINER = Trainer(
+TRAINER = kit.Trainer(
     "mlx-lm",
     _read,
     ignores="^learning_rate$",
     matches=_matches,
-    command=CommandLine(_is_command),
+    command=kit.CommandLine(_is_command),
     refines=("transformers",),
 )

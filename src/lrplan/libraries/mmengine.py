@@ -9,34 +9,7 @@ from itertools import pairwise, permutations
 from typing import Any
 
 from lrplan.configs import Config
-from lrplan.libraries.kit import (
-    Chain,
-    Curve,
-    Expression,
-    Node,
-    Rate,
-    Schedule,
-    Span,
-    Table,
-    Trainer,
-    UnreadableError,
-    boolean,
-    brief,
-    count,
-    dialect,
-    first_set,
-    has_keys,
-    list_of,
-    optimizer_rate,
-    rate,
-    register,
-    require,
-    required_batch_size,
-    sampled_curve,
-    scalar,
-    value_at,
-    variables_if,
-)
+from lrplan.libraries import kit
 
 _OPTIONS: dict[Any, dict[str, Any]] = {
     "LinearLR": {"start_factor": 1 / 3, "end_factor": 1.0},
@@ -69,7 +42,7 @@ class _Part:
     """The step at which a cosine turns to climb again."""
 
     def at(self, step: int) -> float:
-        return value_at(Expression(self.factor), step) if step >= self.start else 1.0
+        return kit.value_at(kit.Expression(self.factor), step) if step >= self.start else 1.0
 
 
 def _factor(name: str, options: Mapping[str, Any], k: str, length: int, scale: int) -> str:
@@ -92,30 +65,34 @@ def _factor(name: str, options: Mapping[str, Any], k: str, length: int, scale: i
     return f"0.5 + 0.5 * cos({math.pi} * {k} / {o['T_max'] * scale or length})"
 
 
-def _part(span: Span, lr: float, entry: Any, is_by_epoch: bool) -> _Part:
+def _part(span: kit.Span, lr: float, entry: Any, is_by_epoch: bool) -> _Part:
     name = entry.get("type") if isinstance(entry, Mapping) else entry
     if not isinstance(entry, Mapping) or name not in _OPTIONS:
-        raise UnreadableError(
-            f"The scheduler {brief(name)} is not drawn. These are: {', '.join(_OPTIONS)}."
+        raise kit.UnreadableError(
+            f"The scheduler {kit.brief(name)} is not drawn. These are: {', '.join(_OPTIONS)}."
         )
     for key in entry:
         is_known = key in _SHARED or key in _OPTIONS[name]
-        require(is_known, TypeError, f"{name} has no option {brief(key)}. Remove it.", key=key)
+        kit.require(
+            is_known, TypeError, f"{name} has no option {kit.brief(key)}. Remove it.", key=key
+        )
     given = {key: entry.get(key, default) for key, default in _OPTIONS[name].items()}
     options = {
-        key: list_of(rate, most=50)(key, value) if key == "milestones" else rate(key, value)
+        key: kit.list_of(kit.rate, most=50)(key, value)
+        if key == "milestones"
+        else kit.rate(key, value)
         for key, value in given.items()
     }
-    by_epoch = boolean("by_epoch", entry.get("by_epoch", True))
-    converts = boolean("convert_to_iter_based", entry.get("convert_to_iter_based", False))
+    by_epoch = kit.boolean("by_epoch", entry.get("by_epoch", True))
+    converts = kit.boolean("convert_to_iter_based", entry.get("convert_to_iter_based", False))
     total = span.step(span.end)
     epoch = (
         (span.steps_per_epoch(math.ceil) if is_by_epoch or converts else total) if by_epoch else 1
     )
     scale, stride = (epoch, 1) if converts else (1, epoch)
-    begin = int(rate("begin", entry.get("begin", 0)) * scale)
-    end = int(rate("end", entry["end"]) * scale) if "end" in entry else -(-total // stride)
-    require(begin < end, ValueError, f"{name} ends before it begins. Raise end.", key="end")
+    begin = int(kit.rate("begin", entry.get("begin", 0)) * scale)
+    end = int(kit.rate("end", entry["end"]) * scale) if "end" in entry else -(-total // stride)
+    kit.require(begin < end, ValueError, f"{name} ends before it begins. Raise end.", key="end")
     k = f"(min(step // {stride}, {end - 1}) - {begin})"
     floor = options.get("eta_min", 0) or lr * options.get("eta_min_ratio", 0)
     factor = _factor(str(name), options, k, end - begin, scale)
@@ -131,15 +108,17 @@ def _stepped(value: float, parts: list[_Part], step: int) -> float:
     return value
 
 
-@register("mmengine.param_scheduler")
-def param_scheduler(span: Span, *, lr: Rate, schedulers: Any, by_epoch: bool = True) -> Curve:
+@kit.register("mmengine.param_scheduler")
+def param_scheduler(
+    span: kit.Span, *, lr: kit.Rate, schedulers: Any, by_epoch: bool = True
+) -> kit.Curve:
     """A config's list of schedulers. `by_epoch` is that of the training loop."""
     entries = schedulers if isinstance(schedulers, tuple) else (schedulers,)
-    require(len(entries) <= 50, ValueError, "schedulers is over the limit of 50 entries.")
+    kit.require(len(entries) <= 50, ValueError, "schedulers is over the limit of 50 entries.")
     parts, total = [_part(span, lr, entry, by_epoch) for entry in entries], span.step(span.end)
     for part, other in permutations(parts, 2):
         if part.trough + part.stride < min(part.stop, other.stop, total):
-            raise UnreadableError(
+            raise kit.UnreadableError(
                 "A cosine that runs past T_max beside another scheduler is not drawn.", key="T_max"
             )
     edges = {0, *(at for part in parts for at in (part.start, part.stop))}
@@ -153,9 +132,9 @@ def param_scheduler(span: Span, *, lr: Rate, schedulers: Any, by_epoch: bool = T
                     ]
                 )
     starts = sorted(edge for edge in edges if edge < total)
-    nodes: list[Node] = []
+    nodes: list[kit.Node] = []
     for start, stop in pairwise([*starts, total]):
-        value = _stepped(value_at(nodes[-1], start - 1) if nodes else lr, parts, start)
+        value = _stepped(kit.value_at(nodes[-1], start - 1) if nodes else lr, parts, start)
         acting = [
             part
             for part in parts
@@ -163,54 +142,60 @@ def param_scheduler(span: Span, *, lr: Rate, schedulers: Any, by_epoch: bool = T
             and (start // part.stride + 1) * part.stride < min(stop, part.stop)
         ]
         nodes.append(_between(value, acting, start, stop))
-    return sampled_curve(Chain(tuple(starts), tuple(nodes)), total, starts)
+    return kit.sampled_curve(kit.Chain(tuple(starts), tuple(nodes)), total, starts)
 
 
-def _between(value: float, parts: list[_Part], start: int, stop: int) -> Node:
+def _between(value: float, parts: list[_Part], start: int, stop: int) -> kit.Node:
     """Build the rate from `value` at step `start` on, while the same schedulers act."""
     if len({part.floor for part in parts}) > 1:
         if stop - start > _LONGEST_OVERLAP:
-            raise UnreadableError("Schedulers with different floors overlap for too many steps.")
+            raise kit.UnreadableError(
+                "Schedulers with different floors overlap for too many steps."
+            )
         return _stepwise(value, parts, start, stop)
     floor = parts[0].floor if parts else 0.0
     height = (value - floor) / (math.prod(part.at(start) for part in parts) or 1)
-    return Expression(" * ".join([f"{floor} + {height}", *(f"({part.factor})" for part in parts)]))
+    return kit.Expression(
+        " * ".join([f"{floor} + {height}", *(f"({part.factor})" for part in parts)])
+    )
 
 
-def _stepwise(value: float, parts: list[_Part], start: int, stop: int) -> Node:
+def _stepwise(value: float, parts: list[_Part], start: int, stop: int) -> kit.Node:
     parts = sorted(parts, key=lambda part: part.stride > 1)
-    factors = [scalar(Expression(part.factor), float) for part in parts]
+    factors = [kit.scalar(kit.Expression(part.factor), float) for part in parts]
     values = [value]
     for step in range(start + 1, stop):
         for part, factor in zip(parts, factors, strict=True):
             value = part.floor + (value - part.floor) * factor(step) / (factor(step - 1) or 1)
         values.append(value)
-    return Table(tuple(values)).after(start)
+    return kit.Table(tuple(values)).after(start)
 
 
 def _matches(tree: Mapping[str, Any]) -> bool:
-    return has_keys(tree, "optim_wrapper", "optimizer") and bool(tree.get("train_cfg"))
+    return kit.has_keys(tree, "optim_wrapper", "optimizer") and bool(tree.get("train_cfg"))
 
 
-def _read(config: Config) -> Schedule:
-    lr = optimizer_rate(
+def _read(config: Config) -> kit.Schedule:
+    lr = kit.optimizer_rate(
         config, "optim_wrapper.optimizer.lr", config.peek("optim_wrapper.optimizer.type")
     )
     if config.get("auto_scale_lr.enable", False):
         why = "auto_scale_lr scales the rate by the global batch size."
-        size = required_batch_size(config, why, "enable")
-        lr *= size / count("base_batch_size", config.get("auto_scale_lr.base_batch_size"))
+        size = kit.required_batch_size(config, why, "enable")
+        lr *= size / kit.count("base_batch_size", config.get("auto_scale_lr.base_batch_size"))
     if config.get("optim_wrapper.accumulative_counts", 1) != 1:
         config.notes.append("The schedulers count iterations, several of which make one update.")
     listed = config.get("param_scheduler", [])
     entries = [_for_the_rate(entry) for entry in (listed if isinstance(listed, list) else [listed])]
     loop = str(config.peek("train_cfg.type"))
-    key = first_set(config, "train_cfg.max_epochs", "train_cfg.max_iters")
+    key = kit.first_set(config, "train_cfg.max_epochs", "train_cfg.max_iters")
     if "IterBased" in loop or config.peek("train_cfg.by_epoch") is False:
         key = "train_cfg.max_iters"
-    by_epoch, length = key.endswith("epochs"), count(key, config.get(key))
+    by_epoch, length = key.endswith("epochs"), kit.count(key, config.get(key))
     schedulers = [entry for entry in entries if entry]
-    schedule = dialect("mmengine.param_scheduler", lr=lr, schedulers=schedulers, by_epoch=by_epoch)
+    schedule = kit.dialect(
+        "mmengine.param_scheduler", lr=lr, schedulers=schedulers, by_epoch=by_epoch
+    )
     return schedule.over(f"{length} epochs" if by_epoch else length)
 
 
@@ -227,11 +212,11 @@ def _for_the_rate(entry: Any) -> Any:
     return options | {"type": name.replace("ParamScheduler", "LR")}
 
 
-TRAINER = Trainer(
+TRAINER = kit.Trainer(
     "mmengine",
     _read,
     ignores=r"^optim_wrapper\.paramwise_cfg",
     epoch=math.ceil,
     matches=_matches,
-    script=variables_if(_matches),
+    script=kit.variables_if(_matches),
 )

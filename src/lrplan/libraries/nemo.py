@@ -8,60 +8,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from lrplan.configs import Config, compose
-from lrplan.libraries.kit import (
-    COSINE,
-    DECAY,
-    FLOOR,
-    LINEAR,
-    STABLE,
-    WARMUP,
-    Const,
-    Count,
-    Curve,
-    Expression,
-    InverseSqrt,
-    Node,
-    Piece,
-    Polynomial,
-    Ramp,
-    Rate,
-    Schedule,
-    Shape,
-    SharedOptions,
-    Span,
-    Steps,
-    Total,
-    Trainer,
-    UnreadableError,
-    at_least,
-    brief,
-    constant,
-    dialect,
-    first_length,
-    has_keys,
-    join_phases,
-    options_of,
-    read_epochs,
-    real,
-    register,
-    require,
-    schedulers_of,
-    sections,
-    trapezoid,
-    with_length,
-)
+from lrplan.libraries import kit
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Warmup(SharedOptions):
+class _Warmup(kit.SharedOptions):
     """The options that all of the schedulers have."""
 
-    span: Span
-    lr: Rate
-    warmup_steps: Steps | None = None
-    warmup_ratio: Rate | None = None
-    min_lr: Rate = 0.0
-    max_steps: Total[Count] | None = None
+    span: kit.Span
+    lr: kit.Rate
+    warmup_steps: kit.Steps | None = None
+    warmup_ratio: kit.Rate | None = None
+    min_lr: kit.Rate = 0.0
+    max_steps: kit.Total[kit.Count] | None = None
 
     @property
     def total(self) -> int:
@@ -69,7 +28,7 @@ class _Warmup(SharedOptions):
 
     def length(self, steps: int | None, ratio: float | None) -> int:
         message = "A length is given both in steps and as a ratio. Set one of them to null."
-        require(steps is None or ratio is None, AssertionError, message, key="warmup_ratio")
+        kit.require(steps is None or ratio is None, AssertionError, message, key="warmup_ratio")
         return int(ratio * self.total) if ratio else steps or 0
 
     @property
@@ -77,103 +36,112 @@ class _Warmup(SharedOptions):
         return self.length(self.warmup_steps, self.warmup_ratio)
 
     @property
-    def rise(self) -> Node:
-        return Ramp(0.0, self.lr, self.steps + 1).after(-1)
+    def rise(self) -> kit.Node:
+        return kit.Ramp(0.0, self.lr, self.steps + 1).after(-1)
 
-    def until_the_end(self, fall: Node) -> list[Piece]:
+    def until_the_end(self, fall: kit.Node) -> list[kit.Piece]:
         """Follow an endless decay up to `max_steps`, after which the rate is `min_lr`."""
         return [
-            (DECAY, self.max_steps and self.max_steps + 1, fall),
-            (FLOOR, None, Const(self.min_lr)),
+            (kit.DECAY, self.max_steps and self.max_steps + 1, fall),
+            (kit.FLOOR, None, kit.Const(self.min_lr)),
         ]
 
-    def falling(self, shape: Shape, hold: int = 0, end: int = 0) -> Curve:
+    def falling(self, shape: kit.Shape, hold: int = 0, end: int = 0) -> kit.Curve:
         """Fall to `min_lr`, from `hold` steps after the warm-up to `end` steps before the total."""
-        start, rise = self.steps + hold, Ramp(0.0, self.lr, self.steps) if end else self.rise
-        curve = trapezoid(
+        start, rise = self.steps + hold, kit.Ramp(0.0, self.lr, self.steps) if end else self.rise
+        curve = kit.trapezoid(
             self.lr, rise, self.steps, start, self.total - end - start, self.min_lr, shape
         )
-        return curve.replace(horizon=first_length(self.max_steps))
+        return curve.replace(horizon=kit.first_length(self.max_steps))
 
 
-@register("nemo.CosineAnnealing")
+@kit.register("nemo.CosineAnnealing")
 def cosine(
-    span: Span,
+    span: kit.Span,
     *,
     args: _Warmup,
-    constant_steps: Steps | None = None,
-    constant_ratio: Rate | None = None,
-) -> Curve:
+    constant_steps: kit.Steps | None = None,
+    constant_ratio: kit.Rate | None = None,
+) -> kit.Curve:
     """Half a cosine to `min_lr`, which holds for the last `constant_steps`."""
-    require(args.min_lr <= args.lr, ValueError, "min_lr is above lr. Lower it.", key="min_lr")
-    return args.falling(COSINE, end=args.length(constant_steps, constant_ratio))
+    kit.require(args.min_lr <= args.lr, ValueError, "min_lr is above lr. Lower it.", key="min_lr")
+    return args.falling(kit.COSINE, end=args.length(constant_steps, constant_ratio))
 
 
-@register("nemo.WarmupAnnealing")
-def linear(span: Span, *, args: _Warmup) -> Curve:
+@kit.register("nemo.WarmupAnnealing")
+def linear(span: kit.Span, *, args: _Warmup) -> kit.Curve:
     """A line to `min_lr`."""
-    return args.falling(LINEAR)
+    return args.falling(kit.LINEAR)
 
 
-@register("nemo.PolynomialDecayAnnealing")
-def polynomial(span: Span, *, args: _Warmup, power: Rate = 1.0) -> Curve:
+@kit.register("nemo.PolynomialDecayAnnealing")
+def polynomial(span: kit.Span, *, args: _Warmup, power: kit.Rate = 1.0) -> kit.Curve:
     """The share of the run that is left, to a power."""
-    return args.falling(Polynomial(power))
+    return args.falling(kit.Polynomial(power))
 
 
-@register("nemo.PolynomialHoldDecayAnnealing")
+@kit.register("nemo.PolynomialHoldDecayAnnealing")
 def polynomial_after_hold(
-    span: Span,
+    span: kit.Span,
     *,
     args: _Warmup,
-    power: Rate = 1.0,
-    hold_steps: Steps | None = None,
-    hold_ratio: Rate | None = None,
-) -> Curve:
+    power: kit.Rate = 1.0,
+    hold_steps: kit.Steps | None = None,
+    hold_ratio: kit.Rate | None = None,
+) -> kit.Curve:
     """Hold the peak, and then fall as the share of the run that is left, to a power."""
     if (hold_steps, hold_ratio) == (None, None) and args.steps:
-        raise UnreadableError(
+        raise kit.UnreadableError(
             "Without a hold, this decay starts under the warm-up. It is not drawn."
         )
-    return args.falling(Polynomial(power), hold=args.length(hold_steps, hold_ratio))
+    return args.falling(kit.Polynomial(power), hold=args.length(hold_steps, hold_ratio))
 
 
-@register("nemo.NoamHoldAnnealing")
+@kit.register("nemo.NoamHoldAnnealing")
 def noam_after_hold(
-    span: Span,
+    span: kit.Span,
     *,
     args: _Warmup,
-    decay_rate: Rate = 0.5,
-    hold_steps: Steps | None = None,
-    hold_ratio: Rate | None = None,
-) -> Curve:
+    decay_rate: kit.Rate = 0.5,
+    hold_steps: kit.Steps | None = None,
+    hold_ratio: kit.Rate | None = None,
+) -> kit.Curve:
     """Hold the peak, and then fall as `(warmup_steps / (step - hold_steps)) ** decay_rate`."""
-    require(args.steps, ValueError, "This scheduler needs a warm-up. Set warmup_steps.")
+    kit.require(args.steps, ValueError, "This scheduler needs a warm-up. Set warmup_steps.")
     hold = args.length(hold_steps, hold_ratio)
-    fall = at_least(
-        Expression(f"{args.lr} * ({args.steps} / (step - {hold})) ** {decay_rate}"), args.min_lr
+    fall = kit.at_least(
+        kit.Expression(f"{args.lr} * ({args.steps} / (step - {hold})) ** {decay_rate}"), args.min_lr
     )
-    pieces = (WARMUP, args.steps, args.rise), (STABLE, args.steps + hold, Const(args.lr))
-    return join_phases(*pieces, *args.until_the_end(fall), peak=args.lr)
+    pieces = (
+        (kit.WARMUP, args.steps, args.rise),
+        (kit.STABLE, args.steps + hold, kit.Const(args.lr)),
+    )
+    return kit.join_phases(*pieces, *args.until_the_end(fall), peak=args.lr)
 
 
-@register("nemo.InverseSquareRootAnnealing")
-def inverse_sqrt(span: Span, *, args: _Warmup) -> Curve:
+@kit.register("nemo.InverseSquareRootAnnealing")
+def inverse_sqrt(span: kit.Span, *, args: _Warmup) -> kit.Curve:
     """`lr * sqrt((warmup_steps + 1) / (step + 1))`."""
-    fall = InverseSqrt(args.lr, args.steps + 1).after(args.steps)
-    return join_phases((WARMUP, args.steps, args.rise), *args.until_the_end(fall), peak=args.lr)
+    fall = kit.InverseSqrt(args.lr, args.steps + 1).after(args.steps)
+    return kit.join_phases(
+        (kit.WARMUP, args.steps, args.rise), *args.until_the_end(fall), peak=args.lr
+    )
 
 
-@register("nemo.NoamAnnealing")
-def noam(span: Span, *, args: _Warmup, d_model: Count) -> Curve:
+@kit.register("nemo.NoamAnnealing")
+def noam(span: kit.Span, *, args: _Warmup, d_model: kit.Count) -> kit.Curve:
     """A line up to `lr / sqrt(d_model * warmup_steps)`, and then an inverse square root."""
     steps = max(args.steps, 1)
     peak = args.lr / math.sqrt(d_model * steps)
-    fall = at_least(InverseSqrt(peak, steps).after(steps), args.min_lr)
-    rise = at_least(Ramp(0.0, peak, steps), peak / steps)
-    pieces = (WARMUP, args.steps, rise), (STABLE, args.steps + 1, Const(peak)), (DECAY, None, fall)
+    fall = kit.at_least(kit.InverseSqrt(peak, steps).after(steps), args.min_lr)
+    rise = kit.at_least(kit.Ramp(0.0, peak, steps), peak / steps)
+    pieces = (
+        (kit.WARMUP, args.steps, rise),
+        (kit.STABLE, args.steps + 1, kit.Const(peak)),
+        (kit.DECAY, None, fall),
+    )
     floor = args.min_lr if args.min_lr > peak else None
-    return join_phases(*pieces, peak=peak, floor=floor).with_notes(
+    return kit.join_phases(*pieces, peak=peak, floor=floor).with_notes(
         "lr is a factor, and not the peak."
     )
 
@@ -181,12 +149,16 @@ def noam(span: Span, *, args: _Warmup, d_model: Count) -> Curve:
 def _place(tree: Mapping[str, Any]) -> str | None:
     """Find the optimizer's section, which has the scheduler's inside it."""
     return next(
-        (at for at, s in sections(tree) if at.endswith("optim.") and has_keys(s, "sched", "name")),
+        (
+            at
+            for at, s in kit.sections(tree)
+            if at.endswith("optim.") and kit.has_keys(s, "sched", "name")
+        ),
         None,
     )
 
 
-def _read(config: Config) -> Schedule:
+def _read(config: Config) -> kit.Schedule:
     compose(config)
     at = _place(config.tree) or "model.optim."
     options = config.section(at + "sched")
@@ -194,28 +166,32 @@ def _read(config: Config) -> Schedule:
     for key in ("last_epoch", "monitor", "reduce_on_plateau"):
         options.pop(key, None)
     if "args" in options:
-        raise UnreadableError(
+        raise kit.UnreadableError(
             "The options under sched.args are not read. Move them up.", key="args"
         )
-    steps = real("max_steps", config.get("trainer.max_steps", -1))
+    steps = kit.real("max_steps", config.get("trainer.max_steps", -1))
     length = (
         int(steps)
         if steps > 0
-        else read_epochs(config, "trainer.max_epochs")
+        else kit.read_epochs(config, "trainer.max_epochs")
         if config.peek("trainer.max_epochs") != -1
         else None
     )
     if name in ("ExponentialLR", "StepLR"):
         options.pop("max_steps", None)
-        if own_keys := options.keys() - options_of(f"torch.{name}"):
-            raise UnreadableError(
+        if own_keys := options.keys() - kit.options_of(f"torch.{name}"):
+            raise kit.UnreadableError(
                 f"Only a model's own code reads sched.{min(own_keys)}.", key="sched.name"
             )
         interval = "epoch" if name == "ExponentialLR" else "step"
-        return with_length(dialect(f"torch.{name}", lr=lr, interval=interval, **options), length)
-    if name not in schedulers_of("nemo"):
-        raise UnreadableError(f"NeMo's scheduler {brief(name)} is not drawn.", key="sched.name")
-    own = real("max_steps", options.get("max_steps", 1))
+        return kit.with_length(
+            kit.dialect(f"torch.{name}", lr=lr, interval=interval, **options), length
+        )
+    if name not in kit.schedulers_of("nemo"):
+        raise kit.UnreadableError(
+            f"NeMo's scheduler {kit.brief(name)} is not drawn.", key="sched.name"
+        )
+    own = kit.real("max_steps", options.get("max_steps", 1))
     if steps > 0 and options.pop("max_steps", None) is not None and own != steps:
         config.notes.append("trainer.max_steps replaces the scheduler's own max_steps.")
     elif steps <= 0 and own < 0:
@@ -224,11 +200,11 @@ def _read(config: Config) -> Schedule:
             at + "sched.max_steps",
             "With max_steps=-1, NeMo builds no scheduler. Set it to null.",
         )
-        return with_length(constant(lr), length)
-    return with_length(dialect(f"nemo.{name}", lr=lr, **options), length)
+        return kit.with_length(kit.constant(lr), length)
+    return kit.with_length(kit.dialect(f"nemo.{name}", lr=lr, **options), length)
 
 
-TRAINER = Trainer(
+TRAINER = kit.Trainer(
     "nemo",
     _read,
     epoch=math.ceil,

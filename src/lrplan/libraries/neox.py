@@ -9,105 +9,73 @@ from functools import partial
 from typing import Any
 
 from lrplan.configs import Config, report_misspelt
-from lrplan.libraries.kit import (
-    DECAY,
-    FLOOR,
-    STABLE,
-    WARMUP,
-    Argument,
-    Const,
-    Count,
-    Curve,
-    Geometric,
-    Piece,
-    Ramp,
-    Rate,
-    Schedule,
-    Span,
-    Steps,
-    Total,
-    Trainer,
-    UnreadableError,
-    as_written,
-    at_least,
-    count,
-    dialect,
-    first_length,
-    has_keys,
-    join_phases,
-    mistake,
-    read_choice,
-    register,
-    runs_past,
-    shift_node,
-    unclamped_cosine,
-)
+from lrplan.libraries import kit
 
-Style = Callable[[float, float, Fraction, Fraction], list[Piece]]
+Style = Callable[[float, float, Fraction, Fraction], list[kit.Piece]]
 """From the peak, the floor, and the exact ends of the warm-up and the decay, to what follows."""
 
 
-def _constant(lr: float, low: float, warm: Fraction, end: Fraction) -> list[Piece]:
-    return [(STABLE, None, Const(max(lr, low)))]
+def _constant(lr: float, low: float, warm: Fraction, end: Fraction) -> list[kit.Piece]:
+    return [(kit.STABLE, None, kit.Const(max(lr, low)))]
 
 
-def _linear(lr: float, low: float, warm: Fraction, end: Fraction) -> list[Piece]:
-    line = shift_node(Ramp(lr, 0.0, float(end - warm)), warm)
-    meets = end - (end - warm) * as_written(low) / as_written(lr)
-    return [(DECAY, math.ceil(meets), line), (FLOOR, None, Const(low))]
+def _linear(lr: float, low: float, warm: Fraction, end: Fraction) -> list[kit.Piece]:
+    line = kit.shift_node(kit.Ramp(lr, 0.0, float(end - warm)), warm)
+    meets = end - (end - warm) * kit.as_written(low) / kit.as_written(lr)
+    return [(kit.DECAY, math.ceil(meets), line), (kit.FLOOR, None, kit.Const(low))]
 
 
-def _cosine(lr: float, low: float, warm: Fraction, end: Fraction) -> list[Piece]:
-    return [(None, None, unclamped_cosine(lr, low, end - warm, warm))]
+def _cosine(lr: float, low: float, warm: Fraction, end: Fraction) -> list[kit.Piece]:
+    return [(None, None, kit.unclamped_cosine(lr, low, end - warm, warm))]
 
 
-def _exponential(lr: float, low: float, warm: Fraction, end: Fraction) -> list[Piece]:
-    halving = Geometric(lr, math.exp(-0.693), float(end - warm))
-    return [(DECAY, None, at_least(shift_node(halving, warm), low))]
+def _exponential(lr: float, low: float, warm: Fraction, end: Fraction) -> list[kit.Piece]:
+    halving = kit.Geometric(lr, math.exp(-0.693), float(end - warm))
+    return [(kit.DECAY, None, kit.at_least(kit.shift_node(halving, warm), low))]
 
 
 def _annealing(
     style: Style,
-    span: Span,
+    span: kit.Span,
     *,
-    lr: Rate,
-    min_lr: Rate = 0.0,
-    warmup: Rate = 0.01,
-    lr_decay_iters: Steps | None = None,
-    lr_decay_fraction: Rate | None = None,
-    train_iters: Total[Count] | None = None,
-) -> Curve:
+    lr: kit.Rate,
+    min_lr: kit.Rate = 0.0,
+    warmup: kit.Rate = 0.01,
+    lr_decay_iters: kit.Steps | None = None,
+    lr_decay_fraction: kit.Rate | None = None,
+    train_iters: kit.Total[kit.Count] | None = None,
+) -> kit.Curve:
     """Rise from 0 over the share `warmup` of the decay's length, then follow a style."""
     end = lr_decay_iters
     if end is None:
         share = 1 if lr_decay_fraction is None else lr_decay_fraction
         end = math.floor((train_iters or span.step(span.end)) * share)
     end = max(end, 1)
-    warm = as_written(warmup) * end
+    warm = kit.as_written(warmup) * end
     flat = style is _constant or min_lr >= lr or warm >= end
-    curve = join_phases(
-        (WARMUP, math.ceil(warm), Ramp(0.0, lr, float(warm))),
+    curve = kit.join_phases(
+        (kit.WARMUP, math.ceil(warm), kit.Ramp(0.0, lr, float(warm))),
         *(_constant if flat else style)(lr, min_lr, warm, Fraction(end)),
         peak=lr,
         floor=max(lr, min_lr) if flat else (min_lr or None) if style is _exponential else min_lr,
-        horizon=first_length(train_iters, end),
+        horizon=kit.first_length(train_iters, end),
     )
     stuck = "min_lr is not below lr, so the rate never decays. Lower it, or use the constant style."
     both = "lr_decay_fraction has no effect beside lr_decay_iters. Remove one of them."
     return curve.with_notes(
-        style is not _constant and min_lr >= lr and mistake("flat-decay", "min_lr", stuck),
+        style is not _constant and min_lr >= lr and kit.mistake("flat-decay", "min_lr", stuck),
         style is _constant and 0 < min_lr <= lr and "min_lr has no effect on the constant style.",
         warmup >= 1 and "warmup is a share of the decay's length, and not a number of steps.",
         None not in (lr_decay_iters, lr_decay_fraction)
-        and mistake("no-effect", "lr_decay_fraction", both),
+        and kit.mistake("no-effect", "lr_decay_fraction", both),
         *(() if flat else _quirks(style, span, min_lr, end)),
     )
 
 
-def _quirks(style: Style, span: Span, min_lr: float, end: int) -> list[object]:
+def _quirks(style: Style, span: kit.Span, min_lr: float, end: int) -> list[object]:
     return [
         style is _cosine
-        and runs_past(span, end)
+        and kit.runs_past(span, end)
         and f"The cosine is not held at min_lr: after step {end} it climbs again.",
         style is _linear and min_lr > 0 and "The line aims at 0, and min_lr cuts it off early.",
         style is _exponential and f"The exponential style only halves the rate by step {end}.",
@@ -115,7 +83,7 @@ def _quirks(style: Style, span: Span, min_lr: float, end: int) -> list[object]:
 
 
 for _style in (_constant, _linear, _cosine, _exponential):
-    register(f"neox.{_style.__name__[1:]}")(partial(_annealing, _style))
+    kit.register(f"neox.{_style.__name__[1:]}")(partial(_annealing, _style))
 
 
 _STYLES = ("constant", "linear", "cosine", "exponential")
@@ -125,37 +93,37 @@ _SIGNS = ("train_iters", "train_epochs", "lr_decay_style", "lr_decay_iters")
 
 def _matches(tree: Mapping[str, Any]) -> bool:
     keys = {key.replace("-", "_") for key in tree}
-    deepspeed = has_keys(tree, "optimizer", "params") or "pipe_parallel_size" in keys
+    deepspeed = kit.has_keys(tree, "optimizer", "params") or "pipe_parallel_size" in keys
     return deepspeed and not keys.isdisjoint(_SIGNS)
 
 
-def _read(config: Config) -> Schedule:
+def _read(config: Config) -> kit.Schedule:
     def key(name: str) -> str:
         """Find the spelling in use. An override comes after the file's keys, and so wins."""
         return next((k for k in reversed([*config.tree]) if k.replace("-", "_") == name), name)
 
     if str(config.peek("optimizer.type")).lower() == "onebitadam":
-        raise UnreadableError(
+        raise kit.UnreadableError(
             "With OneBitAdam, GPT-NeoX builds no schedule and leaves it to DeepSpeed's scheduler "
             "key. Read that with ",
-            Argument("format", "'deepspeed'"),
+            kit.Argument("format", "'deepspeed'"),
             ".",
         )
     known = (*_OPTIONS, *_SIGNS)
     unset = [name for name in known if key(name) not in config.tree]
     report_misspelt(config, unset, others=[key(name) for name in known])
-    style = read_choice(config, key("lr_decay_style"), _STYLES, "linear")
+    style = kit.read_choice(config, key("lr_decay_style"), _STYLES, "linear")
     options = {name: config.get(key(name), None) for name in _OPTIONS}
     options = {name: value for name, value in options.items() if value is not None}
-    schedule = dialect(f"neox.{style}", lr=config.get("optimizer.params.lr"), **options)
+    schedule = kit.dialect(f"neox.{style}", lr=config.get("optimizer.params.lr"), **options)
     config.notes.append("Since commit 19f294d, GPT-NeoX gives update 0 the rate of update 1.")
     if config.peek(key("use_mup")) is True:
         config.notes.append("With use_mup, each layer's rate is divided by its width multiplier.")
     if (steps := config.get(key("train_iters"), None)) is not None:
-        return schedule.over(count(key("train_iters"), steps))
+        return schedule.over(kit.count(key("train_iters"), steps))
     if (epochs := config.get(key("train_epochs"), None)) is not None:
-        return schedule.over(f"{count(key('train_epochs'), epochs)} epochs")
+        return schedule.over(f"{kit.count(key('train_epochs'), epochs)} epochs")
     return schedule
 
 
-TRAINER = Trainer("gpt-neox", _read, matches=_matches, refines=("deepspeed",))
+TRAINER = kit.Trainer("gpt-neox", _read, matches=_matches, refines=("deepspeed",))

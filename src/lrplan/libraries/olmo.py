@@ -11,62 +11,25 @@ from functools import partial
 from typing import Annotated, Any
 
 from lrplan.configs import Config, report_misspelt
-from lrplan.libraries.kit import (
-    COSINE,
-    DECAY,
-    FLOOR,
-    LINEAR,
-    MAX_STEP,
-    Combine,
-    Const,
-    Curve,
-    Duration,
-    InverseSqrt,
-    Node,
-    Ramp,
-    Rate,
-    Run,
-    Schedule,
-    Span,
-    Total,
-    Trainer,
-    as_fraction,
-    bad_value,
-    count,
-    dialect,
-    first_length,
-    format_number,
-    has_keys,
-    hold_value,
-    join_phases,
-    one_of,
-    read_choice,
-    read_or_default,
-    read_section,
-    real,
-    register,
-    require,
-    shift_node,
-    warmup_over,
-)
+from lrplan.libraries import kit
 
 
 def _amount(name: str, value: object) -> int:
-    number = real(name, value)
-    message = f"{name}={format_number(number)} is out of range. Use 0 to 2**53."
-    require(0 <= number <= MAX_STEP, ValueError, message, key=name)
+    number = kit.real(name, value)
+    message = f"{name}={kit.format_number(number)} is out of range. Use 0 to 2**53."
+    kit.require(0 <= number <= kit.MAX_STEP, ValueError, message, key=name)
     return int(number)
 
 
 Amount = Annotated[int, _amount]
-Units = Annotated[str, one_of("steps", "tokens")]
+Units = Annotated[str, kit.one_of("steps", "tokens")]
 
 
 @dataclass(frozen=True)
 class _Options:
     """The rates and times that the schedulers share."""
 
-    span: Span
+    span: kit.Span
     units: str
     peak: float
     floor: float
@@ -84,94 +47,98 @@ class _Options:
         span = self.span
         return Fraction(span.step(span.end)) if self.t_max is None else self._steps(self.t_max)
 
-    def after_warmup(self, node: Node) -> Node:
+    def after_warmup(self, node: kit.Node) -> kit.Node:
         """Start a clock where the warm-up ends."""
-        return shift_node(node, self.warm - 1)
+        return kit.shift_node(node, self.warm - 1)
 
-    def decay(self, fall: Callable[[float], Node]) -> Curve:
+    def decay(self, fall: Callable[[float], kit.Node]) -> kit.Curve:
         """Follow `fall(length)` from the warm-up to the end, and stay at the floor."""
         length = self.end - self.warm
-        return join_phases(
+        return kit.join_phases(
             (
-                DECAY,
+                kit.DECAY,
                 math.ceil(self.end) if length > 0 else 0,
                 self.after_warmup(fall(float(length))),
             ),
-            (FLOOR, None, Const(self.floor)),
+            (kit.FLOOR, None, kit.Const(self.floor)),
             peak=self.peak,
             floor=self.floor,
-            horizon=first_length(float(self.end)),
+            horizon=kit.first_length(float(self.end)),
         )
 
     def _steps(self, amount: int) -> Fraction:
         if self.units == "steps" or not amount:
             return Fraction(amount)
-        steps, unit = self.span.measure(Duration(Fraction(amount), "tokens"))
-        require(unit == "steps", ValueError, "OLMo has one batch size. Give a single batch_size.")
+        steps, unit = self.span.measure(kit.Duration(Fraction(amount), "tokens"))
+        kit.require(
+            unit == "steps", ValueError, "OLMo has one batch size. Give a single batch_size."
+        )
         return steps
 
 
-def _constant(options: _Options) -> Curve:
-    return hold_value(options.peak)
+def _constant(options: _Options) -> kit.Curve:
+    return kit.hold_value(options.peak)
 
 
-def _linear(options: _Options) -> Curve:
-    return options.decay(lambda length: Ramp(options.peak, options.floor, length, LINEAR))
+def _linear(options: _Options) -> kit.Curve:
+    return options.decay(lambda length: kit.Ramp(options.peak, options.floor, length, kit.LINEAR))
 
 
-def _cosine(options: _Options) -> Curve:
-    return options.decay(lambda length: Ramp(options.peak, options.floor, length, COSINE))
+def _cosine(options: _Options) -> kit.Curve:
+    return options.decay(lambda length: kit.Ramp(options.peak, options.floor, length, kit.COSINE))
 
 
-def _envelope(options: _Options) -> Curve:
-    def fall(length: float) -> Node:
-        height = Ramp(options.peak - options.floor, 0.0, length, COSINE)
-        return Combine("+", Const(options.floor), Combine("*", Ramp(1.0, 0.0, length), height))
+def _envelope(options: _Options) -> kit.Curve:
+    def fall(length: float) -> kit.Node:
+        height = kit.Ramp(options.peak - options.floor, 0.0, length, kit.COSINE)
+        return kit.Combine(
+            "+", kit.Const(options.floor), kit.Combine("*", kit.Ramp(1.0, 0.0, length), height)
+        )
 
     return options.decay(fall)
 
 
-def _inverse_sqrt(options: _Options) -> Curve:
+def _inverse_sqrt(options: _Options) -> kit.Curve:
     if not options.warm:
-        return join_phases((FLOOR, None, Const(0.0)), peak=options.peak, floor=0.0).with_notes(
-            "The inverse square root is scaled by t_warmup, so without a warm-up it is 0."
-        )
-    node = options.after_warmup(InverseSqrt(options.peak, float(options.warm)))
-    return join_phases(
-        (DECAY, None, node), peak=options.peak, preview_steps=math.ceil(10 * options.warm)
+        return kit.join_phases(
+            (kit.FLOOR, None, kit.Const(0.0)), peak=options.peak, floor=0.0
+        ).with_notes("The inverse square root is scaled by t_warmup, so without a warm-up it is 0.")
+    node = options.after_warmup(kit.InverseSqrt(options.peak, float(options.warm)))
+    return kit.join_phases(
+        (kit.DECAY, None, node), peak=options.peak, preview_steps=math.ceil(10 * options.warm)
     )
 
 
-def _cosine_or_root(options: _Options) -> Curve:
+def _cosine_or_root(options: _Options) -> kit.Curve:
     cosine = _cosine(options)
-    return cosine.replace(node=Combine("max", cosine.node, _inverse_sqrt(options).node))
+    return cosine.replace(node=kit.Combine("max", cosine.node, _inverse_sqrt(options).node))
 
 
 def _scheduler(
-    main: Callable[[_Options], Curve],
+    main: Callable[[_Options], kit.Curve],
     warms: bool,
-    span: Span,
+    span: kit.Span,
     *,
-    lr: Rate,
+    lr: kit.Rate,
     t_warmup: Amount = 100,
-    t_max: Total[Amount] | None = None,
-    alpha_f: Rate = 0.1,
-    warmup_min_lr: Rate | None = None,
+    t_max: kit.Total[Amount] | None = None,
+    alpha_f: kit.Rate = 0.1,
+    warmup_min_lr: kit.Rate | None = None,
     units: Units = "steps",
-) -> Curve:
+) -> kit.Curve:
     """Rise from `warmup_min_lr`, by default a tenth of `lr`, then follow the main curve."""
     options = _Options(span, units, lr, lr * alpha_f, t_warmup if warms else 0, t_max)
     rest, start = main(options), lr * 0.1 if warmup_min_lr is None else warmup_min_lr
     message = (
-        f"warmup_min_lr={format_number(start)} is not below the rate of {format_number(lr)}. "
-        "Lower it."
+        f"warmup_min_lr={kit.format_number(start)} is not below the rate of "
+        f"{kit.format_number(lr)}. Lower it."
     )
-    require(options.warm <= 1 or start < lr, AssertionError, message, key="warmup_min_lr")
+    kit.require(options.warm <= 1 or start < lr, AssertionError, message, key="warmup_min_lr")
     steps = math.floor(options.warm)
-    if steps == options.warm and rest.phase_starts[0][1] == FLOOR:
+    if steps == options.warm and rest.phase_starts[0][1] == kit.FLOOR:
         steps -= 1  # The peak itself is never reached.
-    rise = Ramp(start, lr, float(options.warm)).after(-1)
-    return warmup_over(rest, steps, rise).with_notes(
+    rise = kit.Ramp(start, lr, float(options.warm)).after(-1)
+    return kit.warmup_over(rest, steps, rise).with_notes(
         main is not _constant and "OLMo counts from 1, so update 0 has the rate of step 1.",
         steps > 0 and warmup_min_lr is None and "The warm-up starts at 10% of the peak, not at 0.",
     )
@@ -186,7 +153,7 @@ for _name, _main in {
     "inverse_sqrt_with_warmup": _inverse_sqrt,
     "max_scheduler": _cosine_or_root,
 }.items():
-    register(f"olmo.{_name}")(partial(_scheduler, _main, _name != "constant"))
+    kit.register(f"olmo.{_name}")(partial(_scheduler, _main, _name != "constant"))
 
 
 _DECAYS = ("cosine_with_warmup", "linear_with_warmup", "cosine_linear_envelope", "max_scheduler")
@@ -196,19 +163,19 @@ _OTHERS = ("name", "grad_clip_warmup_steps", "grad_clip_warmup_factor")
 
 
 def _matches(tree: Mapping[str, Any]) -> bool:
-    timed = "max_duration" in tree or has_keys(tree, "scheduler", "t_warmup", "alpha_f")
-    return timed and has_keys(tree, "optimizer", "learning_rate")
+    timed = "max_duration" in tree or kit.has_keys(tree, "scheduler", "t_warmup", "alpha_f")
+    return timed and kit.has_keys(tree, "optimizer", "learning_rate")
 
 
-def _read(config: Config) -> Schedule:
+def _read(config: Config) -> kit.Schedule:
     report_misspelt(config, ["scheduler", "max_duration"])
-    name = read_choice(config, "scheduler.name", _NAMES, "cosine_with_warmup")
-    options = read_section(config, _OPTIONS, "scheduler", _OTHERS)
+    name = kit.read_choice(config, "scheduler.name", _NAMES, "cosine_with_warmup")
+    options = kit.read_section(config, _OPTIONS, "scheduler", _OTHERS)
     _review(config, name, options)
-    duration = read_or_default(config, "max_duration", 10_000, config.facts.length)
+    duration = kit.read_or_default(config, "max_duration", 10_000, config.facts.length)
     in_tokens = options.get("units") == "tokens"
     if config.peek("max_duration") is None:
-        run = Run(duration, **(_batch(config) if in_tokens else {}))
+        run = kit.Run(duration, **(_batch(config) if in_tokens else {}))
     else:
         amount, unit = _duration(duration)
         batch = _batch(config) if in_tokens or unit == "T" else {}
@@ -216,19 +183,19 @@ def _read(config: Config) -> Schedule:
             if in_tokens and name in _DECAYS:  # The decay then ends inside the last step.
                 options.setdefault("t_max", amount)
             amount = -(-amount // math.prod(batch.values()))
-        run = Run(f"{amount} epochs" if unit == "ep" else amount, **batch)
-    lr = read_or_default(config, "optimizer.learning_rate", 1e-4)
-    return dialect(f"olmo.{name}", lr=lr, **options).over(run)
+        run = kit.Run(f"{amount} epochs" if unit == "ep" else amount, **batch)
+    lr = kit.read_or_default(config, "optimizer.learning_rate", 1e-4)
+    return kit.dialect(f"olmo.{name}", lr=lr, **options).over(run)
 
 
 def _duration(value: Any) -> tuple[int, str]:
     """Split `max_duration`, whose `T` stands for tokens."""
     number, unit = re.findall(r"(.*?)\s*(T|ep|)$", str(value).strip()[:100])[0]
-    if (amount := as_fraction(number)) is None:
-        raise bad_value(
+    if (amount := kit.as_fraction(number)) is None:
+        raise kit.bad_value(
             "max_duration", value, "is not a length. Write steps, or one like 2e12T or 2ep."
         )
-    return count("max_duration", int(amount)), unit
+    return kit.count("max_duration", int(amount)), unit
 
 
 def _batch(config: Config) -> dict[str, int]:
@@ -237,18 +204,20 @@ def _batch(config: Config) -> dict[str, int]:
         "batch_size": ("global_train_batch_size", 512, size),
         "seq_len": ("model.max_sequence_length", 1024, config.facts.seq_len),
     }
-    return {fact: count(key[0], read_or_default(config, *key)) for fact, key in keys.items()}
+    return {
+        fact: kit.count(key[0], kit.read_or_default(config, *key)) for fact, key in keys.items()
+    }
 
 
 def _review(config: Config, name: str, options: Mapping[str, Any]) -> None:
-    if name == "constant" and as_fraction(options.get("t_warmup")):
+    if name == "constant" and kit.as_fraction(options.get("t_warmup")):
         message = 't_warmup has no effect with the name "constant". Use "constant_with_warmup".'
         config.report("warmup-ignored", "scheduler.t_warmup", message)
     for key in ("stop_at", "stop_after"):
-        if (steps := as_fraction(config.peek(key))) is not None:
+        if (steps := kit.as_fraction(config.peek(key))) is not None:
             config.notes.append(f"{key} ({steps} steps) stops the run, but leaves the schedule be.")
     if config.peek("load_path") and config.peek("reset_trainer_state") is not True:
         config.notes.append("If load_path is a checkpoint, the run joins this curve at its step.")
 
 
-TRAINER = Trainer("olmo", _read, matches=_matches, refines=("hydra",))
+TRAINER = kit.Trainer("olmo", _read, matches=_matches, refines=("hydra",))

@@ -6,55 +6,38 @@ from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
 from lrplan.configs import Config, Script, Tree
-from lrplan.libraries.kit import (
-    COSINE,
-    LINEAR,
-    Count,
-    Curve,
-    Ramp,
-    Rate,
-    Schedule,
-    Span,
-    Steps,
-    Total,
-    Trainer,
-    UnreadableError,
-    brief,
-    count,
-    dialect,
-    first_length,
-    one_of,
-    register,
-    trapezoid,
-)
+from lrplan.libraries import kit
 
 _NAMES = ("CosWithWarmup", "LinearWithWarmup", "ConstantWithWarmup", "WSD")
 
 
-@register("olmo_core.scheduler")
+@kit.register("olmo_core.scheduler")
 def scheduler(
-    span: Span,
+    span: kit.Span,
     *,
-    name: Annotated[str, one_of(*_NAMES)],
-    lr: Rate,
-    t_max: Total[Count] | None = None,
-    warmup: Steps = 0,
-    warmup_fraction: Rate = 0.0,
-    warmup_min_lr: Rate = 0.0,
-    alpha_f: Rate = 0.1,
-    decay: Steps | None = None,
-    decay_fraction: Rate = 0.1,
-    decay_min_lr: Rate = 0.0,
-) -> Curve:
+    name: Annotated[str, kit.one_of(*_NAMES)],
+    lr: kit.Rate,
+    t_max: kit.Total[kit.Count] | None = None,
+    warmup: kit.Steps = 0,
+    warmup_fraction: kit.Rate = 0.0,
+    warmup_min_lr: kit.Rate = 0.0,
+    alpha_f: kit.Rate = 0.1,
+    decay: kit.Steps | None = None,
+    decay_fraction: kit.Rate = 0.1,
+    decay_min_lr: kit.Rate = 0.0,
+) -> kit.Curve:
     """A class of `olmo_core.optim` by its name. `decay` and what follows it are for `WSD`."""
     total = t_max or span.step(span.end)
     warmup = warmup or round(total * warmup_fraction)
     length, floor = total - warmup, lr if name == "ConstantWithWarmup" else lr * alpha_f
     if name == "WSD":
         length, floor = round(total * decay_fraction) if decay is None else decay, decay_min_lr
-    rise, shape = Ramp(warmup_min_lr, lr, warmup).after(-1), COSINE if name[:3] == "Cos" else LINEAR
-    curve = trapezoid(lr, rise, warmup - 1, total - length - 1, length, floor, shape)
-    return curve.replace(horizon=first_length(t_max))
+    rise, shape = (
+        kit.Ramp(warmup_min_lr, lr, warmup).after(-1),
+        kit.COSINE if name[:3] == "Cos" else kit.LINEAR,
+    )
+    curve = kit.trapezoid(lr, rise, warmup - 1, total - length - 1, length, floor, shape)
+    return curve.replace(horizon=kit.first_length(t_max))
 
 
 def _in_script(script: Script) -> Iterator[tuple[str, Mapping[str, Any]]]:
@@ -76,14 +59,18 @@ def _in_script(script: Script) -> Iterator[tuple[str, Mapping[str, Any]]]:
 def _length(config: Config, key: str) -> int | str:
     unit = str(config.get(f"{key}._target_")).rpartition(".")[2]
     if unit not in ("steps", "tokens", "epochs"):
-        raise UnreadableError(f"{key} is given by {brief(unit)}, which is not read.", key=key)
-    amount = count(key, config.get(f"{key}._args_.0"))
+        raise kit.UnreadableError(
+            f"{key} is given by {kit.brief(unit)}, which is not read.", key=key
+        )
+    amount = kit.count(key, config.get(f"{key}._args_.0"))
     if unit == "tokens":
-        return -(-amount // count("global_batch_size", config.get("data_loader.global_batch_size")))
+        return -(
+            -amount // kit.count("global_batch_size", config.get("data_loader.global_batch_size"))
+        )
     return amount if unit == "steps" else f"{amount} epochs"
 
 
-def _read(config: Config) -> Schedule:
+def _read(config: Config) -> kit.Schedule:
     options = config.section("train_module.scheduler")
     name = str(options.pop("_target_", "no scheduler")).rpartition(".")[2]
     if (
@@ -91,8 +78,8 @@ def _read(config: Config) -> Schedule:
         or options.pop("_args_", None)
         or "tokens" in str(options.pop("units", ""))
     ):
-        raise UnreadableError(
-            f"{brief(name)} is drawn only if it is one of {', '.join(_NAMES)}, in steps."
+        raise kit.UnreadableError(
+            f"{kit.brief(name)} is drawn only if it is one of {', '.join(_NAMES)}, in steps."
         )
     options = {key.removesuffix("_steps"): value for key, value in options.items()}
     length = (
@@ -100,7 +87,7 @@ def _read(config: Config) -> Schedule:
         if config.peek("trainer.max_duration")
         else "1 epoch"
     )
-    schedule = dialect(
+    schedule = kit.dialect(
         "olmo_core.scheduler", name=name, lr=config.get("train_module.optim.lr"), **options
     )
     if config.peek("trainer.hard_stop") and isinstance(
@@ -110,4 +97,4 @@ def _read(config: Config) -> Schedule:
     return schedule.over(length)
 
 
-TRAINER = Trainer("olmo-core", _read, script=_in_script)
+TRAINER = kit.Trainer("olmo-core", _read, script=_in_script)

@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from lrplan.configs import Config, Flags
-from lrplan.libraries.kit import CommandLine, SchedulerCall, Trainer, count, first_set
+from lrplan.libraries import kit
 
 _MODULE = re.compile(r"\bopenrlhf[./]cli[./]train_(sft|dpo|rm|ppo)")
 _RATES = {"sft": 5e-6, "dpo": 1e-5, "rm": 9e-6, "ppo": 1e-6}
@@ -42,12 +42,12 @@ def _defaults(config: Config) -> dict[str, Any]:
     }
 
 
-def _adjust(config: Config, call: SchedulerCall) -> SchedulerCall:
+def _adjust(config: Config, call: kit.SchedulerCall) -> kit.SchedulerCall:
     if _method(config) == "ppo":  # Each episode's rollouts are gone through several times.
-        passes = count(
-            "max_epochs", config.get(first_set(config, "train.max_epochs", "max_epochs"), 1)
+        passes = kit.count(
+            "max_epochs", config.get(kit.first_set(config, "train.max_epochs", "max_epochs"), 1)
         )
-        call.length = f"{passes * count('num_episodes', config.get('num_train_epochs'))} epochs"
+        call.length = f"{passes * kit.count('num_episodes', config.get('num_train_epochs'))} epochs"
     if call.name.endswith("with_min_lr"):
         call.options["min_lr_rate"] = config.get("min_lr_rate", 0.1)
     return call
@@ -57,12 +57,12 @@ def _is_command(flags: Flags) -> bool:
     return bool(_MODULE.search(flags.launch))
 
 
-TRAINER = Trainer(
+TRAINER = kit.Trainer(
     "openrlhf",
     like="transformers",
     keys=_keys,
     defaults=_defaults,
     epoch=math.floor,
     adjust=_adjust,
-    command=CommandLine(_is_command),
+    command=kit.CommandLine(_is_command),
 )

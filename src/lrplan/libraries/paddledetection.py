@@ -7,17 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.configs import Config, UnrecognisedError
-from lrplan.libraries.kit import (
-    Schedule,
-    Trainer,
-    UnreadableError,
-    brief,
-    dialect,
-    list_of,
-    rate,
-    read_epochs,
-    with_length,
-)
+from lrplan.libraries import kit
 
 _EPOCH = "steps_per_epoch"
 
@@ -30,39 +20,40 @@ def _scheduler(config: Config, index: int, *names: str) -> tuple[str, Mapping[st
     options = config.get(f"LearningRate.schedulers.{index}")
     name = options.get("_tag_") or options.get("name") if isinstance(options, Mapping) else options
     if name not in names:
-        raise UnreadableError(f"The scheduler {brief(name)} is not drawn.", key="schedulers")
+        raise kit.UnreadableError(
+            f"The scheduler {kit.brief(name)} is not drawn.", key="schedulers"
+        )
     return name, options if isinstance(options, Mapping) else {}
 
 
-def _read(config: Config) -> Schedule:
+def _read(config: Config) -> kit.Schedule:
     config.inherit("_BASE_")
     if config.peek("LearningRate") is None:
         raise UnrecognisedError("This PaddleDetection config has no LearningRate.")
-    lr = rate("base_lr", config.get("LearningRate.base_lr", 0.01))
+    lr = kit.rate("base_lr", config.get("LearningRate.base_lr", 0.01))
     name, decay = _scheduler(config, 0, "CosineDecay", "PiecewiseDecay")
     warmup, rise = "0", ""
     if decay.get("use_warmup", True):
         kind, options = _scheduler(config, 1, "LinearWarmup", "ExpWarmup")
         by_epoch = options.get("epochs") is not None and options.get("epochs_first", True)
-        warmup = (
-            f"{rate('epochs', options['epochs'])} * {_EPOCH}"
-            if by_epoch
-            else f"{rate('steps', options.get('steps', 500 if kind == 'LinearWarmup' else 1000))}"
-        )
-        warmup = f"max(1, {warmup})"
-        start = rate("start_factor", options.get("start_factor", 1 / 3))
+        if by_epoch:
+            warmup = f"max(1, {kit.rate('epochs', options['epochs'])} * {_EPOCH})"
+        else:
+            steps = options.get("steps", 500 if kind == "LinearWarmup" else 1000)
+            warmup = f"max(1, {kit.rate('steps', steps)})"
+        start = kit.rate("start_factor", options.get("start_factor", 1 / 3))
         rise = f"{start} + {1 - start} * step / ({warmup})"
         if kind == "ExpWarmup":
-            rise = f"(step / ({warmup})) ** {rate('power', options.get('power', 2))}"
+            rise = f"(step / ({warmup})) ** {kit.rate('power', options.get('power', 2))}"
         rise += f" if step < {warmup} else "
     fall = _cosine(decay, warmup) if name == "CosineDecay" else _drops(decay)
-    schedule = dialect("python.formula", rate=f"{lr} * ({rise}{fall})")
-    return with_length(schedule, read_epochs(config, "epoch"))
+    schedule = kit.dialect("python.formula", rate=f"{lr} * ({rise}{fall})")
+    return kit.with_length(schedule, kit.read_epochs(config, "epoch"))
 
 
 def _cosine(options: Mapping[str, Any], warmup: str) -> str:
     epochs, last, floor = (
-        rate(key, options.get(key, default))
+        kit.rate(key, options.get(key, default))
         for key, default in (("max_epochs", 1000), ("last_plateau_epochs", 0), ("min_lr_ratio", 0))
     )
     done = f"((step - {warmup}) / ({epochs - last} * {_EPOCH} - {warmup}))"
@@ -72,14 +63,14 @@ def _cosine(options: Mapping[str, Any], warmup: str) -> str:
 
 def _drops(options: Mapping[str, Any]) -> str:
     if options.get("values") is not None:
-        raise UnreadableError(
+        raise kit.UnreadableError(
             "A PiecewiseDecay with its own values is not drawn.", key="schedulers"
         )
-    milestones = list_of(rate, most=50)("milestones", options.get("milestones", [8, 11]))
+    milestones = kit.list_of(kit.rate, most=50)("milestones", options.get("milestones", [8, 11]))
     gamma = options.get("gamma", [0.1, 0.01])
     if not isinstance(gamma, list):  # Whatever the first factor is, later drops are tenfold.
-        gamma = [rate("gamma", gamma) / 10**i for i in range(len(milestones))]
-    levels = [1, *list_of(rate)("gamma", gamma)][: len(milestones) + 1]
+        gamma = [kit.rate("gamma", gamma) / 10**i for i in range(len(milestones))]
+    levels = [1, *kit.list_of(kit.rate)("gamma", gamma)][: len(milestones) + 1]
     tests = (
         f"{level} if step < {at} * {_EPOCH} else "
         for level, at in zip(levels[:-1], milestones, strict=False)
@@ -87,4 +78,4 @@ def _drops(options: Mapping[str, Any]) -> str:
     return f"{''.join(tests)}{levels[-1]}"
 
 
-TRAINER = Trainer("paddledetection", _read, ignores=r"^(?!LearningRate)[A-Z]", matches=_matches)
+TRAINER = kit.Trainer("paddledetection", _read, ignores=r"^(?!LearningRate)[A-Z]", matches=_matches)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.configs import Config, Flags
-from lrplan.libraries.kit import CommandLine, Trainer, first_set
+from lrplan.libraries import kit
 
 _COMMAND = re.compile(r"\bswift(?: |[./]cli[./])(sft|pt|rlhf)\b")
 
@@ -28,15 +28,15 @@ def _is_command(flags: Flags) -> bool:
 def _defaults(config: Config) -> dict[str, Any]:
     defaults: dict[str, Any] = {"lr_scheduler_type": "cosine"}
     if config.peek("learning_rate") is None:
-        tuner = config.get(first_set(config, "tuner_type", "train_type"), "lora")
+        tuner = config.get(kit.first_set(config, "tuner_type", "train_type"), "lora")
         defaults["learning_rate"] = 1e-5 if tuner == "full" else 1e-4
     return defaults
 
 
-TRAINER = Trainer(
+TRAINER = kit.Trainer(
     "ms-swift",
     like="transformers",
     defaults=_defaults,
     matches=_matches,
-    command=CommandLine(_is_command),
+    command=kit.CommandLine(_is_command),
 )

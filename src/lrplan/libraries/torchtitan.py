@@ -7,65 +7,34 @@ from functools import partial
 from typing import Any
 
 from lrplan.configs import Config, Script, Tree, report_misspelt
-from lrplan.libraries.kit import (
-    LINEAR,
-    SHAPES,
-    STABLE,
-    WARMUP,
-    Const,
-    Count,
-    Curve,
-    Ramp,
-    Rate,
-    Schedule,
-    ScheduleError,
-    Shape,
-    Span,
-    Steps,
-    Total,
-    Trainer,
-    count,
-    decay_curve,
-    dialect,
-    first_length,
-    first_set,
-    has_keys,
-    hold_value,
-    join_phases,
-    period,
-    read_choice,
-    read_options,
-    read_or_default,
-    read_section,
-    register,
-)
+from lrplan.libraries import kit
 
 
 def _warmup_stable_decay(
-    shape: Shape,
-    span: Span,
+    shape: kit.Shape,
+    span: kit.Span,
     *,
-    lr: Rate,
-    steps: Total[Count] | None = None,
-    warmup_steps: Steps = 200,
-    decay_ratio: Rate | None = None,
-    min_lr_factor: Rate = 0.0,
-) -> Curve:
+    lr: kit.Rate,
+    steps: kit.Total[kit.Count] | None = None,
+    warmup_steps: kit.Steps = 200,
+    decay_ratio: kit.Rate | None = None,
+    min_lr_factor: kit.Rate = 0.0,
+) -> kit.Curve:
     """Rise by `(step + 1) / warmup_steps`, and decay over the last `decay_ratio` of the run."""
     total = steps or span.step(span.end)
     warmup = min(warmup_steps, total)
     asked = total - warmup if decay_ratio is None else round(total * decay_ratio)
     length = min(asked, total - warmup)
-    rest = hold_value(lr)
+    rest = kit.hold_value(lr)
     if length:
-        rest = decay_curve(lr, lr * min_lr_factor, length, shape).after(total - length)
-    return join_phases(
-        (WARMUP, warmup, Ramp(0.0, lr, warmup).after(-1)),
-        (STABLE, total - length, Const(lr)),
+        rest = kit.decay_curve(lr, lr * min_lr_factor, length, shape).after(total - length)
+    return kit.join_phases(
+        (kit.WARMUP, warmup, kit.Ramp(0.0, lr, warmup).after(-1)),
+        (kit.STABLE, total - length, kit.Const(lr)),
         (None, None, rest),
         peak=lr,
         floor=rest.floor,
-        horizon=first_length(total),
+        horizon=kit.first_length(total),
     ).with_notes(
         warmup > 0 and "The warm-up counts from 1, so its last update already has the peak.",
         warmup < warmup_steps and f"warmup_steps is cut to the run's {total} steps.",
@@ -74,25 +43,25 @@ def _warmup_stable_decay(
 
 
 for _name, _shape in {"linear": "linear", "sqrt": "1-sqrt", "cosine": "cosine"}.items():
-    register(f"torchtitan.{_name}")(partial(_warmup_stable_decay, SHAPES[_shape]))
+    kit.register(f"torchtitan.{_name}")(partial(_warmup_stable_decay, kit.SHAPES[_shape]))
 
 
-@register("torchtitan.linear_warmup_linear_decay")
+@kit.register("torchtitan.linear_warmup_linear_decay")
 def before_decay_types(
-    span: Span, *, lr: Rate, steps: Count | None = None, warmup_steps: Steps = 200
-) -> Curve:
+    span: kit.Span, *, lr: kit.Rate, steps: kit.Count | None = None, warmup_steps: kit.Steps = 200
+) -> kit.Curve:
     """The schedule of configs with `training.warmup_steps`: `(step + 1) / (warmup_steps + 1)`."""
     total = steps or span.step(span.end)
-    return join_phases(
-        (WARMUP, warmup_steps, Ramp(0.0, lr, warmup_steps + 1).after(-1)),
+    return kit.join_phases(
+        (kit.WARMUP, warmup_steps, kit.Ramp(0.0, lr, warmup_steps + 1).after(-1)),
         (
             None,
             None,
-            decay_curve(lr, 0.0, max(1, total - warmup_steps), LINEAR).after(warmup_steps),
+            kit.decay_curve(lr, 0.0, max(1, total - warmup_steps), kit.LINEAR).after(warmup_steps),
         ),
         peak=lr,
         floor=0.0,
-        horizon=first_length(total),
+        horizon=kit.first_length(total),
     )
 
 
@@ -102,12 +71,18 @@ _TYPES = ("linear", "sqrt", "cosine")
 
 
 def _matches(tree: Mapping[str, Any]) -> bool:
-    named = has_keys(tree, "job", "dump_folder", "description") or has_keys(tree, "model", "flavor")
+    named = kit.has_keys(tree, "job", "dump_folder", "description") or kit.has_keys(
+        tree, "model", "flavor"
+    )
     if named and any(table in tree for table in ("optimizer", "lr_scheduler", "training")):
         return True
-    plain = not has_keys(tree, "lr_scheduler", "name", "type", "_name", "_target_", "class_path")
+    plain = not kit.has_keys(
+        tree, "lr_scheduler", "name", "type", "_name", "_target_", "class_path"
+    )
     return (
-        plain and has_keys(tree, "training", "steps") and has_keys(tree, "lr_scheduler", *_OPTIONS)
+        plain
+        and kit.has_keys(tree, "training", "steps")
+        and kit.has_keys(tree, "lr_scheduler", *_OPTIONS)
     )
 
 
@@ -119,17 +94,17 @@ def _recipes(script: Script) -> Iterator[tuple[str, Mapping[str, Any]]]:
             yield name, tree
 
 
-def _read(config: Config) -> Schedule:
+def _read(config: Config) -> kit.Schedule:
     report_misspelt(config, ["lr_scheduler"])
     report_misspelt(config, ["lr"], under="optimizer")
     if config.peek("lr_scheduler") is None and config.peek("training.warmup_steps") is not None:
         name, options = (
             "linear_warmup_linear_decay",
-            read_options(config, ["warmup_steps"], "training"),
+            kit.read_options(config, ["warmup_steps"], "training"),
         )
     else:
-        name = read_choice(config, "lr_scheduler.decay_type", _TYPES, "linear")
-        options = read_section(config, _OPTIONS, "lr_scheduler", ("_target_", "_args_"))
+        name = kit.read_choice(config, "lr_scheduler.decay_type", _TYPES, "linear")
+        options = kit.read_section(config, _OPTIONS, "lr_scheduler", ("_target_", "_args_"))
         if "total_steps" in options:  # It times the schedule, and the run may end elsewhere.
             options["steps"] = options.pop("total_steps")
         options.pop("decay_type", None)
@@ -139,14 +114,14 @@ def _read(config: Config) -> Schedule:
         if config.peek("training.warmup_steps") is not None:
             message = "training.warmup_steps has no effect beside lr_scheduler. Move it there."
             config.report("no-effect", "training.warmup_steps", message)
-    steps = period(
-        "training.steps", read_or_default(config, "training.steps", 10_000, config.facts.length)
+    steps = kit.period(
+        "training.steps", kit.read_or_default(config, "training.steps", 10_000, config.facts.length)
     )
-    if isinstance(steps, int) and steps > count("total_steps", options.get("steps", steps)):
+    if isinstance(steps, int) and steps > kit.count("total_steps", options.get("steps", steps)):
         cause = "Past total_steps, torchtitan's decay climbs again or goes below 0. Raise it."
-        raise ScheduleError(cause, key="total_steps")
-    lr = read_or_default(config, first_set(config, *_RATE_KEYS), 8e-4)
-    return dialect(f"torchtitan.{name}", lr=lr, **options).over(steps)
+        raise kit.ScheduleError(cause, key="total_steps")
+    lr = kit.read_or_default(config, kit.first_set(config, *_RATE_KEYS), 8e-4)
+    return kit.dialect(f"torchtitan.{name}", lr=lr, **options).over(steps)
 
 
-TRAINER = Trainer("torchtitan", _read, matches=_matches, script=_recipes, refines=("hydra",))
+TRAINER = kit.Trainer("torchtitan", _read, matches=_matches, script=_recipes, refines=("hydra",))

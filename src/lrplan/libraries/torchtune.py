@@ -7,17 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.configs import Config, report_misspelt
-from lrplan.libraries.kit import (
-    Schedule,
-    Trainer,
-    UnreadableError,
-    brief,
-    constant,
-    count,
-    dialect,
-    has_keys,
-    read_section,
-)
+from lrplan.libraries import kit
 
 _SCHEDULERS = {
     "get_cosine_schedule_with_warmup": ("cosine", "num_warmup_steps", "num_cycles"),
@@ -27,45 +17,45 @@ _SCHEDULERS = {
 
 
 def _matches(tree: Mapping[str, Any]) -> bool:
-    return has_keys(tree, "optimizer", "_component_") or has_keys(
+    return kit.has_keys(tree, "optimizer", "_component_") or kit.has_keys(
         tree, "lr_scheduler", "_component_"
     )
 
 
-def _read(config: Config) -> Schedule:
+def _read(config: Config) -> kit.Schedule:
     report_misspelt(config, ["lr_scheduler", "epochs", "max_steps_per_epoch"])
     lr = config.get("optimizer.lr")
     if config.peek("lr_scheduler") is None:
         config.notes.append("There is no lr_scheduler, so the optimizer's rate stays throughout.")
-        schedule = constant(lr)
+        schedule = kit.constant(lr)
     else:
         schedule = _scheduler(config, lr)
     length = _length(config)
     return schedule if length is None else schedule.over(length)
 
 
-def _scheduler(config: Config, lr: Any) -> Schedule:
+def _scheduler(config: Config, lr: Any) -> kit.Schedule:
     path = str(config.get("lr_scheduler._component_"))
     function = path.rpartition(".")[2]
     if function not in _SCHEDULERS or not path.startswith(("torchtune.", "transformers.")):
-        raise UnreadableError(
-            f"lr_scheduler._component_={brief(path, 100)} is not known. Looked for "
+        raise kit.UnreadableError(
+            f"lr_scheduler._component_={kit.brief(path, 100)} is not known. Looked for "
             f"{' and '.join(_SCHEDULERS)}, from torchtune or transformers."
         )
     name, *names = _SCHEDULERS[function]
-    options = read_section(config, names, "lr_scheduler", ("_component_", "num_training_steps"))
+    options = kit.read_section(config, names, "lr_scheduler", ("_component_", "num_training_steps"))
     if config.peek("lr_scheduler.num_training_steps") is not None:
         message = "The recipe replaces num_training_steps by the run's length. Remove it."
         config.report("no-effect", "lr_scheduler.num_training_steps", message)
     if "num_warmup_steps" not in options:
         options["num_warmup_steps"] = 0
         config.notes.append("num_warmup_steps is not set, and the recipe stops without it.")
-    return dialect(f"transformers.{name}", lr=lr, **options)
+    return kit.dialect(f"transformers.{name}", lr=lr, **options)
 
 
 def _length(config: Config) -> int | str | None:
     def number(key: str) -> int:
-        return count(key, config.get(key))
+        return kit.count(key, config.get(key))
 
     if config.peek("epochs") is None:
         if config.peek("ppo_epochs") is None:
@@ -81,4 +71,6 @@ def _length(config: Config) -> int | str | None:
     return epochs * min(cap, int(epoch or cap))
 
 
-TRAINER = Trainer("torchtune", _read, epoch=math.floor, matches=_matches, refines=("transformers",))
+TRAINER = kit.Trainer(
+    "torchtune", _read, epoch=math.floor, matches=_matches, refines=("transformers",)
+)

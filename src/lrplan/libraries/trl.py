@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from lrplan.configs import REQUIRED, Config, Flags
-from lrplan.libraries.kit import CommandLine, Trainer, arguments_in
+from lrplan.libraries import kit
 
 _RATES = {
     "sft": 2e-5,
@@ -34,10 +34,10 @@ def _defaults(config: Config) -> dict[str, Any]:
     return {"learning_rate": _RATES.get(name.removeprefix("async"), REQUIRED), **own}
 
 
-TRAINER = Trainer(
+TRAINER = kit.Trainer(
     "trl",
     like="transformers",
     defaults=_defaults,
-    command=CommandLine(_is_command),
-    script=partial(arguments_in, classes=_CLASS),
+    command=kit.CommandLine(_is_command),
+    script=partial(kit.arguments_in, classes=_CLASS),
 )

@@ -7,55 +7,32 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lrplan.configs import Config, Flags, Script
-from lrplan.libraries.kit import (
-    COSINE,
-    LINEAR,
-    MAX_STEP,
-    Combine,
-    CommandLine,
-    Count,
-    Curve,
-    Ramp,
-    Rate,
-    Schedule,
-    Span,
-    Steps,
-    Trainer,
-    UnreadableError,
-    boolean,
-    count,
-    decay_curve,
-    dialect,
-    in_epochs,
-    override,
-    rate,
-    read_options,
-    read_or_default,
-    real,
-    register,
-    warmup_over,
-)
+from lrplan.libraries import kit
 
 
-@register("ultralytics.train")
+@kit.register("ultralytics.train")
 def train(
-    span: Span,
+    span: kit.Span,
     *,
-    epochs: Count,
-    lr0: Rate = 0.01,
-    lrf: Rate = 0.01,
+    epochs: kit.Count,
+    lr0: kit.Rate = 0.01,
+    lrf: kit.Rate = 0.01,
     cos_lr: bool = False,
-    warmup_epochs: Rate = 3.0,
-    least_warmup: Steps = 0,
-) -> Curve:
+    warmup_epochs: kit.Rate = 3.0,
+    least_warmup: kit.Steps = 0,
+) -> kit.Curve:
     """From `lr0` towards `lrf * lr0`. YOLOv5 warms up for at least 100 batches."""
-    main = in_epochs(
-        decay_curve(lr0, lr0 * lrf, epochs, COSINE if cos_lr else LINEAR), span, math.ceil
+    main = kit.in_epochs(
+        kit.decay_curve(lr0, lr0 * lrf, epochs, kit.COSINE if cos_lr else kit.LINEAR),
+        span,
+        math.ceil,
     )
     warm = warmup_epochs if least_warmup else min(warmup_epochs, epochs - 1)
     steps = max(round(warm * span.steps_per_epoch(math.ceil)), least_warmup)
-    steps = min(steps, MAX_STEP)
-    return warmup_over(main, steps, Combine("*", main.node, Ramp(0.0, 1.0, steps))).with_notes(
+    steps = min(steps, kit.MAX_STEP)
+    return kit.warmup_over(
+        main, steps, kit.Combine("*", main.node, kit.Ramp(0.0, 1.0, steps))
+    ).with_notes(
         "A step is a batch. This is the rate of the weights: in the warm-up, biases have their own."
     )
 
@@ -76,7 +53,7 @@ def _in_script(script: Script) -> Iterator[tuple[str, Mapping[str, Any]]]:
             yield f"line-{call.site.line}", script.options(call)
 
 
-def _read(config: Config) -> Schedule:
+def _read(config: Config) -> kit.Schedule:
     is_v5 = "hyp" in config.tree or "anchor_t" in config.tree
     if is_v5 and config.peek("lr0") is None:
         config.get("lr0")  # Its file of hyperparameters was not found.
@@ -86,12 +63,12 @@ def _read(config: Config) -> Schedule:
         if isinstance(facts.length, int) and steps_per_epoch
         else None
     )
-    epochs = count("epochs", read_or_default(config, "epochs", 100, known))
-    options = read_options(config, ("lr0", "lrf", "warmup_epochs"))
+    epochs = kit.count("epochs", kit.read_or_default(config, "epochs", 100, known))
+    options = kit.read_options(config, ("lr0", "lrf", "warmup_epochs"))
     if not is_v5 and str(config.get("optimizer", "auto")).lower() == "auto":
         options["lr0"] = _automatic_rate(config, epochs, options)
-    cosine = boolean("cos_lr", config.get("cos_lr", False))
-    schedule = dialect(
+    cosine = kit.boolean("cos_lr", config.get("cos_lr", False))
+    schedule = kit.dialect(
         "ultralytics.train", epochs=epochs, cos_lr=cosine, least_warmup=100 * is_v5, **options
     )
     return schedule.over(f"{epochs} epochs")
@@ -100,31 +77,31 @@ def _read(config: Config) -> Schedule:
 def _automatic_rate(config: Config, epochs: int, options: Mapping[str, Any]) -> float:
     """Under `optimizer: auto`, a long run has 0.01, and a short one's rate follows its classes."""
     batch, nominal = (
-        max(real(key, config.get(key, usual)), 1) for key, usual in (("batch", 16), ("nbs", 64))
+        max(kit.real(key, config.get(key, usual)), 1) for key, usual in (("batch", 16), ("nbs", 64))
     )
     if (config.facts.steps_per_epoch or 0) * batch / max(batch, nominal) * epochs <= 10_000:
-        raise UnreadableError(
+        raise kit.UnreadableError(
             "With optimizer=auto, lr0 is ignored. Runs of up to 10,000 updates get a rate of "
             "0.01 / (4 + classes), and longer ones 0.01. Pass the steps in an epoch, or ",
-            override("optimizer", "AdamW"),
+            kit.override("optimizer", "AdamW"),
             " with the rate as lr0.",
             key="optimizer",
         )
-    if rate("lr0", options.get("lr0", 0.01)) != 0.01:
+    if kit.rate("lr0", options.get("lr0", 0.01)) != 0.01:
         config.report(
             "no-effect", "lr0", "lr0 has no effect with optimizer=auto. Name an optimizer."
         )
     return 0.01
 
 
-TRAINER = Trainer(
+TRAINER = kit.Trainer(
     "ultralytics",
     _read,
     ignores="warmup_bias_lr",
     refuses={"time": "fits the epochs to a number of hours"},
     epoch=math.ceil,
     matches=_matches,
-    command=CommandLine(_is_command, switches=("cos_lr",)),
+    command=kit.CommandLine(_is_command, switches=("cos_lr",)),
     script=_in_script,
     refines=("transformers",),
 )

@@ -7,14 +7,16 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from lrplan.libraries.kit import CurveFeatures, Proposal, Target, propose, ratio
+from lrplan.libraries import kit
 
 
-def _proposals(curve: CurveFeatures) -> Iterator[Proposal]:
+def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
     """Every class. The three with a warm-up lag by an update, so a step earlier may fit best."""
     for lag in (1, 0):
         for shape in ("linear", "log"):
-            kind = partial(propose, warmup_num_steps=max(curve.warmup - lag, 2), warmup_type=shape)
+            kind = partial(
+                kit.propose, warmup_num_steps=max(curve.warmup - lag, 2), warmup_type=shape
+            )
             rise = {"warmup_min_lr": curve.value(0), "warmup_max_lr": curve.peak}
             yield kind("WarmupLR", **rise)
             yield kind("WarmupDecayLR", total_num_steps=curve.decay_end - lag, **rise)
@@ -22,10 +24,10 @@ def _proposals(curve: CurveFeatures) -> Iterator[Proposal]:
                 "WarmupCosineLR",
                 lr=curve.peak,
                 total_num_steps=curve.decay_end,
-                warmup_min_ratio=ratio(curve.value(0), curve.peak),
-                cos_min_ratio=ratio(curve.floor, curve.peak),
+                warmup_min_ratio=kit.ratio(curve.value(0), curve.peak),
+                cos_min_ratio=kit.ratio(curve.floor, curve.peak),
             )
-    yield propose(
+    yield kit.propose(
         "OneCycle",
         cycle_min_lr=curve.value(0),
         cycle_max_lr=curve.value(curve.cycles.top),
@@ -41,4 +43,4 @@ def _code(name: str, params: dict[str, Any]) -> str:
     return json.dumps(optimizer | {"scheduler": {"type": name, "params": options}}, indent=2) + "\n"
 
 
-TARGET = Target(_proposals, _code)
+TARGET = kit.Target(_proposals, _code)

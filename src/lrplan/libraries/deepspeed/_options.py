@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from lrplan.libraries.kit import Const, Curve, count, first_length, join_phases, rate_list, require
+from lrplan.libraries import kit
 
 
 def _per_group(name: str, value: Any) -> float | Sequence[float]:
-    rates = rate_list(name, value)
-    require(
+    rates = kit.rate_list(name, value)
+    kit.require(
         rates,
         ValueError,
         f"{name} is empty. Give a rate, or one for each parameter group.",
@@ -20,7 +20,7 @@ def _per_group(name: str, value: Any) -> float | Sequence[float]:
 
 
 def _iteration(name: str, value: Any) -> int:
-    return count(name, value, least=-1)
+    return kit.count(name, value, least=-1)
 
 
 PerGroup = Annotated[float | Sequence[float], _per_group]
@@ -35,8 +35,8 @@ def first_group(rates: PerGroup) -> float:
 
 
 def from_iteration(
-    curve: Curve, iteration: int, lr: float | None, *rates: PerGroup | None
-) -> Curve:
+    curve: kit.Curve, iteration: int, lr: float | None, *rates: PerGroup | None
+) -> kit.Curve:
     """Start after `last_batch_iteration`, and note whether any of `rates` differ by group."""
     curve = curve.with_notes(
         any(isinstance(given, Sequence) for given in rates)
@@ -44,14 +44,14 @@ def from_iteration(
     )
     if iteration == -1:
         return curve
-    rest = join_phases((None, None, curve.after(-iteration - 1)), peak=curve.peak)
-    opening = Const(rest.value(0) if lr is None else lr)
-    resumed = join_phases(
+    rest = kit.join_phases((None, None, curve.after(-iteration - 1)), peak=curve.peak)
+    opening = kit.Const(rest.value(0) if lr is None else lr)
+    resumed = kit.join_phases(
         (rest.phase_starts[0][1], 1, opening),
         (None, None, rest),
         peak=curve.peak,
         floor=curve.floor,
-        horizon=curve.horizon and first_length(int(curve.horizon.amount) - iteration - 1),
+        horizon=curve.horizon and kit.first_length(int(curve.horizon.amount) - iteration - 1),
         preview_steps=curve.preview_steps,
     )
     return resumed.derived_from(curve).with_notes(

@@ -6,16 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.configs import Config, IncompleteError, UnrecognisedError
-from lrplan.libraries.kit import (
-    Schedule,
-    ScheduleError,
-    Trainer,
-    brief,
-    dialect,
-    find_builder,
-    override,
-    suggest,
-)
+from lrplan.libraries import kit
 
 _OWN = ("WarmupLR", "WarmupDecayLR", "WarmupCosineLR", "OneCycle", "LRRangeTest")
 _ENGINE_KEYS = ("zero_optimization", "train_micro_batch_size_per_gpu", "steps_per_print")
@@ -31,7 +22,7 @@ def _matches(tree: Mapping[str, Any]) -> bool:
     return any(key in tree for key in _ENGINE_KEYS)
 
 
-def _read(config: Config) -> Schedule:
+def _read(config: Config) -> kit.Schedule:
     if not config.peek("scheduler"):
         raise UnrecognisedError(
             "This DeepSpeed config has no scheduler section, so the program that loads it chooses "
@@ -40,14 +31,16 @@ def _read(config: Config) -> Schedule:
     name = _kind(config.get("scheduler.type"))
     options = config.section("scheduler.params")
     if "lr" in options:
-        raise ScheduleError(f"scheduler.params.lr is no option of a scheduler. Move it to {_LR}.")
+        raise kit.ScheduleError(
+            f"scheduler.params.lr is no option of a scheduler. Move it to {_LR}."
+        )
     lr = config.get(_LR, None)
     lr = config.default("auto.lr", lr) if lr in (None, "auto") else lr
     _fill(config, options, lr)
     missing = [f"scheduler.params.{key}" for key, value in options.items() if value == "auto"]
     if lr not in (None, "auto"):
         options["lr"] = lr
-    elif "lr" not in find_builder(name).parameters.defaults or (
+    elif "lr" not in kit.find_builder(name).parameters.defaults or (
         name == "deepspeed.WarmupLR" and "warmup_max_lr" not in options
     ):
         missing.append(_LR)
@@ -58,23 +51,23 @@ def _read(config: Config) -> Schedule:
         raise IncompleteError(
             'The file leaves values to the program that loads it, as "auto" or by omitting them. '
             "Pass ",
-            override(missing),
+            kit.override(missing),
             ".",
             format="deepspeed",
             needs=needs,
         )
-    return dialect(name, **options)
+    return kit.dialect(name, **options)
 
 
 def _kind(name: Any) -> str:
     """Look among DeepSpeed's own schedulers and then among torch's, as the engine does."""
     kind = f"deepspeed.{name}" if name in _OWN else f"torch.{name}"
     try:
-        find_builder(kind)
-    except ScheduleError:
-        raise ScheduleError(
-            f"scheduler.type={brief(name)} is no scheduler of DeepSpeed or torch. ",
-            suggest(name, _OWN),
+        kit.find_builder(kind)
+    except kit.ScheduleError:
+        raise kit.ScheduleError(
+            f"scheduler.type={kit.brief(name)} is no scheduler of DeepSpeed or torch. ",
+            kit.suggest(name, _OWN),
         ) from None
     return kind
 
@@ -95,4 +88,4 @@ def _fill(config: Config, options: dict[str, Any], lr: Any) -> None:
             config.notes.append(f'{key} is "auto", which transformers would fill with {value}.')
 
 
-TRAINER = Trainer("deepspeed", _read, matches=_matches, refines=("transformers",))
+TRAINER = kit.Trainer("deepspeed", _read, matches=_matches, refines=("transformers",))

@@ -7,40 +7,28 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.configs import Config
+from lrplan.libraries import kit
 from lrplan.libraries.detectron2._schedulers import FUDGE
-from lrplan.libraries.kit import (
-    Schedule,
-    UnreadableError,
-    brief,
-    count,
-    dialect,
-    has_keys,
-    list_of,
-    rate,
-    read_choice,
-    require,
-    share,
-)
 
 
 def is_lazy(tree: Mapping[str, Any]) -> bool:
     """Tell a lazy config that trains."""
-    return "lr_multiplier" in tree and has_keys(tree, "train", "max_iter")
+    return "lr_multiplier" in tree and kit.has_keys(tree, "train", "max_iter")
 
 
-def read_lazy(config: Config) -> Schedule:
+def read_lazy(config: Config) -> kit.Schedule:
     """Write the multiplier as a formula of the step."""
-    total = count("max_iter", config.get("train.max_iter"))
+    total = kit.count("max_iter", config.get("train.max_iter"))
     factor = _multiplier(config, "lr_multiplier", f"(step / {total})", 0)
-    lr = rate("lr", config.get("optimizer.lr"))
-    return dialect("python.formula", rate=f"{lr} * ({factor})").over(total)
+    lr = kit.rate("lr", config.get("optimizer.lr"))
+    return kit.dialect("python.formula", rate=f"{lr} * ({factor})").over(total)
 
 
 def _multiplier(config: Config, key: str, where: str, depth: int) -> str:
     """Write one scheduler's value at `where`, which goes from 0 to 1."""
 
     def number(name: str) -> float:
-        return rate(name, config.get(f"{key}.{name}"))
+        return kit.rate(name, config.get(f"{key}.{name}"))
 
     name = str(config.get(f"{key}._target_")).rpartition(".")[2].removesuffix("ParamScheduler")
     match name:
@@ -58,25 +46,26 @@ def _multiplier(config: Config, key: str, where: str, depth: int) -> str:
             return f"{number('start_value')} * {number('decay')} ** {where}"
         case "PolynomialDecay":
             return f"{number('base_value')} * (1 - {where}) ** {number('power')}"
-    raise UnreadableError(
-        f"{key} is a {brief(name)} scheduler, which is not drawn.", key="_target_"
+    raise kit.UnreadableError(
+        f"{key} is a {kit.brief(name)} scheduler, which is not drawn.", key="_target_"
     )
 
 
 def _warmup(config: Config, key: str, where: str) -> str:
-    length = share("warmup_length", config.get(f"{key}.warmup_length"))
+    length = kit.share("warmup_length", config.get(f"{key}.warmup_length"))
     rescales = config.get(f"{key}.rescale_interval", False)
 
     def main(at: str) -> str:
         return f"({_multiplier(config, f'{key}.scheduler', at, 1)})"
 
     first, last = (
-        dialect("python.formula", rate=main(at))(0)
+        kit.dialect("python.formula", rate=main(at))(0)
         for at in ("0", "0" if rescales else f"{length}")
     )
-    start = rate("warmup_factor", config.get(f"{key}.warmup_factor")) * first
+    start = kit.rate("warmup_factor", config.get(f"{key}.warmup_factor")) * first
     is_linear = (
-        read_choice(config, f"{key}.warmup_method", ("linear", "constant"), "linear") == "linear"
+        kit.read_choice(config, f"{key}.warmup_method", ("linear", "constant"), "linear")
+        == "linear"
     )
     rise = f"{start} + {last - start} * {where} / {length}" if is_linear else f"{start}"
     rest = main(f"(({where} - {length}) / {1 - length})" if rescales else where)
@@ -84,18 +73,18 @@ def _warmup(config: Config, key: str, where: str) -> str:
 
 
 def _multi_step(config: Config, key: str, where: str) -> str:
-    values = list_of(rate)("values", config.get(f"{key}.values"))
+    values = kit.list_of(kit.rate)("values", config.get(f"{key}.values"))
     milestones = config.get(f"{key}.milestones", None)
     updates = (
         config.get(f"{key}.num_updates", None) if milestones else config.get(f"{key}.num_updates")
     )
     if not milestones:
-        width = math.ceil(count("num_updates", updates) / max(len(values), 1))
+        width = math.ceil(kit.count("num_updates", updates) / max(len(values), 1))
         milestones = [width * i for i in range(1, len(values))]
-    milestones = list(list_of(rate)("milestones", milestones))
-    updates = milestones.pop() if updates is None else count("num_updates", updates)
+    milestones = list(kit.list_of(kit.rate)("milestones", milestones))
+    updates = milestones.pop() if updates is None else kit.count("num_updates", updates)
     message = "values needs one entry more than there are milestones before the end. Mend one."
-    require(len(values) == len(milestones) + 1, ValueError, message, key="values")
+    kit.require(len(values) == len(milestones) + 1, ValueError, message, key="values")
     at = f"({where} + {FUDGE}) * {updates}"
     tests = (
         f"{v} if {at} < {math.ceil(m)} else " for v, m in zip(values, milestones, strict=False)

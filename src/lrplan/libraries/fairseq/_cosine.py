@@ -5,103 +5,79 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from lrplan.libraries import kit
 from lrplan.libraries.fairseq._options import MaxUpdate, Rates, Warmup, single_rate
-from lrplan.libraries.kit import (
-    COSINE,
-    DECAY,
-    FLOOR,
-    MARKED_CYCLES,
-    MAX_STEP,
-    RESTARTS,
-    STABLE,
-    Combine,
-    Const,
-    Curve,
-    FloatCycles,
-    Node,
-    Positive,
-    Ramp,
-    Rate,
-    Repeat,
-    Span,
-    as_written,
-    cosine_restarts,
-    cycle_starts,
-    first_length,
-    join_phases,
-    register,
-    require,
-    require_cycles_listed,
-)
 
 
-@register("fairseq.cosine")
+@kit.register("fairseq.cosine")
 def cosine(
-    span: Span,
+    span: kit.Span,
     *,
     lr: Rates,
     warmup: Warmup,
-    min_lr: Rate = 0.0,
-    t_mult: Positive = 1.0,
+    min_lr: kit.Rate = 0.0,
+    t_mult: kit.Positive = 1.0,
     lr_period_updates: float = -1,
-    lr_shrink: Rate = 0.1,
+    lr_shrink: kit.Rate = 0.1,
     max_update: MaxUpdate = 0,
-) -> Curve:
+) -> kit.Curve:
     """Linear warm-up, then half cosines, each `t_mult` times as long and `lr_shrink` as high."""
     peak, warmup_updates = single_rate(lr), warmup.warmup_updates
-    require(
+    kit.require(
         min_lr < peak,
         AssertionError,
         f"min_lr={min_lr} is not below lr={peak}. Lower it.",
         key="min_lr",
     )
     message = "cosine needs max_update or lr_period_updates above 0."
-    require(lr_period_updates > 0 or max_update > 0, AssertionError, message)
+    kit.require(lr_period_updates > 0 or max_update > 0, AssertionError, message)
     period = lr_period_updates if lr_period_updates > 0 else max_update - warmup_updates
     if period > 0:
-        rounding = FloatCycles(period, t_mult)
+        rounding = kit.FloatCycles(period, t_mult)
 
         def check(stop: int) -> None:
-            if t_mult != 1 and stop <= MAX_STEP and rounding.cycle(stop) < math.inf:
-                require_cycles_listed(span, stop + warmup_updates, max_update)
+            if t_mult != 1 and stop <= kit.MAX_STEP and rounding.cycle(stop) < math.inf:
+                kit.require_cycles_listed(span, stop + warmup_updates, max_update)
 
         main = _cycles(peak, min_lr, rounding, lr_shrink, check).with_notes(
             f"The cosine does not stay at min_lr: {math.ceil(period)} updates after the warm-up, "
             f"it restarts at {lr_shrink:g} times the peak."
         )
     else:
-        main = join_phases((STABLE, None, Const(peak)), peak=peak).with_notes(
+        main = kit.join_phases((kit.STABLE, None, kit.Const(peak)), peak=peak).with_notes(
             "The warm-up fills the run, which leaves the cosine no length. Here the peak is held."
         )
     curve = warmup.before(main, default_start=min_lr).derived_from(main)
-    return curve.replace(floor=min_lr, horizon=first_length(max_update))
+    return curve.replace(floor=min_lr, horizon=kit.first_length(max_update))
 
 
 def _cycles(
-    peak: float, low: float, rounding: FloatCycles, shrink: float, check: Callable[[int], None]
-) -> Curve:
+    peak: float, low: float, rounding: kit.FloatCycles, shrink: float, check: Callable[[int], None]
+) -> kit.Curve:
     period, first = rounding.period, math.ceil(rounding.period)
-    even = cosine_restarts(peak, low, 1 / as_written(period), shrink)
+    even = kit.cosine_restarts(peak, low, 1 / kit.as_written(period), shrink)
     if rounding.growth == 1 and period * 1024 % 1 == 0:  # Dividing by it rounds no restart.
-        body = Curve(even, peak, (), cycle_starts(period), preview_steps=4 * first)
-        return join_phases((DECAY, first, body), (RESTARTS, None, body), peak=peak)
+        body = kit.Curve(even, peak, (), kit.cycle_starts(period), preview_steps=4 * first)
+        return kit.join_phases((kit.DECAY, first, body), (kit.RESTARTS, None, body), peak=peak)
 
     *starts, stop = rounding.first_steps()
     check(stop)
     cycles, heights = rounding.listed(starts, shrink)
-    node = Combine("*", Repeat(Ramp(peak, low, first, COSINE), cycles), heights)
-    body = Curve(node, peak, (), starts[:MARKED_CYCLES], preview_steps=[*starts, stop][:5][-1])
-    after: Node = even if rounding.growth == 1 else Const(low * heights.values[-1])
+    node = kit.Combine("*", kit.Repeat(kit.Ramp(peak, low, first, kit.COSINE), cycles), heights)
+    body = kit.Curve(
+        node, peak, (), starts[: kit.MARKED_CYCLES], preview_steps=[*starts, stop][:5][-1]
+    )
+    after: kit.Node = even if rounding.growth == 1 else kit.Const(low * heights.values[-1])
     numbers = (int(rounding.cycle(step)) for step in starts)
     late = [
         i
         for i, step in zip(numbers, starts, strict=True)
         if step - rounding.start(i) > 0.999999 and rounding.start(i) < 1e9
     ]
-    return join_phases(
-        (DECAY, [*starts, stop][1], body),
-        (RESTARTS, stop if stop <= MAX_STEP else None, body),
-        (RESTARTS if rounding.growth == 1 else FLOOR, None, after),
+    return kit.join_phases(
+        (kit.DECAY, [*starts, stop][1], body),
+        (kit.RESTARTS, stop if stop <= kit.MAX_STEP else None, body),
+        (kit.RESTARTS if rounding.growth == 1 else kit.FLOOR, None, after),
         peak=peak,
         preview_steps=body.preview_steps,
     ).with_notes(

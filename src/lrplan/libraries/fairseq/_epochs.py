@@ -8,36 +8,8 @@ import re
 from bisect import bisect_left
 from collections.abc import Mapping
 
+from lrplan.libraries import kit
 from lrplan.libraries.fairseq._options import MaxUpdate, Rates, all_rates
-from lrplan.libraries.kit import (
-    DECAY,
-    FLOOR,
-    MAX_ENTRIES,
-    MAX_STEP,
-    WARMUP,
-    Combine,
-    Const,
-    Curve,
-    Every,
-    Polynomial,
-    Ramp,
-    Rate,
-    RefusalError,
-    Repeat,
-    ScheduleError,
-    Span,
-    Total,
-    UnresolvedError,
-    brief,
-    first_length,
-    join_phases,
-    levels,
-    mistake,
-    rate,
-    register,
-    require,
-    value_at,
-)
 
 _MAX_TABLE_TEXT = 50_000
 
@@ -45,60 +17,62 @@ _MAX_TABLE_TEXT = 50_000
 class _Epochs:
     """Where the epochs start. While their length is unknown, the whole run is epoch 1."""
 
-    def __init__(self, span: Span, *, matter: bool) -> None:
+    def __init__(self, span: kit.Span, *, matter: bool) -> None:
         self.missing: tuple[str, ...] = ()
         try:
-            self.length = span.steps_per_epoch(math.ceil) if matter else MAX_STEP + 1
-        except UnresolvedError as error:
-            self.length, self.missing = MAX_STEP + 1, error.needs
+            self.length = span.steps_per_epoch(math.ceil) if matter else kit.MAX_STEP + 1
+        except kit.UnresolvedError as error:
+            self.length, self.missing = kit.MAX_STEP + 1, error.needs
 
     def start(self, epoch: int) -> int:
-        return min(max(epoch - 1, 0) * self.length, MAX_STEP + 1)
+        return min(max(epoch - 1, 0) * self.length, kit.MAX_STEP + 1)
 
     def steps(self, by_epoch: Mapping[int, float]) -> dict[int, float]:
         starts = {self.start(epoch): value for epoch, value in sorted(by_epoch.items())}
-        return {step: value for step, value in starts.items() if step <= MAX_STEP}
+        return {step: value for step, value in starts.items() if step <= kit.MAX_STEP}
 
-    def finish(self, curve: Curve, *lengths: float) -> Curve:
-        return curve.replace(missing_facts=self.missing, horizon=first_length(*lengths)).with_notes(
+    def finish(self, curve: kit.Curve, *lengths: float) -> kit.Curve:
+        return curve.replace(
+            missing_facts=self.missing, horizon=kit.first_length(*lengths)
+        ).with_notes(
             self.missing
             and "The rate changes with the epoch. Without steps_per_epoch, "
             "this is epoch 1 throughout."
         )
 
 
-def _levels(by_step: Mapping[int, float]) -> Curve:
-    return levels(list(by_step), list(by_step.values()), max(by_step.values()))
+def _levels(by_step: Mapping[int, float]) -> kit.Curve:
+    return kit.levels(list(by_step), list(by_step.values()), max(by_step.values()))
 
 
-@register("fairseq.fixed")
+@kit.register("fairseq.fixed")
 def fixed(
-    span: Span,
+    span: kit.Span,
     *,
     lr: Rates,
     force_anneal: int | None = None,
-    lr_shrink: Rate = 0.1,
+    lr_shrink: kit.Rate = 0.1,
     warmup_updates: int = 0,
     max_update: MaxUpdate = 0,
-) -> Curve:
+) -> kit.Curve:
     """One entry of `lr` an epoch, then from `force_anneal` on, times `lr_shrink` each epoch."""
     rates, steps = all_rates(lr), warmup_updates
     epochs = _Epochs(span, matter=len(rates) > 1 or force_anneal is not None)
     curve = _levels(epochs.steps(dict(enumerate(rates, 1))))
-    if force_anneal is not None and (start := epochs.start(force_anneal)) <= MAX_STEP:
+    if force_anneal is not None and (start := epochs.start(force_anneal)) <= kit.MAX_STEP:
         first = rates[-1] * lr_shrink ** max(1, 2 - force_anneal)
-        annealed = Repeat(Const(first), Every(epochs.length), lr_shrink).after(start)
-        curve = join_phases((None, start, curve), (DECAY, None, annealed), peak=curve.peak)
-    rise = Combine("*", curve.node, Ramp(1 / max(steps, 1), 1.0, steps - 1))
-    curve = join_phases(
-        (WARMUP, steps, rise), (None, None, curve), peak=curve.peak, floor=curve.floor
+        annealed = kit.Repeat(kit.Const(first), kit.Every(epochs.length), lr_shrink).after(start)
+        curve = kit.join_phases((None, start, curve), (kit.DECAY, None, annealed), peak=curve.peak)
+    rise = kit.Combine("*", curve.node, kit.Ramp(1 / max(steps, 1), 1.0, steps - 1))
+    curve = kit.join_phases(
+        (kit.WARMUP, steps, rise), (None, None, curve), peak=curve.peak, floor=curve.floor
     )
     return epochs.finish(curve, max_update).with_notes(
         steps > 0
         and "The warm-up starts at 1/warmup_updates of the rate, and reaches it one update early.",
         force_anneal is None
         and lr_shrink != 0.1
-        and mistake(
+        and kit.mistake(
             "no-effect",
             "lr_shrink",
             "lr_shrink has no effect without force_anneal. Set both, or neither.",
@@ -106,31 +80,31 @@ def fixed(
     )
 
 
-@register("fairseq.polynomial_decay")
+@kit.register("fairseq.polynomial_decay")
 def polynomial_decay(
-    span: Span,
+    span: kit.Span,
     *,
     lr: Rates,
     warmup_updates: int = 0,
     force_anneal: int | None = None,
-    end_learning_rate: Rate = 0.0,
-    power: Rate = 1.0,
-    total_num_update: Total[float] | None = None,
+    end_learning_rate: kit.Rate = 0.0,
+    power: kit.Rate = 1.0,
+    total_num_update: kit.Total[float] | None = None,
     max_update: MaxUpdate = 0,
-) -> Curve:
+) -> kit.Curve:
     """Linear warm-up from 0, then `(1 - x) ** power` down to `end_learning_rate`."""
     rates, steps = all_rates(lr), warmup_updates
     total = max_update if total_num_update is None else total_num_update
-    require(
+    kit.require(
         total > 0, AssertionError, "polynomial_decay needs total_num_update or max_update above 0."
     )
 
-    def shape(peak: float, floor: float) -> Curve:
-        fall = Ramp(peak, floor, max(total - steps, 1e-9), Polynomial(power)).after(steps)
-        return join_phases(
-            (WARMUP, steps, Ramp(0.0, peak, steps)),
-            (DECAY, max(math.ceil(total), steps + 1), fall),
-            (FLOOR, None, Const(floor)),
+    def shape(peak: float, floor: float) -> kit.Curve:
+        fall = kit.Ramp(peak, floor, max(total - steps, 1e-9), kit.Polynomial(power)).after(steps)
+        return kit.join_phases(
+            (kit.WARMUP, steps, kit.Ramp(0.0, peak, steps)),
+            (kit.DECAY, max(math.ceil(total), steps + 1), fall),
+            (kit.FLOOR, None, kit.Const(floor)),
             peak=peak,
             floor=floor,
         )
@@ -143,17 +117,17 @@ def polynomial_decay(
         base, gain = shape(0.0, end_learning_rate).node, shape(1.0, 0.0).node
         if force_anneal is not None:
             first, last = max(force_anneal, 1), math.ceil(max(total, steps + 1) / epochs.length)
-            if last - first > MAX_ENTRIES:
-                raise ScheduleError(
-                    f"force_anneal is limited to {MAX_ENTRIES:,} epochs.", key="force_anneal"
+            if last - first > kit.MAX_ENTRIES:
+                raise kit.ScheduleError(
+                    f"force_anneal is limited to {kit.MAX_ENTRIES:,} epochs.", key="force_anneal"
                 )
             peaks = {epoch: peak for epoch, peak in peaks.items() if epoch < first}
             peak = peaks[max(peaks)] if peaks else rates[0]
             for epoch in range(first, last + 1):
                 opens = epochs.start(epoch)
-                peak = peaks[epoch] = value_at(base, opens) + peak * value_at(gain, opens)
+                peak = peaks[epoch] = kit.value_at(base, opens) + peak * kit.value_at(gain, opens)
         by_epoch = _levels(epochs.steps(peaks))
-        node = Combine("+", base, Combine("*", by_epoch.node, gain))
+        node = kit.Combine("+", base, kit.Combine("*", by_epoch.node, gain))
         curve = curve.replace(
             node=node,
             peak=max(curve.peak, by_epoch.peak),
@@ -162,13 +136,13 @@ def polynomial_decay(
     return epochs.finish(curve, max_update, total).with_notes(
         len(rates) > 1
         and rates[0] != rates[1]
-        and mistake(
+        and kit.mistake(
             "no-effect",
             "lr",
             "The first entry of lr is skipped: epoch 1 uses the second. Repeat the first.",
         ),
         set(peaks.values()) == {end_learning_rate}
-        and mistake(
+        and kit.mistake(
             "flat-decay",
             "end_learning_rate",
             "end_learning_rate equals lr, so the rate never decays. Lower it.",
@@ -179,15 +153,20 @@ def polynomial_decay(
     )
 
 
-@register("fairseq.manual")
+@kit.register("fairseq.manual")
 def manual(
-    span: Span, *, lr: Rates, epoch2lr: str = "{}", update2lr: str = "{}", max_update: MaxUpdate = 0
-) -> Curve:
+    span: kit.Span,
+    *,
+    lr: Rates,
+    epoch2lr: str = "{}",
+    update2lr: str = "{}",
+    max_update: MaxUpdate = 0,
+) -> kit.Curve:
     """Rates from a table of updates, and before its first entry from a table of epochs."""
     by_epoch, by_update = _table("epoch2lr", epoch2lr), _table("update2lr", update2lr)
     epochs = _Epochs(span, matter=any(epoch > 1 for epoch in by_epoch))
     rates = {0: by_update.get(1, all_rates(lr)[0])} | epochs.steps(by_epoch)
-    takeover = min(by_update, default=MAX_STEP + 1)
+    takeover = min(by_update, default=kit.MAX_STEP + 1)
     curve = _levels({step: value for step, value in rates.items() if step < takeover} | by_update)
     overridden = f"From update {takeover} on, update2lr overrides epoch2lr. Use one table."
     lost = takeover <= 1 or any(step >= takeover for step in epochs.steps(by_epoch))
@@ -195,13 +174,13 @@ def manual(
         "-" in epoch2lr + update2lr and "A rate stays in force after its range ends.",
         by_epoch
         and by_update
-        and (mistake("no-effect", "epoch2lr", overridden) if lost else overridden),
+        and (kit.mistake("no-effect", "epoch2lr", overridden) if lost else overridden),
     )
 
 
 def _table(name: str, text: str) -> dict[int, float]:
     """Read `{'1,2': a, '3-5': b}` into the integers where the rate may change, in order."""
-    require(
+    kit.require(
         len(text) <= _MAX_TABLE_TEXT,
         ValueError,
         f"{name} is over {_MAX_TABLE_TEXT:,} characters.",
@@ -212,28 +191,29 @@ def _table(name: str, text: str) -> dict[int, float]:
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         entries = None
     example = "Write it like \"{'1,2': 1e-3, '3-5': 1e-4}\"."
-    require(
+    kit.require(
         isinstance(entries, dict),
         ValueError,
-        f"{name}={brief(text)} is not a dict. {example}",
+        f"{name}={kit.brief(text)} is not a dict. {example}",
         key=name,
     )
     ranges: list[tuple[int, int, float]] = []
     for key, value in entries.items():
-        require(
+        kit.require(
             isinstance(key, str),
             TypeError,
-            f"{name} has the unquoted key {brief(key)}. {example}",
+            f"{name} has the unquoted key {kit.brief(key)}. {example}",
             key=name,
         )
-        number = rate(f"{name}[{brief(key)}]", value)
+        number = kit.rate(f"{name}[{kit.brief(key)}]", value)
         if match := re.fullmatch(r"(\d{1,15})-(\d{1,15})", key, re.ASCII):
             ranges.append((int(match[1]), int(match[2]), number))
         elif re.fullmatch(r"\d{1,15}(,\d{1,15})*", key, re.ASCII):
             ranges += [(int(entry), int(entry), number) for entry in key.split(",")]
         else:
-            raise RefusalError(
-                f"{name} has the key {brief(key)}, which is no list or range. {example}", key=name
+            raise kit.RefusalError(
+                f"{name} has the key {kit.brief(key)}, which is no list or range. {example}",
+                key=name,
             )
     # Ranges can be huge, so only their edges are kept, and 1, which also stands for step 0.
     edges = sorted({1, *(edge for low, high, _ in ranges for edge in (low, high + 1))})

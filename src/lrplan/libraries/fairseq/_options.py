@@ -6,29 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from lrplan.libraries.kit import (
-    WARMUP,
-    Curve,
-    Ramp,
-    SharedOptions,
-    Total,
-    brief,
-    join_phases,
-    mistake,
-    rate_list,
-    require,
-)
+from lrplan.libraries import kit
 
 
 def _rates(name: str, value: Any) -> float | Sequence[float]:
-    rates = rate_list(name, value)
-    require(rates, IndexError, f"{name} is empty. Give at least one rate.", key=name)
+    rates = kit.rate_list(name, value)
+    kit.require(rates, IndexError, f"{name} is empty. Give at least one rate.", key=name)
     return rates if len(rates) > 1 else float(rates[0])
 
 
 Rates = Annotated[float | Sequence[float], _rates]
 """fairseq's list of rates. A list of one is stored as the rate itself."""
-MaxUpdate = Total[int]
+MaxUpdate = kit.Total[int]
 """The update that training stops at. The default of 0 stands for no limit."""
 
 
@@ -39,26 +28,28 @@ def all_rates(lr: Rates) -> Sequence[float]:
 
 def single_rate(lr: Rates) -> float:
     """Give the rate of a scheduler that takes just one."""
-    message = f"lr={brief(lr)} has several entries. Give one, or use the fixed scheduler."
-    require(len(all_rates(lr)) == 1, ValueError, message, key="lr")
+    message = f"lr={kit.brief(lr)} has several entries. Give one, or use the fixed scheduler."
+    kit.require(len(all_rates(lr)) == 1, ValueError, message, key="lr")
     return all_rates(lr)[0]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Warmup(SharedOptions):
+class Warmup(kit.SharedOptions):
     """A linear warm-up. A negative `warmup_init_lr` stands for the scheduler's own default."""
 
     warmup_updates: int = 0
     warmup_init_lr: float = -1
 
-    def before(self, main: Curve, default_start: float) -> Curve:
+    def before(self, main: kit.Curve, default_start: float) -> kit.Curve:
         """Put the warm-up before a curve, with a note on where it starts."""
         steps, given, peak = self.warmup_updates, self.warmup_init_lr, main.peak
-        rise = Ramp(given if given >= 0 else default_start, peak, steps)
-        curve = join_phases((WARMUP, steps, rise), (None, None, main.after(steps)), peak=peak)
+        rise = kit.Ramp(given if given >= 0 else default_start, peak, steps)
+        curve = kit.join_phases(
+            (kit.WARMUP, steps, rise), (None, None, main.after(steps)), peak=peak
+        )
         unused = "warmup_init_lr has no effect without warmup_updates. Set both, or neither."
         return curve.replace(floor=main.floor).with_notes(
-            steps <= 0 <= given and mistake("no-effect", "warmup_init_lr", unused),
+            steps <= 0 <= given and kit.mistake("no-effect", "warmup_init_lr", unused),
             given < 0 < steps
             and f"The warm-up starts at {default_start:g}. warmup_init_lr does not default to the "
             "peak, as fairseq's help says.",

@@ -7,24 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.configs import REQUIRED, Config, Flags, Tree, misspelt, read_tree, report_misspelt
-from lrplan.libraries.kit import (
-    CommandLine,
-    Schedule,
-    Trainer,
-    UnreadableError,
-    as_schedule,
-    bad_value,
-    dialect,
-    has_keys,
-    options_of,
-    override,
-    read_options,
-    real,
-    schedulers_of,
-    steps_in,
-    whole,
-    with_length,
-)
+from lrplan.libraries import kit
 
 _MAXIMIZE = "maximize_best_checkpoint_metric"
 _FLAGS = {
@@ -34,12 +17,14 @@ _FLAGS = {
 
 
 def _matches(tree: Mapping[str, Any]) -> bool:
-    listed = has_keys(tree, "optimization", "lr") and isinstance(tree["optimization"]["lr"], list)
+    listed = kit.has_keys(tree, "optimization", "lr") and isinstance(
+        tree["optimization"]["lr"], list
+    )
     return (
         listed
-        or has_keys(tree, "fairseq", "optimization")
-        or has_keys(tree, "optimization", "max_update")
-        or has_keys(tree, "lr_scheduler", "_name")
+        or kit.has_keys(tree, "fairseq", "optimization")
+        or kit.has_keys(tree, "optimization", "max_update")
+        or kit.has_keys(tree, "lr_scheduler", "_name")
     )
 
 
@@ -62,17 +47,17 @@ def _enter_flags(config: Config) -> None:
     config.is_command, config.spellings = True, {key: (flag,) for key, flag in _FLAGS.items()}
 
 
-def _read(config: Config) -> Schedule:
-    if has_keys(config.tree, "fairseq", "optimization"):
+def _read(config: Config) -> kit.Schedule:
+    if kit.has_keys(config.tree, "fairseq", "optimization"):
         _enter_flags(config)
     report_misspelt(config, ["lr_scheduler", "optimization.max_update", "optimization.max_epoch"])
     name, options = _scheduler(config, "lr_scheduler")
     if name == "pass_through":
         name, options = _scheduler_of_a_group(config)
-    updates = whole("max_update", config.get("optimization.max_update", 0))
-    epochs = whole("max_epoch", config.get("optimization.max_epoch", 0))
+    updates = kit.whole("max_update", config.get("optimization.max_update", 0))
+    epochs = kit.whole("max_epoch", config.get("optimization.max_epoch", 0))
     if name == "lrplan":
-        schedule = as_schedule("schedule", options.get("schedule"))
+        schedule = kit.as_schedule("schedule", options.get("schedule"))
         if schedule.relative:  # It multiplies the optimizer's rate, which is the first listed.
             lr = _completed(config, name, options)["lr"]
             schedule = schedule.replace(peak=lr[0] if isinstance(lr, list) and lr else lr)
@@ -81,8 +66,8 @@ def _read(config: Config) -> Schedule:
             config.facts.length if isinstance(config.facts.length, int) and epochs <= 0 else 0
         )
         options = {"max_update": updates or supplied} | _completed(config, name, options)
-        schedule = dialect(f"fairseq.{name}", **options)
-    if (stop := real("stop_min_lr", config.get("optimization.stop_min_lr", -1))) > 0:
+        schedule = kit.dialect(f"fairseq.{name}", **options)
+    if (stop := kit.real("stop_min_lr", config.get("optimization.stop_min_lr", -1))) > 0:
         config.notes.append(f"Training stops after the first epoch that ends at or below {stop:g}.")
     if (
         updates <= 0
@@ -93,16 +78,16 @@ def _read(config: Config) -> Schedule:
     ):
         _report_no_stop(config, options)
     if updates > 0 and epochs > 0 and config.facts.steps_per_epoch:
-        updates = min(updates, steps_in(config, f"{epochs} epochs") or updates)
+        updates = min(updates, kit.steps_in(config, f"{epochs} epochs") or updates)
     elif updates > 0 and epochs > 0:
         config.notes.append(f"Training stops earlier if max_epoch={epochs} comes first.")
-    return with_length(
+    return kit.with_length(
         schedule, updates if updates > 0 else f"{epochs} epochs" if epochs > 0 else None
     )
 
 
 def _report_no_stop(config: Config, options: Mapping[str, Any]) -> None:
-    ends_at_0 = not real("end_learning_rate", options.get("end_learning_rate", 0))
+    ends_at_0 = not kit.real("end_learning_rate", options.get("end_learning_rate", 0))
     if "total_num_update" in options and ends_at_0 and not config.peek("patience"):
         message = (
             "total_num_update does not end the run, so training goes on at rate 0 after it. "
@@ -117,24 +102,26 @@ def _scheduler(config: Config, key: str) -> tuple[str, dict[str, Any]]:
     options = config.section(key) if is_section else {"_name": config.get(key, None)}
     name = options.pop("_name", None) or _chosen_by_defaults(config)
     if name is None and options:
-        raise UnreadableError(
+        raise kit.UnreadableError(
             f"{key} has options but no _name. Add it, or pass ",
-            override(f"{key}._name"),
+            kit.override(f"{key}._name"),
             ".",
             key=key,
         )
     if name is None:
         config.notes.append(f"{key} is not set, so this is fairseq's default, fixed.")
     elif not isinstance(name, str):
-        raise bad_value("_name", name, "is not the name of a scheduler.")
+        raise kit.bad_value("_name", name, "is not the name of a scheduler.")
     name = name or "fixed"
     if name in ("lrplan", "pass_through"):
-        return name, read_options(config, ["schedule"]) if config.is_command else options
-    known = options_of(f"fairseq.{name}")
-    of_others = {o for other in schedulers_of("fairseq") for o in options_of(f"fairseq.{other}")}
+        return name, kit.read_options(config, ["schedule"]) if config.is_command else options
+    known = kit.options_of(f"fairseq.{name}")
+    of_others = {
+        o for other in kit.schedulers_of("fairseq") for o in kit.options_of(f"fairseq.{other}")
+    }
     if config.is_command:  # A scheduler's flags stand among all the others.
         typos = misspelt(config.tree, known, of_others)
-        options = read_options(config, [f for f in config.tree if f in of_others or f in typos])
+        options = kit.read_options(config, [f for f in config.tree if f in of_others or f in typos])
         options = {k: v for k, v in options.items() if k not in ("lr", "max_update", _MAXIMIZE)}
     if name == "cosine" and "max_lr" in options:
         config.notes.append(
@@ -164,7 +151,7 @@ def _scheduler_of_a_group(config: Config) -> tuple[str, dict[str, Any]]:
     """Read the scheduler of one group of a composite optimizer, with that group's rate."""
     groups = config.peek("optimizer.groups")
     if not groups or not isinstance(groups, Mapping):
-        raise UnreadableError("pass_through needs the schedulers under optimizer.groups.")
+        raise kit.UnreadableError("pass_through needs the schedulers under optimizer.groups.")
     group = "optimizer.groups." + config.select(list(groups), "optimizer groups", "default")
     name, options = _scheduler(config, f"{group}.lr_scheduler")
     rates = (config.get(f"{group}.{key}", None) for key in ("lr_float", "optimizer.lr", "lr"))
@@ -200,13 +187,13 @@ def _chosen_by_defaults(config: Config) -> Any:
     return None
 
 
-TRAINER = Trainer(
+TRAINER = kit.Trainer(
     "fairseq",
     _read,
     ignores=r"reset_lr_scheduler|^optimizer\.groups\.|^optimization\.lr$",
     epoch=math.ceil,
     matches=_matches,
-    command=CommandLine(
+    command=kit.CommandLine(
         _is_command,
         keys={**_FLAGS, "optimization.lr": ("lr", "learning_rate")},
         aliases={"fa": "force_anneal"},

@@ -8,79 +8,51 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
+from lrplan.libraries import kit
 from lrplan.libraries.fairseq._options import MaxUpdate, Rates, Warmup, all_rates, single_rate
-from lrplan.libraries.kit import (
-    CYCLES,
-    DECAY,
-    EXPONENTIAL,
-    FLOOR,
-    STABLE,
-    WARMUP,
-    Chain,
-    Combine,
-    Const,
-    Curve,
-    Every,
-    InverseSqrt,
-    Node,
-    Ramp,
-    Rate,
-    Repeat,
-    ScheduleError,
-    Span,
-    Steps,
-    at_least,
-    brief,
-    cycle_starts,
-    first_length,
-    join_phases,
-    mistake,
-    no_decay_note,
-    plateau_curve,
-    register,
-    require,
-)
 
 
-@register("fairseq.step")
+@kit.register("fairseq.step")
 def step(
-    span: Span,
+    span: kit.Span,
     *,
     lr: Rates,
     warmup: Warmup,
     min_lr: float = 0.0,
     lr_deacy_period: int = 25000,
-    lr_decay: Rate = 0.5,
+    lr_decay: kit.Rate = 0.5,
     max_update: MaxUpdate = 0,
-) -> Curve:
+) -> kit.Curve:
     """Linear warm-up, then times `lr_decay` after each `lr_deacy_period`, as fairseq spells it."""
     peak, period = all_rates(lr)[0], lr_deacy_period
-    require(
+    kit.require(
         period > 0,
         AssertionError,
         f"lr_deacy_period={period} is not above 0.",
         key="lr_deacy_period",
     )
-    require(
+    kit.require(
         lr_decay <= 1,
         AssertionError,
         f"lr_decay={lr_decay} is above 1. Use at most 1.",
         key="lr_decay",
     )
-    require(
+    kit.require(
         0 <= min_lr < peak,
         AssertionError,
         f"min_lr={min_lr} is not in [0, lr={peak}).",
         key="min_lr",
     )
-    stairs = at_least(Repeat(Const(peak), Every(period), lr_decay), min_lr)
+    stairs = kit.at_least(kit.Repeat(kit.Const(peak), kit.Every(period), lr_decay), min_lr)
     floor = peak if lr_decay == 1 else min_lr or None
-    main = Curve(stairs, peak, ((0, DECAY),), cycle_starts(period), floor, preview_steps=4 * period)
-    curve = warmup.before(main, default_start=min_lr).replace(horizon=first_length(max_update))
+    main = kit.Curve(
+        stairs, peak, ((0, kit.DECAY),), kit.cycle_starts(period), floor, preview_steps=4 * period
+    )
+    curve = warmup.before(main, default_start=min_lr).replace(horizon=kit.first_length(max_update))
     return curve.with_notes(
         len(all_rates(lr)) > 1
-        and mistake("no-effect", "lr", "Only the first entry of lr is used. Drop the others."),
-        lr_decay == 1 and no_decay_note("lr_decay", 1),
+        and kit.mistake("no-effect", "lr", "Only the first entry of lr is used. Drop the others."),
+        lr_decay == 1 and kit.no_decay_note("lr_decay", 1),
         warmup.warmup_updates > 0
         and 0 <= warmup.warmup_init_lr < min_lr
         and "min_lr does not apply during the warm-up.",
@@ -92,70 +64,74 @@ class _LongWarmup(Warmup):
     warmup_updates: int = 4000
 
 
-@register("fairseq.inverse_sqrt")
+@kit.register("fairseq.inverse_sqrt")
 def inverse_sqrt(
-    span: Span,
+    span: kit.Span,
     *,
     lr: Rates,
     warmup: _LongWarmup,
     max_update: MaxUpdate = 0,
-) -> Curve:
+) -> kit.Curve:
     """Linear warm-up, then `lr * sqrt(warmup_updates / step)`."""
     peak, steps = single_rate(lr), warmup.warmup_updates
     message = f"warmup_updates={steps} leaves inverse_sqrt undefined. Use at least 1."
-    require(steps > 0, ZeroDivisionError, message, key="warmup_updates")
-    main = Curve(InverseSqrt(peak, steps), peak, ((0, DECAY),))
-    return warmup.before(main, default_start=0.0).replace(horizon=first_length(max_update))
+    kit.require(steps > 0, ZeroDivisionError, message, key="warmup_updates")
+    main = kit.Curve(kit.InverseSqrt(peak, steps), peak, ((0, kit.DECAY),))
+    return warmup.before(main, default_start=0.0).replace(horizon=kit.first_length(max_update))
 
 
-@register("fairseq.tri_stage")
+@kit.register("fairseq.tri_stage")
 def tri_stage(
-    span: Span,
+    span: kit.Span,
     *,
     lr: Rates,
-    warmup_steps: Steps = 0,
-    hold_steps: Steps = 0,
-    decay_steps: Steps = 0,
-    phase_ratio: Sequence[Rate] | None = None,
-    init_lr_scale: Rate = 0.01,
+    warmup_steps: kit.Steps = 0,
+    hold_steps: kit.Steps = 0,
+    decay_steps: kit.Steps = 0,
+    phase_ratio: Sequence[kit.Rate] | None = None,
+    init_lr_scale: kit.Rate = 0.01,
     final_lr_scale: float = 0.01,
     max_update: MaxUpdate = 0,
-) -> Curve:
+) -> kit.Curve:
     """Linear warm-up, a hold, then exponential decay to `final_lr_scale * lr`."""
     peak, given = single_rate(lr), (warmup_steps, hold_steps, decay_steps)
     if phase_ratio is not None:
-        require(max_update > 0, AssertionError, "phase_ratio needs a max_update above 0.")
+        kit.require(max_update > 0, AssertionError, "phase_ratio needs a max_update above 0.")
         # Not `sum`, which rounds differently from Python 3.12 on.
         added = reduce(operator.add, phase_ratio, 0.0)
-        require(
+        kit.require(
             len(phase_ratio) == 3 and added == 1,
             AssertionError,
-            f"phase_ratio={brief(list(phase_ratio))} adds up to {added!r} in floating point. "
+            f"phase_ratio={kit.brief(list(phase_ratio))} adds up to {added!r} in floating point. "
             "fairseq needs three shares that give exactly 1.",
             key="phase_ratio",
         )
     rise, hold, fall = given if phase_ratio is None else (int(max_update * r) for r in phase_ratio)
-    require(
+    kit.require(
         rise + hold + fall > 0, AssertionError, "tri_stage needs phase_ratio, or steps for a stage."
     )
-    require(
+    kit.require(
         final_lr_scale > 0,
         ValueError,
         f"final_lr_scale={final_lr_scale} is not above 0.",
         key="final_lr_scale",
     )
     floor = peak * final_lr_scale
-    return join_phases(
-        (WARMUP, rise, Ramp(peak * init_lr_scale, peak, rise)),
-        (STABLE, rise + hold, Const(peak)),
-        (DECAY, rise + hold + fall, Ramp(peak, floor, fall, EXPONENTIAL).after(rise + hold)),
-        (FLOOR, None, Const(floor)),
+    return kit.join_phases(
+        (kit.WARMUP, rise, kit.Ramp(peak * init_lr_scale, peak, rise)),
+        (kit.STABLE, rise + hold, kit.Const(peak)),
+        (
+            kit.DECAY,
+            rise + hold + fall,
+            kit.Ramp(peak, floor, fall, kit.EXPONENTIAL).after(rise + hold),
+        ),
+        (kit.FLOOR, None, kit.Const(floor)),
         peak=peak,
         floor=floor,
-        horizon=first_length(max_update, rise + hold + fall),
+        horizon=kit.first_length(max_update, rise + hold + fall),
     ).with_notes(
         *(
-            mistake("no-effect", name, f"phase_ratio overrides {name}. Keep one of the two.")
+            kit.mistake("no-effect", name, f"phase_ratio overrides {name}. Keep one of the two.")
             for name, steps in zip(
                 ("warmup_steps", "hold_steps", "decay_steps"), given, strict=True
             )
@@ -163,7 +139,7 @@ def tri_stage(
         ),
         fall
         and final_lr_scale == 1
-        and mistake(
+        and kit.mistake(
             "flat-decay", "final_lr_scale", "With final_lr_scale=1, the decay is flat. Lower it."
         ),
         not fall
@@ -174,45 +150,45 @@ def tri_stage(
     )
 
 
-@register("fairseq.triangular")
+@kit.register("fairseq.triangular")
 def triangular(
-    span: Span,
+    span: kit.Span,
     *,
     lr: Rates,
-    max_lr: Rate,
+    max_lr: kit.Rate,
     lr_period_updates: float = 5000,
-    lr_shrink: Rate = 0.1,
+    lr_shrink: kit.Rate = 0.1,
     shrink_min: bool = False,
     max_update: MaxUpdate = 0,
-) -> Curve:
+) -> kit.Curve:
     """Triangles from `lr` up to `max_lr`, whose tip shrinks by `lr_shrink` each period."""
     bottom, half = single_rate(lr), math.floor(lr_period_updates / 2)
-    require(
+    kit.require(
         max_lr > bottom,
         AssertionError,
         f"max_lr={max_lr} is not above lr={bottom}. Raise it.",
         key="max_lr",
     )
-    require(
+    kit.require(
         half > 0,
         ZeroDivisionError,
         f"lr_period_updates={lr_period_updates:g} is below 2.",
         key="lr_period_updates",
     )
 
-    def triangles(base: float, tip: float, shrink: float) -> Node:
-        sides = Ramp(base, tip, half), Ramp(tip, base, half).after(half)
-        return Repeat(Chain((0, half), sides), Every(2 * half), shrink)
+    def triangles(base: float, tip: float, shrink: float) -> kit.Node:
+        sides = kit.Ramp(base, tip, half), kit.Ramp(tip, base, half).after(half)
+        return kit.Repeat(kit.Chain((0, half), sides), kit.Every(2 * half), shrink)
 
     base = triangles(bottom, 0.0, lr_shrink if shrink_min else 1.0)
-    node = Combine("+", base, triangles(0.0, max_lr, lr_shrink))
+    node = kit.Combine("+", base, triangles(0.0, max_lr, lr_shrink))
     marks = range(0, min(200 * half, 2**53), half)
-    return Curve(
+    return kit.Curve(
         node,
         max_lr,
-        ((0, CYCLES),),
+        ((0, kit.CYCLES),),
         marks,
-        horizon=first_length(max_update),
+        horizon=kit.first_length(max_update),
         preview_steps=8 * half,
     ).with_notes(
         "lr is the bottom of the wave, and max_lr its first tip.",
@@ -224,28 +200,28 @@ def triangular(
     )
 
 
-@register("fairseq.pass_through")
-def pass_through(span: Span, **options: object) -> Curve:
+@kit.register("fairseq.pass_through")
+def pass_through(span: kit.Span, **options: object) -> kit.Curve:
     """Refuse: there is no formula."""
-    raise ScheduleError(
+    raise kit.ScheduleError(
         "fairseq.pass_through has no curve of its own. Use the scheduler under optimizer.groups."
     )
 
 
-@register("fairseq.reduce_lr_on_plateau")
+@kit.register("fairseq.reduce_lr_on_plateau")
 def reduce_lr_on_plateau(
-    span: Span,
+    span: kit.Span,
     *,
     lr: Rates,
-    lr_shrink: Rate = 0.1,
-    lr_threshold: Rate = 1e-4,
-    lr_patience: Steps = 0,
+    lr_shrink: kit.Rate = 0.1,
+    lr_threshold: kit.Rate = 1e-4,
+    lr_patience: kit.Steps = 0,
     warmup: Warmup,
     maximize_best_checkpoint_metric: bool = False,
     max_update: MaxUpdate = 0,
-) -> Curve:
+) -> kit.Curve:
     """Linear warm-up, then times `lr_shrink` whenever validation stalls."""
-    main = plateau_curve(
+    main = kit.plateau_curve(
         single_rate(lr),
         mode="max" if maximize_best_checkpoint_metric else "min",
         factor=lr_shrink,
@@ -254,5 +230,5 @@ def reduce_lr_on_plateau(
         floor=0.0,
         called=("lr_shrink", "min_lr"),
     )
-    curve = warmup.before(main, default_start=0.0).replace(horizon=first_length(max_update))
+    curve = warmup.before(main, default_start=0.0).replace(horizon=kit.first_length(max_update))
     return curve.replace(plateau=main.plateau, notes=(*main.notes, *curve.notes))

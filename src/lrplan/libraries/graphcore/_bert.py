@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.configs import Config, report_misspelt
-from lrplan.libraries.kit import Schedule, as_fraction, constant, count, dialect, rate, read_choice
+from lrplan.libraries import kit
 
 _OPTIONS = ("lr_schedule", "lr_warmup", "learning_rate", "training_steps", "num_epochs")
 _ON_IPUS = ("layers_per_ipu", "ipus_per_replica", "replication_factor", "device_iterations")
@@ -22,30 +22,30 @@ def trains(entry: Mapping[str, Any]) -> bool:
     return "learning_rate" in entry
 
 
-def read(config: Config) -> Schedule:
+def read(config: Config) -> kit.Schedule:
     """Read the config that was entered."""
     report_misspelt(config, _OPTIONS)
     name, lr = (
-        read_choice(config, "lr_schedule", ("constant", "linear")),
+        kit.read_choice(config, "lr_schedule", ("constant", "linear")),
         config.get("learning_rate"),
     )
     length: int | str
     if (epochs := config.get("num_epochs", None)) is None:
-        length = steps = count("training_steps", config.get("training_steps"))
+        length = steps = kit.count("training_steps", config.get("training_steps"))
     else:
-        length = f"{count('num_epochs', epochs)} epochs"
-        steps = count("num_epochs", epochs) * int(config.facts.steps_per_epoch or 0)
+        length = f"{kit.count('num_epochs', epochs)} epochs"
+        steps = kit.count("num_epochs", epochs) * int(config.facts.steps_per_epoch or 0)
     if name == "constant":
-        if as_fraction(config.get("lr_warmup", 0)):
+        if kit.as_fraction(config.get("lr_warmup", 0)):
             message = 'lr_warmup has no effect with lr_schedule "constant". Set it to 0.'
             config.report("warmup-ignored", "lr_warmup", message)
-        return constant(lr).over(length)
-    share = rate("lr_warmup", config.get("lr_warmup"))
+        return kit.constant(lr).over(length)
+    share = kit.rate("lr_warmup", config.get("lr_warmup"))
     if steps:
-        return dialect("transformers.linear", lr=lr, num_warmup_steps=int(share * steps)).over(
+        return kit.dialect("transformers.linear", lr=lr, num_warmup_steps=int(share * steps)).over(
             length
         )
     config.notes.append("The trainer rounds the warm-up down, so it may be a step shorter.")
-    return dialect("transformers.linear", lr=lr, num_warmup_steps=0, warmup_ratio=share).over(
+    return kit.dialect("transformers.linear", lr=lr, num_warmup_steps=0, warmup_ratio=share).over(
         length
     )

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from lrplan.libraries.kit import CurveFeatures, Proposal, Target, propose, python_call, ratio
+from lrplan.libraries import kit
 
 
-def _proposals(curve: CurveFeatures) -> Iterator[Proposal]:
+def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
     """Every base curve, under either kind of warm-up."""
     warmup = {
         "warmup_mode": "shift" if curve.decay_start else "mask",
         "warmup_epochs": curve.warmup,
     }
     kind = partial(
-        propose,
+        kit.propose,
         global_batch_size=1,
         weight_updates_per_epoch=1,
         warmup_params=warmup if curve.warmup else None,
@@ -25,7 +25,7 @@ def _proposals(curve: CurveFeatures) -> Iterator[Proposal]:
     decay = peak | {"epochs_to_total_decay": curve.decay_steps}
     yield kind("const", schedule_params=peak)
     yield kind("cosine", schedule_params=decay)
-    ending = {"end_learning_rate_ratio": ratio(curve.floor, curve.peak), "power": curve.power}
+    ending = {"end_learning_rate_ratio": kit.ratio(curve.floor, curve.peak), "power": curve.power}
     yield kind("polynomial", schedule_params=decay | ending)
     if len(curve.levels) > 1:
         boundaries = [step - curve.decay_start - 1 for step in curve.levels][1:]
@@ -39,8 +39,8 @@ def _code(name: str, params: dict[str, Any]) -> str:
     """Write the lines that build `schedule`."""
     return (
         "from schedules.scheduler_factory import get_lr_scheduler\n\n"
-        f"schedule = {python_call('get_lr_scheduler', name, **params)}\n"
+        f"schedule = {kit.python_call('get_lr_scheduler', name, **params)}\n"
     )
 
 
-TARGET = Target(_proposals, _code)
+TARGET = kit.Target(_proposals, _code)

@@ -8,60 +8,28 @@ from fractions import Fraction
 from functools import partial
 from typing import Annotated, Any
 
-from lrplan.libraries.kit import (
-    COSINE,
-    DECAY,
-    MAX_STEP,
-    RESTARTS,
-    Combine,
-    Const,
-    Count,
-    Curve,
-    Every,
-    Node,
-    Parameters,
-    Polynomial,
-    Ramp,
-    Rate,
-    RefusalError,
-    Repeat,
-    Span,
-    Stair,
-    Widening,
-    as_written,
-    brief,
-    decay_curve,
-    first_length,
-    hold_value,
-    join_phases,
-    levels,
-    mistake,
-    nested_data,
-    no_decay_note,
-    real,
-    register,
-    require,
-    suggest,
-    warmup_over,
-)
+from lrplan.libraries import kit
 
 _WARMUP_KEYS = ("warmup_mode", "warmup_epochs")
 _PER_SAMPLE = "initial_learning_rate is per sample: it is multiplied by the global batch size."
 
 
 def _mapping(name: str, value: Any) -> Any:
-    require(
-        isinstance(value, Mapping), TypeError, f"{name}={brief(value)} is not a mapping.", key=name
+    kit.require(
+        isinstance(value, Mapping),
+        TypeError,
+        f"{name}={kit.brief(value)} is not a mapping.",
+        key=name,
     )
-    return nested_data(name, value)
+    return kit.nested_data(name, value)
 
 
 Keys = Annotated[Mapping[str, Any], _mapping]
 
 
-def _const(epoch: int, batch: int, factor: float, *, initial_learning_rate: Rate) -> Curve:
+def _const(epoch: int, batch: int, factor: float, *, initial_learning_rate: kit.Rate) -> kit.Curve:
     peak = initial_learning_rate * batch * factor
-    return hold_value(peak).with_notes(_PER_SAMPLE)
+    return kit.hold_value(peak).with_notes(_PER_SAMPLE)
 
 
 def _cosine(
@@ -69,12 +37,12 @@ def _cosine(
     batch: int,
     factor: float,
     *,
-    initial_learning_rate: Rate,
-    epochs_to_total_decay: Rate,
-) -> Curve:
+    initial_learning_rate: kit.Rate,
+    epochs_to_total_decay: kit.Rate,
+) -> kit.Curve:
     steps = _decay_steps(int(epochs_to_total_decay * epoch))
-    curve = decay_curve(initial_learning_rate * batch * factor, 0.0, steps, COSINE)
-    return curve.replace(horizon=first_length(steps)).with_notes(_PER_SAMPLE)
+    curve = kit.decay_curve(initial_learning_rate * batch * factor, 0.0, steps, kit.COSINE)
+    return curve.replace(horizon=kit.first_length(steps)).with_notes(_PER_SAMPLE)
 
 
 def _stepped(
@@ -83,12 +51,12 @@ def _stepped(
     factor: float,
     *,
     boundaries: Sequence[float],
-    values: Sequence[Rate],
+    values: Sequence[kit.Rate],
     name: Any = None,
-) -> Curve:
+) -> kit.Curve:
     starts = [0, *sorted(max(0, int(boundary * epoch) + 1) for boundary in boundaries)]
     by_start = {start: value * factor for start, value in zip(starts, values, strict=True)}
-    return levels(list(by_start), list(by_start.values()), max(values) * factor).with_notes(
+    return kit.levels(list(by_start), list(by_start.values()), max(values) * factor).with_notes(
         "Unlike the other schedules, stepped is not multiplied by the batch size.",
         "The step that equals a boundary still has the old value."
         if boundaries
@@ -101,30 +69,33 @@ def _polynomial(
     batch: int,
     factor: float,
     *,
-    initial_learning_rate: Rate,
-    epochs_to_total_decay: Rate,
-    end_learning_rate_ratio: Rate,
-    power: Rate,
+    initial_learning_rate: kit.Rate,
+    epochs_to_total_decay: kit.Rate,
+    end_learning_rate_ratio: kit.Rate,
+    power: kit.Rate,
     cycle: bool = False,
     name: Any = None,
-) -> Curve:
+) -> kit.Curve:
     peak = initial_learning_rate * batch * factor
-    steps = as_written(epochs_to_total_decay) * epoch
-    curve = decay_curve(
-        peak, peak * end_learning_rate_ratio, _decay_steps(steps), Polynomial(power)
+    steps = kit.as_written(epochs_to_total_decay) * epoch
+    curve = kit.decay_curve(
+        peak, peak * end_learning_rate_ratio, _decay_steps(steps), kit.Polynomial(power)
     )
     if cycle:
-        node = Repeat(curve.node, Widening(steps))
-        curve = join_phases((DECAY, math.floor(steps) + 1, node), (RESTARTS, None, node), peak=peak)
+        node = kit.Repeat(curve.node, kit.Widening(steps))
+        curve = kit.join_phases(
+            (kit.DECAY, math.floor(steps) + 1, node), (kit.RESTARTS, None, node), peak=peak
+        )
         curve = curve.with_notes("With cycle, each restart is lower than the one before.")
-    return curve.replace(horizon=first_length(float(steps))).with_notes(
+    return curve.replace(horizon=kit.first_length(float(steps))).with_notes(
         _PER_SAMPLE,
-        end_learning_rate_ratio == 1 and no_decay_note("end_learning_rate_ratio", 1, verb="decays"),
+        end_learning_rate_ratio == 1
+        and kit.no_decay_note("end_learning_rate_ratio", 1, verb="decays"),
     )
 
 
 def _decay_steps(steps: int | Fraction) -> float:
-    require(
+    kit.require(
         steps > 0, ValueError, "epochs_to_total_decay comes to 0 steps, which gives NaN. Raise it."
     )
     return float(steps)
@@ -132,40 +103,42 @@ def _decay_steps(steps: int | Fraction) -> float:
 
 def _checked(name: str, schedule_params: Keys, warmup_params: Keys | None) -> dict[str, Any]:
     """Refuse in the original's order, and give the base curve's options."""
-    parameters = Parameters(f"schedule_params of {name}", BASE_CURVES[name], skip=3)
+    parameters = kit.Parameters(f"schedule_params of {name}", BASE_CURVES[name], skip=3)
     for key in parameters.named:
         found = key in schedule_params or key in parameters.defaults
-        require(found, KeyError, f"schedule_params of {name} needs the key {key!r}.")
+        kit.require(found, KeyError, f"schedule_params of {name} needs the key {key!r}.")
     known = {key: value for key, value in schedule_params.items() if key in parameters.named}
     options = parameters.bind((), known)
-    require(
+    kit.require(
         name != "stepped" or len(options["values"]) == len(options["boundaries"]) + 1,
         ValueError,
         "stepped needs exactly one more entry in values than in boundaries.",
     )
     for key in schedule_params:
         if key not in known:
-            cause = f"{parameters.name} has no key {brief(key)}. "
-            raise RefusalError(cause, suggest(key, parameters.named), original=TypeError, key=key)
+            cause = f"{parameters.name} has no key {kit.brief(key)}. "
+            raise kit.RefusalError(
+                cause, kit.suggest(key, parameters.named), original=TypeError, key=key
+            )
     if warmup_params:
         for key in _WARMUP_KEYS:
-            require(key in warmup_params, KeyError, f"warmup_params needs the key {key!r}.")
+            kit.require(key in warmup_params, KeyError, f"warmup_params needs the key {key!r}.")
         mode = warmup_params["warmup_mode"]
-        message = f'warmup_mode={brief(mode)} is unknown. Use "shift" or "mask".'
-        require(mode in ("shift", "mask"), NameError, message, key="warmup_mode")
+        message = f'warmup_mode={kit.brief(mode)} is unknown. Use "shift" or "mask".'
+        kit.require(mode in ("shift", "mask"), NameError, message, key="warmup_mode")
     return options
 
 
-def _with_warmup(base: Curve, mode: str, steps: int) -> Curve:
+def _with_warmup(base: kit.Curve, mode: str, steps: int) -> kit.Curve:
     """Rise by `(step + 1) / (steps + 1)`, before the base curve or on top of it."""
-    share: Node = Ramp(1 / (max(steps, 0) + 1), 1.0, steps)
-    rise = Combine("*", Const(base.value(0)) if mode == "shift" else base.node, share)
+    share: kit.Node = kit.Ramp(1 / (max(steps, 0) + 1), 1.0, steps)
+    rise = kit.Combine("*", kit.Const(base.value(0)) if mode == "shift" else base.node, share)
     if mode == "shift":
         base = base.after(steps).replace(
-            horizon=base.horizon and first_length(int(base.horizon.amount) + steps)
+            horizon=base.horizon and kit.first_length(int(base.horizon.amount) + steps)
         )
     moves = len(base.phase_starts) > 1 and steps > 0
-    return warmup_over(base, steps, rise).with_notes(
+    return kit.warmup_over(base, steps, rise).with_notes(
         moves
         and mode == "shift"
         and "A shift warm-up delays the decay and every boundary by its length.",
@@ -175,43 +148,45 @@ def _with_warmup(base: Curve, mode: str, steps: int) -> Curve:
 
 def _scheduler(
     name: str,
-    span: Span,
+    span: kit.Span,
     *,
     schedule_params: Keys,
-    global_batch_size: Count,
-    weight_updates_per_epoch: Count | None = None,
+    global_batch_size: kit.Count,
+    weight_updates_per_epoch: kit.Count | None = None,
     warmup_params: Keys | None = None,
     staircase: bool = False,
-    factor: Rate = 1.0,
-) -> Curve:
+    factor: kit.Rate = 1.0,
+) -> kit.Curve:
     """Build a base curve, warm it up, and hold it through each epoch if asked to."""
     options = _checked(name, schedule_params, warmup_params)
     epoch = weight_updates_per_epoch or span.steps_per_epoch(math.floor)
     curve = BASE_CURVES[name](epoch, global_batch_size, factor, **options)
     if warmup_params:
-        steps = int(real("warmup_epochs", warmup_params["warmup_epochs"]) * epoch)
-        require(
-            steps >= -MAX_STEP,
+        steps = int(kit.real("warmup_epochs", warmup_params["warmup_epochs"]) * epoch)
+        kit.require(
+            steps >= -kit.MAX_STEP,
             ValueError,
             "warmup_epochs is far below 0. Use 0 or more.",
             key="warmup_epochs",
         )
         curve = _with_warmup(curve, warmup_params["warmup_mode"], steps)
         for key in (key for key in warmup_params if key not in _WARMUP_KEYS):
-            message = f"warmup_params ignores the key {brief(key)}. {suggest(key, _WARMUP_KEYS)}"
-            curve = curve.with_notes(mistake("misspelt", key, message))
+            message = (
+                f"warmup_params ignores the key {kit.brief(key)}. {kit.suggest(key, _WARMUP_KEYS)}"
+            )
+            curve = curve.with_notes(kit.mistake("misspelt", key, message))
     if staircase:
-        curve = curve.replace(node=Stair(curve.node, Every(epoch)), stride=epoch).with_notes(
-            "The staircase holds the rate through each epoch, the warm-up included."
-        )
+        curve = curve.replace(
+            node=kit.Stair(curve.node, kit.Every(epoch)), stride=epoch
+        ).with_notes("The staircase holds the rate through each epoch, the warm-up included.")
     return curve
 
 
-BASE_CURVES: dict[str, Callable[..., Curve]] = {
+BASE_CURVES: dict[str, Callable[..., kit.Curve]] = {
     "const": _const,
     "cosine": _cosine,
     "stepped": _stepped,
     "polynomial": _polynomial,
 }
 for _name in BASE_CURVES:
-    register(f"graphcore.{_name}")(partial(_scheduler, _name))
+    kit.register(f"graphcore.{_name}")(partial(_scheduler, _name))

@@ -6,17 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.configs import Config, report_misspelt
-from lrplan.libraries.kit import (
-    Schedule,
-    ScheduleError,
-    count,
-    dialect,
-    format_number,
-    read_choice,
-    read_options,
-    read_or_default,
-    real,
-)
+from lrplan.libraries import kit
 
 _EXPONENT = "base_learning_rate_exponent"
 _NEEDED = {
@@ -57,19 +47,23 @@ def trains(entry: Mapping[str, Any]) -> bool:
     return any(key in entry for key in ("model", "dataset", "epochs", "lr_schedule", _EXPONENT))
 
 
-def read(config: Config) -> Schedule:
+def read(config: Config) -> kit.Schedule:
     """Read the config that was entered."""
-    name = read_choice(config, "lr_schedule", _NEEDED, "stepped")
+    name = kit.read_choice(config, "lr_schedule", _NEEDED, "stepped")
     optional = ("warmup_epochs", *_OPTIONAL.get(name, ()))
     report_misspelt(config, (*optional, *_NEEDED[name], "lr_schedule", "epochs", _EXPONENT))
-    options = read_options(config, optional) | {key: _setting(config, key) for key in _NEEDED[name]}
+    options = kit.read_options(config, optional) | {
+        key: _setting(config, key) for key in _NEEDED[name]
+    }
     if isinstance(shares := options.get("learning_rate_schedule"), str):
         options["learning_rate_schedule"] = shares.split(",")
     steps = config.get("iterations", None)
     epochs = config.get("epochs", None) if steps else _setting(config, "epochs")
-    schedule = dialect(f"graphcore_tf1.{name}", lr=_rate(config), epochs=epochs, **options)
+    schedule = kit.dialect(f"graphcore_tf1.{name}", lr=_rate(config), epochs=epochs, **options)
     length = (
-        count("iterations", steps) if steps else f"{format_number(real('epochs', epochs))} epochs"
+        kit.count("iterations", steps)
+        if steps
+        else f"{kit.format_number(kit.real('epochs', epochs))} epochs"
     )
     return schedule.over(length)
 
@@ -77,17 +71,17 @@ def read(config: Config) -> Schedule:
 def _rate(config: Config) -> Any:
     if (rate := config.get("abs_learning_rate", None)) is not None:
         return rate
-    exponent = real(_EXPONENT, _setting(config, _EXPONENT))
+    exponent = kit.real(_EXPONENT, _setting(config, _EXPONENT))
     if exponent > 30:
-        raise ScheduleError(
-            f"{_EXPONENT}={format_number(exponent)} is too large. Write one like -11.",
+        raise kit.ScheduleError(
+            f"{_EXPONENT}={kit.format_number(exponent)} is too large. Write one like -11.",
             key=_EXPONENT,
         )
-    size = count("micro_batch_size", _setting(config, "micro_batch_size"))
+    size = kit.count("micro_batch_size", _setting(config, "micro_batch_size"))
     for key in ("gradient_accumulation_count", "replicas"):
-        size *= count(key, config.get(key, 1))
+        size *= kit.count(key, config.get(key, 1))
     config.notes.append(
-        f"The rate is 2**{format_number(exponent)} for each of a batch's {size} samples."
+        f"The rate is 2**{kit.format_number(exponent)} for each of a batch's {size} samples."
     )
     return 2**exponent * size
 
@@ -103,4 +97,4 @@ def _setting(config: Config, key: str) -> Any:
     default = _DEFAULTS.get((model, data), {}).get(key)
     if key == _EXPONENT and data == "imagenet":
         default = _IMAGENET_EXPONENTS.get(model, {}).get(str(config.get("optimiser", "SGD")))
-    return config.get(key) if default is None else read_or_default(config, key, default)
+    return config.get(key) if default is None else kit.read_or_default(config, key, default)

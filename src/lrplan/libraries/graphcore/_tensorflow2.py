@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.configs import Config
-from lrplan.libraries.kit import Schedule, UnreadableError, count, dialect, whole
+from lrplan.libraries import kit
 
 _TRAINING_KEYS = ("lr-schedule", "lr-schedule-params", "micro-batch-size", "num-epochs")
 
@@ -21,14 +21,14 @@ def trains(entry: Mapping[str, Any]) -> bool:
     return any(key in entry for key in _TRAINING_KEYS) and entry.get("training") is not False
 
 
-def read(config: Config) -> Schedule:
+def read(config: Config) -> kit.Schedule:
     """Read the config that was entered."""
     params = config.section("lr-schedule-params")
     if not params:
         params = {"initial_learning_rate": 1e-4}
         config.notes.append("lr-schedule-params is not set, so the rate is the default of 1e-4.")
-    epoch = whole("weight-updates-per-epoch", config.get("weight-updates-per-epoch", -1))
-    schedule = dialect(
+    epoch = kit.whole("weight-updates-per-epoch", config.get("weight-updates-per-epoch", -1))
+    schedule = kit.dialect(
         f"graphcore.{config.get('lr-schedule', 'const')}",
         schedule_params=params,
         global_batch_size=_batch_size(config),
@@ -36,7 +36,7 @@ def read(config: Config) -> Schedule:
         warmup_params=config.section("lr-warmup-params") or None,
         staircase=config.get("lr-staircase", False),
     )
-    epochs = count("num-epochs", config.get("num-epochs", 1))
+    epochs = kit.count("num-epochs", config.get("num-epochs", 1))
     return schedule.over(f"{epochs} epochs" if epoch == -1 else epochs * epoch)
 
 
@@ -47,15 +47,15 @@ def _batch_size(config: Config) -> int:
     if asked is None and accumulation is None and isinstance(config.facts.batch_size, int):
         return config.facts.batch_size
     if (asked is None) == (accumulation is None):
-        raise UnreadableError(
+        raise kit.UnreadableError(
             "Set exactly one of global-batch-size and gradient-accumulation-count. "
             "The rate is multiplied by the batch size."
         )
-    unit = count("micro-batch-size", config.get("micro-batch-size", 1))
-    unit *= count("num-replicas", config.get("num-replicas", 1))
+    unit = kit.count("micro-batch-size", config.get("micro-batch-size", 1))
+    unit *= kit.count("num-replicas", config.get("num-replicas", 1))
     if asked is None:
-        return unit * count("gradient-accumulation-count", accumulation)
-    asked = count("global-batch-size", asked)
+        return unit * kit.count("gradient-accumulation-count", accumulation)
+    asked = kit.count("global-batch-size", asked)
     if (size := unit * round(asked / unit)) != asked:
         config.notes.append(
             f"The trainer rounds global-batch-size from {asked} to {size}, a multiple of "

@@ -7,8 +7,8 @@ from types import ModuleType
 from typing import Any
 
 from lrplan.configs import Config
+from lrplan.libraries import kit
 from lrplan.libraries.graphcore import _bert, _tensorflow1, _tensorflow2
-from lrplan.libraries.kit import Schedule, Trainer
 
 
 def _layout(tree: Mapping[str, Any]) -> ModuleType | None:
@@ -17,13 +17,13 @@ def _layout(tree: Mapping[str, Any]) -> ModuleType | None:
     return next((layout for layout in layouts if any(map(layout.matches, entries))), None)
 
 
-def _read(config: Config) -> Schedule:
+def _read(config: Config) -> kit.Schedule:
     layout = _layout(config.file) or _tensorflow2
     entries = config.file.items()
     names = [name for name, entry in entries if isinstance(entry, Mapping) and layout.trains(entry)]
     if names:
         config.enter(config.select(names, "configs"))
-    schedule: Schedule = layout.read(config)
+    schedule: kit.Schedule = layout.read(config)
     if config.selected:
         _review_merge(config, config.selected)
     return schedule
@@ -54,6 +54,6 @@ def _review_merge(config: Config, name: str) -> None:
             return
 
 
-TRAINER = Trainer(
+TRAINER = kit.Trainer(
     "graphcore", _read, matches=lambda tree: _layout(tree) is not None, refines=("transformers",)
 )

@@ -1,5 +1,8 @@
 """All that a library may use, beside `lrplan.configs`. It is the libraries' one door to the core.
 
+A library writes `from lrplan.libraries import kit`, and then `kit.Ramp`. That import must not be
+under `TYPE_CHECKING`, because annotations such as `kit.Rate` check arguments at run time.
+
 Most schedulers need `register`, `Span`, `Curve`, `join_phases`, `Ramp`, `Const`, the kinds of
 phase, `Rate` and `require`. Most trainers need `Trainer`, `Config` and `dialect`.
 """

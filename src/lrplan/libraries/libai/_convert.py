@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from lrplan.libraries.kit import CurveFeatures, Proposal, Target, propose, ratio, scheduler_code
+from lrplan.libraries import kit
 
 
-def _proposals(curve: CurveFeatures) -> Iterator[Proposal]:
+def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
     """Every function. All count their decay from step 0, under the warm-up."""
     flat = curve.warmup > 1 and curve.value(1) == curve.start
     kind = partial(
-        propose,
+        kit.propose,
         lr=curve.peak,
         max_iter=curve.decay_end,
-        warmup_factor=ratio(curve.start, curve.peak),
+        warmup_factor=kit.ratio(curve.start, curve.peak),
         warmup_iter=curve.warmup,
         warmup_method="constant" if flat else None,
     )
@@ -24,14 +24,14 @@ def _proposals(curve: CurveFeatures) -> Iterator[Proposal]:
     yield kind(
         "WarmupMultiStepLR", milestones=sorted({*curve.milestones}), gamma=curve.factor or None
     )
-    yield kind("WarmupCosineLR", alpha=ratio(curve.floor, curve.peak))
+    yield kind("WarmupCosineLR", alpha=kit.ratio(curve.floor, curve.peak))
     yield kind("WarmupCosineAnnealingLR", eta_min=curve.floor)
     yield kind("WarmupPolynomialLR", end_learning_rate=curve.floor, power=curve.power)
     yield kind("WarmupExponentialLR", gamma=curve.gamma)
 
 
-TARGET = Target(
+TARGET = kit.Target(
     _proposals,
-    partial(scheduler_code, "libai.scheduler"),
+    partial(kit.scheduler_code, "libai.scheduler"),
     rates=("lr", "eta_min", "end_learning_rate"),
 )

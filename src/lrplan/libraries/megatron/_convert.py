@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from lrplan.libraries.kit import CurveFeatures, Proposal, Target, propose, shell_flags
+from lrplan.libraries import kit
 
 _FLAGS = {
     "max_lr": "lr",
@@ -20,10 +20,10 @@ _FLAGS = {
 }
 
 
-def _proposals(curve: CurveFeatures) -> Iterator[Proposal]:
+def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
     """Every style."""
     style = partial(
-        propose,
+        kit.propose,
         "OptimizerParamScheduler",
         init_lr=curve.start,
         max_lr=curve.peak,
@@ -42,7 +42,7 @@ def _proposals(curve: CurveFeatures) -> Iterator[Proposal]:
 
 def _code(name: str, params: dict[str, Any]) -> str:
     """Write the flags, for a run that counts iterations."""
-    return shell_flags({flag: params[key] for key, flag in _FLAGS.items() if key in params})
+    return kit.shell_flags({flag: params[key] for key, flag in _FLAGS.items() if key in params})
 
 
-TARGET = Target(_proposals, _code)
+TARGET = kit.Target(_proposals, _code)

@@ -8,25 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 from lrplan.configs import Config, NotSetError, Tree, report_misspelt
-from lrplan.libraries.kit import (
-    MAX_PARTS,
-    CommandLine,
-    Run,
-    Schedule,
-    ScheduleError,
-    Trainer,
-    UnreadableError,
-    as_fraction,
-    bad_value,
-    chain,
-    count,
-    dialect,
-    hold,
-    list_of,
-    override,
-    ramp,
-    rate,
-)
+from lrplan.libraries import kit
 
 _UNITS = ("tokens", "iters", "samples")
 _LENGTHS = [
@@ -79,7 +61,11 @@ def _refuse_clashes(config: Config) -> set[str]:
             continue
         for other in excluded:
             value = config.get(other, None)
-            if value is None or other in refused or ("warmup" in other and as_fraction(value) == 0):
+            if (
+                value is None
+                or other in refused
+                or ("warmup" in other and kit.as_fraction(value) == 0)
+            ):
                 continue
             twin = f"{other.rpartition('_')[0]}_{key.rpartition('_')[2]}"
             fix = f"Use {twin}." if twin in _LENGTHS and twin != key else "Remove one."
@@ -111,35 +97,37 @@ class _Clock:
             if size is None and refused:
                 config.notes.append("global_batch_size is not set, so a step is one sample here.")
             else:
-                self.increment = count("global_batch_size", size or config.get("global_batch_size"))
+                self.increment = kit.count(
+                    "global_batch_size", size or config.get("global_batch_size")
+                )
 
     def length(self, name: str, units: tuple[str, ...] = _UNITS) -> int | None:
         """Read a length in the first unit that it is given in."""
         for key in (f"{name}_{unit}" for unit in units):
             if key in self._refused or (value := self._config.get(key, None)) is None:
                 continue
-            amount = count(key, value, least=0)
+            amount = kit.count(key, value, least=0)
             if key.endswith("tokens"):
                 return math.ceil(
-                    Fraction(amount, count("seq_length", self._config.get("seq_length")))
+                    Fraction(amount, kit.count("seq_length", self._config.get("seq_length")))
                 )
             return amount * self.increment if key.endswith("iters") else amount
         return None
 
 
-def _read(config: Config) -> Schedule:
+def _read(config: Config) -> kit.Schedule:
     """Read the flags as Megatron's training loop does."""
     if flags := _flags_in(config.tree):
         config.enter("", flags)
     report_misspelt(config, _OPTIONS, others=["max_steps"], reworded=True)
     refused = _refuse_clashes(config)
     if config.peek(_SIZES) is not None and config.peek("train_iters") and _SIZES not in refused:
-        raise UnreadableError(f"{_SIZES} is read only with train_samples.", key=_SIZES)
+        raise kit.UnreadableError(f"{_SIZES} is read only with train_samples.", key=_SIZES)
     clock, style = _Clock(config, refused), config.get("lr_decay_style", "linear")
     limits = [clock.length("train", units) for units in (("iters", "samples"), ("tokens",))]
     supplied = config.facts.length if isinstance(config.facts.length, int) else 0
     total = min(filter(None, limits), default=supplied * clock.increment)
-    horizon = count("max_steps", config.get("max_steps", 0), least=0) * clock.increment
+    horizon = kit.count("max_steps", config.get("max_steps", 0), least=0) * clock.increment
     if horizon and horizon < total and "max_steps" not in refused:
         config.report(
             "refused", "max_steps", "Megatron refuses a max_steps below train_iters. Raise it."
@@ -151,7 +139,7 @@ def _read(config: Config) -> Schedule:
     warmup: float = clock.length("lr_warmup") or 0
     if (share := _share(config)) is not None:
         if warmup:
-            raise ScheduleError(
+            raise kit.ScheduleError(
                 "lr_warmup_fraction is set beside another warm-up. Remove one.",
                 key="lr_warmup_fraction",
             )
@@ -159,19 +147,19 @@ def _read(config: Config) -> Schedule:
     if warmup >= decay:
         _report_long_warmup(config, clock)
         decay = math.floor(warmup) + 1
-    start = rate("lr_warmup_init", config.get("lr_warmup_init", 0))
+    start = kit.rate("lr_warmup_init", config.get("lr_warmup_init", 0))
     if start and not warmup:
         message = "lr_warmup_init has no effect without a warm-up. Set lr_warmup_iters."
         config.report("no-effect", "lr_warmup_init", message)
     options = {
         "init_lr": start if warmup else 0,
-        "max_lr": rate("lr", config.get("lr")),
-        "min_lr": rate("min_lr", config.get("min_lr", 0)),
+        "max_lr": kit.rate("lr", config.get("lr")),
+        "min_lr": kit.rate("min_lr", config.get("min_lr", 0)),
         "lr_warmup_steps": warmup,
         "lr_decay_steps": decay,
         "lr_decay_style": style,
     } | _wsd(config, clock, style)
-    schedule = dialect("megatron.OptimizerParamScheduler", **options, increment=clock.increment)
+    schedule = kit.dialect("megatron.OptimizerParamScheduler", **options, increment=clock.increment)
     if clock.sizes:
         return _on_a_batch_ramp(config, options, total or decay, clock.sizes)
     if config.peek(_FACTORS) is not None:
@@ -195,15 +183,15 @@ def _report_long_warmup(config: Config, clock: _Clock) -> None:
 def _share(config: Config) -> float | None:
     """Read the warm-up as a share of the decay's length, which early releases call --warmup."""
     key = "warmup" if config.peek("warmup") is not None else "lr_warmup_fraction"
-    return None if (share := config.get(key, None)) is None else rate(key, share)
+    return None if (share := config.get(key, None)) is None else kit.rate(key, share)
 
 
 def _wsd(config: Config, clock: _Clock, style: Any) -> dict[str, Any]:
     if style == "WSD":
-        horizon = config.peek("max_steps") and count("max_steps", config.get("max_steps"))
+        horizon = config.peek("max_steps") and kit.count("max_steps", config.get("max_steps"))
         length = clock.length("lr_wsd_decay")
         if (length := horizon * clock.increment if length is None and horizon else length) is None:
-            raise ScheduleError(
+            raise kit.ScheduleError(
                 "lr_decay_style=WSD needs lr_wsd_decay_iters. Add it.", key="lr_decay_style"
             )
         for unit, other in (("iters", "samples"), ("samples", "iters")):
@@ -225,32 +213,36 @@ def _stages(config: Config, key: str) -> list[tuple[int, str]]:
     """Read a list such as `0:16 250B:64` as thresholds with their values."""
     written = config.get(key)
     pairs = [entry.partition(":")[::2] for entry in str(written).replace(",", " ").split()]
-    stages = sorted((count(key, at, least=0), value) for at, value in pairs[:MAX_PARTS] if value)
+    stages = sorted(
+        (kit.count(key, at, least=0), value) for at, value in pairs[: kit.MAX_PARTS] if value
+    )
     if not stages or len(stages) < len(pairs) or stages[0][0]:
-        raise bad_value(key, written, "is no list of THRESHOLD:VALUE that starts at 0.")
+        raise kit.bad_value(key, written, "is no list of THRESHOLD:VALUE that starts at 0.")
     return stages
 
 
-def _factors(config: Config, batch_size: int) -> Schedule:
+def _factors(config: Config, batch_size: int) -> kit.Schedule:
     """Build the factors that the rate is multiplied by, each from a number of samples on."""
     stages = _stages(config, _FACTORS)
-    tests = (f"{rate(_FACTORS, v)} if step >= {at / batch_size} else " for at, v in stages[:0:-1])
-    return dialect("python.formula", rate=f"{''.join(tests)}{rate(_FACTORS, stages[0][1])}")
+    tests = (
+        f"{kit.rate(_FACTORS, v)} if step >= {at / batch_size} else " for at, v in stages[:0:-1]
+    )
+    return kit.dialect("python.formula", rate=f"{''.join(tests)}{kit.rate(_FACTORS, stages[0][1])}")
 
 
 def _batch_sizes(config: Config, refused: set[str]) -> list[tuple[int, int]]:
     """Read a batch size that grows, as each size with the samples from which it holds."""
     if config.peek(_SIZES) is not None and _SIZES not in refused:
-        tokens = count("seq_length", config.get("seq_length"))
-        return [(at // tokens, count(_SIZES, size)) for at, size in _stages(config, _SIZES)]
+        tokens = kit.count("seq_length", config.get("seq_length"))
+        return [(at // tokens, kit.count(_SIZES, size)) for at, size in _stages(config, _SIZES)]
     if config.peek("rampup_batch_size") is None or "rampup_batch_size" in refused:
         return []
     given = config.get("rampup_batch_size")
     items = given.strip("[]").replace(",", " ").split() if isinstance(given, str) else given
-    numbers = list_of(count)("rampup_batch_size", items)
-    final = count("global_batch_size", config.get("global_batch_size"))
-    if len(numbers) != 3 or not 0 <= (final - numbers[0]) / numbers[1] < MAX_PARTS:
-        raise bad_value(
+    numbers = kit.list_of(kit.count)("rampup_batch_size", items)
+    final = kit.count("global_batch_size", config.get("global_batch_size"))
+    if len(numbers) != 3 or not 0 <= (final - numbers[0]) / numbers[1] < kit.MAX_PARTS:
+        raise kit.bad_value(
             "rampup_batch_size",
             given,
             "is not a start up to global_batch_size, an increment and a number of samples.",
@@ -263,15 +255,15 @@ def _batch_sizes(config: Config, refused: set[str]) -> list[tuple[int, int]]:
 
 def _on_a_batch_ramp(
     config: Config, options: Mapping[str, Any], total: int, stages: list[tuple[int, int]]
-) -> Schedule:
+) -> kit.Schedule:
     """The schedule counts samples, so it advances slowly while the batches are small."""
     key = _SIZES if config.peek(_SIZES) is not None else "rampup_batch_size"
     style = options["lr_decay_style"]
     if style not in ("linear", "cosine", "constant") or config.peek(_FACTORS) is not None:
-        raise UnreadableError(
+        raise kit.UnreadableError(
             f"{key} is read only with a linear, cosine or constant style, and no other factor. "
             "For the curve at one batch size, pass ",
-            override(key, "None"),
+            kit.override(key, "None"),
             ".",
             key=key,
         )
@@ -281,23 +273,23 @@ def _on_a_batch_ramp(
     if end > total:
         config.notes.append(f"Training stops after {total} samples, before the decay's end.")
     parts = [
-        warmup and ramp(options["init_lr"], peak, over=f"{warmup} samples"),
-        ramp(
+        warmup and kit.ramp(options["init_lr"], peak, over=f"{warmup} samples"),
+        kit.ramp(
             peak, floor, over=f"{end - warmup} samples", shape=style.replace("constant", "linear")
         ),
-        total > end and hold(over=f"{total - end} samples"),
+        total > end and kit.hold(over=f"{total - end} samples"),
     ]
-    return chain(*(part for part in parts if isinstance(part, Schedule))).over(
-        Run(batch_size=sizes)
+    return kit.chain(*(part for part in parts if isinstance(part, kit.Schedule))).over(
+        kit.Run(batch_size=sizes)
     )
 
 
-TRAINER = Trainer(
+TRAINER = kit.Trainer(
     "megatron",
     _read,
     ignores="opt_param_scheduler|lr_scheduler$|^lr_wsd",
     refuses={"step_lr_rescale_warmup_samples": "fades from one factor of the rate to the next"},
     matches=lambda tree: _flags_in(tree) is not None,
-    command=CommandLine(_matches, lists=("rampup_batch_size",)),
+    command=kit.CommandLine(_matches, lists=("rampup_batch_size",)),
     refines=("transformers",),
 )

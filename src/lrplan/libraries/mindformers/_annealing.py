@@ -6,80 +6,55 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
-from lrplan.libraries.kit import (
-    COSINE,
-    LINEAR,
-    RISE,
-    WARMUP,
-    Call,
-    Curve,
-    Duration,
-    Ramp,
-    Rate,
-    Span,
-    Steps,
-    Total,
-    brief,
-    cosine_annealing,
-    decay_curve,
-    first_length,
-    hold_value,
-    join_phases,
-    mistake,
-    register,
-    repeated,
-    require,
-    scaled,
-    suggest,
-)
+from lrplan.libraries import kit
 from lrplan.libraries.mindformers._options import Integer, flat_cosine_note, notes_on_ignored
 
 
-@register("mindformers.AnnealingLR")
+@kit.register("mindformers.AnnealingLR")
 def annealing_lr(
-    span: Span,
+    span: kit.Span,
     *,
-    learning_rate: Rate,
-    warmup_steps: Steps,
+    learning_rate: kit.Rate,
+    warmup_steps: kit.Steps,
     num_iters: int,
-    total_steps: Total[int],
+    total_steps: kit.Total[int],
     decay_style: str | None = "cosine",
     last_iter: int = -1,
-    decay_ratio: Rate = 0.1,
+    decay_ratio: kit.Rate = 0.1,
     auto_warmup_steps: int = 100,
-    auto_warmup_rate: Rate = 0.05,
-) -> Curve:
+    auto_warmup_rate: kit.Rate = 0.05,
+) -> kit.Curve:
     """A capped start, a linear warm-up, then a decay that lasts `num_iters` steps."""
     peak, style, capped = (
         learning_rate,
         (decay_style or "").lower(),
         last_iter + auto_warmup_steps + 1,
     )
-    require(
+    kit.require(
         decay_ratio,
         ZeroDivisionError,
         "decay_ratio=0 divides by zero. Use a small one, like 1e-6.",
         key="decay_ratio",
     )
-    main = hold_value(peak)
+    main = kit.hold_value(peak)
     if decays := style in ("linear", "cosine"):
-        require(
+        kit.require(
             num_iters > 0,
             ZeroDivisionError,
             f"num_iters={num_iters} leaves no decay. Use 1 or more.",
             key="num_iters",
         )
-        floor, shape = (0.0, LINEAR) if style == "linear" else (peak * decay_ratio, COSINE)
-        main = decay_curve(peak, floor, num_iters, shape)
-    cap = Ramp(0.0, peak * auto_warmup_rate, warmup_steps * auto_warmup_rate)
-    return join_phases(
-        (WARMUP, min(capped, warmup_steps), cap),
-        (RISE.labelled("cap"), capped, cap),
-        (WARMUP, warmup_steps, Ramp(0.0, peak, warmup_steps)),
+        floor, shape = (0.0, kit.LINEAR) if style == "linear" else (peak * decay_ratio, kit.COSINE)
+        main = kit.decay_curve(peak, floor, num_iters, shape)
+    cap = kit.Ramp(0.0, peak * auto_warmup_rate, warmup_steps * auto_warmup_rate)
+    return kit.join_phases(
+        (kit.WARMUP, min(capped, warmup_steps), cap),
+        (kit.RISE.labelled("cap"), capped, cap),
+        (kit.WARMUP, warmup_steps, kit.Ramp(0.0, peak, warmup_steps)),
         (None, None, main.after(warmup_steps)),
         peak=peak,
         floor=main.floor,
-        horizon=first_length(total_steps),
+        horizon=kit.first_length(total_steps),
     ).with_notes(
         capped > 0
         and capped - 1 > warmup_steps * auto_warmup_rate
@@ -94,39 +69,44 @@ def annealing_lr(
         and "linear ignores decay_ratio and turns negative after its end. Here it stops at 0.",
         not decays
         and style not in ("", "constant", "none")
-        and mistake(
+        and kit.mistake(
             "misspelt",
             "decay_style",
-            f"decay_style={brief(decay_style)} acts as constant. "
-            + suggest(style, ("linear", "cosine", "constant")),
+            f"decay_style={kit.brief(decay_style)} acts as constant. "
+            + kit.suggest(style, ("linear", "cosine", "constant")),
         ),
         style == "linear"
         and decay_ratio != 0.1
-        and mistake(
+        and kit.mistake(
             "no-effect", "decay_ratio", 'decay_ratio has no effect. Use decay_style="cosine".'
         ),
         style == "cosine"
         and decay_ratio == 1
-        and mistake(
+        and kit.mistake(
             "flat-decay", "decay_ratio", "With decay_ratio=1, the cosine is flat. Lower it."
         ),
     )
 
 
-@register("mindformers.CosineAnnealingLR")
+@kit.register("mindformers.CosineAnnealingLR")
 def cosine_annealing_lr(
-    span: Span, *, base_lr: Rate, t_max: Total[Integer], eta_min: Rate = 0.0, **more: Any
-) -> Curve:
+    span: kit.Span,
+    *,
+    base_lr: kit.Rate,
+    t_max: kit.Total[Integer],
+    eta_min: kit.Rate = 0.0,
+    **more: Any,
+) -> kit.Curve:
     """A cosine wave with its trough of `eta_min` at `t_max`."""
-    require(
+    kit.require(
         t_max >= 1,
         ValueError,
         f"t_max={t_max} is below 1. Use the length of the decay.",
         key="t_max",
     )
     return (
-        cosine_annealing(span, base_lr, eta_min, t_max)
-        .replace(horizon=first_length(t_max))
+        kit.cosine_annealing(span, base_lr, eta_min, t_max)
+        .replace(horizon=kit.first_length(t_max))
         .with_notes(
             *notes_on_ignored("CosineAnnealingLR", more),
             flat_cosine_note("eta_min", eta_min, base_lr),
@@ -134,43 +114,43 @@ def cosine_annealing_lr(
     )
 
 
-@register("mindformers.CosineAnnealingWarmRestarts")
+@kit.register("mindformers.CosineAnnealingWarmRestarts")
 def warm_restarts(
-    span: Span,
+    span: kit.Span,
     *,
-    base_lr: Rate,
+    base_lr: kit.Rate,
     t_0: Integer,
     t_mult: Integer = 1,
-    eta_min: Rate = 0.0,
+    eta_min: kit.Rate = 0.0,
     **more: Any,
-) -> Curve:
+) -> kit.Curve:
     """Half cosines of `t_0` steps, then each `t_mult` times as long."""
-    require(
+    kit.require(
         min(t_0, t_mult) >= 1,
         ValueError,
         f"t_0={t_0} and t_mult={t_mult} must both be 1 or more.",
         key="t_0",
     )
-    cycle = decay_curve(base_lr, eta_min, t_0, COSINE).replace(
-        length=Duration(Fraction(t_0)), total=t_0
+    cycle = kit.decay_curve(base_lr, eta_min, t_0, kit.COSINE).replace(
+        length=kit.Duration(Fraction(t_0)), total=t_0
     )
-    return repeated(span, lambda _: cycle, None, t_mult, 1).with_notes(
+    return kit.repeated(span, lambda _: cycle, None, t_mult, 1).with_notes(
         *notes_on_ignored("CosineAnnealingWarmRestarts", more),
         flat_cosine_note("eta_min", eta_min, base_lr),
     )
 
 
-@register("mindformers.LearningRateWiseLayer")
-def wise_layer(span: Span, *, base_lr: Any, lr_scale: Rate) -> Curve:
+@kit.register("mindformers.LearningRateWiseLayer")
+def wise_layer(span: kit.Span, *, base_lr: Any, lr_scale: kit.Rate) -> kit.Curve:
     """`lr_scale` times another class, given as a mapping of its `type` and its keywords."""
-    require(
+    kit.require(
         isinstance(base_lr, Mapping) and "type" in base_lr,
         TypeError,
-        f"base_lr={brief(base_lr)} names no class. "
+        f"base_lr={kit.brief(base_lr)} names no class. "
         f'Write it like {{"type": "ConstantWarmUpLR", ...}}.',
         key="base_lr",
     )
     options = {key: value for key, value in base_lr.items() if key != "type"}
-    return scaled(
-        Call.make(f"mindformers.{base_lr['type']}", (), (), options).place(span), lr_scale
+    return kit.scaled(
+        kit.Call.make(f"mindformers.{base_lr['type']}", (), (), options).place(span), lr_scale
     )

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from lrplan.libraries.kit import CurveFeatures, Proposal, Target, propose
+from lrplan.libraries import kit
 
 
-def _proposals(curve: CurveFeatures) -> Iterator[Proposal]:
+def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
     """Every class but the wrapper and VisualGLM's."""
     kind = partial(
-        propose,
+        kit.propose,
         learning_rate=curve.peak,
         warmup_steps=curve.warmup,
         warmup_lr_init=curve.start or None,
@@ -32,7 +32,7 @@ def _proposals(curve: CurveFeatures) -> Iterator[Proposal]:
         lr_end1=curve.floor,
     )
     first, growth, _, low, *_ = curve.cycles
-    yield propose(
+    yield kit.propose(
         "CosineAnnealingWarmRestarts",
         base_lr=curve.peak,
         t_0=first,
@@ -52,4 +52,4 @@ def _code(name: str, params: dict[str, Any]) -> str:
     return yaml.safe_dump({"lr_schedule": {"type": name} | params}, sort_keys=False)
 
 
-TARGET = Target(_proposals, _code)
+TARGET = kit.Target(_proposals, _code)

@@ -5,51 +5,36 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Annotated, Any, NamedTuple
 
-from lrplan.libraries.kit import (
-    WARMUP,
-    Curve,
-    Piece,
-    Ramp,
-    Span,
-    brief,
-    find_builder,
-    first_length,
-    join_phases,
-    mistake,
-    rate,
-    require,
-    schedulers_of,
-    share,
-    suggest,
-    whole,
-)
+from lrplan.libraries import kit
 
 FROM_THE_RUN = -1
 """The `total_steps` of a config that leaves the length to the trainer."""
 
 
 def _integer(name: str, value: Any) -> int:
-    message = f"{name}={brief(value)} is a float, which MindFormers refuses. Write an integer."
-    require(not isinstance(value, float), TypeError, message, key=name)
-    return whole(name, value)
+    message = f"{name}={kit.brief(value)} is a float, which MindFormers refuses. Write an integer."
+    kit.require(not isinstance(value, float), TypeError, message, key=name)
+    return kit.whole(name, value)
 
 
 Integer = Annotated[int, _integer]
-Ratio = Annotated[float, share]
+Ratio = Annotated[float, kit.share]
 
 
 def notes_on_ignored(name: str, more: Mapping[str, Any], *taken: str) -> list[str]:
     """Point at the keywords that a class swallows. The trainer always adds `total_steps`."""
-    own = [*find_builder(f"mindformers.{name}").parameters.named, *taken]
-    family = (find_builder(f"mindformers.{other}") for other in schedulers_of("mindformers"))
+    own = [*kit.find_builder(f"mindformers.{name}").parameters.named, *taken]
+    family = (
+        kit.find_builder(f"mindformers.{other}") for other in kit.schedulers_of("mindformers")
+    )
     elsewhere = {"warmup_epochs", *(option for kind in family for option in kind.parameters.named)}
     notes: list[str] = []
     for key in (key for key in more if key not in (*taken, "total_steps")):
-        cause = f"{name} accepts {brief(key)} but ignores it."
+        cause = f"{name} accepts {kit.brief(key)} but ignores it."
         notes.append(
-            mistake("no-effect", key, f"{cause} Drop it, or choose a class that reads it.")
+            kit.mistake("no-effect", key, f"{cause} Drop it, or choose a class that reads it.")
             if key in elsewhere
-            else mistake("misspelt", key, f"{cause} {suggest(key, own)}")
+            else kit.mistake("misspelt", key, f"{cause} {kit.suggest(key, own)}")
         )
     return notes
 
@@ -57,11 +42,11 @@ def notes_on_ignored(name: str, more: Mapping[str, Any], *taken: str) -> list[st
 def flat_cosine_note(name: str, floor: float, peak: float) -> str:
     """Point at a floor that leaves nothing to decay."""
     message = f"{name} equals the peak rate, so the cosine never decays. Lower it."
-    return mistake("flat-decay", name, message) if floor == peak else ""
+    return kit.mistake("flat-decay", name, message) if floor == peak else ""
 
 
 def _overridden(loser: str, winner: str) -> str:
-    return mistake("no-effect", loser, f"{winner} overrides {loser}. Keep one of the two.")
+    return kit.mistake("no-effect", loser, f"{winner} overrides {loser}. Keep one of the two.")
 
 
 class Warmup(NamedTuple):
@@ -87,7 +72,7 @@ class Lengths:
     def __init__(
         self,
         name: str,
-        span: Span,
+        span: kit.Span,
         total_steps: int | None,
         warmup: Warmup,
         more: Mapping[str, Any],
@@ -100,15 +85,15 @@ class Lengths:
         if more.get("warmup_epochs") is not None and warmup_ratio is None:  # The trainer's option.
             self._notes += [_overridden("warmup_steps", "warmup_epochs")] if warmup_steps else []
             warmup_steps = int(
-                rate("warmup_epochs", more["warmup_epochs"]) * span.steps_per_epoch(int)
+                kit.rate("warmup_epochs", more["warmup_epochs"]) * span.steps_per_epoch(int)
             )
         self.warmup = self.length("warmup", warmup_steps, warmup_ratio)
-        self._rise = Ramp(start, self.peak, self.warmup)
+        self._rise = kit.Ramp(start, self.peak, self.warmup)
 
     @property
     def total(self) -> int:
         """`total_steps`, for a class that cannot do without."""
-        require(self._total is not None, TypeError, "This class needs total_steps=...")
+        kit.require(self._total is not None, TypeError, "This class needs total_steps=...")
         return self._total or 0
 
     @property
@@ -119,11 +104,15 @@ class Lengths:
     def length(self, phase: str, steps: int | None, ratio: float | None) -> int:
         """Resolve a phase from its count, or from its ratio, which wins."""
         if ratio is not None:
-            require(self._total is not None, ValueError, f"{phase}_ratio needs total_steps=...")
+            kit.require(self._total is not None, ValueError, f"{phase}_ratio needs total_steps=...")
             self._notes += [_overridden(f"{phase}_steps", f"{phase}_ratio")] if steps else []
             return int(self.total * ratio)
-        require(steps is not None, TypeError, f"This class needs {phase}_steps or {phase}_ratio.")
-        require((steps or 0) >= 0, ValueError, f"{phase}_steps={steps} is negative. Use 0 or more.")
+        kit.require(
+            steps is not None, TypeError, f"This class needs {phase}_steps or {phase}_ratio."
+        )
+        kit.require(
+            (steps or 0) >= 0, ValueError, f"{phase}_steps={steps} is negative. Use 0 or more."
+        )
         return steps or 0
 
     def decay_length(self, steps: int | None, ratio: float | None) -> int:
@@ -132,11 +121,11 @@ class Lengths:
             return max(1, self.total if steps is None else steps)
         return self.length("decay", steps, ratio)
 
-    def warmup_then(self, *pieces: Piece, floor: float, cut: int | None = None) -> Curve:
+    def warmup_then(self, *pieces: kit.Piece, floor: float, cut: int | None = None) -> kit.Curve:
         """Follow the warm-up, which `cut` may end early, with these pieces."""
-        warmup = WARMUP, self.warmup if cut is None else min(self.warmup, cut), self._rise
-        curve = join_phases(
-            warmup, *pieces, peak=self.peak, floor=floor, horizon=first_length(self._total)
+        warmup = kit.WARMUP, self.warmup if cut is None else min(self.warmup, cut), self._rise
+        curve = kit.join_phases(
+            warmup, *pieces, peak=self.peak, floor=floor, horizon=kit.first_length(self._total)
         )
         return curve.with_notes(*self._notes)
 

@@ -7,21 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.configs import Config, UnrecognisedError
-from lrplan.libraries.kit import (
-    RunLength,
-    Schedule,
-    Trainer,
-    as_fraction,
-    as_schedule,
-    boolean,
-    count,
-    dialect,
-    positive,
-    rate,
-    read_epochs,
-    whole,
-    with_length,
-)
+from lrplan.libraries import kit
 from lrplan.libraries.mindformers._options import ALIASES, FROM_THE_RUN
 
 _PARALLEL = ("data_parallel", "model_parallel", "pipeline_stage", "context_parallel")
@@ -46,7 +32,7 @@ def _inherits(tree: Mapping[str, Any]) -> bool:
     )
 
 
-def _read(config: Config) -> Schedule:
+def _read(config: Config) -> kit.Schedule:
     config.inherit("base_config")
     key = "grouped_lr_schedule.default" if config.peek("grouped_lr_schedule") else "lr_schedule"
     if key != "lr_schedule":
@@ -64,28 +50,30 @@ def _read(config: Config) -> Schedule:
             "There is no lr_schedule, so this is the default of MindFormers 1.5 and later. "
             "Earlier releases keep optimizer.learning_rate."
         )
-    if "learning_rate" in options and boolean("lr_scale", config.get("lr_scale", False)):
-        options["learning_rate"] = rate("learning_rate", options["learning_rate"]) * _scale(config)
-    unused = as_fraction(config.peek("optimizer.learning_rate"))
-    if unused not in (None, as_fraction(options.get("learning_rate"))):
+    if "learning_rate" in options and kit.boolean("lr_scale", config.get("lr_scale", False)):
+        options["learning_rate"] = kit.rate("learning_rate", options["learning_rate"]) * _scale(
+            config
+        )
+    unused = kit.as_fraction(config.peek("optimizer.learning_rate"))
+    if unused not in (None, kit.as_fraction(options.get("learning_rate"))):
         config.notes.append("optimizer.learning_rate has no effect beside an lr_schedule.")
     if config.peek("layer_scale") is True:
         config.notes.append("With layer_scale, lower layers get a share of this rate.")
 
-    total = as_fraction(options.setdefault("total_steps", FROM_THE_RUN))
+    total = kit.as_fraction(options.setdefault("total_steps", FROM_THE_RUN))
     if total is not None:
         options["total_steps"] = int(total)  # The trainer truncates it.
     if name == "LearningRateWiseLayer":
         del options["total_steps"]
     if name == "lrplan":
-        schedule = as_schedule("schedule", options.get("schedule"))
+        schedule = kit.as_schedule("schedule", options.get("schedule"))
         if schedule.relative:
             schedule = schedule.replace(
                 peak=config.get(f"{key}.learning_rate") and options["learning_rate"]
             )
         schedule = schedule if total == FROM_THE_RUN else schedule.over(options["total_steps"])
     else:
-        schedule = dialect(f"mindformers.{ALIASES.get(name, name)}", **options)
+        schedule = kit.dialect(f"mindformers.{ALIASES.get(name, name)}", **options)
     epochs = config.get("runner_config.epochs", None)
     if epochs is None:
         return schedule
@@ -94,17 +82,17 @@ def _read(config: Config) -> Schedule:
             f"The run lasts {epochs} epochs, which may be more or less than total_steps."
         )
         return schedule
-    return with_length(schedule, _length(config))
+    return kit.with_length(schedule, _length(config))
 
 
-def _length(config: Config) -> RunLength:
+def _length(config: Config) -> kit.RunLength:
     """Read the epochs. In sink mode, the run is rounded down to a multiple of `sink_size`."""
-    length = read_epochs(config, "runner_config.epochs", None, int)
-    if config.facts.steps_per_epoch and boolean(
+    length = kit.read_epochs(config, "runner_config.epochs", None, int)
+    if config.facts.steps_per_epoch and kit.boolean(
         "sink_mode", config.get("runner_config.sink_mode", True)
     ):
-        size = whole("sink_size", config.get("runner_config.sink_size", 1))
-        steps = config.facts.steps_per_epoch * positive(
+        size = kit.whole("sink_size", config.get("runner_config.sink_size", 1))
+        steps = config.facts.steps_per_epoch * kit.positive(
             "epochs", config.get("runner_config.epochs")
         )
         if size > 1 and steps % size and steps > size:
@@ -116,9 +104,9 @@ def _scale(config: Config) -> float:
     """Give what `lr_scale` multiplies the rate by: devices times their batch, over a constant."""
 
     def number(key: str) -> int:
-        return count(key.rpartition(".")[2], config.get(key, 1))
+        return kit.count(key.rpartition(".")[2], config.get(key, 1))
 
-    is_parallel = boolean("use_parallel", config.get("use_parallel", False))
+    is_parallel = kit.boolean("use_parallel", config.get("use_parallel", False))
     devices = math.prod(number(f"parallel_config.{key}") for key in _PARALLEL if is_parallel)
     # The trainer first replaces batch_size by all that one device loads for an update.
     factors = ["runner_config.batch_size", "runner_config.gradient_accumulation_steps"]
@@ -126,10 +114,10 @@ def _scale(config: Config) -> float:
         if number("parallel_config.pipeline_stage") > 1:
             factors[1] = "parallel_config.micro_batch_num"
         factors.append("micro_batch_interleave_num")
-        if boolean("full_batch", config.get("parallel.full_batch", True)):
+        if kit.boolean("full_batch", config.get("parallel.full_batch", True)):
             factors.append("parallel_config.data_parallel")
     size = math.prod(map(number, factors))
-    divisor = positive("lr_scale_factor", config.get("lr_scale_factor", 256))
+    divisor = kit.positive("lr_scale_factor", config.get("lr_scale_factor", 256))
     config.notes.append(
         f"lr_scale multiplies the rate by {devices} * {size} / {divisor:g}: devices, as counted "
         "from parallel_config, times their batch size, over lr_scale_factor."
@@ -137,7 +125,7 @@ def _scale(config: Config) -> float:
     return devices * size / divisor
 
 
-TRAINER = Trainer(
+TRAINER = kit.Trainer(
     "mindformers",
     _read,
     ignores=r"optimizer\.learning_rate|lr_scale|^grouped_|^lr_schedule\.",

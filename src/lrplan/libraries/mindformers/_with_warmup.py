@@ -6,157 +6,133 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from lrplan.libraries.kit import (
-    CYCLES,
-    DECAY,
-    FLOOR,
-    RISE,
-    STABLE,
-    WAVES,
-    Const,
-    Curve,
-    Node,
-    Ops,
-    Polynomial,
-    Progress,
-    Ramp,
-    Rate,
-    Shape,
-    Span,
-    Total,
-    Value,
-    as_written,
-    cosine_restarts,
-    cosine_wave,
-    mistake,
-    register,
-    require,
-    runs_past,
-)
+from lrplan.libraries import kit
 from lrplan.libraries.mindformers._options import Integer, Lengths, Ratio, Warmup, flat_cosine_note
 
 
 @dataclass(frozen=True)
-class _Rebound(Shape):
+class _Rebound(kit.Shape):
     """What an even power does once its base has turned negative."""
 
     power: float
 
-    def between(self, start: float, end: float, x: Progress, ops: Ops) -> Value:
+    def between(self, start: float, end: float, x: kit.Progress, ops: kit.Ops) -> kit.Value:
         return start + (end - start) * x.done**self.power
 
 
 def _check_end(learning_rate: float, lr_end: float) -> None:
     message = f"lr_end={lr_end} is not below learning_rate={learning_rate}. Lower it."
-    require(learning_rate > lr_end, ValueError, message, key="lr_end")
+    kit.require(learning_rate > lr_end, ValueError, message, key="lr_end")
 
 
 def _check_lengths(total_steps: int | None, decay_steps: float | None) -> None:
-    require(
+    kit.require(
         (total_steps, decay_steps) != (None, None), ValueError, "This class needs total_steps=..."
     )
 
 
-@register("mindformers.ConstantWarmUpLR")
+@kit.register("mindformers.ConstantWarmUpLR")
 def constant(
-    span: Span,
+    span: kit.Span,
     *,
-    learning_rate: Rate,
+    learning_rate: kit.Rate,
     warmup_steps: Integer | None = None,
-    warmup_lr_init: Rate = 0.0,
+    warmup_lr_init: kit.Rate = 0.0,
     warmup_ratio: Ratio | None = None,
-    total_steps: Total[Integer] | None = None,
+    total_steps: kit.Total[Integer] | None = None,
     **more: Any,
-) -> Curve:
+) -> kit.Curve:
     """Hold the peak."""
     warmup = Warmup(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
     lengths = Lengths("ConstantWarmUpLR", span, total_steps, warmup, more)
-    return lengths.warmup_then((STABLE, None, Const(learning_rate)), floor=learning_rate)
+    return lengths.warmup_then((kit.STABLE, None, kit.Const(learning_rate)), floor=learning_rate)
 
 
-@register("mindformers.LinearWithWarmUpLR")
+@kit.register("mindformers.LinearWithWarmUpLR")
 def linear(
-    span: Span,
+    span: kit.Span,
     *,
-    learning_rate: Rate,
-    total_steps: Total[Integer],
+    learning_rate: kit.Rate,
+    total_steps: kit.Total[Integer],
     warmup_steps: Integer | None = None,
-    warmup_lr_init: Rate = 0.0,
+    warmup_lr_init: kit.Rate = 0.0,
     warmup_ratio: Ratio | None = None,
     **more: Any,
-) -> Curve:
+) -> kit.Curve:
     """Fall in a line to 0 at `total_steps`."""
     warmup = Warmup(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
     lengths = Lengths("LinearWithWarmUpLR", span, total_steps, warmup, more)
-    fall = Ramp(learning_rate, 0.0, lengths.after_warmup).after(lengths.warmup)
-    return lengths.warmup_then((DECAY, lengths.total, fall), (FLOOR, None, Const(0.0)), floor=0.0)
+    fall = kit.Ramp(learning_rate, 0.0, lengths.after_warmup).after(lengths.warmup)
+    return lengths.warmup_then(
+        (kit.DECAY, lengths.total, fall), (kit.FLOOR, None, kit.Const(0.0)), floor=0.0
+    )
 
 
-@register("mindformers.CosineWithWarmUpLR")
+@kit.register("mindformers.CosineWithWarmUpLR")
 def cosine(
-    span: Span,
+    span: kit.Span,
     *,
-    learning_rate: Rate,
+    learning_rate: kit.Rate,
     warmup_steps: Integer | None = 0,
-    total_steps: Total[Integer] | None = None,
+    total_steps: kit.Total[Integer] | None = None,
     num_cycles: float = 0.5,
-    lr_end: Rate = 0.0,
-    warmup_lr_init: Rate = 0.0,
+    lr_end: kit.Rate = 0.0,
+    warmup_lr_init: kit.Rate = 0.0,
     warmup_ratio: Ratio | None = None,
     decay_steps: Integer | None = None,
     decay_ratio: Ratio | None = None,
     **more: Any,
-) -> Curve:
+) -> kit.Curve:
     """Follow `num_cycles` cosine waves to `total_steps`, but drop to `lr_end` at `decay_steps`."""
     _check_lengths(total_steps, decay_steps)
     warmup = Warmup(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
     lengths = Lengths("CosineWithWarmUpLR", span, total_steps, warmup, more)
     cut = lengths.decay_length(decay_steps, decay_ratio)
-    speed = abs(2 * as_written(num_cycles)) / lengths.after_warmup
+    speed = abs(2 * kit.as_written(num_cycles)) / lengths.after_warmup
     trough = min(cut, lengths.warmup + math.ceil(1 / speed)) if speed else cut
-    waves = cosine_wave(learning_rate, lr_end, speed).after(lengths.warmup)
+    waves = kit.cosine_wave(learning_rate, lr_end, speed).after(lengths.warmup)
     return lengths.warmup_then(
-        (DECAY, trough, waves),
-        (WAVES, cut, waves),
-        (FLOOR, None, Const(lr_end)),
+        (kit.DECAY, trough, waves),
+        (kit.WAVES, cut, waves),
+        (kit.FLOOR, None, kit.Const(lr_end)),
         floor=lr_end,
         cut=cut,
     ).with_notes(
         cut < lengths.total
         and "The decay's length only cuts the cosine off: the rate jumps to lr_end there.",
         trough < cut
-        and runs_past(span, trough)
+        and kit.runs_past(span, trough)
         and "The cosine passes its minimum and climbs again.",
         flat_cosine_note("lr_end", lr_end, learning_rate),
     )
 
 
-@register("mindformers.CosineWithRestartsAndWarmUpLR")
+@kit.register("mindformers.CosineWithRestartsAndWarmUpLR")
 def cosine_with_restarts(
-    span: Span,
+    span: kit.Span,
     *,
-    learning_rate: Rate,
+    learning_rate: kit.Rate,
     warmup_steps: Integer | None = None,
-    total_steps: Total[Integer] | None = None,
-    num_cycles: Rate = 1.0,
-    lr_end: Rate = 0.0,
-    warmup_lr_init: Rate = 0.0,
+    total_steps: kit.Total[Integer] | None = None,
+    num_cycles: kit.Rate = 1.0,
+    lr_end: kit.Rate = 0.0,
+    warmup_lr_init: kit.Rate = 0.0,
     warmup_ratio: Ratio | None = None,
     decay_steps: int | None = None,
     **more: Any,
-) -> Curve:
+) -> kit.Curve:
     """Follow `num_cycles` half cosines to `total_steps`, but drop to `lr_end` at `decay_steps`."""
     _check_lengths(total_steps, decay_steps)
     warmup = Warmup(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
     lengths = Lengths("CosineWithRestartsAndWarmUpLR", span, total_steps, warmup, more)
     cut, end = lengths.decay_length(decay_steps, None), lengths.warmup + lengths.after_warmup
-    speed = as_written(num_cycles) / lengths.after_warmup
+    speed = kit.as_written(num_cycles) / lengths.after_warmup
     marks = [math.ceil(i / speed) for i in range(1, min(100, math.ceil(num_cycles)))]
-    cycles = Curve(cosine_restarts(learning_rate, lr_end, speed), learning_rate, (), marks)
+    cycles = kit.Curve(kit.cosine_restarts(learning_rate, lr_end, speed), learning_rate, (), marks)
     return lengths.warmup_then(
-        (CYCLES if marks else DECAY, min(cut, end), cycles.after(lengths.warmup)),
-        (STABLE.labelled("zero"), cut, Const(0.0)),
-        (FLOOR, None, Const(lr_end)),
+        (kit.CYCLES if marks else kit.DECAY, min(cut, end), cycles.after(lengths.warmup)),
+        (kit.STABLE.labelled("zero"), cut, kit.Const(0.0)),
+        (kit.FLOOR, None, kit.Const(lr_end)),
         floor=lr_end,
         cut=cut,
     ).with_notes(
@@ -168,20 +144,20 @@ def cosine_with_restarts(
     )
 
 
-@register("mindformers.PolynomialWithWarmUpLR")
+@kit.register("mindformers.PolynomialWithWarmUpLR")
 def polynomial(
-    span: Span,
+    span: kit.Span,
     *,
-    learning_rate: Rate,
-    total_steps: Total[Integer],
+    learning_rate: kit.Rate,
+    total_steps: kit.Total[Integer],
     warmup_steps: Integer | None = None,
-    lr_end: Rate = 1e-7,
-    power: Rate = 1.0,
-    warmup_lr_init: Rate = 0.0,
+    lr_end: kit.Rate = 1e-7,
+    power: kit.Rate = 1.0,
+    warmup_lr_init: kit.Rate = 0.0,
     warmup_ratio: Ratio | None = None,
     decay_steps: int | None = None,
     **more: Any,
-) -> Curve:
+) -> kit.Curve:
     """Follow `(1 - x) ** power` down to `lr_end`, over `decay_steps` after the warm-up."""
     _check_end(learning_rate, lr_end)
     warmup = Warmup(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
@@ -190,12 +166,12 @@ def polynomial(
     end, last = lengths.warmup + steps, lengths.total + 1
     spare, even = max(0, lengths.total - end), power % 2 == 0
     top = lr_end + (learning_rate - lr_end) * (spare / steps) ** power if even else lr_end
-    fall = Ramp(learning_rate, lr_end, steps, Polynomial(power)).after(lengths.warmup)
-    rebound = Ramp(lr_end, top, spare, _Rebound(power), pinned=False).after(end)
+    fall = kit.Ramp(learning_rate, lr_end, steps, kit.Polynomial(power)).after(lengths.warmup)
+    rebound = kit.Ramp(lr_end, top, spare, _Rebound(power), pinned=False).after(end)
     return lengths.warmup_then(
-        (DECAY, end if spare else last, fall),
-        (RISE if even else FLOOR, last, rebound),
-        (FLOOR, None, Const(lr_end)),
+        (kit.DECAY, end if spare else last, fall),
+        (kit.RISE if even else kit.FLOOR, last, rebound),
+        (kit.FLOOR, None, kit.Const(lr_end)),
         floor=lr_end,
     ).with_notes(
         spare and even and "After decay_steps, an even power makes the rate climb again.",
@@ -209,32 +185,32 @@ def polynomial(
     )
 
 
-@register("mindformers.WarmUpStableDecayLR")
+@kit.register("mindformers.WarmUpStableDecayLR")
 def warmup_stable_decay(
-    span: Span,
+    span: kit.Span,
     *,
-    learning_rate: Rate,
-    lr_end: Rate = 1e-7,
+    learning_rate: kit.Rate,
+    lr_end: kit.Rate = 1e-7,
     warmup_steps: Integer | None = None,
-    warmup_lr_init: Rate = 0.0,
+    warmup_lr_init: kit.Rate = 0.0,
     warmup_ratio: Ratio | None = None,
-    total_steps: Total[Integer] | None = None,
+    total_steps: kit.Total[Integer] | None = None,
     decay_start_steps: Integer | None = None,
     decay_start_ratio: Ratio | None = None,
     **more: Any,
-) -> Curve:
+) -> kit.Curve:
     """Hold the peak, then follow a line through `lr_end` at `total_steps`."""
     _check_end(learning_rate, lr_end)
     warmup = Warmup(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
     lengths = Lengths("WarmUpStableDecayLR", span, total_steps, warmup, more)
     start = lengths.length("decay_start", decay_start_steps, decay_start_ratio)
     to_zero = (lengths.total - start) * (learning_rate / (learning_rate - lr_end))
-    line: Node = Ramp(learning_rate, 0.0, to_zero) if to_zero else Const(lr_end)
+    line: kit.Node = kit.Ramp(learning_rate, 0.0, to_zero) if to_zero else kit.Const(lr_end)
     if to_zero < 0:
-        line = Ramp(learning_rate, learning_rate * (1 - 2**30 / to_zero), 2**30)
+        line = kit.Ramp(learning_rate, learning_rate * (1 - 2**30 / to_zero), 2**30)
     return lengths.warmup_then(
-        (STABLE, start, Const(learning_rate)),
-        (DECAY if to_zero >= 0 else RISE, None, line.after(start)),
+        (kit.STABLE, start, kit.Const(learning_rate)),
+        (kit.DECAY if to_zero >= 0 else kit.RISE, None, line.after(start)),
         floor=lr_end,
     ).with_notes(
         to_zero > 0
@@ -251,24 +227,24 @@ def warmup_stable_decay(
     )
 
 
-@register("mindformers.ConstantWithCoolDownLR")
+@kit.register("mindformers.ConstantWithCoolDownLR")
 def constant_with_cooldown(
-    span: Span,
+    span: kit.Span,
     *,
-    learning_rate: Rate,
+    learning_rate: kit.Rate,
     warmup_steps: Integer | None = None,
-    warmup_lr_init: Rate = 0.0,
+    warmup_lr_init: kit.Rate = 0.0,
     warmup_ratio: Ratio | None = None,
     keep_steps: int | None = 0,
     decay_steps: Integer | None = None,
     decay_ratio: Ratio | None = None,
-    total_steps: Total[Integer] | None = None,
+    total_steps: kit.Total[Integer] | None = None,
     num_cycles: float = 0.5,
-    lr_end1: Rate = 0,
+    lr_end1: kit.Rate = 0,
     final_steps: int | None = 0,
-    lr_end2: Rate | None = None,
+    lr_end2: kit.Rate | None = None,
     **more: Any,
-) -> Curve:
+) -> kit.Curve:
     """Hold the peak, follow a cosine to `lr_end1`, hold that, and end on `lr_end2`."""
     warmup = Warmup(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
     lengths = Lengths("ConstantWithCoolDownLR", span, total_steps, warmup, more)
@@ -276,17 +252,17 @@ def constant_with_cooldown(
         lengths.warmup + max(0, keep_steps or 0),
         lengths.decay_length(decay_steps, decay_ratio),
     )
-    waves = cosine_wave(learning_rate, lr_end1, 2 * as_written(num_cycles) / max(steps, 1))
+    waves = kit.cosine_wave(learning_rate, lr_end1, 2 * kit.as_written(num_cycles) / max(steps, 1))
     return lengths.warmup_then(
-        (STABLE, start, Const(learning_rate)),
-        (DECAY, start + steps, waves.after(start)),
-        (STABLE.labelled("hold"), start + steps + max(0, final_steps or 0), Const(lr_end1)),
-        (FLOOR, None, Const(lr_end2 or lr_end1)),
+        (kit.STABLE, start, kit.Const(learning_rate)),
+        (kit.DECAY, start + steps, waves.after(start)),
+        (kit.STABLE.labelled("hold"), start + steps + max(0, final_steps or 0), kit.Const(lr_end1)),
+        (kit.FLOOR, None, kit.Const(lr_end2 or lr_end1)),
         floor=lr_end2 or lr_end1,
     ).with_notes(
         lr_end2 == 0
         and lr_end1
-        and mistake(
+        and kit.mistake(
             "no-effect",
             "lr_end2",
             "lr_end2=0 counts as unset, so the rate stays at lr_end1. Use a tiny rate.",

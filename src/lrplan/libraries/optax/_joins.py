@@ -8,50 +8,25 @@ from fractions import Fraction
 from itertools import accumulate
 from typing import Annotated, Any
 
-from lrplan.libraries.kit import (
-    FLOOR,
-    RESTARTS,
-    RISE,
-    STABLE,
-    WARMUP,
-    Call,
-    Curve,
-    Options,
-    Piece,
-    Position,
-    ScheduleError,
-    Span,
-    as_written,
-    bad_value,
-    brief,
-    find_builder,
-    first_length,
-    join_phases,
-    list_of,
-    mistake,
-    nested_data,
-    register,
-    require,
-    shift_curve,
-)
+from lrplan.libraries import kit
 from lrplan.libraries.optax._decays import warmup_cosine
 
 
-def _options(where: str, name: str, params: Any) -> Options:
+def _options(where: str, name: str, params: Any) -> kit.Options:
     if not isinstance(params, Mapping):
-        raise ScheduleError(f"{where} has the options {brief(params)}. Give a mapping.")
+        raise kit.ScheduleError(f"{where} has the options {kit.brief(params)}. Give a mapping.")
     try:
-        return Call.make(f"optax.{name}", (), (), params).args
-    except ScheduleError as error:
-        raise ScheduleError(f"{where}: {error}") from None
+        return kit.Call.make(f"optax.{name}", (), (), params).args
+    except kit.ScheduleError as error:
+        raise kit.ScheduleError(f"{where}: {error}") from None
 
 
-def _child(where: str, value: Any) -> Options:
+def _child(where: str, value: Any) -> kit.Options:
     match value:
         case {"name": str(name), "params": params} if len(value) == 2:
             name = name.removeprefix("optax.")
-            return Options([("name", name), ("params", _options(where, name, params))])
-    raise bad_value(
+            return kit.Options([("name", name), ("params", _options(where, name, params))])
+    raise kit.bad_value(
         where,
         value,
         'is no schedule. Write one like {"name": "constant_schedule", "params": {"value": 0.1}}.',
@@ -59,10 +34,12 @@ def _child(where: str, value: Any) -> Options:
 
 
 def _children(name: str, value: Any) -> Any:
-    return list_of(_child)(name, nested_data(name, value))  # `plain` limits their size and nesting.
+    return kit.list_of(_child)(
+        name, kit.nested_data(name, value)
+    )  # `plain` limits their size and nesting.
 
 
-def _cosine_options(where: str, value: Any) -> Options:
+def _cosine_options(where: str, value: Any) -> kit.Options:
     return _options(where, "warmup_cosine_decay_schedule", value)
 
 
@@ -70,7 +47,7 @@ Children = Annotated[Sequence[Mapping[str, Any]], _children]
 CosineOptions = Annotated[Mapping[str, Any], _cosine_options]
 
 
-def _joined(curves: Sequence[Curve], origins: Sequence[Fraction]) -> Curve:
+def _joined(curves: Sequence[kit.Curve], origins: Sequence[Fraction]) -> kit.Curve:
     """Give each step to the last curve whose origin it has reached. The first has all others."""
     ends = [*reversed(list(accumulate(map(math.ceil, reversed(origins[1:])), min))), None]
     used = [
@@ -79,16 +56,20 @@ def _joined(curves: Sequence[Curve], origins: Sequence[Fraction]) -> Curve:
         if end is None or end > max(0, math.ceil(origin))
     ]
     peak, opening = max(curve.peak for curve, _, _ in used), True
-    pieces: list[Piece] = []
+    pieces: list[kit.Piece] = []
     for curve, origin, end in used:
-        names = [(at, RISE if n == WARMUP and not opening else n) for at, n in curve.phase_starts]
-        if end is None and names[-1][1] == STABLE and curve.peak < peak:
-            names[-1] = names[-1][0], FLOOR
-        pieces.append((None, end, shift_curve(curve.replace(phase_starts=tuple(names)), origin)))
+        names = [
+            (at, kit.RISE if n == kit.WARMUP and not opening else n) for at, n in curve.phase_starts
+        ]
+        if end is None and names[-1][1] == kit.STABLE and curve.peak < peak:
+            names[-1] = names[-1][0], kit.FLOOR
+        pieces.append(
+            (None, end, kit.shift_curve(curve.replace(phase_starts=tuple(names)), origin))
+        )
         opening = opening and end is not None and end - math.ceil(origin) <= curve.warmup
     last, origin, _ = used[-1]
-    length = last.horizon and first_length(math.ceil(origin + last.horizon.amount))
-    joined = join_phases(*pieces, peak=peak, floor=last.floor, horizon=length)
+    length = last.horizon and kit.first_length(math.ceil(origin + last.horizon.amount))
+    joined = kit.join_phases(*pieces, peak=peak, floor=last.floor, horizon=length)
     return joined.derived_from(*(curve for curve, _, _ in used)).with_notes(
         any(origin % 1 for origin in origins)
         and "A schedule starts between two steps. If its own lengths are not whole either, "
@@ -96,17 +77,17 @@ def _joined(curves: Sequence[Curve], origins: Sequence[Fraction]) -> Curve:
     )
 
 
-@register("optax.join_schedules")
-def join(span: Span, *, schedules: Children, boundaries: Sequence[Position]) -> Curve:
+@kit.register("optax.join_schedules")
+def join(span: kit.Span, *, schedules: Children, boundaries: Sequence[kit.Position]) -> kit.Curve:
     """Each schedule from its boundary on, with its own clock starting there."""
-    require(schedules, IndexError, "schedules is empty. Give at least one.")
-    origins = [as_written(step) for step in (0, *boundaries)][: len(schedules)]
+    kit.require(schedules, IndexError, "schedules is empty. Give at least one.")
+    origins = [kit.as_written(step) for step in (0, *boundaries)][: len(schedules)]
     curves = [
-        find_builder(f"optax.{child['name']}").curve(span, child["params"])
+        kit.find_builder(f"optax.{child['name']}").curve(span, child["params"])
         for child in schedules[: len(origins)]
     ]
     unsorted = (
-        f"boundaries={brief(list(boundaries))} do not rise, so a schedule never runs. "
+        f"boundaries={kit.brief(list(boundaries))} do not rise, so a schedule never runs. "
         "Count each boundary from step 0, not from the one before."
     )
     unmatched = (
@@ -114,27 +95,27 @@ def join(span: Span, *, schedules: Children, boundaries: Sequence[Position]) -> 
         f"{len(boundaries)}. optax drops the entries that are left over, so match the two lists."
     )
     return _joined(curves, origins).with_notes(
-        len(boundaries) != len(schedules) - 1 and mistake("no-effect", "boundaries", unmatched),
-        origins[1:] != sorted(origins[1:]) and mistake("no-effect", "boundaries", unsorted),
+        len(boundaries) != len(schedules) - 1 and kit.mistake("no-effect", "boundaries", unmatched),
+        origins[1:] != sorted(origins[1:]) and kit.mistake("no-effect", "boundaries", unsorted),
     )
 
 
-@register("optax.sgdr_schedule")
-def sgdr(span: Span, *, cosine_kwargs: Sequence[CosineOptions]) -> Curve:
+@kit.register("optax.sgdr_schedule")
+def sgdr(span: kit.Span, *, cosine_kwargs: Sequence[CosineOptions]) -> kit.Curve:
     """One `warmup_cosine_decay_schedule` after another."""
-    require(
+    kit.require(
         cosine_kwargs,
         IndexError,
         "cosine_kwargs is empty. Give at least one cycle.",
         key="cosine_kwargs",
     )
-    lengths = (as_written(options["decay_steps"]) for options in cosine_kwargs)
+    lengths = (kit.as_written(options["decay_steps"]) for options in cosine_kwargs)
     *origins, end = accumulate(lengths, initial=Fraction(0))
     joined = _joined([warmup_cosine(span, **options) for options in cosine_kwargs], origins)
-    named = join_phases(
+    named = kit.join_phases(
         (None, math.ceil([*origins, end][1]), joined),
-        (RESTARTS, math.ceil(end), joined),
-        (FLOOR, None, joined),
+        (kit.RESTARTS, math.ceil(end), joined),
+        (kit.FLOOR, None, joined),
         peak=joined.peak,
     )
     return joined.replace(phase_starts=named.phase_starts)

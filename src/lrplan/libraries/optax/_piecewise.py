@@ -8,54 +8,24 @@ from itertools import accumulate, islice, pairwise
 from operator import mul
 from typing import Annotated, Any
 
-from lrplan.libraries.kit import (
-    COSINE,
-    DECAY,
-    FLOOR,
-    LINEAR,
-    MAX_ENTRIES,
-    RISE,
-    SHAPES,
-    STABLE,
-    WARMUP,
-    Const,
-    Curve,
-    Options,
-    Piece,
-    Position,
-    Positive,
-    Rate,
-    ScheduleError,
-    Shape,
-    Span,
-    as_written,
-    bad_value,
-    first_length,
-    join_phases,
-    levels,
-    mistake,
-    one_of,
-    position,
-    ramp_then_hold,
-    rate,
-    register,
-    require,
-)
+from lrplan.libraries import kit
 
 
-def _scales(name: str, value: Any) -> Options:
+def _scales(name: str, value: Any) -> kit.Options:
     if not isinstance(value, Mapping):
-        raise bad_value(name, value, "is no mapping. Write one like {1000: 0.1}.")
-    pairs = list(islice(value.items(), MAX_ENTRIES + 1))
-    if len(pairs) > MAX_ENTRIES:
-        raise ScheduleError(f"{name} is too long. The limit is {MAX_ENTRIES:,} entries.", key=name)
-    return Options(
-        sorted((position(f"A key of {name}", k), rate(f"{name}[{k}]", v)) for k, v in pairs)
+        raise kit.bad_value(name, value, "is no mapping. Write one like {1000: 0.1}.")
+    pairs = list(islice(value.items(), kit.MAX_ENTRIES + 1))
+    if len(pairs) > kit.MAX_ENTRIES:
+        raise kit.ScheduleError(
+            f"{name} is too long. The limit is {kit.MAX_ENTRIES:,} entries.", key=name
+        )
+    return kit.Options(
+        sorted((kit.position(f"A key of {name}", k), kit.rate(f"{name}[{k}]", v)) for k, v in pairs)
     )
 
 
 Scales = Annotated[Mapping[float, float], _scales]
-Interpolation = Annotated[str, one_of("linear", "cosine")]
+Interpolation = Annotated[str, kit.one_of("linear", "cosine")]
 
 
 def _corners(value: float, scales: Mapping[float, float] | None) -> list[tuple[float, float]]:
@@ -67,57 +37,63 @@ def _corners(value: float, scales: Mapping[float, float] | None) -> list[tuple[f
     return list(zip([0, *steps], values, strict=True))
 
 
-@register("optax.piecewise_constant_schedule")
+@kit.register("optax.piecewise_constant_schedule")
 def piecewise_constant(
-    span: Span, *, init_value: Rate, boundaries_and_scales: Scales | None = None
-) -> Curve:
+    span: kit.Span, *, init_value: kit.Rate, boundaries_and_scales: Scales | None = None
+) -> kit.Curve:
     """Times each scale from its boundary on."""
     corners = _corners(init_value, boundaries_and_scales)
     held = {max(0, math.ceil(step)): value for step, value in corners}
-    return levels(list(held), list(held.values()), max(held.values()))
+    return kit.levels(list(held), list(held.values()), max(held.values()))
 
 
-def _interpolated(shape: Shape, value: float, scales: Mapping[float, float] | None) -> Curve:
+def _interpolated(
+    shape: kit.Shape, value: float, scales: Mapping[float, float] | None
+) -> kit.Curve:
     corners = _corners(value, scales)
-    pieces: list[Piece] = []
+    pieces: list[kit.Piece] = []
     opening = True
     for (begin, start), (stop, end) in pairwise(corners):
         if stop > 0:
             opening = opening and start < end
-            name = STABLE if start == end else DECAY if start > end else RISE
-            part = ramp_then_hold(
-                start, end, max(as_written(stop) - as_written(begin), as_written(1)), shape, begin
+            name = kit.STABLE if start == end else kit.DECAY if start > end else kit.RISE
+            part = kit.ramp_then_hold(
+                start,
+                end,
+                max(kit.as_written(stop) - kit.as_written(begin), kit.as_written(1)),
+                shape,
+                begin,
             )
-            pieces.append((WARMUP if opening else name, math.ceil(stop), part))
+            pieces.append((kit.WARMUP if opening else name, math.ceil(stop), part))
     (stop, last), peak = corners[-1], max(value for _, value in corners)
-    pieces.append((FLOOR if last < peak else STABLE, None, Const(last)))
-    return join_phases(
-        *pieces, peak=peak, floor=last, horizon=first_length(stop) if last < peak else None
+    pieces.append((kit.FLOOR if last < peak else kit.STABLE, None, kit.Const(last)))
+    return kit.join_phases(
+        *pieces, peak=peak, floor=last, horizon=kit.first_length(stop) if last < peak else None
     )
 
 
-@register("optax.piecewise_interpolate_schedule")
+@kit.register("optax.piecewise_interpolate_schedule")
 def piecewise_interpolate(
-    span: Span,
+    span: kit.Span,
     *,
     interpolate_type: Interpolation,
-    init_value: Rate,
+    init_value: kit.Rate,
     boundaries_and_scales: Scales | None = None,
-) -> Curve:
+) -> kit.Curve:
     """Lines or half cosines between the values that the scales give at their boundaries."""
-    return _interpolated(SHAPES[interpolate_type], init_value, boundaries_and_scales)
+    return _interpolated(kit.SHAPES[interpolate_type], init_value, boundaries_and_scales)
 
 
 def _one_cycle(
-    shape: Shape, length: float, peak: float, divisor: float, *turns: tuple[str, float, float]
-) -> Curve:
+    shape: kit.Shape, length: float, peak: float, divisor: float, *turns: tuple[str, float, float]
+) -> kit.Curve:
     """Pass through `turns`, each an option's name, its step and its scale."""
     message = f"transition_steps={length} is not above 0. Use the run's length."
-    require(length > 0, ValueError, message, key="transition_steps")
+    kit.require(length > 0, ValueError, message, key="transition_steps")
     curve = _interpolated(shape, peak / divisor, {step: scale for _, step, scale in turns})
     steps = [step for _, step, _ in turns]
     lost = [
-        mistake(
+        kit.mistake(
             "no-effect",
             name,
             f"{name} puts its turn on step {step}, where a later turn replaces it. Lower it.",
@@ -126,42 +102,42 @@ def _one_cycle(
         if step in steps[i + 1 :]
     ]
     nominal = peak if math.isclose(peak, curve.peak) else curve.peak
-    return curve.replace(peak=nominal, horizon=first_length(length)).with_notes(*lost)
+    return curve.replace(peak=nominal, horizon=kit.first_length(length)).with_notes(*lost)
 
 
-@register("optax.linear_onecycle_schedule")
+@kit.register("optax.linear_onecycle_schedule")
 def linear_one_cycle(
-    span: Span,
+    span: kit.Span,
     *,
-    transition_steps: Position,
-    peak_value: Rate,
-    pct_start: Rate = 0.3,
-    pct_final: Rate = 0.85,
-    div_factor: Positive = 25.0,
-    final_div_factor: Positive = 1e4,
-) -> Curve:
+    transition_steps: kit.Position,
+    peak_value: kit.Rate,
+    pct_start: kit.Rate = 0.3,
+    pct_final: kit.Rate = 0.85,
+    div_factor: kit.Positive = 25.0,
+    final_div_factor: kit.Positive = 1e4,
+) -> kit.Curve:
     """Lines up to the peak, back to the start, and on to `final_div_factor` times less."""
     turns = (
         ("pct_start", int(pct_start * transition_steps), div_factor),
         ("pct_final", int(pct_final * transition_steps), 1 / div_factor),
         ("transition_steps", transition_steps, 1 / final_div_factor),
     )
-    return _one_cycle(LINEAR, transition_steps, peak_value, div_factor, *turns)
+    return _one_cycle(kit.LINEAR, transition_steps, peak_value, div_factor, *turns)
 
 
-@register("optax.cosine_onecycle_schedule")
+@kit.register("optax.cosine_onecycle_schedule")
 def cosine_one_cycle(
-    span: Span,
+    span: kit.Span,
     *,
-    transition_steps: Position,
-    peak_value: Rate,
-    pct_start: Rate = 0.3,
-    div_factor: Positive = 25.0,
-    final_div_factor: Positive = 1e4,
-) -> Curve:
+    transition_steps: kit.Position,
+    peak_value: kit.Rate,
+    pct_start: kit.Rate = 0.3,
+    div_factor: kit.Positive = 25.0,
+    final_div_factor: kit.Positive = 1e4,
+) -> kit.Curve:
     """Half cosines up to the peak, and down to `final_div_factor` times less than the start."""
     turns = (
         ("pct_start", int(pct_start * transition_steps), div_factor),
         ("transition_steps", int(transition_steps), 1 / div_factor / final_div_factor),
     )
-    return _one_cycle(COSINE, transition_steps, peak_value, div_factor, *turns)
+    return _one_cycle(kit.COSINE, transition_steps, peak_value, div_factor, *turns)

@@ -10,7 +10,7 @@ from lrplan.configs import Tree, Unknown
 from lrplan.configs._python._script import Script
 from lrplan.configs._python._state import Step
 from lrplan.configs._python._values import COUNT, MISSING, Call, Formula, Function, Partial, formula
-from lrplan.libraries.kit import ScheduleError, dialect_of, options_of
+from lrplan.libraries import kit
 from lrplan.libraries.python._loops import UpdateClock, in_epochs
 
 _OPTIMIZER = re.compile(
@@ -45,7 +45,7 @@ def scheduler_name(target: str) -> str | None:
     for pattern, dialect in _OTHER_DIALECTS.items():
         if match := re.fullmatch(pattern, target):
             return f"{dialect}.{match[1]}"
-    return dialect_of(target) if "." in target and "cli." not in target else None
+    return kit.dialect_of(target) if "." in target and "cli." not in target else None
 
 
 def schedules(script: Script) -> Iterator[tuple[str, Tree]]:
@@ -197,8 +197,8 @@ def _options(script: Script, call: Call) -> tuple[Any, Tree]:
     name = scheduler_name(call.target) or ""
     dialect = name.partition(".")[0]
     try:
-        own = [option for option in options_of(name) if option != "lr"]
-    except ScheduleError:
+        own = [option for option in kit.options_of(name) if option != "lr"]
+    except kit.ScheduleError:
         own = []
     if dialect == "transformers":
         own = ["num_warmup_steps", "num_training_steps", "num_cycles"]

@@ -10,26 +10,28 @@ from lrplan.configs import Unknown
 from lrplan.configs._python._script import Script
 from lrplan.configs._python._state import Counter, Stop
 from lrplan.configs._python._values import COUNTER, STEPS_PER_EPOCH, Formula, Site, is_number
-from lrplan.libraries.kit import Const, Expression, Node, ScheduleError, formula_text, value_at
+from lrplan.libraries import kit
 
 _LONGEST_RUN = 10**12
 _MADE_UP_EPOCHS = (1000, 9973)
 """Lengths to try, where an epoch's own is not known."""
 
 
-def _parsed(text: str, steps_per_epoch: int) -> Node:
+def _parsed(text: str, steps_per_epoch: int) -> kit.Node:
     """Parse a formula. One that has other names than `step` and `steps_per_epoch` is 0."""
     try:
-        return Expression(formula_text("formula", text), (("steps_per_epoch", steps_per_epoch),))
-    except ScheduleError:
-        return Const(0.0)
+        return kit.Expression(
+            kit.formula_text("formula", text), (("steps_per_epoch", steps_per_epoch),)
+        )
+    except kit.ScheduleError:
+        return kit.Const(0.0)
 
 
 def in_epochs(value: Any) -> float | None:
     """Tell how many epochs a number of steps is, if it is a multiple of their unknown length."""
     if not isinstance(value, Formula) or COUNTER.search(value.text):
         return None
-    shares = {value_at(_parsed(value.text, steps), 0) / steps for steps in _MADE_UP_EPOCHS}
+    shares = {kit.value_at(_parsed(value.text, steps), 0) / steps for steps in _MADE_UP_EPOCHS}
     return shares.pop() or None if len(shares) == 1 else None
 
 
@@ -136,6 +138,6 @@ def _first(test: str, stride: int, steps_per_epoch: int) -> int | None:
     condition = _parsed(test, steps_per_epoch)
 
     def holds(count: int) -> bool:
-        return bool(value_at(condition, count * stride))
+        return bool(kit.value_at(condition, count * stride))
 
     return bisect_left(range(_LONGEST_RUN), True, key=holds) if holds(_LONGEST_RUN) else None

@@ -7,27 +7,7 @@ import math
 from typing import Annotated, Any
 
 from lrplan.configs import Config, Unknown
-from lrplan.libraries.kit import (
-    MAX_STEP,
-    Curve,
-    Expression,
-    Run,
-    Schedule,
-    Span,
-    Trainer,
-    UnreadableError,
-    constant,
-    dialect,
-    first_length,
-    formula_text,
-    optimizer_rate,
-    read_choice,
-    read_epochs,
-    register,
-    run_steps,
-    sampled_curve,
-    scheduler_from_class,
-)
+from lrplan.libraries import kit
 from lrplan.libraries.python._finding import scheduler_name, schedules
 
 _AS_IN_TRANSFORMERS = {
@@ -41,58 +21,64 @@ _AS_IN_TRANSFORMERS = {
 _NOT_OPTIONS = ("run", "scheduler", "optimizer", "lr", "interval", "verbose")
 
 
-@register("python.formula")
-def formula(span: Span, *, rate: Annotated[str, formula_text]) -> Curve:
+@kit.register("python.formula")
+def formula(span: kit.Span, *, rate: Annotated[str, kit.formula_text]) -> kit.Curve:
     """An expression in `step`, `total` and `steps_per_epoch`, in Python's syntax."""
-    nodes = list(ast.walk(Expression(rate).tree))
+    nodes = list(ast.walk(kit.Expression(rate).tree))
     names = {node.id for node in nodes if isinstance(node, ast.Name)}
     facts = {"total": span.step(span.end)} if "total" in names else {}
     if "steps_per_epoch" in names:
         facts["steps_per_epoch"] = span.steps_per_epoch(math.ceil)
     numbers: list[Any] = [node.value for node in nodes if isinstance(node, ast.Constant)]
     # Without a run, the largest number in the formula shows how far it is meant to go.
-    shown = min(math.ceil(1.25 * max(100, *numbers, 0) * facts.get("steps_per_epoch", 1)), MAX_STEP)
-    curve = sampled_curve(
-        Expression(rate, tuple(facts.items())),
-        run_steps(span) or shown,
+    shown = min(
+        math.ceil(1.25 * max(100, *numbers, 0) * facts.get("steps_per_epoch", 1)), kit.MAX_STEP
+    )
+    curve = kit.sampled_curve(
+        kit.Expression(rate, tuple(facts.items())),
+        kit.run_steps(span) or shown,
         numbers,
         is_run=bool(span.length),
     )
-    return curve.replace(preview_steps=shown, horizon=first_length(facts.get("total")))
+    return curve.replace(preview_steps=shown, horizon=kit.first_length(facts.get("total")))
 
 
-def _read(config: Config) -> Schedule:
+def _read(config: Config) -> kit.Schedule:
     if isinstance(stages := config.peek("stages"), Unknown):
-        raise UnreadableError(f"No one curve is drawn: {stages.cause}.")
+        raise kit.UnreadableError(f"No one curve is drawn: {stages.cause}.")
     if "formula" in config.tree:
         rate = config.get("formula")
-        schedule = dialect("python.formula", rate=rate) if isinstance(rate, str) else constant(rate)
+        schedule = (
+            kit.dialect("python.formula", rate=rate)
+            if isinstance(rate, str)
+            else kit.constant(rate)
+        )
     elif "scheduler" in config.tree:
         schedule = _scheduler(config)
     else:
-        schedule = constant(optimizer_rate(config, "lr", config.peek("optimizer")))
+        schedule = kit.constant(kit.optimizer_rate(config, "lr", config.peek("optimizer")))
         config.notes.append("The script has no scheduler, so the optimizer's rate stays.")
-    length = config.get("run.steps", None) or read_epochs(config, "run.epochs")
+    length = config.get("run.steps", None) or kit.read_epochs(config, "run.epochs")
     steps_per_epoch = config.facts.steps_per_epoch or config.get("run.steps_per_epoch", None)
-    return schedule.over(Run(length, steps_per_epoch=steps_per_epoch))
+    return schedule.over(kit.Run(length, steps_per_epoch=steps_per_epoch))
 
 
-def _scheduler(config: Config) -> Schedule:
+def _scheduler(config: Config) -> kit.Schedule:
     target = str(config.get("scheduler"))
     name = scheduler_name(target) or ""
     values = {key: config.get(key, None) for key in config.tree if key not in _NOT_OPTIONS}
     options = {key: value for key, value in values.items() if value is not None}
     config.get("options", None)  # It is refused if the call has arguments that are not known.
     if name.startswith(("optax.", "keras.")):
-        return dialect(name, **_with_schedules(options))
-    lr = optimizer_rate(config, "lr", config.peek("optimizer"))
-    interval = read_choice(config, "interval", ("step", "epoch"))
+        return kit.dialect(name, **_with_schedules(options))
+    lr = kit.optimizer_rate(config, "lr", config.peek("optimizer"))
+    interval = kit.read_choice(config, "interval", ("step", "epoch"))
     if name == "torch.LambdaLR":
         if options.get("last_epoch", -1) != -1:
-            raise UnreadableError(
+            raise kit.UnreadableError(
                 "A LambdaLR that starts at a later step is not drawn.", key="last_epoch"
             )
-        return dialect("python.formula", rate=f"{lr!r} * ({options.get('lr_lambda')})")
+        return kit.dialect("python.formula", rate=f"{lr!r} * ({options.get('lr_lambda')})")
     length = options.get("num_training_steps")
     if isinstance(length, str) and length.endswith("epochs"):
         del options["num_training_steps"]
@@ -104,20 +90,20 @@ def _scheduler(config: Config) -> Schedule:
             k: v for k, v in options.items() if k == kept or k not in ("num_cycles", "power")
         }
     if target.startswith("diffusers.") and (own := options.keys() - _AS_IN_TRANSFORMERS):
-        raise UnreadableError(f"Diffusers' own option {min(own)} is not drawn.", key=min(own))
+        raise kit.UnreadableError(f"Diffusers' own option {min(own)} is not drawn.", key=min(own))
     if name.startswith("megengine."):
-        schedule = dialect(name, lr=lr, **options)
+        schedule = kit.dialect(name, lr=lr, **options)
         return schedule if interval == "step" else _each_epoch(lr, options)
     if interval == "epoch" and name.startswith("transformers."):
         cause = "This scheduler counts updates, and the script steps it only once an epoch."
-        raise UnreadableError(f"{cause} Step it after each update.", key="interval")
-    schedule = scheduler_from_class("scheduler", target, lr, options, interval)
+        raise kit.UnreadableError(f"{cause} Step it after each update.", key="interval")
+    schedule = kit.scheduler_from_class("scheduler", target, lr, options, interval)
     return schedule.over(length) if isinstance(length, str) else schedule
 
 
-def _each_epoch(lr: float, options: dict[str, Any]) -> Schedule:
+def _each_epoch(lr: float, options: dict[str, Any]) -> kit.Schedule:
     """MegEngine's one scheduler has the curve of its namesake in torch."""
-    return dialect("torch.MultiStepLR", lr=lr, interval="epoch", **options)
+    return kit.dialect("torch.MultiStepLR", lr=lr, interval="epoch", **options)
 
 
 def _with_schedules(options: dict[str, Any]) -> dict[str, Any]:
@@ -129,4 +115,4 @@ def _with_schedules(options: dict[str, Any]) -> dict[str, Any]:
     return options | {"schedules": [{"name": name, "params": params} for name, params in pairs]}
 
 
-TRAINER = Trainer("python", _read, script=schedules, ignores=".")
+TRAINER = kit.Trainer("python", _read, script=schedules, ignores=".")

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from lrplan.libraries.kit import CurveFeatures, Proposal, Target, propose, scheduler_code
+from lrplan.libraries import kit
 
 
-def _proposals(curve: CurveFeatures) -> Iterator[Proposal]:
+def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
     """Every class, with the warm-up before its decay or over it."""
     warmup = {"warmup_t": curve.warmup, "warmup_lr_init": curve.start} if curve.warmup else {}
-    kind = partial(propose, lr=curve.peak, t_in_epochs=False, **warmup)
+    kind = partial(kit.propose, lr=curve.peak, t_in_epochs=False, **warmup)
     after = partial(kind, warmup_prefix=curve.decay_start > 0 if curve.warmup else None)
     yield after("CosineLRScheduler", t_initial=curve.decay_steps, lr_min=curve.floor)
     yield after(
@@ -52,7 +52,7 @@ def _code(name: str, params: dict[str, Any]) -> str:
     usage = "# After the n-th update, call scheduler.step_update(n).\n"
     if params.get("t_in_epochs", True):
         usage = "# After the n-th epoch, call scheduler.step(n).\n"
-    return scheduler_code("timm.scheduler", name, params) + usage
+    return kit.scheduler_code("timm.scheduler", name, params) + usage
 
 
-TARGET = Target(_proposals, _code, rates=("lr", "lr_min", "warmup_lr_init"))
+TARGET = kit.Target(_proposals, _code, rates=("lr", "lr_min", "warmup_lr_init"))

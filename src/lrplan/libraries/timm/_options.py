@@ -6,32 +6,19 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from lrplan.libraries.kit import (
-    WARMUP,
-    Const,
-    Curve,
-    Piece,
-    Ramp,
-    Rate,
-    SharedOptions,
-    Span,
-    Steps,
-    first_length,
-    in_epochs,
-    join_phases,
-)
+from lrplan.libraries import kit
 
 
 @dataclass(frozen=True, kw_only=True)
-class Warmup(SharedOptions):
+class Warmup(kit.SharedOptions):
     """A linear warm-up, which every class has."""
 
-    warmup_t: Steps = 0
-    warmup_lr_init: Rate = 0.0
+    warmup_t: kit.Steps = 0
+    warmup_lr_init: kit.Rate = 0.0
 
     def join(
-        self, main: Curve, *, prefix: bool, length: int | None = None, meets: bool = False
-    ) -> Curve:
+        self, main: kit.Curve, *, prefix: bool, length: int | None = None, meets: bool = False
+    ) -> kit.Curve:
         """Put the warm-up before the main curve if it is a `prefix`, and otherwise over it.
 
         The warm-up heads for the peak, unless it `meets` the main curve where that has got to.
@@ -40,11 +27,13 @@ class Warmup(SharedOptions):
         lr, delay = main.peak, steps if prefix else 0
         moved = main.after(delay)
         joined = moved.value(steps)
-        first: Piece = WARMUP, steps, Ramp(start, joined if meets else lr, steps)
+        first: kit.Piece = kit.WARMUP, steps, kit.Ramp(start, joined if meets else lr, steps)
         if not steps and joined != lr:  # The constructor leaves `lr` in the optimizer.
-            first = main.phase_starts[0][1], 1, Const(lr)
-        horizon = first_length(length and length + delay)
-        curve = join_phases(first, (None, None, moved), peak=lr, floor=main.floor, horizon=horizon)
+            first = main.phase_starts[0][1], 1, kit.Const(lr)
+        horizon = kit.first_length(length and length + delay)
+        curve = kit.join_phases(
+            first, (None, None, moved), peak=lr, floor=main.floor, horizon=horizon
+        )
         return curve.derived_from(main).with_notes(
             steps
             and not prefix
@@ -56,10 +45,10 @@ class Warmup(SharedOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stepping(SharedOptions):
+class Stepping(kit.SharedOptions):
     """The options of timm's base class: whether it counts epochs, and its random noise."""
 
-    span: Span
+    span: kit.Span
     t_in_epochs: bool = True
     noise_range_t: Any = None
     noise_pct: float = 0.67
@@ -67,11 +56,11 @@ class Stepping(SharedOptions):
     noise_seed: int | None = 42
     initialize: bool = True
 
-    def on_the_run(self, curve: Curve) -> Curve:
+    def on_the_run(self, curve: kit.Curve) -> kit.Curve:
         """Turn a curve over timm's count into one over updates."""
         curve = curve.with_notes(
             self.noise_range_t is not None
             and "timm multiplies the rate by random noise within noise_range_t. "
             "This is the curve without the noise."
         )
-        return in_epochs(curve, self.span, math.floor) if self.t_in_epochs else curve
+        return kit.in_epochs(curve, self.span, math.floor) if self.t_in_epochs else curve

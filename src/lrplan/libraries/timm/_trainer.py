@@ -8,25 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.configs import Config, report_misspelt
-from lrplan.libraries.kit import (
-    CommandLine,
-    Schedule,
-    Trainer,
-    UnreadableError,
-    as_fraction,
-    bad_value,
-    boolean,
-    constant,
-    count,
-    dialect,
-    list_of,
-    one_of,
-    override,
-    positive,
-    rate,
-    steps_in,
-    whole,
-)
+from lrplan.libraries import kit
 
 _DEFAULTS: dict[str, Any] = {
     "sched": "cosine",
@@ -89,30 +71,32 @@ def _matches(keys: Mapping[str, Any]) -> bool:
     return named or any(key in keys for key in marks)
 
 
-def _read(config: Config) -> Schedule:
+def _read(config: Config) -> kit.Schedule:
     """Read the arguments as timm's scheduler factory does."""
 
     def get(key: str) -> Any:
         return config.get(key, _DEFAULTS[key])
 
     report_misspelt(config, _DEFAULTS, others=("epoch", "max_lr", "schedule"))
-    sched = one_of(*_SCHEDULERS)("sched", get("sched"))
+    sched = kit.one_of(*_SCHEDULERS)("sched", get("sched"))
     name, keys = _SCHEDULERS[sched]
-    lr, epochs = _rate(config), count("epochs", get("epochs"))
+    lr, epochs = _rate(config), kit.count("epochs", get("epochs"))
     _report_unused(config, sched, set(keys.values()))
     if sched == "none":
-        return constant(lr).over(f"{epochs} epochs")
+        return kit.constant(lr).over(f"{epochs} epochs")
     options = {option: get(key) for option, key in keys.items()}
-    warmup = options["warmup_t"] = count("warmup_epochs", options["warmup_t"], least=0)
-    prefix = boolean("warmup_prefix", get("warmup_prefix"))
+    warmup = options["warmup_t"] = kit.count("warmup_epochs", options["warmup_t"], least=0)
+    prefix = kit.boolean("warmup_prefix", get("warmup_prefix"))
     if sched == "plateau":
         options["mode"] = "min" if "loss" in str(config.get("eval_metric", "top1")) else "max"
     elif sched == "multistep" and not isinstance(options["decay_t"], list):
         options["decay_t"] = [options["decay_t"]]
     per_epoch = (
-        _updates_per_epoch(config) if boolean("sched_on_updates", get("sched_on_updates")) else None
+        _updates_per_epoch(config)
+        if kit.boolean("sched_on_updates", get("sched_on_updates"))
+        else None
     )
-    if sched == "plateau" and boolean("sched_on_updates", get("sched_on_updates")):
+    if sched == "plateau" and kit.boolean("sched_on_updates", get("sched_on_updates")):
         config.report("refused", "sched_on_updates", "timm refuses this with plateau. Remove it.")
         per_epoch = None
     for option in _COUNTED:
@@ -120,17 +104,17 @@ def _read(config: Config) -> Schedule:
             options[option] = _times(keys[option], options[option], per_epoch)
     if name == "WSD":
         options |= _wsd(config, sched, options, (epochs - warmup * (not prefix)) * (per_epoch or 1))
-        epochs += count("cooldown_epochs", get("cooldown_epochs"), least=0)
+        epochs += kit.count("cooldown_epochs", get("cooldown_epochs"), least=0)
     elif "cycle_limit" in options:
-        epochs = _cycles(epochs, options) + count(
+        epochs = _cycles(epochs, options) + kit.count(
             "cooldown_epochs", get("cooldown_epochs"), least=0
         )
     elif sched == "constant":
         options |= _FLAT
     if (
         "cycle_limit" in options
-        and as_fraction(options["lr_min"]) == as_fraction(lr)
-        and as_fraction(options["cycle_limit"]) == 1
+        and kit.as_fraction(options["lr_min"]) == kit.as_fraction(lr)
+        and kit.as_fraction(options["cycle_limit"]) == 1
     ):
         config.report(
             "flat-decay", "min_lr", f"min_lr equals lr, so {sched} never decays. Lower it."
@@ -142,36 +126,40 @@ def _read(config: Config) -> Schedule:
         config.notes.append("lr_noise adds random noise to the rate, which is not drawn.")
     if unset := [key for key in _CHANGED if key in keys.values() and key not in config.tree]:
         config.notes.append(f"Not set, and so as in timm 1.0's train.py: {', '.join(unset)}.")
-    schedule = dialect(f"timm.{name}LRScheduler", lr=lr, **options)
+    schedule = kit.dialect(f"timm.{name}LRScheduler", lr=lr, **options)
     return schedule.over(f"{epochs + warmup * prefix} epochs")
 
 
 def _rate(config: Config) -> float:
     """Give lr, or else lr_base scaled by the global batch size."""
-    if lr := rate("lr", config.get("lr", 0)):
+    if lr := kit.rate("lr", config.get("lr", 0)):
         return lr
     size = config.facts.batch_size
     if not isinstance(size, int):
         if (world := config.get("world_size", _processes(config))) is None:
-            raise UnreadableError(
+            raise kit.UnreadableError(
                 "lr is not set, so it is lr_base scaled by the global batch size. "
                 "Pass --batch-size, or ",
-                override("world_size", "DEVICES"),
+                kit.override("world_size", "DEVICES"),
                 ".",
             )
-        size = count("world_size", world) * count("batch_size", config.get("batch_size", 128))
-        size *= count("grad_accum_steps", config.get("grad_accum_steps", 1))
-    ratio = size / count("lr_base_size", config.get("lr_base_size", 256))
+        size = kit.count("world_size", world) * kit.count(
+            "batch_size", config.get("batch_size", 128)
+        )
+        size *= kit.count("grad_accum_steps", config.get("grad_accum_steps", 1))
+    ratio = size / kit.count("lr_base_size", config.get("lr_base_size", 256))
     scale = config.get("lr_base_scale", "")
     if not scale:
         optimizer = str(config.get("opt", "sgd")).lower()
         scale = "sqrt" if "ada" in optimizer or "lamb" in optimizer else "linear"
     config.notes.append(f"lr is not set, so it is lr_base, scaled ({scale}) to a batch of {size}.")
-    return rate("lr_base", config.get("lr_base", 0.1)) * (ratio**0.5 if scale == "sqrt" else ratio)
+    return kit.rate("lr_base", config.get("lr_base", 0.1)) * (
+        ratio**0.5 if scale == "sqrt" else ratio
+    )
 
 
 def _updates_per_epoch(config: Config) -> int | None:
-    updates = steps_in(config, "1 epochs")
+    updates = kit.steps_in(config, "1 epochs")
     if updates is None:
         config.notes.append(
             "With sched_on_updates the rate changes at every update. Without --steps-per-epoch, "
@@ -182,26 +170,28 @@ def _updates_per_epoch(config: Config) -> int | None:
 
 def _times(key: str, value: Any, updates: int) -> Any:
     if isinstance(value, list):
-        return [epoch * updates for epoch in list_of(rate)(key, value)]
-    return rate(key, value) * updates
+        return [epoch * updates for epoch in kit.list_of(kit.rate)(key, value)]
+    return kit.rate(key, value) * updates
 
 
 def _cycles(epochs: int, options: Mapping[str, Any]) -> int:
     """Count the epochs of all cycles."""
-    limit = max(1, whole("lr_cycle_limit", options["cycle_limit"]))
-    growth = positive("lr_cycle_mul", options["cycle_mul"])
+    limit = max(1, kit.whole("lr_cycle_limit", options["cycle_limit"]))
+    growth = kit.positive("lr_cycle_mul", options["cycle_mul"])
     if limit * math.log(growth) > 30:
-        raise bad_value("lr_cycle_limit", limit, "makes the run too long. Lower it.")
+        raise kit.bad_value("lr_cycle_limit", limit, "makes the run too long. Lower it.")
     return (
         epochs * limit if growth == 1 else math.floor(-epochs * (growth**limit - 1) / (1 - growth))
     )
 
 
 def _wsd(config: Config, sched: str, options: Mapping[str, Any], length: int) -> dict[str, Any]:
-    decay = rate("decay_epochs", config.get("decay_epochs", 0.2))
+    decay = kit.rate("decay_epochs", config.get("decay_epochs", 0.2))
     return {
         "t_initial": length,
-        "decay_t": round(decay * length if decay < 1 else rate("decay_epochs", options["decay_t"])),
+        "decay_t": round(
+            decay * length if decay < 1 else kit.rate("decay_epochs", options["decay_t"])
+        ),
         "stable_fn": "rsqrt" if sched == "rsqrt" else "constant",
         "decay_fn": options["decay_fn"] or ("linear" if sched == "rsqrt" else "1-sqrt"),
     }
@@ -224,19 +214,22 @@ def _processes(config: Config) -> int | None:
     keys = config.tree if config.launch else {}
     if match := _LAUNCHER.search(config.launch):
         return int(match[1])
-    each, nodes = as_fraction(keys.get("nproc_per_node")), as_fraction(keys.get("nnodes", 1))
+    each, nodes = (
+        kit.as_fraction(keys.get("nproc_per_node")),
+        kit.as_fraction(keys.get("nnodes", 1)),
+    )
     return int(each * nodes) if each and nodes else None
 
 
 _LAUNCHER = re.compile(r"distributed_train\.sh (\d{1,6})\b")
 
-TRAINER = Trainer(
+TRAINER = kit.Trainer(
     "timm",
     _read,
     ignores="|".join(("^lr_(base|noise)", *(f"^{key}$" for key in _DEFAULTS))),
     epoch=math.ceil,
     matches=_matches,
-    command=CommandLine(
+    command=kit.CommandLine(
         lambda flags: _matches(flags) or bool(_LAUNCHER.search(flags.launch)),
         aliases={"b": "batch_size", "dr": "decay_rate"},
         switches=("sched_on_updates", "warmup_prefix"),

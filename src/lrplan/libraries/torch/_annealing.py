@@ -6,62 +6,32 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Annotated
 
-from lrplan.libraries.kit import (
-    COSINE,
-    DECAY,
-    FLOOR,
-    LINEAR,
-    MAX_STEP,
-    RESTARTS,
-    RISE,
-    STABLE,
-    Const,
-    Count,
-    Curve,
-    Cycles,
-    Every,
-    FractionalSteps,
-    GroupRate,
-    Listed,
-    Node,
-    Ramp,
-    Rate,
-    Repeat,
-    Steps,
-    as_written,
-    cosine_waves,
-    cycle_starts,
-    first_length,
-    floor_note,
-    join_phases,
-    one_of,
-    require,
-)
+from lrplan.libraries import kit
 from lrplan.libraries.torch._base import AbsoluteScheduler, LRScheduler
 
-STRATEGIES = {"cos": COSINE, "linear": LINEAR}
-Strategy = Annotated[str, one_of(*STRATEGIES)]
+STRATEGIES = {"cos": kit.COSINE, "linear": kit.LINEAR}
+Strategy = Annotated[str, kit.one_of(*STRATEGIES)]
 
 
 @dataclass(frozen=True)
 class CosineAnnealingLR(LRScheduler):
     """A cosine wave with its trough of `eta_min` at `T_max`."""
 
-    T_max: FractionalSteps
-    eta_min: Rate = 0.0
+    T_max: kit.FractionalSteps
+    eta_min: kit.Rate = 0.0
 
     def __post_init__(self) -> None:
-        require(
+        kit.require(
             self.T_max,
             ZeroDivisionError,
             "T_max=0 divides by zero. Use the decay's length.",
             key="T_max",
         )
 
-    def curve(self, base: float) -> Curve:
-        curve = cosine_waves(base, self.eta_min, as_written(self.T_max))
-        return curve.replace(horizon=first_length(self.T_max)).with_notes(
-            floor_note("eta_min", self.eta_min, base)
+    def curve(self, base: float) -> kit.Curve:
+        curve = kit.cosine_waves(base, self.eta_min, kit.as_written(self.T_max))
+        return curve.replace(horizon=kit.first_length(self.T_max)).with_notes(
+            kit.floor_note("eta_min", self.eta_min, base)
         )
 
     def note_on_reaching(self, k: float, peak: float) -> str:
@@ -73,7 +43,7 @@ class CosineAnnealingLR(LRScheduler):
         return self.eta_min
 
     @property
-    def unit(self) -> Node:
+    def unit(self) -> kit.Node:
         return replace(self, eta_min=0.0).curve(1.0).node
 
     def event(self, k: int) -> int | None:
@@ -94,22 +64,24 @@ class CosineAnnealingLR(LRScheduler):
 class CosineAnnealingWarmRestarts(AbsoluteScheduler):
     """Half cosines, the first of `T_0` steps and each `T_mult` times as long as the last."""
 
-    T_0: Count
-    T_mult: Count = 1
-    eta_min: Rate = 0.0
+    T_0: kit.Count
+    T_mult: kit.Count = 1
+    eta_min: kit.Rate = 0.0
 
-    def curve(self, base: float) -> Curve:
-        cycles: Cycles = Every(self.T_0)
-        starts = cycle_starts(self.T_0)
+    def curve(self, base: float) -> kit.Curve:
+        cycles: kit.Cycles = kit.Every(self.T_0)
+        starts = kit.cycle_starts(self.T_0)
         if self.T_mult > 1:
             starts = (0,)
-            while (start := starts[-1] * self.T_mult + self.T_0) <= MAX_STEP:
+            while (start := starts[-1] * self.T_mult + self.T_0) <= kit.MAX_STEP:
                 starts += (start,)
-            cycles = Listed(starts, tuple(Fraction(1, self.T_mult**i) for i in range(len(starts))))
-        node = Repeat(Ramp(base, self.eta_min, self.T_0, COSINE), cycles)
-        body = Curve(node, base, (), starts, preview_steps=starts[:5][-1])
-        curve = join_phases((DECAY, self.T_0, body), (RESTARTS, None, body), peak=base)
-        return curve.with_notes(floor_note("eta_min", self.eta_min, base))
+            cycles = kit.Listed(
+                starts, tuple(Fraction(1, self.T_mult**i) for i in range(len(starts)))
+            )
+        node = kit.Repeat(kit.Ramp(base, self.eta_min, self.T_0, kit.COSINE), cycles)
+        body = kit.Curve(node, base, (), starts, preview_steps=starts[:5][-1])
+        curve = kit.join_phases((kit.DECAY, self.T_0, body), (kit.RESTARTS, None, body), peak=base)
+        return curve.with_notes(kit.floor_note("eta_min", self.eta_min, base))
 
 
 @dataclass(frozen=True)
@@ -118,16 +90,16 @@ class SWALR(LRScheduler):
 
     SHARED = ("swa_lr",)
 
-    swa_lr: GroupRate
-    anneal_epochs: Steps = 10
+    swa_lr: kit.GroupRate
+    anneal_epochs: kit.Steps = 10
     anneal_strategy: Strategy = "cos"
 
-    def curve(self, base: float) -> Curve:
+    def curve(self, base: float) -> kit.Curve:
         steps, end = self.anneal_epochs, self.swa_lr
-        name = DECAY if end < base else RISE if end > base else STABLE
-        return join_phases(
-            (name, steps, Ramp(base, end, steps, STRATEGIES[self.anneal_strategy])),
-            (FLOOR if end < base else STABLE, None, Const(end)),
+        name = kit.DECAY if end < base else kit.RISE if end > base else kit.STABLE
+        return kit.join_phases(
+            (name, steps, kit.Ramp(base, end, steps, STRATEGIES[self.anneal_strategy])),
+            (kit.FLOOR if end < base else kit.STABLE, None, kit.Const(end)),
             peak=max(base, end),
             floor=end,
         )
@@ -137,7 +109,7 @@ class SWALR(LRScheduler):
         return self.swa_lr
 
     @property
-    def unit(self) -> Node:
+    def unit(self) -> kit.Node:
         return replace(self, swa_lr=0.0).curve(1.0).node
 
     def sets(self, k: int) -> bool:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
-from lrplan.libraries.kit import Combine, Const, Curve, Node, Shift, scalar
+from lrplan.libraries import kit
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class LRScheduler(ABC):
     """Options that it keeps in the parameter group, where a later scheduler can replace them."""
 
     @abstractmethod
-    def curve(self, base: float) -> Curve:
+    def curve(self, base: float) -> kit.Curve:
         """Build the curve that it gives alone, from the group's `initial_lr`."""
 
     def note_on_reaching(self, k: float, peak: float) -> str:
@@ -73,20 +73,24 @@ class LRScheduler(ABC):
         before = self.height(k - 1)
         return self.height(k) / before if before else 1.0
 
-    def gain(self, k: int) -> Node | None:
+    def gain(self, k: int) -> kit.Node | None:
         """Multiply up the ratios after step `k`, on a clock that starts there."""
         height = self.height(k)
-        return Combine("*", Shift(self.unit, -k), Const(1 / height)) if height > 1e-30 else None
+        return (
+            kit.Combine("*", kit.Shift(self.unit, -k), kit.Const(1 / height))
+            if height > 1e-30
+            else None
+        )
 
     @property
-    def unit(self) -> Node:
+    def unit(self) -> kit.Node:
         """Its curve for a base of 1 and a fixed point of 0."""
         return self.curve(1.0).node
 
     @cached_property
     def height(self) -> Callable[[int], float]:
         """`unit` as a function. It is 1 before step 0."""
-        return scalar(self.unit, lambda _: 1.0)
+        return kit.scalar(self.unit, lambda _: 1.0)
 
 
 @dataclass(frozen=True)

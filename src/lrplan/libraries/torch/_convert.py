@@ -5,39 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from lrplan.libraries.kit import (
-    COSINE,
-    EXPONENTIAL,
-    TINY,
-    Code,
-    CurveFeatures,
-    Polynomial,
-    Proposal,
-    Ramp,
-    Target,
-    nested_scheduler,
-    propose,
-    python_call,
-    ratio,
-    set_rate_code,
-)
+from lrplan.libraries import kit
 
 
-def _proposals(curve: CurveFeatures) -> Iterator[Proposal]:
+def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
     """A scheduler alone, or after a warm-up; then cycles; then one scheduler for each segment."""
-    rise = _part(Ramp(curve.start, curve.peak, curve.warmup), curve.peak)
+    rise = _part(kit.Ramp(curve.start, curve.peak, curve.warmup), curve.peak)
     if curve.warmup:
-        yield propose("LinearLR", lr=curve.peak, **rise["params"])
+        yield kit.propose("LinearLR", lr=curve.peak, **rise["params"])
     drops = [step - curve.warmup for step in curve.milestones]
     for main in (
-        nested_scheduler("ConstantLR", factor=1.0),
-        nested_scheduler("StepLR", step_size=curve.every, gamma=curve.factor)
+        kit.nested_scheduler("ConstantLR", factor=1.0),
+        kit.nested_scheduler("StepLR", step_size=curve.every, gamma=curve.factor)
         if len(drops) > 3
         else None,
-        nested_scheduler("MultiStepLR", milestones=drops, gamma=curve.factor),
-        nested_scheduler("ExponentialLR", gamma=curve.gamma),
-        nested_scheduler("CosineAnnealingLR", T_max=curve.decay_steps, eta_min=curve.floor),
-        nested_scheduler(
+        kit.nested_scheduler("MultiStepLR", milestones=drops, gamma=curve.factor),
+        kit.nested_scheduler("ExponentialLR", gamma=curve.gamma),
+        kit.nested_scheduler("CosineAnnealingLR", T_max=curve.decay_steps, eta_min=curve.floor),
+        kit.nested_scheduler(
             "CosineAnnealingWarmRestarts",
             T_0=curve.cycles.first,
             T_mult=max(round(curve.cycles.growth), 1),
@@ -48,64 +33,66 @@ def _proposals(curve: CurveFeatures) -> Iterator[Proposal]:
             yield _sequence(curve.peak, {0: rise, curve.warmup: main})
     if curve.warmup and curve.start:
         for strategy in ("cos", "linear"):
-            yield propose(  # Its phases end a step before their nominal lengths.
+            yield kit.propose(  # Its phases end a step before their nominal lengths.
                 "OneCycleLR",
                 max_lr=curve.peak,
                 total_steps=curve.total + 1,
                 pct_start=(curve.warmup + 1) / (curve.total + 1),
                 anneal_strategy=strategy,
-                div_factor=ratio(curve.peak, curve.start),
-                final_div_factor=ratio(curve.start, curve.floor or TINY * curve.peak),
+                div_factor=kit.ratio(curve.peak, curve.start),
+                final_div_factor=kit.ratio(curve.start, curve.floor or kit.TINY * curve.peak),
             )
     top, trough = curve.cycles.top, curve.cycles.trough
     for mode in ("triangular", "triangular2") if top < trough else ():
         sizes = {"step_size_up": top, "step_size_down": trough - top}
-        yield propose(
+        yield kit.propose(
             "CyclicLR", base_lr=curve.value(0), max_lr=curve.value(top), mode=mode, **sizes
         )
     base = max(max(ramp.start, ramp.end) for _, ramp in curve.segments)
     yield _sequence(base, {start: _part(ramp, base) for start, ramp in curve.segments})
 
 
-def _part(ramp: Ramp, base: float) -> dict[str, Any]:
+def _part(ramp: kit.Ramp, base: float) -> dict[str, Any]:
     """Only a line can start from anything but the base rate."""
-    steps, first, last = int(ramp.length), ratio(ramp.start, base), ratio(ramp.end, base)
+    steps, first, last = int(ramp.length), kit.ratio(ramp.start, base), kit.ratio(ramp.end, base)
     if first == last:
-        return nested_scheduler("ConstantLR", factor=first, total_iters=steps)
-    if first == 1 and ramp.shape == COSINE:
-        return nested_scheduler("CosineAnnealingLR", T_max=steps, eta_min=ramp.end)
-    if first == 1 and ramp.shape == EXPONENTIAL:
-        return nested_scheduler("ExponentialLR", gamma=last ** (1 / steps))
-    if first == 1 and not last and isinstance(ramp.shape, Polynomial):
-        return nested_scheduler("PolynomialLR", total_iters=steps, power=ramp.shape.power)
-    return nested_scheduler(
-        "LinearLR", start_factor=max(first, TINY), end_factor=last, total_iters=steps
+        return kit.nested_scheduler("ConstantLR", factor=first, total_iters=steps)
+    if first == 1 and ramp.shape == kit.COSINE:
+        return kit.nested_scheduler("CosineAnnealingLR", T_max=steps, eta_min=ramp.end)
+    if first == 1 and ramp.shape == kit.EXPONENTIAL:
+        return kit.nested_scheduler("ExponentialLR", gamma=last ** (1 / steps))
+    if first == 1 and not last and isinstance(ramp.shape, kit.Polynomial):
+        return kit.nested_scheduler("PolynomialLR", total_iters=steps, power=ramp.shape.power)
+    return kit.nested_scheduler(
+        "LinearLR", start_factor=max(first, kit.TINY), end_factor=last, total_iters=steps
     )
 
 
-def _sequence(base: float, parts: dict[int, dict[str, Any]]) -> Proposal:
+def _sequence(base: float, parts: dict[int, dict[str, Any]]) -> kit.Proposal:
     if len(parts) == 1:
-        return propose(parts[0]["name"], lr=base, **parts[0]["params"])
-    return propose("SequentialLR", lr=base, schedulers=[*parts.values()], milestones=[*parts][1:])
+        return kit.propose(parts[0]["name"], lr=base, **parts[0]["params"])
+    return kit.propose(
+        "SequentialLR", lr=base, schedulers=[*parts.values()], milestones=[*parts][1:]
+    )
 
 
 def _code(name: str, params: dict[str, Any]) -> str:
     """Write the lines that build `scheduler` for `optimizer`."""
     return (
         "from torch.optim import lr_scheduler\n\n"
-        f"{set_rate_code(params.get('lr'))}scheduler = {_call(name, params)}\n"
+        f"{kit.set_rate_code(params.get('lr'))}scheduler = {_call(name, params)}\n"
     )
 
 
-def _call(name: str, params: dict[str, Any]) -> Code:
+def _call(name: str, params: dict[str, Any]) -> kit.Code:
     options = {key: value for key, value in params.items() if key not in ("lr", "interval")}
     if "schedulers" in options:
         options["schedulers"] = [_call(c["name"], c["params"]) for c in options["schedulers"]]
     if name in ("OneCycleLR", "CyclicLR"):
         options.setdefault("cycle_momentum", False)
     if name == "ChainedScheduler":
-        return python_call(f"lr_scheduler.{name}", **options)
-    return python_call(f"lr_scheduler.{name}", Code("optimizer"), **options)
+        return kit.python_call(f"lr_scheduler.{name}", **options)
+    return kit.python_call(f"lr_scheduler.{name}", kit.Code("optimizer"), **options)
 
 
-TARGET = Target(_proposals, _code, rates=("lr", "max_lr", "base_lr", "eta_min"))
+TARGET = kit.Target(_proposals, _code, rates=("lr", "max_lr", "base_lr", "eta_min"))

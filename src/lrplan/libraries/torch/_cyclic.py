@@ -6,38 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from lrplan.libraries.kit import (
-    CYCLES,
-    DECAY,
-    FLOOR,
-    WARMUP,
-    Chain,
-    Combine,
-    Const,
-    Count,
-    Curve,
-    Every,
-    FractionalSteps,
-    Geometric,
-    GroupRate,
-    Node,
-    Piece,
-    Positive,
-    Ramp,
-    Rate,
-    Repeat,
-    Stretch,
-    Total,
-    as_written,
-    cycle_starts,
-    first_length,
-    format_number,
-    join_phases,
-    mistake,
-    one_of,
-    require,
-    shift_node,
-)
+from lrplan.libraries import kit
 from lrplan.libraries.torch._annealing import STRATEGIES, Strategy
 from lrplan.libraries.torch._base import AbsoluteScheduler
 
@@ -48,12 +17,12 @@ _MOMENTUM = "torch also cycles the momentum, which this curve leaves out."
 class CyclicLR(AbsoluteScheduler):
     """Triangles from `base_lr` up to `max_lr`, whose height may shrink."""
 
-    base_lr: GroupRate
-    max_lr: GroupRate
-    step_size_up: FractionalSteps = 2000
-    step_size_down: FractionalSteps | None = None
-    mode: Annotated[str, one_of("triangular", "triangular2", "exp_range")] = "triangular"
-    gamma: Rate = 1.0
+    base_lr: kit.GroupRate
+    max_lr: kit.GroupRate
+    step_size_up: kit.FractionalSteps = 2000
+    step_size_down: kit.FractionalSteps | None = None
+    mode: Annotated[str, kit.one_of("triangular", "triangular2", "exp_range")] = "triangular"
+    gamma: kit.Rate = 1.0
     scale_fn: Any = None
     scale_mode: str = "cycle"
     cycle_momentum: bool = True
@@ -61,14 +30,14 @@ class CyclicLR(AbsoluteScheduler):
     max_momentum: Any = 0.9
 
     def __post_init__(self) -> None:
-        require(
+        kit.require(
             self.step_size_up,
             ZeroDivisionError,
             "step_size_up=0 divides by zero. Raise it.",
             key="step_size_up",
         )
         message = "scale_fn is code, which is never run. Use lrplan.adapters.torch.capture."
-        require(self.scale_fn is None, TypeError, message, key="scale_fn")
+        kit.require(self.scale_fn is None, TypeError, message, key="scale_fn")
 
     @property
     def own_rate(self) -> float:
@@ -77,26 +46,30 @@ class CyclicLR(AbsoluteScheduler):
     def construct(self, rate: float, base: float) -> float:
         return base  # The constructor steps before it has put `base_lr` in place of `initial_lr`.
 
-    def curve(self, base: float) -> Curve:
+    def curve(self, base: float) -> kit.Curve:
         up = self.step_size_up
         down = up if self.step_size_down is None else self.step_size_down
         height = _triangles(up, down, 0.5 if self.mode == "triangular2" else 1.0)
-        tips = Geometric(self.max_lr - self.base_lr, self.gamma if self.mode == "exp_range" else 1)
-        node = Combine("+", Const(self.base_lr), Combine("*", tips, height))
+        tips = kit.Geometric(
+            self.max_lr - self.base_lr, self.gamma if self.mode == "exp_range" else 1
+        )
+        node = kit.Combine("+", kit.Const(self.base_lr), kit.Combine("*", tips, height))
         if self.max_lr < self.base_lr:  # Growing triangles that point down would pass 0.
-            node = Combine("max", node, Const(0.0))
-        period = as_written(up) + as_written(down)
-        marks = sorted({*cycle_starts(period), *cycle_starts(period, up)})
+            node = kit.Combine("max", node, kit.Const(0.0))
+        period = kit.as_written(up) + kit.as_written(down)
+        marks = sorted({*kit.cycle_starts(period), *kit.cycle_starts(period, up)})
         peak, preview = max(self.base_lr, self.max_lr), math.ceil(4 * period)
-        return Curve(node, peak, ((0, CYCLES),), tuple(marks), preview_steps=preview).with_notes(
+        return kit.Curve(
+            node, peak, ((0, kit.CYCLES),), tuple(marks), preview_steps=preview
+        ).with_notes(
             self.cycle_momentum and _MOMENTUM,
             self.max_lr == self.base_lr
-            and mistake(
+            and kit.mistake(
                 "flat-decay", "max_lr", "max_lr equals base_lr, so nothing cycles. Raise it."
             ),
             self.gamma != 1
             and self.mode != "exp_range"
-            and mistake(
+            and kit.mistake(
                 "no-effect",
                 "gamma",
                 f'gamma has no effect with mode="{self.mode}". Remove it, or use "exp_range".',
@@ -104,14 +77,18 @@ class CyclicLR(AbsoluteScheduler):
         )
 
 
-def _triangles(up: float, down: float, shrink: float) -> Node:
+def _triangles(up: float, down: float, shrink: float) -> kit.Node:
     if isinstance(up, int) and isinstance(down, int):
-        sides = Chain((0, up), (Ramp(0.0, 1.0, up), Ramp(1.0, 0.0, down).after(up)))
-        return Repeat(sides, Every(up + down), shrink)
-    tip: Node = Ramp(0.0, 1 + down / up, 1)  # The tip lies between steps, where two lines cross.
+        sides = kit.Chain((0, up), (kit.Ramp(0.0, 1.0, up), kit.Ramp(1.0, 0.0, down).after(up)))
+        return kit.Repeat(sides, kit.Every(up + down), shrink)
+    tip: kit.Node = kit.Ramp(
+        0.0, 1 + down / up, 1
+    )  # The tip lies between steps, where two lines cross.
     if down:
-        tip = Combine("min", tip, Ramp(1 + up / down, 0.0, 1))
-    return Stretch(Repeat(tip, Every(1), shrink), 1 / (as_written(up) + as_written(down)))
+        tip = kit.Combine("min", tip, kit.Ramp(1 + up / down, 0.0, 1))
+    return kit.Stretch(
+        kit.Repeat(tip, kit.Every(1), shrink), 1 / (kit.as_written(up) + kit.as_written(down))
+    )
 
 
 @dataclass(frozen=True)
@@ -120,26 +97,26 @@ class OneCycleLR(AbsoluteScheduler):
 
     SHARED = ("max_lr", "div_factor", "final_div_factor")
 
-    max_lr: GroupRate
-    total_steps: Total[Count] | None = None
+    max_lr: kit.GroupRate
+    total_steps: kit.Total[kit.Count] | None = None
     epochs: int | None = None
     steps_per_epoch: int | None = None
-    pct_start: Rate = 0.3
+    pct_start: kit.Rate = 0.3
     anneal_strategy: Strategy = "cos"
     cycle_momentum: bool = True
     base_momentum: Any = 0.85
     max_momentum: Any = 0.95
-    div_factor: Positive = 25.0
-    final_div_factor: Positive = 1e4
+    div_factor: kit.Positive = 25.0
+    final_div_factor: kit.Positive = 1e4
     three_phase: bool = False
 
     def __post_init__(self) -> None:
         message = "OneCycleLR needs total_steps, or epochs and steps_per_epoch, above 0."
-        require(self._total > 0, ValueError, message)
-        share = f"pct_start={format_number(self.pct_start)}"
-        require(self.pct_start <= 1, ValueError, f"{share} is not in [0, 1].")
+        kit.require(self._total > 0, ValueError, message)
+        share = f"pct_start={kit.format_number(self.pct_start)}"
+        kit.require(self.pct_start <= 1, ValueError, f"{share} is not in [0, 1].")
         message = f"{share} puts the peak on step 0, where torch divides by zero. Change it."
-        require(self.pct_start * self._total != 1, ZeroDivisionError, message)
+        kit.require(self.pct_start * self._total != 1, ZeroDivisionError, message)
 
     @property
     def _total(self) -> int:
@@ -149,33 +126,35 @@ class OneCycleLR(AbsoluteScheduler):
     def own_rate(self) -> float:
         return self.max_lr / self.div_factor
 
-    def curve(self, base: float) -> Curve:
+    def curve(self, base: float) -> kit.Curve:
         total, shape = self._total, STRATEGIES[self.anneal_strategy]
         floor = self.own_rate / self.final_div_factor
-        turns = [(WARMUP, self.pct_start * total - 1, self.max_lr)]
+        turns = [(kit.WARMUP, self.pct_start * total - 1, self.max_lr)]
         if self.three_phase:
-            turns += [(DECAY, 2 * self.pct_start * total - 2, self.own_rate)]
-        pieces: list[Piece] = []
+            turns += [(kit.DECAY, 2 * self.pct_start * total - 2, self.own_rate)]
+        pieces: list[kit.Piece] = []
         origin, start = 0.0, self.own_rate
         for name, turn, end in turns:
-            ramp = shift_node(Ramp(start, end, turn - origin, shape), origin)
-            pieces += [(name, math.ceil(turn), ramp), (DECAY, math.floor(turn) + 1, ramp)]
+            ramp = kit.shift_node(kit.Ramp(start, end, turn - origin, shape), origin)
+            pieces += [(name, math.ceil(turn), ramp), (kit.DECAY, math.floor(turn) + 1, ramp)]
             origin, start = turn, end
         steps = total - 1 - origin
         pieces += [
-            (DECAY, total, shift_node(Ramp(start, floor, steps, shape), origin)),
-            (FLOOR, total + 1, Const(self._overshoot(start, floor, steps))),
+            (kit.DECAY, total, kit.shift_node(kit.Ramp(start, floor, steps, shape), origin)),
+            (kit.FLOOR, total + 1, kit.Const(self._overshoot(start, floor, steps))),
         ]
         pieces = [(name, min(end or 0, total + 1), node) for name, end, node in pieces]
-        curve = join_phases(*pieces, (FLOOR, None, Const(floor)), peak=self.max_lr, floor=floor)
-        return curve.replace(horizon=first_length(total)).with_notes(
+        curve = kit.join_phases(
+            *pieces, (kit.FLOOR, None, kit.Const(floor)), peak=self.max_lr, floor=floor
+        )
+        return curve.replace(horizon=kit.first_length(total)).with_notes(
             "torch raises an error when it is stepped past total_steps. "
             "Here the rate then stays at its floor.",
             self.cycle_momentum and _MOMENTUM,
             self.total_steps
             and self.epochs
             and self.total_steps != self.epochs * (self.steps_per_epoch or 0)
-            and mistake(
+            and kit.mistake(
                 "no-effect", "epochs", "epochs has no effect beside total_steps. Keep one."
             ),
         )

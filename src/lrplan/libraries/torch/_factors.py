@@ -7,33 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from lrplan.libraries.kit import (
-    DECAY,
-    FLOOR,
-    STABLE,
-    WARMUP,
-    Const,
-    Count,
-    Curve,
-    Every,
-    Geometric,
-    Milestone,
-    Node,
-    Polynomial,
-    Ramp,
-    Rate,
-    Repeat,
-    Shift,
-    Steps,
-    decay_curve,
-    drops,
-    first_length,
-    format_number,
-    geometric_curve,
-    join_phases,
-    mistake,
-    require,
-)
+from lrplan.libraries import kit
 from lrplan.libraries.torch._base import LRScheduler
 
 
@@ -41,15 +15,15 @@ from lrplan.libraries.torch._base import LRScheduler
 class ExponentialLR(LRScheduler):
     """Times `gamma` at every step."""
 
-    gamma: Rate
+    gamma: kit.Rate
 
-    def curve(self, base: float) -> Curve:
-        return geometric_curve(Geometric(base, self.gamma), base, self.gamma)
+    def curve(self, base: float) -> kit.Curve:
+        return kit.geometric_curve(kit.Geometric(base, self.gamma), base, self.gamma)
 
     def ratio(self, k: int) -> float:
         return self.gamma
 
-    def gain(self, k: int) -> Node:
+    def gain(self, k: int) -> kit.Node:
         return self.unit
 
 
@@ -57,39 +31,39 @@ class ExponentialLR(LRScheduler):
 class StepLR(LRScheduler):
     """Times `gamma` after every `step_size` steps."""
 
-    step_size: Count
-    gamma: Rate = 0.1
+    step_size: kit.Count
+    gamma: kit.Rate = 0.1
 
-    def curve(self, base: float) -> Curve:
-        stairs = Repeat(Const(base), Every(self.step_size), self.gamma)
-        return geometric_curve(stairs, base, self.gamma, self.step_size)
+    def curve(self, base: float) -> kit.Curve:
+        stairs = kit.Repeat(kit.Const(base), kit.Every(self.step_size), self.gamma)
+        return kit.geometric_curve(stairs, base, self.gamma, self.step_size)
 
     def ratio(self, k: int) -> float:
         return self.gamma if k and k % self.step_size == 0 else 1.0
 
-    def gain(self, k: int) -> Node:
-        return Shift(self.unit, -(k % self.step_size))
+    def gain(self, k: int) -> kit.Node:
+        return kit.Shift(self.unit, -(k % self.step_size))
 
 
 @dataclass(frozen=True)
 class MultiStepLR(LRScheduler):
     """Times `gamma` at each milestone."""
 
-    milestones: Sequence[Milestone]
-    gamma: Rate = 0.1
+    milestones: Sequence[kit.Milestone]
+    gamma: kit.Rate = 0.1
 
     @cached_property
     def _reached(self) -> list[int]:
         return sorted(int(at) for at in self.milestones if at >= 0 and at % 1 == 0)
 
-    def curve(self, base: float) -> Curve:
+    def curve(self, base: float) -> kit.Curve:
         missed = next((at for at in self.milestones if at < 0 or at % 1), None)
-        return drops(base, self._reached, self.gamma).with_notes(
+        return kit.drops(base, self._reached, self.gamma).with_notes(
             missed
-            and mistake(
+            and kit.mistake(
                 "no-effect",
                 "milestones",
-                f"The milestone {format_number(missed)} has no effect, "
+                f"The milestone {kit.format_number(missed)} has no effect, "
                 "because the count never equals "
                 "it. Use a whole number from 0 on.",
             )
@@ -116,7 +90,7 @@ class MultiStepLR(LRScheduler):
 class _Finite(LRScheduler):
     """A class that leaves the rate alone after `total_iters`."""
 
-    total_iters: Steps = 5
+    total_iters: kit.Steps = 5
 
     def moves(self, k: int) -> bool:
         return k < self.total_iters
@@ -126,12 +100,12 @@ class _Finite(LRScheduler):
 
     def enter(self, rate: float, base: float) -> float:
         message = f"{type(self).__name__} divides by total_iters=0 at a milestone. Use 1 or more."
-        require(self.total_iters, ZeroDivisionError, message)
+        kit.require(self.total_iters, ZeroDivisionError, message)
         return super().enter(rate, base)
 
-    def _stuck(self, base: float, factor: float) -> Curve:
-        return join_phases(
-            (STABLE, None, Const(base * factor)), peak=base, floor=base * factor
+    def _stuck(self, base: float, factor: float) -> kit.Curve:
+        return kit.join_phases(
+            (kit.STABLE, None, kit.Const(base * factor)), peak=base, floor=base * factor
         ).with_notes(
             f"With total_iters=0, {type(self).__name__} stays at {factor:.4g} times lr for good."
         )
@@ -141,21 +115,27 @@ class _Finite(LRScheduler):
 class ConstantLR(_Finite):
     """`factor` times the rate until `total_iters`."""
 
-    factor: Rate = 1 / 3
+    factor: kit.Rate = 1 / 3
 
     def __post_init__(self) -> None:
-        require(
+        kit.require(
             self.factor <= 1,
             ValueError,
-            f"factor={format_number(self.factor)} is not in [0, 1].",
+            f"factor={kit.format_number(self.factor)} is not in [0, 1].",
             key="factor",
         )
 
-    def curve(self, base: float) -> Curve:
+    def curve(self, base: float) -> kit.Curve:
         if not self.total_iters:
             return self._stuck(base, self.factor)
-        low = WARMUP if self.factor < 1 else STABLE, self.total_iters, Const(base * self.factor)
-        return join_phases(low, (STABLE, None, Const(base)), peak=base, floor=base).with_notes(
+        low = (
+            kit.WARMUP if self.factor < 1 else kit.STABLE,
+            self.total_iters,
+            kit.Const(base * self.factor),
+        )
+        return kit.join_phases(
+            low, (kit.STABLE, None, kit.Const(base)), peak=base, floor=base
+        ).with_notes(
             not self.factor
             and "With factor=0, torch divides by zero if it reaches total_iters. "
             "Here the rate then returns to lr."
@@ -179,34 +159,35 @@ class ConstantLR(_Finite):
 class LinearLR(_Finite):
     """A factor on a line from `start_factor` to `end_factor`."""
 
-    start_factor: Rate = 1 / 3
-    end_factor: Rate = 1.0
+    start_factor: kit.Rate = 1 / 3
+    end_factor: kit.Rate = 1.0
 
     def __post_init__(self) -> None:
         start, end = self.start_factor, self.end_factor
         message = (
-            f"start_factor={format_number(start)} is not in (0, 1]. For a start near 0, use 1e-8."
+            f"start_factor={kit.format_number(start)} is not in (0, 1]. "
+            "For a start near 0, use 1e-8."
         )
-        require(0 < start <= 1, ValueError, message, key="start_factor")
-        require(
+        kit.require(0 < start <= 1, ValueError, message, key="start_factor")
+        kit.require(
             end <= 1,
             ValueError,
-            f"end_factor={format_number(end)} is not in [0, 1].",
+            f"end_factor={kit.format_number(end)} is not in [0, 1].",
             key="end_factor",
         )
 
-    def curve(self, base: float) -> Curve:
+    def curve(self, base: float) -> kit.Curve:
         start, end, steps = self.start_factor, self.end_factor, self.total_iters
         if not steps:
             return self._stuck(base, start)
         falls = end < start
-        name = DECAY if falls else WARMUP if start < end else STABLE
-        return join_phases(
-            (name, steps, Ramp(base * start, base * end, steps)),
-            (FLOOR if falls else STABLE, None, Const(base * end)),
+        name = kit.DECAY if falls else kit.WARMUP if start < end else kit.STABLE
+        return kit.join_phases(
+            (name, steps, kit.Ramp(base * start, base * end, steps)),
+            (kit.FLOOR if falls else kit.STABLE, None, kit.Const(base * end)),
             peak=base,
             floor=base * end,
-            horizon=first_length(falls and steps),
+            horizon=kit.first_length(falls and steps),
         )
 
     def start(self, rate: float, base: float) -> float:
@@ -217,19 +198,21 @@ class LinearLR(_Finite):
 class PolynomialLR(_Finite):
     """The share left of `total_iters`, to a power."""
 
-    power: Rate = 1.0
+    power: kit.Rate = 1.0
 
-    def curve(self, base: float) -> Curve:
+    def curve(self, base: float) -> kit.Curve:
         if not self.total_iters:
             return self._stuck(base, 1.0)
-        curve = decay_curve(base, 0.0, self.total_iters, Polynomial(self.power))
-        return curve.replace(horizon=first_length(self.total_iters))
+        curve = kit.decay_curve(base, 0.0, self.total_iters, kit.Polynomial(self.power))
+        return curve.replace(horizon=kit.first_length(self.total_iters))
 
     def ratio(self, k: int) -> float:
         if k:
             return super().ratio(k)
-        require(self.total_iters, ZeroDivisionError, "PolynomialLR divides by total_iters=0 here.")
+        kit.require(
+            self.total_iters, ZeroDivisionError, "PolynomialLR divides by total_iters=0 here."
+        )
         return float((self.total_iters / (self.total_iters + 1)) ** self.power)
 
-    def gain(self, k: int) -> Node:
-        return Ramp(1.0, 0.0, self.total_iters - k, Polynomial(self.power), pinned=False)
+    def gain(self, k: int) -> kit.Node:
+        return kit.Ramp(1.0, 0.0, self.total_iters - k, kit.Polynomial(self.power), pinned=False)

@@ -6,18 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
-from lrplan.libraries.kit import (
-    Milestone,
-    Options,
-    Parameters,
-    ScheduleError,
-    bad_value,
-    brief,
-    list_of,
-    nested_data,
-    require,
-    suggest,
-)
+from lrplan.libraries import kit
 from lrplan.libraries.torch._annealing import SWALR, CosineAnnealingLR, CosineAnnealingWarmRestarts
 from lrplan.libraries.torch._base import LRScheduler
 from lrplan.libraries.torch._cyclic import CyclicLR, OneCycleLR
@@ -35,9 +24,9 @@ _MAX_CHILDREN = 200
 TAKE_CODE = ("LambdaLR", "MultiplicativeLR")
 
 
-def needs_code(name: str) -> ScheduleError:
+def needs_code(name: str) -> kit.ScheduleError:
     """Word the refusal of a class that takes a function."""
-    return ScheduleError(
+    return kit.ScheduleError(
         f"{name} takes a function, which a schedule cannot hold. "
         "Build it in torch, and pass it to lrplan.adapters.torch.capture."
     )
@@ -45,35 +34,37 @@ def needs_code(name: str) -> ScheduleError:
 
 def require_fresh_start(name: str, value: Any) -> int:
     """Accept the `last_epoch` of a run that starts at its beginning."""
-    message = f"{name}={brief(value)} resumes a run. Leave it out: the curve starts at step 0."
-    require(nested_data(name, value) == -1, KeyError, message, key=name)
+    message = f"{name}={kit.brief(value)} resumes a run. Leave it out: the curve starts at step 0."
+    kit.require(kit.nested_data(name, value) == -1, KeyError, message, key=name)
     return -1
 
 
-def _child(label: str, value: Any) -> Options:
+def _child(label: str, value: Any) -> kit.Options:
     if not (isinstance(value, Mapping) and "name" in value and set(value) <= {"name", "params"}):
-        raise bad_value(label, value, 'is no scheduler. Write {"name": ..., "params": {...}}.')
+        raise kit.bad_value(label, value, 'is no scheduler. Write {"name": ..., "params": {...}}.')
     name, given = str(value["name"]).rpartition(".")[2], value.get("params") or {}
     if name in TAKE_CODE:
         raise needs_code(name)
-    require(name != "ReduceLROnPlateau", ValueError, f"torch cannot nest {name}. Use it alone.")
+    kit.require(name != "ReduceLROnPlateau", ValueError, f"torch cannot nest {name}. Use it alone.")
     if name not in CLASSES:
-        raise ScheduleError(f"{label} names {brief(name)}. ", suggest(name, CLASSES))
+        raise kit.ScheduleError(f"{label} names {kit.brief(name)}. ", kit.suggest(name, CLASSES))
     if not isinstance(given, Mapping):
-        raise ScheduleError(f"{label} has params={brief(given)}. Give a mapping of options.")
+        raise kit.ScheduleError(
+            f"{label} has params={kit.brief(given)}. Give a mapping of options."
+        )
     require_fresh_start("last_epoch", given.get("last_epoch", -1))
     options = {key: given[key] for key in given if key not in ("last_epoch", "verbose")}
     parameters = _PARAMETERS[name]
     bound = parameters.bind((), options).items()
-    changed = Options(pair for pair in bound if pair not in parameters.defaults.items())
-    return Options([("name", name), ("params", changed)])
+    changed = kit.Options(pair for pair in bound if pair not in parameters.defaults.items())
+    return kit.Options([("name", name), ("params", changed)])
 
 
-def _children(name: str, value: Any) -> tuple[Options, ...]:
-    children: tuple[Options, ...] = list_of(_child, most=_MAX_CHILDREN)(
-        name, nested_data(name, value)
+def _children(name: str, value: Any) -> tuple[kit.Options, ...]:
+    children: tuple[kit.Options, ...] = kit.list_of(_child, most=_MAX_CHILDREN)(
+        name, kit.nested_data(name, value)
     )
-    require(children, ValueError, f"{name} is empty. List at least one scheduler.", key=name)
+    kit.require(children, ValueError, f"{name} is empty. List at least one scheduler.", key=name)
     return children
 
 
@@ -81,19 +72,19 @@ def _children(name: str, value: Any) -> tuple[Options, ...]:
 class ChainedScheduler:
     """At every step, each scheduler acts on the rate that the one before it left."""
 
-    schedulers: Annotated[Sequence[Options], _children]
+    schedulers: Annotated[Sequence[kit.Options], _children]
 
 
 @dataclass(frozen=True)
 class SequentialLR(ChainedScheduler):
     """Each scheduler from its milestone to the next, with its own count starting at 0."""
 
-    milestones: Sequence[Milestone]
+    milestones: Sequence[kit.Milestone]
 
     def __post_init__(self) -> None:
         wanted = len(self.schedulers) - 1
-        message = f"milestones={brief(list(self.milestones))} should have {wanted} entries."
-        require(len(self.milestones) == wanted, ValueError, message, key="milestones")
+        message = f"milestones={kit.brief(list(self.milestones))} should have {wanted} entries."
+        kit.require(len(self.milestones) == wanted, ValueError, message, key="milestones")
 
 
 CLASSES: dict[str, type[LRScheduler] | type[ChainedScheduler]] = {
@@ -104,7 +95,7 @@ CLASSES: dict[str, type[LRScheduler] | type[ChainedScheduler]] = {
         *(SequentialLR, ChainedScheduler),
     )
 }
-_PARAMETERS = {name: Parameters(name, kind, skip=0) for name, kind in CLASSES.items()}
+_PARAMETERS = {name: kit.Parameters(name, kind, skip=0) for name, kind in CLASSES.items()}
 
 
 @dataclass

@@ -6,19 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lrplan.libraries.kit import (
-    MAX_STEP,
-    Chain,
-    Combine,
-    Const,
-    Curve,
-    Node,
-    ScheduleError,
-    Shift,
-    Table,
-    UnresolvedError,
-    value_at,
-)
+from lrplan.libraries import kit
 from lrplan.libraries.torch._factors import ExponentialLR, StepLR
 from lrplan.libraries.torch._phases import PhaseRecorder
 from lrplan.libraries.torch._stepping import Leaf, Running
@@ -27,7 +15,7 @@ from lrplan.libraries.torch._stepping import Leaf, Running
 class _ClosedForm(NamedTuple):
     """A node on a clock that starts now, how many steps it holds for, and where it settles."""
 
-    node: Node | None
+    node: kit.Node | None
     steps: int | None
     floor: float | None = None
 
@@ -51,7 +39,7 @@ def _closed_form(acting: Sequence[Leaf], rate: float) -> _ClosedForm:
                 waits.append((one, one.scheduler.step_size - one.count % one.scheduler.step_size))
     steps = min((wait for _, wait in waits), default=None)
     if not moving:
-        return _ClosedForm(Const(rate), steps, rate)
+        return _ClosedForm(kit.Const(rate), steps, rate)
     first, *others = moving
     if setter:
         gammas = [one.scheduler.gamma for one in others if isinstance(one.scheduler, ExponentialLR)]
@@ -72,24 +60,24 @@ def _own(one: Leaf, factor: float, rate: float, steps: int | None, closed: bool)
         return _ClosedForm(None, steps)
     if not _close(one.curve.value(one.count) * factor, rate):
         return _ClosedForm(None, 1)
-    node = Shift(one.curve.node, -one.count) if one.count else one.curve.node
+    node = kit.Shift(one.curve.node, -one.count) if one.count else one.curve.node
     if factor == 1:
         return _ClosedForm(node, steps, one.curve.floor)
-    return _ClosedForm(Combine("*", node, Const(factor)), steps)
+    return _ClosedForm(kit.Combine("*", node, kit.Const(factor)), steps)
 
 
-def _product(moving: Sequence[Leaf], rate: float) -> Node | None:
+def _product(moving: Sequence[Leaf], rate: float) -> kit.Node | None:
     """Multiply the ratios up, which takes one fixed point for all."""
     fixed_point = moving[0].scheduler.fixed_point
-    node: Node = Const(rate - fixed_point)
+    node: kit.Node = kit.Const(rate - fixed_point)
     for one in moving:
         if (
             one.scheduler.fixed_point != fixed_point
             or (gain := one.scheduler.gain(one.count)) is None
         ):
             return None
-        node = Combine("*", node, gain)
-    return Combine("+", Const(fixed_point), node) if fixed_point else node
+        node = kit.Combine("*", node, gain)
+    return kit.Combine("+", kit.Const(fixed_point), node) if fixed_point else node
 
 
 _MAX_TABLED, _MAX_PARTS = 500_000, 2_000
@@ -97,7 +85,7 @@ _SPARE_TABLED, _SPARE_PARTS = 10_000, 40
 """How much is worked out even past the end of the run."""
 
 
-def nested_curve(running: Running, rate: float, run: int | None) -> Curve:
+def nested_curve(running: Running, rate: float, run: int | None) -> kit.Curve:
     """Build the curve from the rate that the constructors left. `run` counts scheduler steps."""
     phases, parts = PhaseRecorder(running, run), _Parts()
     now, floor, held = 0, None, False
@@ -106,12 +94,12 @@ def nested_curve(running: Running, rate: float, run: int | None) -> Curve:
         node, steps, floor = _closed_form(acting, rate)
         ahead = list(running.milestones())
         steps = min([*ahead, steps] if steps else ahead, default=None)
-        steps = None if steps and now + steps > MAX_STEP else steps
+        steps = None if steps and now + steps > kit.MAX_STEP else steps
         needed = _needed(acting, now, ahead) if run is None else run
         if node is None:
             reach = max(needed + 1 - now, _SPARE_TABLED - parts.tabled, 1)
             if run is None and not (steps or needed):
-                raise UnresolvedError("total_steps")
+                raise kit.UnresolvedError("total_steps")
             held, steps = steps is None or steps > reach, min(steps or reach, reach)
         phases.record(acting, now, steps)
         if node is None:
@@ -125,10 +113,10 @@ def nested_curve(running: Running, rate: float, run: int | None) -> Curve:
                 one.scheduler.fixed_point for one in acting
             )
             running.skip(steps - 1)
-            rate = value_at(node, steps - 1)
+            rate = kit.value_at(node, steps - 1)
         now += steps
         if held := held or (now > needed and len(parts.starts) > _SPARE_PARTS):
-            parts.add(now, Const(max(rate, 0.0)))
+            parts.add(now, kit.Const(max(rate, 0.0)))
             break
         rate = running.step(rate)
     curve = phases.curve(parts.node(), now, floor=None if held else floor)
@@ -152,13 +140,13 @@ class _Parts:
 
     def __init__(self) -> None:
         self.starts: list[int] = []
-        self.nodes: list[Node] = []
+        self.nodes: list[kit.Node] = []
         self.tabled = 0
         self.may_go_negative = False
         self.below_zero = math.inf
         """The first tabled step with a negative rate."""
 
-    def add(self, start: int, node: Node) -> None:
+    def add(self, start: int, node: kit.Node) -> None:
         if len(self.starts) >= _MAX_PARTS:
             raise _too_long(f"{_MAX_PARTS:,} changes of course")
         self.starts.append(start)
@@ -175,16 +163,18 @@ class _Parts:
         if min(rates) < 0:
             first = next(step for step, value in enumerate(rates, start) if value < 0)
             self.below_zero, self.may_go_negative = min(self.below_zero, first), True
-        self.add(start, Table(tuple(rates)))
+        self.add(start, kit.Table(tuple(rates)))
         return rate
 
-    def node(self) -> Node:
-        node = Chain(tuple(self.starts), tuple(self.nodes)) if self.starts[1:] else self.nodes[0]
-        return Combine("max", node, Const(0.0)) if self.may_go_negative else node
+    def node(self) -> kit.Node:
+        node = (
+            kit.Chain(tuple(self.starts), tuple(self.nodes)) if self.starts[1:] else self.nodes[0]
+        )
+        return kit.Combine("max", node, kit.Const(0.0)) if self.may_go_negative else node
 
 
-def _too_long(limit: str) -> ScheduleError:
-    return ScheduleError(
+def _too_long(limit: str) -> kit.ScheduleError:
+    return kit.ScheduleError(
         f"Together these schedulers have no closed form, and are followed for at most {limit}. "
         "Use SequentialLR or eta_min=0, or record them with lrplan.adapters.torch.capture."
     )

@@ -5,31 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from lrplan.libraries.kit import (
-    CYCLES,
-    DECAY,
-    FLOOR,
-    MAX_STEP,
-    RISE,
-    STABLE,
-    WARMUP,
-    WAVES,
-    Curve,
-    Node,
-    PhaseKind,
-    first_length,
-    mistake,
-)
+from lrplan.libraries import kit
 from lrplan.libraries.torch._stepping import Leaf, Running
 
 _PROMINENCE = {
-    WARMUP: 4,
-    CYCLES: 3,
-    WAVES: 3,
-    RISE: 3,
-    DECAY: 2,
-    STABLE: -1,
-    FLOOR: 0,
+    kit.WARMUP: 4,
+    kit.CYCLES: 3,
+    kit.WAVES: 3,
+    kit.RISE: 3,
+    kit.DECAY: 2,
+    kit.STABLE: -1,
+    kit.FLOOR: 0,
 }
 
 
@@ -41,14 +27,14 @@ class PhaseRecorder:
         self._all = list(running.leaves(acting=False))
         self._acted: dict[Leaf, float] = {}
         """Each scheduler that has acted, with the highest count that it reaches in the run."""
-        self._starts: list[tuple[int, PhaseKind]] = []
+        self._starts: list[tuple[int, kit.PhaseKind]] = []
         self._breakpoints: set[int] = set()
         self._ends: list[int] = []
         self._preview_steps = 0
 
     def record(self, acting: Sequence[Leaf], now: int, steps: int | None) -> None:
         """Take in a stretch of the curve that these schedulers shape."""
-        stop = now + steps if steps else MAX_STEP + 1
+        stop = now + steps if steps else kit.MAX_STEP + 1
         curves = [one.curve.after(now - one.count) for one in acting]
         inside = math.inf if self._run is None else min(stop, self._run) - now
         for one in acting:
@@ -69,26 +55,26 @@ class PhaseRecorder:
             if not self._starts or self._starts[-1][1].label != name.label:
                 self._starts.append((step, name))
 
-    def _kind_at(self, curve: Curve, step: int) -> PhaseKind:
+    def _kind_at(self, curve: kit.Curve, step: int) -> kit.PhaseKind:
         name = next(name for start, name in reversed(curve.phase_starts) if start <= step)
-        if name != WARMUP or not self._starts or self._starts[-1][1] == WARMUP:
+        if name != kit.WARMUP or not self._starts or self._starts[-1][1] == kit.WARMUP:
             return name
-        return RISE if curve.value(step + 1) > curve.value(step) else STABLE
+        return kit.RISE if curve.value(step + 1) > curve.value(step) else kit.STABLE
 
-    def curve(self, node: Node, now: int, floor: float | None) -> Curve:
+    def curve(self, node: kit.Node, now: int, floor: float | None) -> kit.Curve:
         """Describe the finished node, whose last stretch began at `now`."""
         acted = [
             one.curve.with_notes(one.scheduler.note_on_reaching(k, one.curve.peak))
             for one, k in self._acted.items()
         ]
         return (
-            Curve(
+            kit.Curve(
                 node,
                 max(curve.peak for curve in acted),
                 tuple(self._starts),
                 tuple(sorted({now, *self._breakpoints})),
                 floor,
-                horizon=first_length(max(self._ends, default=0)),
+                horizon=kit.first_length(max(self._ends, default=0)),
                 preview_steps=self._preview_steps,
             )
             .derived_from(*acted)
@@ -97,8 +83,8 @@ class PhaseRecorder:
 
 
 def _idle(one: Leaf) -> str:
-    warms = one.curve.phase_starts[0][1] == WARMUP
-    return mistake(
+    warms = one.curve.phase_starts[0][1] == kit.WARMUP
+    return kit.mistake(
         "warmup-ignored" if warms else "no-effect",
         "schedulers",
         f"{type(one.scheduler).__name__} has no effect: a later scheduler overwrites its rate, "

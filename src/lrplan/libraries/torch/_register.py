@@ -7,20 +7,7 @@ import math
 from dataclasses import MISSING, fields
 from typing import Annotated, Any, get_type_hints
 
-from lrplan.libraries.kit import (
-    Curve,
-    GroupRate,
-    Mode,
-    Rate,
-    Span,
-    Steps,
-    ThresholdMode,
-    in_epochs,
-    one_of,
-    plateau_curve,
-    register,
-    run_steps,
-)
+from lrplan.libraries import kit
 from lrplan.libraries.torch._base import LRScheduler
 from lrplan.libraries.torch._cyclic import CyclicLR, OneCycleLR
 from lrplan.libraries.torch._nested import (
@@ -33,7 +20,7 @@ from lrplan.libraries.torch._nested import (
 )
 from lrplan.libraries.torch._nested_curve import nested_curve
 
-_Interval = Annotated[str, one_of("step", "epoch")]
+_Interval = Annotated[str, kit.one_of("step", "epoch")]
 
 
 def _verbose_note(verbose: object) -> str:
@@ -41,24 +28,24 @@ def _verbose_note(verbose: object) -> str:
     return "" if verbose is None else "verbose does not change the rate. Recent torch refuses it."
 
 
-@register("torch.ReduceLROnPlateau")
+@kit.register("torch.ReduceLROnPlateau")
 def reduce_lr_on_plateau(
-    span: Span,
+    span: kit.Span,
     *,
-    lr: Rate,
-    mode: Mode = "min",
-    factor: Rate = 0.1,
-    patience: Steps = 10,
-    threshold: Rate = 1e-4,
-    threshold_mode: ThresholdMode = "rel",
-    cooldown: Steps = 0,
-    min_lr: GroupRate = 0.0,
-    eps: Rate = 1e-8,
+    lr: kit.Rate,
+    mode: kit.Mode = "min",
+    factor: kit.Rate = 0.1,
+    patience: kit.Steps = 10,
+    threshold: kit.Rate = 1e-4,
+    threshold_mode: kit.ThresholdMode = "rel",
+    cooldown: kit.Steps = 0,
+    min_lr: kit.GroupRate = 0.0,
+    eps: kit.Rate = 1e-8,
     verbose: Any = None,
     interval: _Interval = "step",
-) -> Curve:
+) -> kit.Curve:
     """Times `factor` whenever the metric stalls. The caller decides how often it is observed."""
-    return plateau_curve(
+    return kit.plateau_curve(
         lr,
         mode=mode,
         factor=factor,
@@ -78,8 +65,10 @@ _COMMON = {
 }
 
 
-def _curve(built: LRScheduler | ChainedScheduler, lr: float, span: Span, interval: str) -> Curve:
-    run = run_steps(span)
+def _curve(
+    built: LRScheduler | ChainedScheduler, lr: float, span: kit.Span, interval: str
+) -> kit.Curve:
+    run = kit.run_steps(span)
     if run and interval == "epoch":
         run = math.ceil(run / span.steps_per_epoch(math.ceil))
     if isinstance(built, LRScheduler):
@@ -89,14 +78,20 @@ def _curve(built: LRScheduler | ChainedScheduler, lr: float, span: Span, interva
 
 def _register(name: str, kind: type[LRScheduler] | type[ChainedScheduler]) -> None:
     def build(
-        span: Span, *, lr: float | None, last_epoch: int, verbose: Any, interval: str, **more: Any
-    ) -> Curve:
+        span: kit.Span,
+        *,
+        lr: float | None,
+        last_epoch: int,
+        verbose: Any,
+        interval: str,
+        **more: Any,
+    ) -> kit.Curve:
         curve = _curve(kind(**more), lr or 0.0, span, interval).with_notes(_verbose_note(verbose))
-        return in_epochs(curve, span, math.ceil) if interval == "epoch" else curve
+        return kit.in_epochs(curve, span, math.ceil) if interval == "epoch" else curve
 
     hints = get_type_hints(kind, include_extras=True)
     options: dict[str, tuple[Any, Any]] = {
-        "lr": (Rate | None, None) if kind in (CyclicLR, OneCycleLR) else (Rate, MISSING),
+        "lr": (kit.Rate | None, None) if kind in (CyclicLR, OneCycleLR) else (kit.Rate, MISSING),
         **{f.name: (hints[f.name], f.default) for f in fields(kind)},
         **_COMMON,
     }
@@ -108,12 +103,12 @@ def _register(name: str, kind: type[LRScheduler] | type[ChainedScheduler]) -> No
     vars(build)["__signature__"] = inspect.Signature([new("span", new.POSITIONAL_ONLY), *keywords])
     build.__annotations__ = {option: hint for option, (hint, _) in options.items()}
     build.__doc__ = kind.__doc__
-    register(f"torch.{name}")(build)
+    kit.register(f"torch.{name}")(build)
 
 
 def _refuse(name: str) -> None:
-    @register(f"torch.{name}")
-    def build(span: Span, **options: object) -> Curve:
+    @kit.register(f"torch.{name}")
+    def build(span: kit.Span, **options: object) -> kit.Curve:
         raise needs_code(name)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from lrplan.libraries.kit import Curve, RefusalError, require, scalar
+from lrplan.libraries import kit
 from lrplan.libraries.torch._annealing import SWALR
 from lrplan.libraries.torch._base import LRScheduler
 
@@ -22,7 +22,7 @@ class Leaf:
     count: int = 0
 
     @cached_property
-    def curve(self) -> Curve:
+    def curve(self) -> kit.Curve:
         """What it would give alone."""
         return self.scheduler.curve(self.base)
 
@@ -33,7 +33,7 @@ class Leaf:
 
     @cached_property
     def _own(self) -> Callable[[int], float]:
-        return scalar(self.curve.node, self.curve.value)
+        return kit.scalar(self.curve.node, self.curve.value)
 
     def adopt(self, scheduler: LRScheduler) -> None:
         """Go on with other options."""
@@ -55,7 +55,7 @@ class Leaf:
         """Take an ordinary step."""
         self.count += 1
         message = "A nested SequentialLR has a milestone that is not whole. Round it."
-        require(self.count >= 0, ValueError, message)
+        kit.require(self.count >= 0, ValueError, message)
         if self.scheduler.sets(self.count):
             return self._own(self.count)
         return self.scheduler.step(self.count, rate, self.base)
@@ -91,7 +91,7 @@ class Chained:
         return self.step(rate)  # The children are not told that this step is the first.
 
     def enter(self, rate: float) -> float:
-        raise RefusalError(
+        raise kit.RefusalError(
             "torch fails when SequentialLR reaches a later child that is itself a SequentialLR or "
             "a ChainedScheduler. List the inner schedulers in the outer one.",
             NotImplementedError,

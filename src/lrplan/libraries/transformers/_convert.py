@@ -6,25 +6,18 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from lrplan.libraries.kit import (
-    Code,
-    CurveFeatures,
-    Proposal,
-    Target,
-    propose,
-    python_call,
-    python_literal,
-    ratio,
-    set_rate_code,
-)
+from lrplan.libraries import kit
 
 
-def _proposals(curve: CurveFeatures) -> Iterator[Proposal]:
+def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
     """Every type, on the same warm-up and length."""
     kind = partial(
-        propose, lr=curve.peak, num_warmup_steps=curve.warmup, num_training_steps=curve.decay_end
+        kit.propose,
+        lr=curve.peak,
+        num_warmup_steps=curve.warmup,
+        num_training_steps=curve.decay_end,
     )
-    share = ratio(curve.floor, curve.peak)
+    share = kit.ratio(curve.floor, curve.peak)
     yield kind("constant_with_warmup" if curve.warmup else "constant")
     yield kind("linear")
     yield kind("cosine")
@@ -47,7 +40,7 @@ def _proposals(curve: CurveFeatures) -> Iterator[Proposal]:
                 lengths = {"num_decay_steps": curve.decay_steps, **stable}
                 yield kind("warmup_stable_decay", **lengths, min_lr_ratio=share, **shapes)
     if curve.start:
-        floor = {"min_lr_rate": share, "warmup_lr_rate": ratio(curve.start, curve.peak)}
+        floor = {"min_lr_rate": share, "warmup_lr_rate": kit.ratio(curve.start, curve.peak)}
         yield kind("cosine_warmup_with_min_lr", **floor)
 
 
@@ -76,13 +69,19 @@ def _code(name: str, params: dict[str, Any]) -> str:
     # These two options are divided by the optimizer's default rate, not by the group's.
     default = name == "polynomial" or "min_lr" in options
     return (
-        f"from transformers import get_scheduler\n\n{set_rate_code(lr)}"
-        + (f'optimizer.defaults["lr"] = {python_literal(lr or Code("lr"))}\n' if default else "")
+        f"from transformers import get_scheduler\n\n{kit.set_rate_code(lr)}"
+        + (
+            f'optimizer.defaults["lr"] = {kit.python_literal(lr or kit.Code("lr"))}\n'
+            if default
+            else ""
+        )
         + (
             "scheduler = "
-            f"{python_call('get_scheduler', name, Code('optimizer'), **lengths, **more)}\n"
+            f"{kit.python_call('get_scheduler', name, kit.Code('optimizer'), **lengths, **more)}\n"
         )
     )
 
 
-TARGET = Target(_proposals, _code, rates=("lr", "lr_end"), lacks=("warmup_ratio",), config=_config)
+TARGET = kit.Target(
+    _proposals, _code, rates=("lr", "lr_end"), lacks=("warmup_ratio",), config=_config
+)

@@ -6,107 +6,80 @@ import math
 from fractions import Fraction
 from typing import Annotated
 
-from lrplan.libraries.kit import (
-    DECAY,
-    FLOOR,
-    MAX_CYCLES,
-    RESTARTS,
-    SHAPES,
-    STABLE,
-    Combine,
-    Const,
-    Curve,
-    FractionalSteps,
-    Node,
-    Polynomial,
-    Ramp,
-    Rate,
-    Span,
-    Table,
-    as_written,
-    cosine_restarts,
-    cosine_waves,
-    cycle_starts,
-    first_length,
-    floor_note,
-    mistake,
-    one_of,
-    register,
-    require,
-    runs_past,
-    shift_node,
-)
+from lrplan.libraries import kit
 from lrplan.libraries.transformers._schedulers import Arguments
 
 
 def _period(steps: float, cycles: float) -> Fraction:
     """Divide exactly. The cap keeps the terms within floats, and changes no digit of a rate."""
-    return min(as_written(steps) / abs(as_written(cycles)), Fraction(2**100))
+    return min(kit.as_written(steps) / abs(kit.as_written(cycles)), Fraction(2**100))
 
 
-def _waves(peak: float, floor: float, steps: float, cycles: float, origin: float) -> Curve:
+def _waves(peak: float, floor: float, steps: float, cycles: float, origin: float) -> kit.Curve:
     """Follow a cosine that makes `cycles` whole waves in `steps`."""
     half = _period(steps, 2 * cycles) if cycles else None
-    return cosine_waves(peak, floor, half, origin)
+    return kit.cosine_waves(peak, floor, half, origin)
 
 
 def _annealed(
-    args: Arguments, floor: float, cycles: float, rise: Node | None = None, early: int = 0
-) -> Curve:
+    args: Arguments, floor: float, cycles: float, rise: kit.Node | None = None, early: int = 0
+) -> kit.Curve:
     origin = args.warmup - early
     main = _waves(args.lr, floor, args.decay_steps, cycles, origin)
     return args.after_warmup((None, None, main), floor=main.floor, rise=rise).with_notes(
         floor < args.lr
         and cycles
-        and runs_past(args.span, Fraction(origin) + _period(args.decay_steps, 2 * cycles))
+        and kit.runs_past(args.span, Fraction(origin) + _period(args.decay_steps, 2 * cycles))
         and "The cosine is not held at its minimum: if training goes on, it climbs again."
     )
 
 
 def _floor(lr: float, min_lr: float | None, min_lr_rate: float | None) -> tuple[float, str]:
     """Give the floor, and a note on it."""
-    require(
+    kit.require(
         (min_lr is None) != (min_lr_rate is None),
         ValueError,
         "This type needs exactly one of min_lr and min_lr_rate. Set it in lr_scheduler_kwargs.",
     )
     if min_lr is None:
         floor = lr * (min_lr_rate or 0.0)
-        return floor, floor_note("min_lr_rate", floor, lr)
-    require(lr, ZeroDivisionError, "min_lr is divided by lr=0. Use an lr above 0.", key="min_lr")
-    return min_lr, floor_note("min_lr", min_lr, lr)
+        return floor, kit.floor_note("min_lr_rate", floor, lr)
+    kit.require(
+        lr, ZeroDivisionError, "min_lr is divided by lr=0. Use an lr above 0.", key="min_lr"
+    )
+    return min_lr, kit.floor_note("min_lr", min_lr, lr)
 
 
-@register("transformers.cosine")
-def cosine(span: Span, *, args: Arguments, num_cycles: float = 0.5) -> Curve:
+@kit.register("transformers.cosine")
+def cosine(span: kit.Span, *, args: Arguments, num_cycles: float = 0.5) -> kit.Curve:
     """Linear warm-up, then `num_cycles` cosine waves between `lr` and 0."""
     return _annealed(args, 0.0, num_cycles)
 
 
-@register("transformers.cosine_with_min_lr")
+@kit.register("transformers.cosine_with_min_lr")
 def cosine_with_min_lr(
-    span: Span,
+    span: kit.Span,
     *,
     args: Arguments,
     num_cycles: float = 0.5,
-    min_lr: Rate | None = None,
-    min_lr_rate: Rate | None = None,
-) -> Curve:
+    min_lr: kit.Rate | None = None,
+    min_lr_rate: kit.Rate | None = None,
+) -> kit.Curve:
     """The same, between `lr` and a floor. The warm-up still starts at 0."""
     floor, note = _floor(args.lr, min_lr, min_lr_rate)
     return _annealed(args, floor, num_cycles).with_notes(note)
 
 
-@register("transformers.cosine_warmup_with_min_lr")
+@kit.register("transformers.cosine_warmup_with_min_lr")
 def cosine_warmup_with_min_lr(
-    span: Span,
+    span: kit.Span,
     *,
     args: Arguments,
     num_cycles: float = 0.5,
-    min_lr: Rate | None = None,
-    min_lr_rate: Rate | None = None,
-    warmup_lr_rate: Rate | None = None,
-) -> Curve:
+    min_lr: kit.Rate | None = None,
+    min_lr_rate: kit.Rate | None = None,
+    warmup_lr_rate: kit.Rate | None = None,
+) -> kit.Curve:
     """`cosine_with_min_lr` one step ahead, with a warm-up that may start at `warmup_lr_rate`."""
     floor, note = _floor(args.lr, min_lr, min_lr_rate)
     steps, last = max(1, args.warmup), math.ceil(args.warmup) - 1
@@ -116,31 +89,31 @@ def cosine_warmup_with_min_lr(
         start = warmup_lr_rate
         end = start + (1 - start) * (last / max(1, steps - 1))
     return _annealed(
-        args, floor, num_cycles, Ramp(args.lr * start, args.lr * end, last), early=1
+        args, floor, num_cycles, kit.Ramp(args.lr * start, args.lr * end, last), early=1
     ).with_notes(
         note, "This type runs one step ahead: the decay has already begun on its first update."
     )
 
 
-@register("transformers.cosine_with_restarts")
-def cosine_with_restarts(span: Span, *, args: Arguments, num_cycles: Rate = 1) -> Curve:
+@kit.register("transformers.cosine_with_restarts")
+def cosine_with_restarts(span: kit.Span, *, args: Arguments, num_cycles: kit.Rate = 1) -> kit.Curve:
     """Linear warm-up, then `num_cycles` half cosines from `lr` to 0, then 0."""
     end = math.ceil(args.warmup + args.decay_steps)
     if not num_cycles:
         return args.after_warmup(
-            (STABLE, end, Const(args.lr)), (FLOOR, None, Const(0.0)), floor=0.0
+            (kit.STABLE, end, kit.Const(args.lr)), (kit.FLOOR, None, kit.Const(0.0)), floor=0.0
         )
     period = _period(args.decay_steps, num_cycles)
-    node = shift_node(cosine_restarts(args.lr, 0.0, 1 / period), args.warmup)
+    node = kit.shift_node(kit.cosine_restarts(args.lr, 0.0, 1 / period), args.warmup)
     if late := _late_restarts(args, num_cycles, period):
         gate = {0: 1.0} | {step + 1: 1.0 for step in late} | dict.fromkeys(late, 0.0)
         starts, values = zip(*sorted(gate.items()), strict=True)
-        node = Combine("*", node, Table(values, starts))
-    body = Curve(node, args.lr, (), cycle_starts(period, args.warmup))
+        node = kit.Combine("*", node, kit.Table(values, starts))
+    body = kit.Curve(node, args.lr, (), kit.cycle_starts(period, args.warmup))
     return args.after_warmup(
-        (DECAY, min(math.ceil(Fraction(args.warmup) + period), end), body),
-        (RESTARTS, end, body),
-        (FLOOR, None, Const(0.0)),
+        (kit.DECAY, min(math.ceil(Fraction(args.warmup) + period), end), body),
+        (kit.RESTARTS, end, body),
+        (kit.FLOOR, None, kit.Const(0.0)),
         floor=0.0,
     ).with_notes(
         num_cycles == 1 and "With num_cycles=1 there is no restart.",
@@ -151,28 +124,28 @@ def cosine_with_restarts(span: Span, *, args: Arguments, num_cycles: Rate = 1) -
 def _late_restarts(args: Arguments, cycles: float, period: Fraction) -> list[int]:
     """Find the restarts that fall on a step where floating point stays just short of them."""
     warmup, remaining = args.warmup, args.decay_steps
-    numbers = range(period.denominator, math.ceil(cycles), period.denominator)[:MAX_CYCLES]
+    numbers = range(period.denominator, math.ceil(cycles), period.denominator)[: kit.MAX_CYCLES]
     steps = {i: math.ceil(warmup) + int(i * period) for i in numbers}
     return [step for i, step in steps.items() if cycles * ((step - warmup) / remaining) < i]
 
 
-Style = Annotated[str, one_of("linear", "cosine", "1-sqrt")]
+Style = Annotated[str, kit.one_of("linear", "cosine", "1-sqrt")]
 
-_RISES = SHAPES | {"1-sqrt": Polynomial(0.5)}  # The decay's shape, played backwards.
+_RISES = kit.SHAPES | {"1-sqrt": kit.Polynomial(0.5)}  # The decay's shape, played backwards.
 
 
-@register("transformers.warmup_stable_decay")
+@kit.register("transformers.warmup_stable_decay")
 def warmup_stable_decay(
-    span: Span,
+    span: kit.Span,
     *,
     args: Arguments,
-    num_decay_steps: FractionalSteps,
-    num_stable_steps: FractionalSteps | None = None,
+    num_decay_steps: kit.FractionalSteps,
+    num_stable_steps: kit.FractionalSteps | None = None,
     warmup_type: Style = "linear",
     decay_type: Style = "cosine",
-    min_lr_ratio: Rate = 0.0,
+    min_lr_ratio: kit.Rate = 0.0,
     num_cycles: float = 0.5,
-) -> Curve:
+) -> kit.Curve:
     """Up from `min_lr_ratio * lr`, a hold, and down to it again."""
     floor, steps, stable = args.lr * min_lr_ratio, max(1, num_decay_steps), num_stable_steps
     if stable is None:
@@ -182,22 +155,22 @@ def warmup_stable_decay(
     if decay_type == "cosine":
         fall = _waves(args.lr, floor, steps, num_cycles, start)
     else:
-        node = shift_node(Ramp(args.lr, floor, steps, SHAPES[decay_type]), start)
-        fall = Curve(node, args.lr, ((0, DECAY),))
+        node = kit.shift_node(kit.Ramp(args.lr, floor, steps, kit.SHAPES[decay_type]), start)
+        fall = kit.Curve(node, args.lr, ((0, kit.DECAY),))
     curve = args.after_warmup(
-        (STABLE, math.ceil(start), Const(args.lr)),
+        (kit.STABLE, math.ceil(start), kit.Const(args.lr)),
         (None, end, fall),
-        (FLOOR, None, Const(floor)),
+        (kit.FLOOR, None, kit.Const(floor)),
         floor=floor,
-        rise=Ramp(floor, args.lr, max(1, args.warmup), _RISES[warmup_type]),
+        rise=kit.Ramp(floor, args.lr, max(1, args.warmup), _RISES[warmup_type]),
     )
-    return curve.replace(horizon=first_length(args.num_training_steps, end)).with_notes(
-        floor_note("min_lr_ratio", floor, args.lr),
+    return curve.replace(horizon=kit.first_length(args.num_training_steps, end)).with_notes(
+        kit.floor_note("min_lr_ratio", floor, args.lr),
         floor and args.warmup and "The warm-up starts at min_lr_ratio times lr, not at 0.",
         stable < 0 and "The warm-up and the decay overlap, so the decay is joined part-way.",
         num_cycles != 0.5
         and decay_type != "cosine"
-        and mistake(
+        and kit.mistake(
             "no-effect",
             "num_cycles",
             f'num_cycles has no effect with decay_type="{decay_type}". Remove it, or use "cosine".',

@@ -7,50 +7,28 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from lrplan.libraries.kit import (
-    STABLE,
-    Const,
-    Count,
-    Curve,
-    GroupRate,
-    Mode,
-    Positive,
-    Rate,
-    Schedule,
-    ScheduleError,
-    Span,
-    Steps,
-    ThresholdMode,
-    TorchPlateau,
-    as_metric,
-    brief,
-    format_number,
-    join_phases,
-    plateau_curve,
-    register,
-    require,
-)
+from lrplan.libraries import kit
 from lrplan.libraries.transformers._schedulers import Arguments
 
 _FIX = "Remove the warm-up, or choose another type."
 
 
-@register("transformers.reduce_lr_on_plateau")
+@kit.register("transformers.reduce_lr_on_plateau")
 def reduce_lr_on_plateau(
-    span: Span,
+    span: kit.Span,
     *,
     args: Arguments,
-    mode: Mode = "min",
-    factor: Rate = 0.1,
-    patience: Steps = 10,
-    threshold: Rate = 1e-4,
-    threshold_mode: ThresholdMode = "rel",
-    cooldown: Steps = 0,
-    min_lr: GroupRate = 0.0,
-    eps: Rate = 1e-8,
-) -> Curve:
+    mode: kit.Mode = "min",
+    factor: kit.Rate = 0.1,
+    patience: kit.Steps = 10,
+    threshold: kit.Rate = 1e-4,
+    threshold_mode: kit.ThresholdMode = "rel",
+    cooldown: kit.Steps = 0,
+    min_lr: kit.GroupRate = 0.0,
+    eps: kit.Rate = 1e-8,
+) -> kit.Curve:
     """The same as torch's `ReduceLROnPlateau`."""
-    curve = plateau_curve(
+    curve = kit.plateau_curve(
         args.lr,
         mode=mode,
         factor=factor,
@@ -64,31 +42,31 @@ def reduce_lr_on_plateau(
     return args.without_warmup(curve, "reduce_lr_on_plateau", _FIX)
 
 
-@register("transformers.greedy")
+@kit.register("transformers.greedy")
 def greedy(
-    span: Span,
+    span: kit.Span,
     *,
     args: Arguments,
-    mode: Mode = "min",
-    factor: Positive = 0.95,
-    patience: Steps = 10,
-    threshold: Rate = 1e-6,
-    threshold_mode: ThresholdMode = "abs",
-    cooldown: Steps = 0,
-    warmup: Steps = 0,
-    min_lr: GroupRate = 1e-3,
-    max_lr: GroupRate = 1.0,
-    eps: Rate = 1e-8,
+    mode: kit.Mode = "min",
+    factor: kit.Positive = 0.95,
+    patience: kit.Steps = 10,
+    threshold: kit.Rate = 1e-6,
+    threshold_mode: kit.ThresholdMode = "abs",
+    cooldown: kit.Steps = 0,
+    warmup: kit.Steps = 0,
+    min_lr: kit.GroupRate = 1e-3,
+    max_lr: kit.GroupRate = 1.0,
+    eps: kit.Rate = 1e-8,
     verbose: bool = False,
     smooth: bool = False,
-    window_size: Count = 50,
+    window_size: kit.Count = 50,
     reset_start: int = 500,
-) -> Curve:
+) -> kit.Curve:
     """Times `factor` when the metric stalls, and divided by it while the metric improves."""
-    require(
+    kit.require(
         factor < 1,
         ValueError,
-        f"factor={format_number(factor)} is not below 1. Lower it.",
+        f"factor={kit.format_number(factor)} is not below 1. Lower it.",
         key="factor",
     )
     plateau = partial(
@@ -106,15 +84,17 @@ def greedy(
         window=window_size if smooth else 1,
         reset_after=reset_start,
     )
-    curve = join_phases((STABLE, None, Const(args.lr)), peak=args.lr, plateau=plateau).with_notes(
+    curve = kit.join_phases(
+        (kit.STABLE, None, kit.Const(args.lr)), peak=args.lr, plateau=plateau
+    ).with_notes(
         "This is the rate at the start. Validation results move it both up and down.",
         min_lr >= args.lr
-        and f"min_lr={format_number(min_lr)} is not below lr, so the rate can only rise.",
+        and f"min_lr={kit.format_number(min_lr)} is not below lr, so the rate can only rise.",
     )
     return args.without_warmup(curve, "greedy", _FIX)
 
 
-class Greedy(TorchPlateau):
+class Greedy(kit.TorchPlateau):
     """A plateau whose factor also rises, up to `ceiling`, after a streak of better metrics.
 
     It skips `pause` metrics after a rise, judges the mean of the last `window` metrics, and starts
@@ -134,9 +114,9 @@ class Greedy(TorchPlateau):
         self._streak = self._bottomed = 0
         self._recent: tuple[float, ...] = ()
 
-    def observe(self, metric: float, schedule: Schedule, step: int) -> bool:
+    def observe(self, metric: float, schedule: kit.Schedule, step: int) -> bool:
         """Take a metric, and tell whether it lowered the rate. One that is not finite is bad."""
-        metric, before = as_metric(metric), self._scale
+        metric, before = kit.as_metric(metric), self._scale
         if finite := math.isfinite(metric):
             self._recent = (*self._recent, metric)[-self.window :]
             metric = sum(self._recent) / len(self._recent)
@@ -184,4 +164,6 @@ class Greedy(TorchPlateau):
                 self._scale, self._streak, self._bottomed = scale, streak, bottomed
                 self._recent = tuple(recent)
             case _:
-                raise ScheduleError(f"{brief(state)} is not the state of transformers.greedy.")
+                raise kit.ScheduleError(
+                    f"{kit.brief(state)} is not the state of transformers.greedy."
+                )

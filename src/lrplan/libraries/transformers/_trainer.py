@@ -8,28 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lrplan.configs import REQUIRED, Config, Flags, Script, compose, read_tree, report_misspelt
-from lrplan.libraries.kit import (
-    CommandLine,
-    RunLength,
-    Schedule,
-    ScheduleError,
-    SchedulerCall,
-    Trainer,
-    UnreadableError,
-    arguments_in,
-    bad_value,
-    boolean,
-    first_set,
-    format_number,
-    override,
-    rate,
-    read_epochs,
-    real,
-    required_batch_size,
-    required_steps,
-    sections,
-    trainer_of,
-)
+from lrplan.libraries import kit
 
 _OPTIONS = (
     "learning_rate",
@@ -84,16 +63,16 @@ def _is_command(flags: Flags) -> bool:
 
 def _prefixes(tree: Mapping[str, Any]) -> list[str]:
     """Find the shallowest sections that hold the Trainer's arguments."""
-    found = [prefix for prefix, section in sections(tree) if _are_arguments(section)]
+    found = [prefix for prefix, section in kit.sections(tree) if _are_arguments(section)]
     return [prefix for prefix in found if prefix.count(".") == found[0].count(".")]
 
 
 def _in_script(script: Script) -> Iterator[tuple[str, Mapping[str, Any]]]:
     classes = r"((transformers|unsloth|sentence_transformers|optimum)\.[\w.]*)\w*TrainingArguments"
-    return arguments_in(script, classes)
+    return kit.arguments_in(script, classes)
 
 
-def _read(config: Config) -> SchedulerCall:
+def _read(config: Config) -> kit.SchedulerCall:
     compose(config)
     is_at_top = config.prefix or config.peek("learning_rate")
     prefixes = [config.prefix] if is_at_top else _prefixes(config.tree)
@@ -105,7 +84,7 @@ def _read(config: Config) -> SchedulerCall:
     name, lr = _name(config), _rate(config)
     kwargs, length = _kwargs(config, name), _length(config)
     options = {"lr": lr, **_warmup(config, name), **kwargs}
-    call = SchedulerCall("transformers", name, options, length, config.key("lr_scheduler_type"))
+    call = kit.SchedulerCall("transformers", name, options, length, config.key("lr_scheduler_type"))
     if config.expand("deepspeed") and config.peek("deepspeed.scheduler"):
         call.replaced_by = lambda call: _deepspeeds_scheduler(config, call)
     elif str(config.peek("deepspeed")).endswith((".json", "unknown")):
@@ -119,19 +98,19 @@ def _read(config: Config) -> SchedulerCall:
 def _rate(config: Config) -> float:
     # The default would be a guess where the rate may be among flags that are not known.
     key = config.key("learning_rate")
-    lr = rate(key, config.get("learning_rate", REQUIRED if config.gaps else 5e-5))
+    lr = kit.rate(key, config.get("learning_rate", REQUIRED if config.gaps else 5e-5))
     if config.peek("learning_rate") is None:
-        name, shown = key.removeprefix(config.prefix), format_number(lr)
+        name, shown = key.removeprefix(config.prefix), kit.format_number(lr)
         config.notes.append(f"{name} is not set, so this is the trainer's default of {shown}.")
-    if boolean("scale_lr", config.get("scale_lr", False)):  # As Diffusers' scripts have it.
+    if kit.boolean("scale_lr", config.get("scale_lr", False)):  # As Diffusers' scripts have it.
         why = "scale_lr multiplies the rate by the global batch size."
-        return lr * required_batch_size(config, why, "scale_lr")
+        return lr * kit.required_batch_size(config, why, "scale_lr")
     return lr
 
 
-def _review(config: Config, call: SchedulerCall) -> None:
+def _review(config: Config, call: kit.SchedulerCall) -> None:
     """Report the values that the Trainer accepts, and that are unlikely to be meant."""
-    optimizer = str(config.peek(first_set(config, "optim", "optimizer", "optimizer_type")))
+    optimizer = str(config.peek(kit.first_set(config, "optim", "optimizer", "optimizer_type")))
     if call.options["lr"] > 1 and not _OWN_SCALE.search(optimizer):
         message = f"A rate of {call.options['lr']:g} is far too high. Is a minus sign missing?"
         config.report("suspect-value", "learning_rate", message)
@@ -143,36 +122,36 @@ def _review(config: Config, call: SchedulerCall) -> None:
         config.report("suspect-value", "warmup_steps", message)
 
 
-def _deepspeeds_scheduler(config: Config, call: SchedulerCall) -> Schedule:
+def _deepspeeds_scheduler(config: Config, call: kit.SchedulerCall) -> kit.Schedule:
     """Build the scheduler of the deepspeed config, whose "auto" values the Trainer fills."""
     config.notes.append(f"The deepspeed config's scheduler replaces {call.name}.")
     known = {"lr": call.options["lr"], "warmup_max_lr": call.options["lr"]}
     warmup, share = (call.options.get(key, 0) for key in ("num_warmup_steps", "warmup_ratio"))
     if share or config.peek("deepspeed.scheduler.params.total_num_steps") == "auto":
         why = "The deepspeed config's scheduler is counted from the run's steps."
-        known["total_num_steps"] = total = required_steps(config, call.length, why)
+        known["total_num_steps"] = total = kit.required_steps(config, call.length, why)
         warmup = warmup or math.ceil(share * total)
     outer = config.prefix
     config.prefix, config.spellings = f"{outer}deepspeed.", {}
     config.defaults = {
         f"auto.{k}": v for k, v in (known | {"warmup_num_steps": max(1, warmup)}).items()
     }
-    schedule = trainer_of("deepspeed").schedule(config)
+    schedule = kit.trainer_of("deepspeed").schedule(config)
     config.prefix = outer
     return schedule
 
 
 def _refuse_foreign(config: Config) -> None:
     for ours, theirs in _FOREIGN.items():
-        own, other = (config.key(first_set(config, *keys)) for keys in (ours, theirs))
+        own, other = (config.key(kit.first_set(config, *keys)) for keys in (ours, theirs))
         if (
             config.peek(own) is None
             and config.peek(other)
             and config.defaults.keys().isdisjoint(ours)
         ):
-            raise UnreadableError(
+            raise kit.UnreadableError(
                 f"{other} is not one of the Trainer's arguments, and {own} is not set. Pass ",
-                override(own),
+                kit.override(own),
                 ".",
                 key=other,
             )
@@ -197,7 +176,7 @@ def _warmup(config: Config, name: str) -> dict[str, Any]:
         return {}
     if ratio in written and config.defaults.keys() <= {"learning_rate"}:  # Others keep a ratio.
         config.notes.append(_RATIO_BY_VERSION[len(written) - 1])
-    values = {key: rate(key, config.get(key, 0)) for key in written or (steps, ratio)}
+    values = {key: kit.rate(key, config.get(key, 0)) for key in written or (steps, ratio)}
     if not (used := [key for key, value in values.items() if value]):
         return {}
     key, value = used[0], values[used[0]]
@@ -208,7 +187,7 @@ def _warmup(config: Config, name: str) -> dict[str, Any]:
     if len(used) > 1 and "warmup_ratio" not in config.defaults:
         config.report("no-effect", ratio, f"{ratio} has no effect beside {steps}. Remove one.")
     if key == ratio and value > 1:
-        raise ScheduleError(f"{ratio}={value:g} is above 1. Use {steps} for steps.", key=ratio)
+        raise kit.ScheduleError(f"{ratio}={value:g} is above 1. Use {steps} for steps.", key=ratio)
     return (
         {"warmup_ratio": value} if key == ratio or value < 1 else {"num_warmup_steps": int(value)}
     )
@@ -222,10 +201,10 @@ def _kwargs(config: Config, name: str) -> dict[str, Any]:
     )
     try:
         kwargs = (read_tree(written) if isinstance(written, str) else written) or {}
-    except ScheduleError as error:
-        raise bad_value(key, written, "cannot be read. ", *error.parts) from None
+    except kit.ScheduleError as error:
+        raise kit.bad_value(key, written, "cannot be read. ", *error.parts) from None
     if not isinstance(kwargs, Mapping):
-        raise bad_value(key, written, 'is no mapping like {"min_lr": 1e-6}.')
+        raise kit.bad_value(key, written, 'is no mapping like {"min_lr": 1e-6}.')
     if kwargs and name in ("constant", "constant_with_warmup"):
         message = f"{key} has no effect with the scheduler {name}. Remove it."
         config.report("no-effect", key, message)
@@ -233,7 +212,7 @@ def _kwargs(config: Config, name: str) -> dict[str, Any]:
     options = {option: value for option, value in kwargs.items() if value is not None}
     if clash := options.keys() & {"lr", "num_warmup_steps", "num_training_steps", "warmup_ratio"}:
         option = min(clash)
-        raise ScheduleError(
+        raise kit.ScheduleError(
             f"{option} is not allowed in lr_scheduler_kwargs. Remove it.", key=option
         )
     if name == "cosine_with_restarts" and "num_cycles" not in options:
@@ -251,13 +230,13 @@ def _kwargs(config: Config, name: str) -> dict[str, Any]:
     return options
 
 
-def _length(config: Config) -> RunLength:
+def _length(config: Config) -> kit.RunLength:
     """Read the run's length. Steps win over epochs, unless they are 0 or less."""
-    if (steps := real(config.key("max_steps"), config.get("max_steps", -1))) > 0:
+    if (steps := kit.real(config.key("max_steps"), config.get("max_steps", -1))) > 0:
         return int(steps)
     if config.default("num_train_epochs") is REQUIRED and config.peek("num_train_epochs") is None:
         return config.facts.length or config.get("num_train_epochs")
-    return read_epochs(config, "num_train_epochs", 3)
+    return kit.read_epochs(config, "num_train_epochs", 3)
 
 
 def _abbreviations() -> dict[str, str]:
@@ -269,7 +248,7 @@ def _abbreviations() -> dict[str, str]:
     }
 
 
-TRAINER = Trainer(
+TRAINER = kit.Trainer(
     "hf-args",
     _read,
     keys={
@@ -280,7 +259,7 @@ TRAINER = Trainer(
     ignores=r"^deepspeed\.|(^|\.)hf_deepspeed",
     epoch=math.ceil,
     matches=_matches,
-    command=CommandLine(_is_command, aliases=_abbreviations()),
+    command=kit.CommandLine(_is_command, aliases=_abbreviations()),
     script=_in_script,
     refines=("hydra",),
 )

@@ -1,5 +1,6 @@
 """A package's `__init__.py` offers names, and loads the slow ones only when they are used."""
 
+import ast
 import compileall
 import os
 import shutil
@@ -17,6 +18,32 @@ def loaded_by(code, **options):
     script = f"{code}\nimport sys; print('\\n', *sys.modules)"
     output = subprocess.check_output([sys.executable, "-c", script], text=True, **options)
     return set(output.splitlines()[-1].split())
+
+
+DOORS = ["core", "configs", "logs", "libraries", "analysis", "forecast", "peak", "render"]
+
+
+@pytest.mark.parametrize("door", DOORS)
+def test_a_door_opens_first_and_each_of_its_names_loads(door):
+    """The names are read from the source here, and from the compiled code by the door."""
+    source = Path(lrplan.__file__).with_name(door) / "__init__.py"
+    nodes = ast.walk(ast.parse(source.read_text("utf-8")))
+    names = [node.asname or node.name for node in nodes if isinstance(node, ast.alias)]
+    assert len(names) == len(set(names))
+    assert f"lrplan.{door}" in loaded_by(f"from lrplan.{door} import {', '.join(names)}")
+
+
+@pytest.mark.parametrize("door", ["libraries", "analysis", "render"])
+def test_a_lazy_door_loads_none_of_its_package(door):
+    loaded = loaded_by(f"import lrplan.{door}")
+    ours = {name for name in loaded if name.startswith("lrplan.")}
+    assert ours == {"lrplan._door", f"lrplan.{door}"}
+
+
+def test_show_loads_neither_scipy_matplotlib_nor_the_forecast():
+    loaded = loaded_by("from lrplan.cli import main; main(['show', 'cosine(1, total=100)'])")
+    assert "lrplan.render._reports" in loaded
+    assert not loaded & {"scipy", "matplotlib", "lrplan.forecast", "lrplan.peak"}
 
 
 def test_the_forecast_lists_the_peak_and_loads_it_on_first_use():

@@ -11,15 +11,22 @@ Public are the names in `__all__`, here and in `lrplan.forecast`, and the module
 
 from importlib import import_module
 
+from lrplan._door import lazy_door
+
 __version__ = "0.1.0"
 
 TYPE_CHECKING = False  # Importing `typing` for this would be most of our import time.
 if TYPE_CHECKING:
-    from lrplan.analysis._check import Finding, check
-    from lrplan.analysis._compare import diff
-    from lrplan.analysis._convert import Conversion, convert
-    from lrplan.analysis._diff import Difference
-    from lrplan.analysis._identify import Identification, identify
+    from lrplan.analysis import (
+        Conversion,
+        Difference,
+        Finding,
+        Identification,
+        check,
+        convert,
+        diff,
+        identify,
+    )
     from lrplan.core import (
         Phase,
         Plateau,
@@ -50,27 +57,12 @@ if TYPE_CHECKING:
     from lrplan.logs import Log, read_log
     from lrplan.sources import load
 else:
-    _HOMES = {
-        "Conversion": "analysis._convert",
-        "Difference": "analysis._diff",
-        "Finding": "analysis._check",
-        "Log": "logs",
-        "Identification": "analysis._identify",
-        "check": "analysis._check",
-        "convert": "analysis._convert",
-        "diff": "analysis._compare",
-        "identify": "analysis._identify",
-        "load": "sources",
-        "read_log": "logs",
-    }
+    _load, _ = lazy_door(__name__)
 
     def __getattr__(name: str) -> object:
         if name in ("adapters", "forecast"):
             return import_module(f"lrplan.{name}")
-        if name not in __all__:
-            raise AttributeError(f"module 'lrplan' has no attribute {name!r}")
-        home = import_module(f"lrplan.{_HOMES.get(name, 'core')}")
-        return globals().setdefault(name, getattr(home, name))
+        return _load(name)
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__", "adapters", "forecast"]

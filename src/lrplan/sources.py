@@ -14,18 +14,42 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lrplan.configs._config import ChoiceError, Config, Key
-from lrplan.configs._documents import read_document
-from lrplan.configs._files import DATA_FILES, PYTHON_FILES, read_text, tidy
-from lrplan.configs._rate_keys import describe_rate_keys, note_unread
-from lrplan.configs._tree import MalformedError, Tree, UnrecognisedError
-from lrplan.core._arguments import one_of
-from lrplan.core._diagnostics import Argument, ScheduleError, brief
-from lrplan.core._run import NOTHING_KNOWN, Run
-from lrplan.core._schedule import Schedule, from_json, parse
-from lrplan.libraries._commands import commands_in, read_command
-from lrplan.libraries._index import trainer_for, trainers
-from lrplan.libraries._scripts import WAY_FORWARD, open_script, read_script, schedules_in
+from lrplan.configs import (
+    DATA_FILES,
+    PYTHON_FILES,
+    ChoiceError,
+    Config,
+    Key,
+    MalformedError,
+    Tree,
+    UnrecognisedError,
+    describe_rate_keys,
+    note_unread,
+    read_document,
+    read_text,
+    tidy,
+)
+from lrplan.core import (
+    NOTHING_KNOWN,
+    Argument,
+    Run,
+    Schedule,
+    ScheduleError,
+    brief,
+    from_json,
+    one_of,
+    parse,
+)
+from lrplan.libraries import (
+    WAY_FORWARD,
+    commands_in,
+    open_script,
+    read_command,
+    read_script,
+    schedules_in,
+    trainer_for,
+    trainers,
+)
 
 if TYPE_CHECKING:
     from lrplan.logs import Log

@@ -7,7 +7,7 @@ import sys
 from cases import DATA
 
 from lrplan.forecast import PeakAdvice
-from lrplan.render._peak import valley_chart
+from lrplan.render import valley_chart
 
 STORED = DATA / "stored" / "advice-v1.pickle"
 

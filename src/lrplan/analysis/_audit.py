@@ -14,11 +14,19 @@ from lrplan.analysis._diff import Difference
 from lrplan.analysis._identify import counted_skips, identify, require_most_rows
 from lrplan.analysis._identify._rows import OFFSETS, SLACK, Floats, LoggedRates
 from lrplan.analysis._identify._skips import describe_skips, skips_before
-from lrplan.core._arrays import values_between
-from lrplan.core._diagnostics import Argument, ScheduleError
-from lrplan.core._numbers import rate_label, round_digits, roundest
-from lrplan.core._run import Run
-from lrplan.core._schedule import Schedule, call_of, curve_of, provisional_of
+from lrplan.core import (
+    Argument,
+    Run,
+    Schedule,
+    ScheduleError,
+    call_of,
+    curve_of,
+    provisional_of,
+    rate_label,
+    round_digits,
+    roundest,
+    values_between,
+)
 from lrplan.logs import Log
 
 _SPEEDS = (*range(2, 65), 96, 128, 256, 512, 1024)

@@ -13,12 +13,8 @@ from typing import NamedTuple
 from lrplan.analysis._logs import open_schedule
 from lrplan.analysis._rules import RULES, CheckedCurve
 from lrplan.analysis._summary import ScheduleSummary
-from lrplan.configs._config import IncompleteError, Key
-from lrplan.core._arguments import one_of
-from lrplan.core._calls import Call
-from lrplan.core._curve import Curve
-from lrplan.core._diagnostics import Argument, Note, ScheduleError
-from lrplan.core._schedule import Schedule, call_of
+from lrplan.configs import IncompleteError, Key
+from lrplan.core import Argument, Call, Curve, Note, Schedule, ScheduleError, call_of, one_of
 from lrplan.sources import (
     Request,
     Source,

@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from lrplan.analysis._diff import Difference, complete_each_other, diff_schedules
 from lrplan.analysis._logs import open_schedule, schedule_of_log
 from lrplan.analysis._summary import require_steps
-from lrplan.core._arguments import rate
-from lrplan.core._diagnostics import bad_value
-from lrplan.core._schedule import Schedule
+from lrplan.core import Schedule, bad_value, rate
 from lrplan.sources import Request, Source, is_log, open_log, plan_of_run
 
 if TYPE_CHECKING:

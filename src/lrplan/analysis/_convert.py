@@ -16,17 +16,31 @@ import numpy as np
 
 from lrplan.analysis._diff import ENDLESS, Difference, compare
 from lrplan.analysis._python import python_code
-from lrplan.core._arguments import one_of
-from lrplan.core._arrays import values_at
-from lrplan.core._calls import BUILDERS
-from lrplan.core._curve import Curve
-from lrplan.core._diagnostics import Argument, ScheduleError, brief
-from lrplan.core._numbers import rate_label
-from lrplan.core._sampling import sample
-from lrplan.core._schedule import Schedule, as_schedule, call_of, curve_of, dialect
-from lrplan.libraries._index import targets
-from lrplan.libraries.kit._convert import Code, Proposal, Target, plain_data, python_literal
-from lrplan.libraries.kit._features import curve_features
+from lrplan.core import (
+    BUILDERS,
+    Argument,
+    Curve,
+    Schedule,
+    ScheduleError,
+    as_schedule,
+    brief,
+    call_of,
+    curve_of,
+    dialect,
+    one_of,
+    rate_label,
+    sample,
+    values_at,
+)
+from lrplan.libraries import (
+    Code,
+    Proposal,
+    Target,
+    curve_features,
+    plain_data,
+    python_literal,
+    targets,
+)
 from lrplan.sources import read_text_source
 
 Offer = TypeVar("Offer")

@@ -9,11 +9,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from lrplan.core._arrays import values_at
-from lrplan.core._curve import Curve
-from lrplan.core._run import Run
-from lrplan.core._sampling import narrow, sample
-from lrplan.core._schedule import Schedule, curve_of
+from lrplan.core import Curve, Run, Schedule, curve_of, narrow, sample, values_at
 
 Values = Callable[[NDArray[np.int64]], NDArray[np.float64]]
 

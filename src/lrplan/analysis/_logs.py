@@ -6,8 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lrplan.core._diagnostics import Note, ScheduleError, UnreadableError, kind_of
-from lrplan.core._parts import chain, hold
+from lrplan.core import Note, ScheduleError, UnreadableError, chain, hold, kind_of
 from lrplan.sources import Request, Source, is_log, open_log, read_source, saved_plan
 
 if TYPE_CHECKING:

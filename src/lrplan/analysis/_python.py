@@ -6,9 +6,7 @@ import ast
 from collections import Counter
 from typing import Any
 
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._nodes import Node
-from lrplan.core._scalar import VARIABLE, source_of
+from lrplan.core import VARIABLE, Node, ScheduleError, source_of
 
 _WIDEST = 70
 _MOST_VALUES = 10**6

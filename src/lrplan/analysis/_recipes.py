@@ -8,17 +8,26 @@ from functools import partial
 
 import numpy as np
 
-from lrplan.core import _recipes as recipes
-from lrplan.core._arrays import values_at
-from lrplan.core._calls import Call
-from lrplan.core._curve import Curve
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._numbers import round_digits
-from lrplan.core._parts import chain, hold, piecewise, ramp
-from lrplan.core._sampling import sample
-from lrplan.core._schedule import Schedule, call_of, curve_of
-from lrplan.core._shapes import LINEAR, SHAPES, Polynomial
-from lrplan.libraries.kit._features import CurveFeatures, Segment, curve_features
+from lrplan.core import (
+    LINEAR,
+    SHAPES,
+    Call,
+    Curve,
+    Polynomial,
+    Schedule,
+    ScheduleError,
+    call_of,
+    chain,
+    curve_of,
+    hold,
+    piecewise,
+    ramp,
+    recipes,
+    round_digits,
+    sample,
+    values_at,
+)
+from lrplan.libraries import CurveFeatures, Segment, curve_features
 
 _MOST_SEGMENTS = 12
 Build = Callable[[], Schedule]

@@ -10,11 +10,21 @@ from typing import NamedTuple
 import numpy as np
 
 from lrplan.analysis._summary import steps_to_show
-from lrplan.core._arrays import values_at
-from lrplan.core._curve import Curve
-from lrplan.core._numbers import MAX_STEP, rate_label
-from lrplan.core._phases import BLEND, COOLDOWN, CYCLES, DECAY, LEVEL, TABLE, PhaseKind
-from lrplan.core._sampling import narrow, sample
+from lrplan.core import (
+    BLEND,
+    COOLDOWN,
+    CYCLES,
+    DECAY,
+    LEVEL,
+    MAX_STEP,
+    TABLE,
+    Curve,
+    PhaseKind,
+    narrow,
+    rate_label,
+    sample,
+    values_at,
+)
 
 _FALLING = (DECAY, COOLDOWN)
 

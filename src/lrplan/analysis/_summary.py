@@ -8,14 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrplan.core._arguments import level_of
-from lrplan.core._arrays import values_at
-from lrplan.core._curve import Curve, Phase
-from lrplan.core._diagnostics import Argument, ScheduleError, brief
-from lrplan.core._numbers import MAX_STEP, round_digits
-from lrplan.core._provisional import ProvisionalCurve
-from lrplan.core._sampling import highest, sample
-from lrplan.core._schedule import Schedule, provisional_of
+from lrplan.core import (
+    MAX_STEP,
+    Argument,
+    Curve,
+    Phase,
+    ProvisionalCurve,
+    Schedule,
+    ScheduleError,
+    brief,
+    highest,
+    level_of,
+    provisional_of,
+    round_digits,
+    sample,
+    values_at,
+)
 
 
 class DisplayUnit(NamedTuple):

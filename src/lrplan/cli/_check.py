@@ -8,11 +8,10 @@ import sys
 from dataclasses import asdict
 from typing import Any
 
-from lrplan.analysis._check import Finding, Review, rule_ids
-from lrplan.analysis._rules import RULES
+from lrplan.analysis import RULES, Finding, Review, rule_ids
 from lrplan.cli import _flags, _sources
-from lrplan.core._diagnostics import kind_of
-from lrplan.render._output import printable
+from lrplan.core import kind_of
+from lrplan.render import printable
 
 _EXAMPLES = _flags.examples(
     'check "cosine(3e-4, warmup=2k, floor=100%)" --steps 50k',
@@ -65,7 +64,7 @@ def _run(args: argparse.Namespace) -> int:
     elif review.read or found:
         _report(found, len(review.read) + review.unbuilt, needs)
         if notes:
-            from lrplan.render._reports import report_notes
+            from lrplan.render import report_notes
 
             report_notes(with_source if len(args.sources) > 1 else [note for _, note in notes])
     return 2 if review.errors else int(any(finding.severity != "note" for finding in found))

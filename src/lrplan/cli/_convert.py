@@ -6,10 +6,10 @@ import argparse
 from dataclasses import replace
 from typing import Any
 
-from lrplan.analysis._summary import require_steps
+from lrplan.analysis import require_steps
 from lrplan.cli import _flags, _sources
-from lrplan.libraries._index import targets
-from lrplan.render._json import print_json
+from lrplan.libraries import targets
+from lrplan.render import print_json
 
 _EXAMPLES = _flags.examples(
     'convert "cosine(3e-4, warmup=2%)" --steps 50k --to optax',
@@ -43,7 +43,7 @@ def add_to(commands: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
-    from lrplan.analysis._convert import convert
+    from lrplan.analysis import convert
 
     source = _sources.read(args.source, args)
     result = convert(
@@ -53,7 +53,7 @@ def _run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(vars(result))
     else:
-        from lrplan.render._reports import report_conversion
+        from lrplan.render import report_conversion
 
         report_conversion(result)
     return int(result.code is None)

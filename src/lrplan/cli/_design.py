@@ -5,10 +5,9 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from lrplan.analysis._summary import require_steps
+from lrplan.analysis import require_steps
 from lrplan.cli import _flags, _laws, _sources
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._recipes import constant
+from lrplan.core import ScheduleError, constant
 
 _EXAMPLES = _flags.examples(
     "design --steps 3k --runs examples/logs/*.csv --save-law law.json",
@@ -25,7 +24,7 @@ def add_to(commands: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
-    from lrplan.forecast._ranking import rank_design
+    from lrplan.forecast import rank_design
 
     if args.length is None:
         raise ScheduleError("A design needs the length of the run. Pass --steps.")

@@ -6,12 +6,10 @@ import argparse
 from dataclasses import replace
 from typing import Any
 
-from lrplan.analysis._compare import compare_sources, compare_with_log
+from lrplan.analysis import compare_sources, compare_with_log
 from lrplan.cli import _flags, _sources
-from lrplan.core._arguments import rate
-from lrplan.render._json import print_json
-from lrplan.render._matplotlib import save_chart
-from lrplan.render._plots import difference_chart, log_chart
+from lrplan.core import rate
+from lrplan.render import difference_chart, log_chart, print_json, save_chart
 from lrplan.sources import is_log, open_log, plan_of_run
 
 _EXAMPLES = _flags.examples(
@@ -62,7 +60,7 @@ def _two_schedules(args: argparse.Namespace) -> int:
     if args.json:
         print_json(vars(difference) | {"a": a, "b": b, "notes": notes})
     else:
-        from lrplan.render._reports import report_difference
+        from lrplan.render import report_difference
 
         report_difference(comparison, chart)
     return int(not difference.same)
@@ -85,7 +83,7 @@ def _plan_and_log(plan_text: str | None, log_text: str, args: argparse.Namespace
     if args.json:
         print_json(vars(difference) | {"a": plan, "b": log_text, "notes": notes})
     else:
-        from lrplan.render._reports import report_log_comparison
+        from lrplan.render import report_log_comparison
 
         report_log_comparison(comparison, chart)
     return int(not difference.same)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from lrplan.core._diagnostics import Argument, GivenValue, ScheduleError
+from lrplan.core import Argument, GivenValue, ScheduleError
 from lrplan.sources import formats
 
 SOURCE = "the text form, a saved schedule, a config, a launch command or a log"

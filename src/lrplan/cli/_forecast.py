@@ -6,7 +6,7 @@ import argparse
 from typing import Any
 
 from lrplan.cli import _flags, _laws, _sources
-from lrplan.core._diagnostics import ScheduleError
+from lrplan.core import ScheduleError
 
 _EXAMPLES = _flags.examples(
     'forecast "cosine(0.01, warmup=100)" "wsd(0.01, warmup=100)" \\\n'
@@ -28,7 +28,7 @@ def add_to(commands: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
-    from lrplan.forecast._ranking import named_schedules, rank_schedules
+    from lrplan.forecast import named_schedules, rank_schedules
 
     if not args.sources:
         raise ScheduleError(

@@ -6,14 +6,11 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from lrplan.cli import _flags, _sources
-from lrplan.render._json import print_json
-from lrplan.render._matplotlib import save_chart
-from lrplan.render._plots import identification_chart
+from lrplan.render import identification_chart, print_json, save_chart
 from lrplan.sources import open_log
 
 if TYPE_CHECKING:
-    from lrplan.analysis._identify import Identification
-    from lrplan.analysis._identify._rows import LoggedRates
+    from lrplan.analysis import Identification, LoggedRates
 
 _EXAMPLES = _flags.examples(
     "identify examples/logs/cosine.csv",
@@ -31,7 +28,7 @@ def add_to(commands: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
-    from lrplan.analysis._identify import identify_with_rows
+    from lrplan.analysis import identify_with_rows
 
     return report(*identify_with_rows(open_log(args.log, _sources.request(args))), args)
 
@@ -49,7 +46,7 @@ def report(
     if args.json:
         print_json(vars(found) | (more or {}))
     else:
-        from lrplan.render._reports import report_identification
+        from lrplan.render import report_identification
 
         report_identification(found, chart)
     return int(found.schedule is None)

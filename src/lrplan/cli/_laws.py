@@ -8,19 +8,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lrplan.analysis._summary import ScheduleSummary
+from lrplan.analysis import ScheduleSummary
 from lrplan.cli import _sources
-from lrplan.configs._files import read_text
-from lrplan.core._diagnostics import ScheduleError, brief
-from lrplan.render._json import print_json, ranking_fields
-from lrplan.render._matplotlib import save_chart
-from lrplan.render._output import write_whole
-from lrplan.render._plots import forecast_chart, schedule_chart
+from lrplan.configs import read_text
+from lrplan.core import ScheduleError, brief
+from lrplan.render import (
+    forecast_chart,
+    print_json,
+    ranking_fields,
+    save_chart,
+    schedule_chart,
+    write_whole,
+)
 from lrplan.sources import Request, expecting_a_log, read_source
 
 if TYPE_CHECKING:
-    from lrplan.forecast._ranking import FittedLaw, Ranking
-    from lrplan.forecast._runs import PastRun
+    from lrplan.forecast import FittedLaw, PastRun, Ranking
     from lrplan.logs import Log
 
 _LAWS = ("ensemble", "mpl")
@@ -47,11 +50,14 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def fit_or_load(args: argparse.Namespace) -> FittedLaw:
     """Fit a law to `--runs`, or read the one that `--law` names."""
-    from lrplan.forecast import Law, fit
-    from lrplan.forecast._fitting import check_run_count
-    from lrplan.forecast._law import without_warnings
-    from lrplan.forecast._logs import notes_on_logs
-    from lrplan.forecast._ranking import FittedLaw
+    from lrplan.forecast import (
+        FittedLaw,
+        Law,
+        check_run_count,
+        fit,
+        notes_on_logs,
+        without_warnings,
+    )
 
     if args.law in _LAWS:
         if not args.runs:
@@ -74,7 +80,7 @@ def fit_or_load(args: argparse.Namespace) -> FittedLaw:
 
 def _read_run(text: str, args: argparse.Namespace) -> tuple[PastRun, Log]:
     """Read LOG or LOG=SOURCE. Either may hold "=", so the longest path that exists is the log."""
-    from lrplan.forecast._logs import from_log, read_run
+    from lrplan.forecast import from_log, read_run
 
     ends = [i for i, character in enumerate(text + "=") if character == "="]
     end = next((i for i in reversed(ends) if os.path.exists(text[:i])), len(text))  # noqa: PTH110
@@ -99,6 +105,6 @@ def write_outputs(ranking: Ranking, args: argparse.Namespace) -> None:
     if args.json:
         print_json(ranking_fields(ranking))
     else:
-        from lrplan.render._reports import report_ranking
+        from lrplan.render import report_ranking
 
         report_ranking(ranking, chart)

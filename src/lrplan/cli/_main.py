@@ -23,8 +23,8 @@ from lrplan.cli import (
 )
 from lrplan.cli._outputs import GuardedStream, check_files
 from lrplan.cli._parser import BAD_INPUT, Parser
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.render._output import printable
+from lrplan.core import ScheduleError
+from lrplan.render import printable
 
 _EPILOG = """Each command has its own --help. The exit status is 0 if all is well, 1 for a
 mistake, a difference or no match, and 2 for bad input.

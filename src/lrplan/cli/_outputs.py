@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.render._matplotlib import picture_format
+from lrplan.core import ScheduleError
+from lrplan.render import picture_format
 from lrplan.sources import Request, is_law, is_log, read_source
 
 _INPUTS = ("source", "sources", "a", "b", "log", "runs", "law", "plan", "switch")

@@ -7,8 +7,8 @@ import difflib
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
-from lrplan.core._diagnostics import brief, suggest
-from lrplan.render._output import printable
+from lrplan.core import brief, suggest
+from lrplan.render import printable
 
 BAD_INPUT = 2
 

@@ -8,9 +8,8 @@ from dataclasses import fields
 from typing import Any
 
 from lrplan.cli import _flags
-from lrplan.core._diagnostics import ScheduleError, brief
-from lrplan.render._json import print_json
-from lrplan.render._matplotlib import save_chart
+from lrplan.core import ScheduleError, brief
+from lrplan.render import print_json, save_chart
 
 _EXAMPLES = _flags.examples(
     "peak examples/sweep",
@@ -40,7 +39,7 @@ def add_to(commands: Any) -> None:
 
 def _run(args: argparse.Namespace) -> int:
     from lrplan.peak import best_peak
-    from lrplan.render._peak import report_peak, valley_chart
+    from lrplan.render import report_peak, valley_chart
 
     options = {
         name: getattr(args, name) for name in (*_TARGET, "batch_size", "seq_len", "sweep_steps")

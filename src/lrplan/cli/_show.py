@@ -5,16 +5,20 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from lrplan.analysis._side_by_side import on_one_axis
-from lrplan.analysis._summary import ScheduleSummary
+from lrplan.analysis import ScheduleSummary, on_one_axis
 from lrplan.cli import _flags, _sources
-from lrplan.configs._config import IncompleteError
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._numbers import count
-from lrplan.render._json import incomplete_schedule_fields, print_json, schedule_fields
-from lrplan.render._matplotlib import save_chart
-from lrplan.render._output import printable
-from lrplan.render._plots import MOST_COMPARED, comparison_chart, schedule_chart
+from lrplan.configs import IncompleteError
+from lrplan.core import ScheduleError, count
+from lrplan.render import (
+    MOST_COMPARED,
+    comparison_chart,
+    incomplete_schedule_fields,
+    print_json,
+    printable,
+    save_chart,
+    schedule_chart,
+    schedule_fields,
+)
 
 _EXAMPLES = _flags.examples(
     'show "cosine(3e-4, warmup=2%, floor=10%)" --steps 50k --at 0,1k',
@@ -69,7 +73,7 @@ def _run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(schedule_fields(source, summary, values))
     else:
-        from lrplan.render._reports import report_schedule
+        from lrplan.render import report_schedule
 
         missing = {fact: _flags.flag_for(fact) for fact in summary.needs}
         report_schedule(source, summary, values, missing)
@@ -94,7 +98,7 @@ def _compare(args: argparse.Namespace, steps: list[int]) -> int:
     if args.json:
         print_json({"schedules": [*map(schedule_fields, sources, summaries, values)]})
     else:
-        from lrplan.render._comparison import report_comparison
+        from lrplan.render import report_comparison
 
         report_comparison(sources, summaries, values, chart)
     return 0

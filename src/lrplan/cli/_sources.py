@@ -8,11 +8,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from lrplan.analysis._logs import open_schedule
+from lrplan.analysis import open_schedule
 from lrplan.cli._flags import COLUMNS, FACTS, blaming
-from lrplan.configs._documents import read_tree
-from lrplan.core._diagnostics import ScheduleError, brief
-from lrplan.core._run import Run, known_facts
+from lrplan.configs import read_tree
+from lrplan.core import Run, ScheduleError, brief, known_facts
 from lrplan.sources import Request, Source
 
 

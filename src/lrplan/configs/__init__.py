@@ -1,13 +1,26 @@
 """From text to a tree of keys with their lines. Nothing here knows a trainer, or runs code."""
 
-# ruff: noqa: F401 - these are the names that libraries use
-
-from lrplan.configs._config import REQUIRED, Config, IncompleteError, NotSetError
-from lrplan.configs._documents import read_tree
+from lrplan.configs._config import REQUIRED, ChoiceError, Config, IncompleteError, Key, NotSetError
+from lrplan.configs._documents import read_document, read_tree, without_trailing_commas
+from lrplan.configs._files import DATA_FILES, PYTHON_FILES, detect_encoding, read_text, tidy
 from lrplan.configs._hydra import compose
+from lrplan.configs._includes import Includes, folders_above
 from lrplan.configs._python._script import Script
+from lrplan.configs._python._state import Counter, Step, Stop
+from lrplan.configs._python._values import (
+    COUNT,
+    COUNTER,
+    MISSING,
+    STEPS_PER_EPOCH,
+    Formula,
+    Function,
+    Partial,
+    Site,
+    formula,
+    is_number,
+)
 from lrplan.configs._python._values import Call as PythonCall
-from lrplan.configs._rate_keys import is_about_the_rate
-from lrplan.configs._shell._flags import Flags
+from lrplan.configs._rate_keys import describe_rate_keys, is_about_the_rate, note_unread
+from lrplan.configs._shell._flags import Flags, FlagSyntax, read_commands
 from lrplan.configs._spelling import misspelt, report_misspelt
-from lrplan.configs._tree import Tree, Unknown, UnrecognisedError, nested
+from lrplan.configs._tree import MalformedError, Tree, Unknown, UnrecognisedError, nested, sections

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 from lrplan.configs._includes import Includes, Layer
 from lrplan.configs._tree import MAX_DEPTH, Budget, Tree, Unknown
-from lrplan.core._diagnostics import (
+from lrplan.core import (
     Argument,
     MistakeKind,
+    Run,
     ScheduleError,
     UnreadableError,
     bad_value,
@@ -21,7 +22,6 @@ from lrplan.core._diagnostics import (
     override,
     suggest,
 )
-from lrplan.core._run import Run
 
 REQUIRED: Any = object()
 """As a default: the key has to be set."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from lrplan.configs._tree import MAX_SIZE, MAX_WORK, MalformedError, Tree, check_depth
-from lrplan.core._diagnostics import ScheduleError
+from lrplan.core import ScheduleError
 
 _FIRST_LINE = re.compile(r"^[ \t]*(?!#|//)(\S.{0,200})", re.MULTILINE)
 _STARTS_TOML = re.compile(r"""\[\[? *[A-Za-z_"'][\w."' -]*\]\]? *(#|$)|[\w."'-]+ *=""")

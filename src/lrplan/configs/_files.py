@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from lrplan.core._diagnostics import ScheduleError
+from lrplan.core import ScheduleError
 
 MAX_BYTES = 256 * 2**20
 DATA_FILES = (".yaml", ".yml", ".json", ".toml")

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from lrplan.configs._documents import read_document
 from lrplan.configs._files import read_text
 from lrplan.configs._tree import MAX_DEPTH, Budget, Tree, check_depth, check_size
-from lrplan.core._diagnostics import ScheduleError, UnreadableError, brief
+from lrplan.core import ScheduleError, UnreadableError, brief
 
 
 class Layer(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any
 
 from lrplan.configs._config import Config, Key
 from lrplan.configs._tree import sections
-from lrplan.core._diagnostics import brief
+from lrplan.core import brief
 
 _RATE = re.compile(
     r"(^|_)lr[sf0]?(_|$)|learning_?ra|warm_?up|(^|_)sched(ule|uler)?(_|$)|decay_(ep|it|mi|ra|st)"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lrplan.core._diagnostics import ScheduleError
+from lrplan.core import ScheduleError
 
 MAX_SIZE = 4 * 2**20
 """The characters in a file, or in all the files that it includes."""

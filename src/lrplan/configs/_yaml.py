@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from lrplan.configs._tree import MAX_SIZE, Budget, MalformedError, Tree, check_depth, check_size
-from lrplan.core._diagnostics import ScheduleError
+from lrplan.core import ScheduleError
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _CONVERTED = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}

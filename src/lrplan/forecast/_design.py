@@ -6,10 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lrplan.core._diagnostics import requires_extra
-from lrplan.core._numbers import round_digits
-from lrplan.core._parts import piecewise
-from lrplan.core._schedule import Schedule
+from lrplan.core import Schedule, piecewise, requires_extra, round_digits
 from lrplan.forecast._history import Floats, RateHistory
 
 MIN_DECAY_STEPS = 100

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lrplan.core._diagnostics import Note, ScheduleError
-from lrplan.core._numbers import rate_label
+from lrplan.core import Note, ScheduleError, rate_label
 from lrplan.forecast._history import Floats, RateHistory, Steps
 
 PEAK_TOLERANCE = 1.05

@@ -9,9 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lrplan.core._arguments import one_of
-from lrplan.core._diagnostics import Note, ScheduleError, bad_value
-from lrplan.core._numbers import rate_label
+from lrplan.core import Note, ScheduleError, bad_value, one_of, rate_label
 from lrplan.forecast._calibration import calibrate
 from lrplan.forecast._doubts import PEAK_TOLERANCE, RISES_AGAIN, USE_PEAK
 from lrplan.forecast._formula import Formula, Member

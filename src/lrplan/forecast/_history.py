@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lrplan.core._diagnostics import ScheduleError
+from lrplan.core import ScheduleError
 
 Floats = NDArray[np.float64]
 Steps = NDArray[np.intp]

@@ -12,12 +12,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lrplan.core import _numbers
-from lrplan.core._arguments import positive
-from lrplan.core._diagnostics import ScheduleError, bad_value, kind_of
-from lrplan.core._numbers import rate_label
-from lrplan.core._sampling import highest
-from lrplan.core._schedule import Schedule, as_schedule, curve_of
+from lrplan.core import (
+    Schedule,
+    ScheduleError,
+    as_schedule,
+    bad_value,
+    count,
+    curve_of,
+    highest,
+    kind_of,
+    positive,
+    rate_label,
+    real,
+)
 from lrplan.forecast import _design, _doubts, _saved
 from lrplan.forecast._calibration import Z_90, Calibration
 from lrplan.forecast._formula import Formula, Member
@@ -158,7 +165,7 @@ class Law:
     def design(self, total: float | str) -> Schedule:
         """Find the decay with the lowest final loss, for the fitted runs' peak and warm-up."""
         self._require_one_peak("A design keeps their peak, so give it the runs of the best one.")
-        total = _numbers.count("total", total)
+        total = count("total", total)
         as_steps(total)
         if total < self.warmup + _design.MIN_DECAY_STEPS:
             raise bad_value(
@@ -255,15 +262,15 @@ def multi_power(
     """
     peak, warmup = (
         _saved.bounded("peak", positive("peak", peak)),
-        _numbers.count("warmup", warmup, least=0),
+        count("warmup", warmup, least=0),
     )
     alpha, gamma = _saved.bounded("alpha", alpha), _saved.bounded("gamma", gamma)
     scale = math.log(peak / REFERENCE_PEAK)
     log_c = math.log(positive("C", C)) - gamma * math.log(peak) + scale
     formula = Formula(alpha, log_c, math.log(positive("beta", beta)), gamma)._replace(
-        L0=_numbers.real("L0", L0),
-        A=_numbers.real("A", A) * math.exp(-alpha * scale),
-        B=_numbers.real("B", B) * peak,
+        L0=real("L0", L0),
+        A=real("A", A) * math.exp(-alpha * scale),
+        B=real("B", B) * peak,
     )
     # Every law must be one that can be saved, because its pickle holds its JSON.
     given = {
@@ -276,5 +283,5 @@ def multi_power(
     for saved_as, (name, value) in given.items():
         if not _saved.is_in_range(saved_as, getattr(formula, saved_as)):
             raise bad_value(name, value, "is far outside the range of any fitted law.")
-    steps = (warmup, _numbers.count("total", total))
+    steps = (warmup, count("total", total))
     return Law(name="mpl", peak=peak, warmup=warmup, _steps=steps, _members=(Member(1, formula),))

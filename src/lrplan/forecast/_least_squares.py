@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from lrplan.core._diagnostics import requires_extra
+from lrplan.core import requires_extra
 from lrplan.forecast._formula import Formula
 from lrplan.forecast._history import Floats
 from lrplan.forecast._runs import PreparedRun, noise_level

@@ -10,10 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lrplan.analysis._audit import audit, complete_from_log, rates_by_step, with_logged_peak
-from lrplan.analysis._identify import identify
-from lrplan.core._diagnostics import Argument, Note, ScheduleError, brief, kind_of
-from lrplan.core._schedule import Schedule, as_schedule, curve_of
+from lrplan.analysis import audit, complete_from_log, identify, rates_by_step, with_logged_peak
+from lrplan.core import (
+    Argument,
+    Note,
+    Schedule,
+    ScheduleError,
+    as_schedule,
+    brief,
+    curve_of,
+    kind_of,
+)
 from lrplan.forecast._runs import PastRun, as_numbers, as_steps
 from lrplan.logs import Log, read_log, read_losses
 

@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from lrplan.analysis._summary import require_steps
-from lrplan.core._diagnostics import ScheduleError, kind_of
-from lrplan.core._recipes import cosine, linear, wsd
-from lrplan.core._schedule import Schedule
+from lrplan.analysis import require_steps
+from lrplan.core import Schedule, ScheduleError, cosine, kind_of, linear, wsd
 from lrplan.forecast._history import Steps
 from lrplan.forecast._law import Forecast, Law, differ_significantly, first_step, without_warnings
 from lrplan.forecast._runs import PastRun

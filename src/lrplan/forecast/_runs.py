@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lrplan.core._diagnostics import ScheduleError, bad_value
-from lrplan.core._schedule import Schedule
+from lrplan.core import Schedule, ScheduleError, bad_value
 from lrplan.forecast._history import COARSE_BINS, Floats, RateChanges, RateHistory, Steps
 
 MAX_STEPS = 10**7

@@ -6,9 +6,7 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
-from lrplan.core._diagnostics import Note, ScheduleError, bad_value, brief, kind_of
-from lrplan.core._json import dump, load
-from lrplan.core._numbers import MAX_STEP, real
+from lrplan.core import MAX_STEP, Note, ScheduleError, bad_value, brief, json_format, kind_of, real
 from lrplan.forecast._calibration import Calibration
 from lrplan.forecast._formula import Formula, Member
 
@@ -45,7 +43,7 @@ _RANGES = {
 def write(law: Any) -> str:
     """Save a law."""
     lower = [_as_saved(each) for each in law._lower_peaks]
-    return dump(FORMAT, _VERSION, **_as_saved(law), lower_peaks=lower)
+    return json_format.dump(FORMAT, _VERSION, **_as_saved(law), lower_peaks=lower)
 
 
 def _as_saved(law: Any) -> dict[str, Any]:
@@ -61,7 +59,7 @@ def _as_saved(law: Any) -> dict[str, Any]:
 
 def read(text: str | bytes) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """Give a law's fields, and those of its lower peaks. Any that is out of range is refused."""
-    law = load(text, FORMAT, _VERSION)
+    law = json_format.load(text, FORMAT, _VERSION)
     saved = _items(law, "lower_peaks", dict) if law["version"] > 2 else []
     *lower, own = every = [_fields(each | {"version": law["version"]}) for each in (*saved, law)]
     rising = all(a["peak"] < b["peak"] for a, b in pairwise(every))

@@ -8,11 +8,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lrplan.configs import Config, Flags, NotSetError, Tree, UnrecognisedError, nested
-from lrplan.configs._includes import Includes
-from lrplan.configs._rate_keys import describe_rate_keys, is_about_the_rate
-from lrplan.configs._shell._flags import FlagSyntax, read_commands
-from lrplan.configs._tree import sections
+from lrplan.configs import (
+    Config,
+    Flags,
+    FlagSyntax,
+    Includes,
+    NotSetError,
+    Tree,
+    UnrecognisedError,
+    describe_rate_keys,
+    is_about_the_rate,
+    nested,
+    read_commands,
+    sections,
+)
 from lrplan.libraries import kit
 from lrplan.libraries._index import most_specific, trainer_for, trainers
 from lrplan.libraries._scripts import WAY_FORWARD, open_script, read_script, schedules_in

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from lrplan.core._lazy import libraries, library
+from lrplan.core import libraries, library
 from lrplan.libraries import kit
 
 

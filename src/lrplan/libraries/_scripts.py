@@ -7,11 +7,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lrplan.configs import Config, Tree, UnrecognisedError
-from lrplan.configs._includes import folders_above
-from lrplan.configs._python._script import Script
-from lrplan.configs._python._values import Call
-from lrplan.configs._rate_keys import describe_rate_keys, is_about_the_rate
+from lrplan.configs import (
+    Config,
+    PythonCall,
+    Script,
+    Tree,
+    UnrecognisedError,
+    describe_rate_keys,
+    folders_above,
+    is_about_the_rate,
+)
 from lrplan.libraries import kit
 from lrplan.libraries._index import most_specific, trainer_for, trainers
 
@@ -102,7 +107,7 @@ def _about_rate(trainer: kit.Trainer, tree: Mapping[str, Any]) -> str:
 def no_schedule_in(script: Script) -> UnrecognisedError:
     """Make the refusal that shows what a script says about the rate."""
     keys = Tree()
-    for tree in (script.variables, script.state.arguments, *script.events(Call)):
+    for tree in (script.variables, script.state.arguments, *script.events(PythonCall)):
         for key, value in tree.items():
             if isinstance(key, str) and key not in keys and key not in tree.files:
                 is_plain = tree is script.variables or isinstance(value, (int, float, str))

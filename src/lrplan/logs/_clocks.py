@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrplan.core._diagnostics import Argument, ScheduleError, brief
-from lrplan.core._numbers import MAX_STEP, roundest
+from lrplan.core import MAX_STEP, Argument, ScheduleError, brief, roundest
 from lrplan.logs._names import as_words, role_of
 from lrplan.logs._precision import last_place
 from lrplan.logs._table import Floats, Indices, LogTable

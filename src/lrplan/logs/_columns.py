@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from lrplan.configs._tree import UnrecognisedError
-from lrplan.core._diagnostics import Argument, Note, ScheduleError, brief, suggest
+from lrplan.configs import UnrecognisedError
+from lrplan.core import Argument, Note, ScheduleError, brief, suggest
 from lrplan.logs._names import ColumnNames, Role, as_words, classify, role_of
 from lrplan.logs._table import Floats, LogTable
 

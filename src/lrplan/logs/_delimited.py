@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrplan.core._diagnostics import ScheduleError, brief
+from lrplan.core import ScheduleError, brief
 from lrplan.logs._names import COUNTERS, EVALUATION, SPLIT_COLUMNS, ColumnNames
 from lrplan.logs._stream import LogText
 from lrplan.logs._table import (

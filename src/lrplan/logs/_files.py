@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from lrplan.configs._tree import UnrecognisedError
-from lrplan.core._diagnostics import ScheduleError
+from lrplan.configs import UnrecognisedError
+from lrplan.core import ScheduleError
 from lrplan.logs import _mlflow, _tensorboard, _wandb
 from lrplan.logs._formats import has_rates, read_tables
 from lrplan.logs._names import ColumnNames

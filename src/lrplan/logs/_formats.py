@@ -9,7 +9,7 @@ from typing import IO
 
 import numpy as np
 
-from lrplan.core._diagnostics import ScheduleError, brief
+from lrplan.core import ScheduleError, brief
 from lrplan.logs._delimited import read_delimited
 from lrplan.logs._json import read_json_log
 from lrplan.logs._names import COUNTERS, ColumnNames, as_words, role_of

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from lrplan.configs._documents import without_trailing_commas
-from lrplan.core._diagnostics import ScheduleError
+from lrplan.configs import without_trailing_commas
+from lrplan.core import ScheduleError
 from lrplan.logs._names import COUNTERS, EVALUATION, LONGEST_NAME, SPLIT_COLUMNS, ColumnNames
 from lrplan.logs._stream import MAX_LINE, LogText, damaged
 from lrplan.logs._table import LogTable, TableBuilder, format_by_columns, number_or_nan

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from lrplan.core._diagnostics import Argument, Note, ScheduleError, brief
-from lrplan.core._numbers import MAX_STEP
+from lrplan.core import MAX_STEP, Argument, Note, ScheduleError, brief
 from lrplan.logs import _columns, _runs
 from lrplan.logs._clocks import Clock, read_clock, skipped_updates
 from lrplan.logs._names import ColumnNames, is_validation_loss, role_of

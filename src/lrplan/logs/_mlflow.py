@@ -12,7 +12,7 @@ from contextlib import closing
 from itertools import groupby
 from pathlib import Path
 
-from lrplan.core._diagnostics import ScheduleError
+from lrplan.core import ScheduleError
 from lrplan.logs._names import ColumnNames
 from lrplan.logs._stream import LogText, progress_bar
 from lrplan.logs._table import LogTable, TableBuilder

@@ -12,8 +12,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from lrplan.configs._tree import UnrecognisedError
-from lrplan.core._diagnostics import ScheduleError, bad_value, kind_of
+from lrplan.configs import UnrecognisedError
+from lrplan.core import ScheduleError, bad_value, kind_of
 from lrplan.logs._columns import MissingColumnError
 from lrplan.logs._delimited import find_header
 from lrplan.logs._files import is_tracker_file, logs_in, read_path

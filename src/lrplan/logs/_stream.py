@@ -16,8 +16,8 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import IO, Any
 
-from lrplan.configs._files import detect_encoding, tidy
-from lrplan.core._diagnostics import Note, ScheduleError, brief
+from lrplan.configs import detect_encoding, tidy
+from lrplan.core import Note, ScheduleError, brief
 
 MAX_BYTES = 8 * 2**30
 MAX_LINE = 16 * 2**20

@@ -13,7 +13,7 @@ from typing import NamedTuple, SupportsFloat
 import numpy as np
 from numpy.typing import NDArray
 
-from lrplan.core._diagnostics import ScheduleError
+from lrplan.core import ScheduleError
 from lrplan.logs._names import COUNTERS, ColumnNames, Role
 
 MAX_CELLS = 400_000_000

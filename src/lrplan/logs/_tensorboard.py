@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from lrplan.core._diagnostics import requires_extra
+from lrplan.core import requires_extra
 from lrplan.logs._names import ColumnNames, as_words, role_of
 from lrplan.logs._stream import OnProgress, damaged
 from lrplan.logs._table import LogTable, TableBuilder

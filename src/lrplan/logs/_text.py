@@ -14,7 +14,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from lrplan.core._diagnostics import Note
+from lrplan.core import Note
 from lrplan.logs._lines import BAR, Layout, LineParser, Pattern
 from lrplan.logs._names import COUNTERS, ColumnNames, Role
 from lrplan.logs._stream import LogText

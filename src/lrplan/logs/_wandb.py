@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from lrplan.core._diagnostics import requires_extra
+from lrplan.core import requires_extra
 from lrplan.logs._names import ColumnNames
 from lrplan.logs._stream import MAX_LINE, OnProgress, damaged
 from lrplan.logs._table import LogTable, TableBuilder

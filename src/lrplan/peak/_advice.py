@@ -7,8 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from lrplan.core._diagnostics import Argument, ScheduleError
-from lrplan.core._numbers import rate_label, round_digits
+from lrplan.core import Argument, ScheduleError, rate_label, round_digits
 from lrplan.peak import _scaling
 from lrplan.peak._scaling import Estimate, Size
 from lrplan.peak._sweeps import Sweep

@@ -7,12 +7,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from lrplan.core._arguments import positive
-from lrplan.core._diagnostics import ScheduleError, bad_value
-from lrplan.core._numbers import count
-from lrplan.core._run import Run
-from lrplan.logs import Log
-from lrplan.logs._names import ColumnNames
+from lrplan.core import Run, ScheduleError, bad_value, count, positive
+from lrplan.logs import ColumnNames, Log
 from lrplan.peak._advice import PeakAdvice, advise
 from lrplan.peak._folders import (
     by_validation_loss,

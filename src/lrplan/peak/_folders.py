@@ -12,14 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from lrplan.configs._documents import read_document
-from lrplan.configs._files import read_text
-from lrplan.core._diagnostics import Argument, ScheduleError, brief
-from lrplan.core._numbers import round_digits
-from lrplan.forecast._logs import LossRows, losses_beside_rates, read_run
-from lrplan.logs import Log, is_log, read_log
-from lrplan.logs._files import logs_in
-from lrplan.logs._names import EVALUATION, ColumnNames
+from lrplan.configs import read_document, read_text
+from lrplan.core import Argument, ScheduleError, brief, round_digits
+from lrplan.forecast import LossRows, losses_beside_rates, read_run
+from lrplan.logs import EVALUATION, ColumnNames, Log, is_log, logs_in, read_log
 from lrplan.peak._tables import flattened
 from lrplan.peak._trials import (
     Scale,

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lrplan.forecast._history import Floats
-from lrplan.forecast._runs import noise_level
+from lrplan.forecast import Floats, noise_level
 from lrplan.logs import Log
 from lrplan.peak._trials import Trial
 
@@ -87,8 +86,7 @@ def note_shapes(trials: Sequence[Trial]) -> None:
 
 
 def _total_of_decay(log: Log) -> int | None:
-    from lrplan.analysis._identify._rows import LoggedRates
-    from lrplan.analysis._identify._search import plain_fit
+    from lrplan.analysis import LoggedRates, plain_fit
 
     fit = plain_fit(LoggedRates.from_log(log), None) if len(log.steps) > 5 else None
     return fit.schedule.total if fit else None

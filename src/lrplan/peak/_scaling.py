@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrplan.forecast._calibration import Z_90
-from lrplan.forecast._history import Floats
+from lrplan.forecast import Z_90, Floats
 from lrplan.peak._valley import Valley
 
 _USUAL = np.array([3e8, 1e10, 5e5])

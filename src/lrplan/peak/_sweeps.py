@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lrplan.core._diagnostics import Argument, ScheduleError, brief, suggest
-from lrplan.core._numbers import rate_label
+from lrplan.core import Argument, ScheduleError, brief, rate_label, suggest
 from lrplan.peak._trials import Scale, Trial, as_setting, plain_words
 from lrplan.peak._valley import DIVERGED, Valley, fit_valley
 

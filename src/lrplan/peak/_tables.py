@@ -13,12 +13,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from lrplan.configs._files import read_text
-from lrplan.core._diagnostics import Argument, ScheduleError, brief, suggest
-from lrplan.core._numbers import rate_label
-from lrplan.logs._delimited import find_header
-from lrplan.logs._names import COUNTERS, EVALUATION, ColumnNames, role_of
-from lrplan.logs._table import parse_number
+from lrplan.configs import read_text
+from lrplan.core import Argument, ScheduleError, brief, rate_label, suggest
+from lrplan.logs import COUNTERS, EVALUATION, ColumnNames, find_header, parse_number, role_of
 from lrplan.peak._trials import (
     Trial,
     as_number,

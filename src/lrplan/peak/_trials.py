@@ -10,9 +10,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lrplan.core._numbers import as_fraction
-from lrplan.logs import Log
-from lrplan.logs._names import as_words, role_of
+from lrplan.core import as_fraction
+from lrplan.logs import Log, as_words, role_of
 
 
 class Scale(NamedTuple):

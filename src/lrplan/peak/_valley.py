@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrplan.forecast._history import Floats
+from lrplan.forecast import Floats
 
 DIVERGED = 1.1
 """A run above the best rate has diverged if its loss is this many times the lowest."""

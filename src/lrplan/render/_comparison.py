@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from lrplan.core._numbers import rate_label
+from lrplan.core import rate_label
 from lrplan.render._plots import LETTERS
 from lrplan.render._reports import plain_table, print_legend, print_notes
 from lrplan.render._terminal import open_console, print_chart
 
 if TYPE_CHECKING:
-    from lrplan.analysis._summary import ScheduleSummary
+    from lrplan.analysis import ScheduleSummary
     from lrplan.render._chart import Chart
     from lrplan.sources import Source
 

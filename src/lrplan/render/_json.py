@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lrplan.analysis._summary import DisplayUnit, PhaseSummary, ScheduleSummary
-    from lrplan.configs._config import IncompleteError
-    from lrplan.forecast._ranking import Candidate, Ranking
+    from lrplan.analysis import DisplayUnit, PhaseSummary, ScheduleSummary
+    from lrplan.configs import IncompleteError
+    from lrplan.forecast import Candidate, Ranking
     from lrplan.sources import Source
 
 

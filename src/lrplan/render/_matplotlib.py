@@ -10,8 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lrplan.core._diagnostics import ScheduleError, requires_extra
-from lrplan.core._numbers import rate_label
+from lrplan.core import ScheduleError, rate_label, requires_extra
 from lrplan.render._chart import Axis, Chart, DataSeries, Region
 from lrplan.render._output import printable, write_whole
 

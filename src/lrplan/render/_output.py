@@ -6,7 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
-from lrplan.core._diagnostics import ScheduleError
+from lrplan.core import ScheduleError
 
 
 def printable(text: str, width: int | None = None) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lrplan.core._numbers import rate_label
+from lrplan.core import rate_label
 from lrplan.render._chart import Axis, Chart, DataSeries
 from lrplan.render._reports import plain_table, print_notes
 from lrplan.render._terminal import open_console, print_chart

@@ -8,21 +8,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lrplan.analysis._summary import ScheduleSummary, steps_to_show
-from lrplan.core._arrays import values_at
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._numbers import SUFFIXES, rate_label
-from lrplan.core._sampling import sample
-from lrplan.core._schedule import Schedule
+from lrplan.analysis import ScheduleSummary, steps_to_show
+from lrplan.core import SUFFIXES, Schedule, ScheduleError, rate_label, sample, values_at
 from lrplan.render import _matplotlib
 from lrplan.render._chart import Axis, Chart, DataSeries, Region
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from lrplan.analysis._identify._rows import LoggedRates
-    from lrplan.forecast._ranking import Candidate
-    from lrplan.forecast._runs import PastRun
+    from lrplan.analysis import LoggedRates
+    from lrplan.forecast import Candidate, PastRun
 
 _UNIT_LABELS = {"steps": "step", "epochs": "epoch", "percent": "percent of the run"}
 LETTERS = "ABCDEFGHIJ"
@@ -121,7 +116,7 @@ def _position_label(value: float) -> str:
 
 def forecast_chart(candidates: Sequence[Candidate], runs: Sequence[PastRun]) -> Chart:
     """Chart the best forecasts with their bands, over the losses of past runs."""
-    from lrplan.forecast._runs import average_rows
+    from lrplan.forecast import average_rows
 
     best = candidates[:FORECASTS_DRAWN]
     series = [

@@ -12,18 +12,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from lrplan.analysis._summary import DisplayUnit, PhaseSummary, ScheduleSummary
-from lrplan.core._diagnostics import kind_of
-from lrplan.core._numbers import format_number, rate_label, round_digits
+from lrplan.analysis import DisplayUnit, PhaseSummary, ScheduleSummary
+from lrplan.core import format_number, kind_of, rate_label, round_digits
 from lrplan.render._output import printable
 from lrplan.render._plots import FORECASTS_DRAWN, schedule_chart
 from lrplan.render._terminal import COLOURS, open_console, print_chart
 
 if TYPE_CHECKING:
-    from lrplan.analysis._compare import LogComparison, ScheduleComparison
-    from lrplan.analysis._convert import Conversion
-    from lrplan.analysis._identify import Identification
-    from lrplan.forecast._ranking import Ranking
+    from lrplan.analysis import Conversion, Identification, LogComparison, ScheduleComparison
+    from lrplan.forecast import Ranking
     from lrplan.render._chart import Chart
     from lrplan.sources import Source
     from lrplan.tracing._preview import JobPreview

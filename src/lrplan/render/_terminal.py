@@ -15,7 +15,7 @@ from plotille import Canvas
 from rich.console import Console
 from rich.text import Text
 
-from lrplan.core._numbers import rate_label
+from lrplan.core import rate_label
 from lrplan.render._chart import Axis, Chart, DataSeries
 
 COLOURS = (

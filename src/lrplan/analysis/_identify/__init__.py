@@ -7,9 +7,7 @@ from dataclasses import dataclass, replace
 from lrplan.analysis._identify._fitting import ScheduleFit, digits
 from lrplan.analysis._identify._rows import LoggedRates
 from lrplan.analysis._identify._search import close_fit, exact_fit, plain_fit
-from lrplan.core._diagnostics import Note, ScheduleError, kind_of
-from lrplan.core._numbers import rate_label, round_digits
-from lrplan.core._schedule import Schedule, curve_of
+from lrplan.core import Note, Schedule, ScheduleError, curve_of, kind_of, rate_label, round_digits
 from lrplan.logs import Log, LogSource, read_log
 
 _FEWEST_ROWS = 3

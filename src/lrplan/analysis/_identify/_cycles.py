@@ -11,11 +11,8 @@ import numpy as np
 from lrplan.analysis._identify._families import called, ramp, rise_of, warmed
 from lrplan.analysis._identify._fitting import CurveFamily, Numbers
 from lrplan.analysis._identify._rows import Floats, LoggedRates
-from lrplan.core import _recipes as recipes
-from lrplan.core._parts import piecewise
-from lrplan.core._schedule import Schedule, dialect
-from lrplan.core._shapes import COSINE, SHAPES, Shape
-from lrplan.logs._table import Indices
+from lrplan.core import COSINE, SHAPES, Schedule, Shape, dialect, piecewise, recipes
+from lrplan.logs import Indices
 
 _MOST_POINTS = 12
 _RISE = ("warmup", "start")

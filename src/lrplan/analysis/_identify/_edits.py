@@ -12,12 +12,16 @@ from typing import NamedTuple
 from lrplan.analysis._identify._families import constant, smooth_families
 from lrplan.analysis._identify._fitting import ScheduleFit, first_fit
 from lrplan.analysis._identify._rows import LoggedRates
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._nodes import Ramp
-from lrplan.core._numbers import round_digits, roundest
-from lrplan.core._ops import value_at
-from lrplan.core._schedule import Schedule, curve_of
-from lrplan.core._shapes import SHAPES
+from lrplan.core import (
+    SHAPES,
+    Ramp,
+    Schedule,
+    ScheduleError,
+    curve_of,
+    round_digits,
+    roundest,
+    value_at,
+)
 
 _MOST_EDITS = 4
 _FEWEST_ROWS = 4

@@ -11,13 +11,22 @@ import numpy as np
 
 from lrplan.analysis._identify._fitting import CurveFamily, Numbers
 from lrplan.analysis._identify._rows import Floats, LoggedRates
-from lrplan.core import _recipes as recipes
-from lrplan.core._arrays import values_between
-from lrplan.core._nodes import Geometric, InverseSqrt, Ramp
-from lrplan.core._numbers import round_digits
-from lrplan.core._parts import chain
-from lrplan.core._schedule import Schedule, dialect
-from lrplan.core._shapes import COSINE, LINEAR, SHAPES, Polynomial, Shape
+from lrplan.core import (
+    COSINE,
+    LINEAR,
+    SHAPES,
+    Geometric,
+    InverseSqrt,
+    Polynomial,
+    Ramp,
+    Schedule,
+    Shape,
+    chain,
+    dialect,
+    recipes,
+    round_digits,
+    values_between,
+)
 
 Body = Callable[[Floats, Numbers], Floats]
 

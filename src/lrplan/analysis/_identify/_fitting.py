@@ -12,9 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lrplan.analysis._identify._rows import SLACK, Floats, LoggedRates
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._numbers import round_digits, roundest
-from lrplan.core._schedule import Schedule, curve_of
+from lrplan.core import Schedule, ScheduleError, curve_of, round_digits, roundest
 
 Numbers = dict[str, float]
 

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lrplan.core._arrays import values_between
-from lrplan.core._nodes import Node
+from lrplan.core import Node, values_between
 from lrplan.logs import Log, rounding_errors
 
 Floats = NDArray[np.float64]

@@ -15,8 +15,7 @@ from lrplan.analysis._identify._rows import LoggedRates
 from lrplan.analysis._identify._skips import fit_with_skips
 from lrplan.analysis._identify._stairs import fit_held, fit_stairs
 from lrplan.analysis._identify._warmups import curved_warmups
-from lrplan.core._diagnostics import Note
-from lrplan.core._schedule import curve_of
+from lrplan.core import Note, curve_of
 
 _NEAR = 1e-3
 """Of the peak. Rates that are means over an epoch, or a fraction of a step off, come this close."""

@@ -10,12 +10,16 @@ import numpy as np
 
 from lrplan.analysis._identify._fitting import ScheduleFit
 from lrplan.analysis._identify._rows import SLACK, Floats, LoggedRates
-from lrplan.core import _recipes as recipes
-from lrplan.core._arrays import values_between
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._nodes import Node
-from lrplan.core._numbers import round_digits, roundest
-from lrplan.core._schedule import Schedule, curve_of
+from lrplan.core import (
+    Node,
+    Schedule,
+    ScheduleError,
+    curve_of,
+    recipes,
+    round_digits,
+    roundest,
+    values_between,
+)
 
 _AT_FIRST, _LATER = 32, 0.03
 """A loss scale starts at up to 2**32 and halves at each skip. After that, this share may skip."""

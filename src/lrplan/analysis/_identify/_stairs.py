@@ -10,11 +10,16 @@ import numpy as np
 from lrplan.analysis._identify._families import constant, smooth_families
 from lrplan.analysis._identify._fitting import FamilyFitter, ScheduleFit, digits, first_fit
 from lrplan.analysis._identify._rows import OFFSETS, LoggedRates
-from lrplan.core import _recipes as recipes
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._numbers import round_digits, roundest
-from lrplan.core._parts import chain, hold
-from lrplan.core._schedule import Schedule, curve_of
+from lrplan.core import (
+    Schedule,
+    ScheduleError,
+    chain,
+    curve_of,
+    hold,
+    recipes,
+    round_digits,
+    roundest,
+)
 
 _MOST_LEVELS = 20
 

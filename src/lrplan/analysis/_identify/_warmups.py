@@ -11,11 +11,17 @@ import numpy as np
 from lrplan.analysis._identify._families import Body, fall, fall_guesses, rise_of, warmed
 from lrplan.analysis._identify._fitting import CurveFamily, Numbers
 from lrplan.analysis._identify._rows import Floats, LoggedRates
-from lrplan.core import _recipes as recipes
-from lrplan.core._numbers import round_digits
-from lrplan.core._parts import chain, ramp
-from lrplan.core._schedule import Schedule, dialect
-from lrplan.core._shapes import COSINE, LINEAR, SHAPES
+from lrplan.core import (
+    COSINE,
+    LINEAR,
+    SHAPES,
+    Schedule,
+    chain,
+    dialect,
+    ramp,
+    recipes,
+    round_digits,
+)
 
 _BODIES: dict[str, Body] = {
     "constant": lambda x, p: np.full(len(x), p["peak"]),

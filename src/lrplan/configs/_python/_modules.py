@@ -16,7 +16,7 @@ from lrplan.configs._python._state import State
 from lrplan.configs._python._statements import Statements
 from lrplan.configs._python._values import MISSING, Imported, Lazy, Scope
 from lrplan.configs._tree import Tree, Unknown, check_depth
-from lrplan.core._diagnostics import ScheduleError, brief
+from lrplan.core import ScheduleError, brief
 
 _FOLLOWED = re.compile(r"(^|\.)(configs?|config_\w+|\w+_config|lr_\w+)(\.|$)")
 """The modules that are sought in the project. Any other is read only if it lies beside the file."""

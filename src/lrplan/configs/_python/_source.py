@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from lrplan.configs._tree import MAX_WORK, MalformedError
-from lrplan.core._diagnostics import ScheduleError, UnreadableError
+from lrplan.core import ScheduleError, UnreadableError
 
 _MAGIC = re.compile(r"^([ \t]*)(?:\w+ *= *)?[!%](?:.*\\\n)*.*", re.MULTILINE)
 """A line for IPython, with its continuations."""

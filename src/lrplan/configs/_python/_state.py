@@ -23,7 +23,7 @@ from lrplan.configs._python._values import (
     is_number,
 )
 from lrplan.configs._tree import Budget, Tree, Unknown
-from lrplan.core._diagnostics import UnreadableError
+from lrplan.core import UnreadableError
 
 ITEMS = object()
 """As a key: all the items of a list."""

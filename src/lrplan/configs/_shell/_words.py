@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol
 
 from lrplan.configs._shell._arithmetic import integer_arithmetic
 from lrplan.configs._tree import Budget, check_depth
-from lrplan.core._diagnostics import brief
+from lrplan.core import brief
 
 HIDDEN = "\ue000"
 """The character that stands for text that cannot be known without running the script."""

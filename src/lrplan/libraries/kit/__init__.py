@@ -10,50 +10,32 @@ phase, `Rate` and `require`. Most trainers need `Trainer`, `Config` and `dialect
 # ruff: noqa: F401, I001 - the names are for export, and grouped by their use
 
 # Declaring a scheduler and its options
-from lrplan.core._calls import (
-    Call,
-    Parameters,
-    SharedOptions,
-    add_alias,
-    register,
-    find_builder,
-    schedulers_of,
-)
-from lrplan.core._arguments import MAX_ENTRIES, Count, Options, Positive, Rate, Total
-from lrplan.core._arguments import (
-    boolean,
-    list_of,
-    nested_data,
-    one_of,
-    positive,
-    rate,
-)
-from lrplan.core._numbers import MAX_PARTS, MAX_STEP, as_fraction, count, format_decimal
-from lrplan.core._numbers import format_number, real, whole
-from lrplan.core._span import Span
-from lrplan.core._units import Duration, period
+from lrplan.core import Call, Parameters, SharedOptions, add_alias, register
+from lrplan.core import find_builder, schedulers_of
+from lrplan.core import MAX_ENTRIES, Count, Options, Positive, Rate, Total
+from lrplan.core import boolean, list_of, nested_data, one_of, positive, rate
+from lrplan.core import MAX_PARTS, MAX_STEP, as_fraction, count, format_decimal
+from lrplan.core import format_number, real, whole
+from lrplan.core import Span, Duration, period
 from lrplan.libraries.kit._options import FractionalSteps, GroupRate, Milestone, Position, Steps
 from lrplan.libraries.kit._options import position, rate_list, share
 
 # Errors and notes
-from lrplan.core._diagnostics import Argument, ScheduleError, UnreadableError, UnresolvedError
-from lrplan.core._diagnostics import bad_value, brief, mistake, override, suggest
+from lrplan.core import Argument, ScheduleError, UnreadableError, UnresolvedError
+from lrplan.core import bad_value, brief, mistake, override, suggest
 from lrplan.libraries.kit._options import RefusalError, floor_note, no_decay_note, require
 
 # Formulas: nodes, the shapes of a ramp, and cycles
-from lrplan.core._nodes import Chain, Combine, Const, Geometric, InverseSqrt, Node, Ramp, Repeat
-from lrplan.core._nodes import Shift, Stair, Stretch, Table, at_least
-from lrplan.core._shapes import COSINE, EXPONENTIAL, LINEAR, SHAPES, Polynomial, Shape
-from lrplan.core._cycles import MAX_CYCLES, Cycles, Every, Listed, Widening
-from lrplan.core._ops import Ops, Progress, Value, value_at
-from lrplan.core._scalar import scalar
+from lrplan.core import Chain, Combine, Const, Geometric, InverseSqrt, Node, Ramp, Repeat
+from lrplan.core import Shift, Stair, Stretch, Table, at_least
+from lrplan.core import COSINE, EXPONENTIAL, LINEAR, SHAPES, Polynomial, Shape
+from lrplan.core import MAX_CYCLES, Cycles, Every, Listed, Widening
+from lrplan.core import Ops, Progress, Value, value_at, scalar
 
 # Curves and their phases
-from lrplan.core._curve import Curve, Piece, drops, join_phases, levels
-from lrplan.core._phases import COOLDOWN, CYCLES, DECAY, FLOOR, RESTARTS, RISE, STABLE, WARMUP
-from lrplan.core._phases import WAVES, PhaseKind
-from lrplan.core._methods import scaled
-from lrplan.core._repeats import repeated
+from lrplan.core import Curve, Piece, drops, join_phases, levels
+from lrplan.core import COOLDOWN, CYCLES, DECAY, FLOOR, RESTARTS, RISE, STABLE, WARMUP
+from lrplan.core import WAVES, PhaseKind, repeated, scaled
 from lrplan.libraries.kit._curves import Falling, LoweredExponential, decay_curve, geometric_curve
 from lrplan.libraries.kit._curves import hold_value, inverse_time, periodic_decay, ramp_then_hold
 from lrplan.libraries.kit._curves import trapezoid, warmup_before, warmup_over
@@ -65,7 +47,7 @@ from lrplan.libraries.kit._clocks import MARKED_CYCLES, as_written, cycle_starts
 from lrplan.libraries.kit._clocks import in_epochs, run_steps, shift_curve, shift_node
 
 # Plateaus
-from lrplan.core._plateau import as_metric
+from lrplan.core import as_metric
 from lrplan.libraries.kit._plateau import Mode, ThresholdMode, TorchPlateau, plateau_curve
 
 # Declaring a trainer, and reading its configs
@@ -73,16 +55,15 @@ from lrplan.libraries.kit._trainers import CommandLine, SchedulerCall, Trainer, 
 from lrplan.libraries.kit._trainers import variables_if
 from lrplan.libraries.kit._reading import RunLength, first_set, has_keys, options_of, read_epochs
 from lrplan.libraries.kit._reading import required_batch_size
-from lrplan.configs._tree import sections
+from lrplan.configs import sections
 from lrplan.libraries.kit._reading import read_choice, read_options, read_or_default, read_section
 from lrplan.libraries.kit._reading import required_steps, steps_in, with_length
 from lrplan.libraries.kit._classes import NOT_OPTIONS, counts_by_itself, is_scheduler_class
 from lrplan.libraries.kit._classes import optimizer_rate, read_interval, scheduler_from_class
 from lrplan.libraries.kit._classes import arguments_in, dialect_of, trainer_length
-from lrplan.core._schedule import Schedule, as_schedule, dialect, parse
-from lrplan.core._parts import chain, hold, ramp
-from lrplan.core._recipes import constant, cosine, linear, one_cycle
-from lrplan.core._run import Run, run_from
+from lrplan.core import Schedule, as_schedule, dialect, parse
+from lrplan.core import chain, hold, ramp, constant, cosine, linear, one_cycle
+from lrplan.core import Run, run_from
 
 # Declaring a target of `convert`
 from lrplan.libraries.kit._features import CurveFeatures, ratio

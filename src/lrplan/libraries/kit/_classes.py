@@ -6,13 +6,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from lrplan.configs._config import Config
-from lrplan.configs._python._script import Script
-from lrplan.configs._tree import Unknown
-from lrplan.core._arguments import rate
-from lrplan.core._diagnostics import UnreadableError, brief, override
-from lrplan.core._numbers import whole
-from lrplan.core._schedule import Schedule, dialect
+from lrplan.configs import Config, Script, Unknown
+from lrplan.core import Schedule, UnreadableError, brief, dialect, override, rate, whole
 from lrplan.libraries.kit._reading import RunLength, first_set, read_choice, steps_in
 
 _TORCH = re.compile(

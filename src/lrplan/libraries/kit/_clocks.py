@@ -6,13 +6,7 @@ import math
 from collections.abc import Callable
 from fractions import Fraction
 
-from lrplan.core._curve import Curve
-from lrplan.core._cycles import Every
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._nodes import Node, Stair, Stretch
-from lrplan.core._numbers import MAX_STEP
-from lrplan.core._span import Span
-from lrplan.core._units import Duration
+from lrplan.core import MAX_STEP, Curve, Duration, Every, Node, ScheduleError, Span, Stair, Stretch
 
 MARKED_CYCLES = 100
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from lrplan.core._numbers import format_number
+from lrplan.core import format_number
 from lrplan.libraries.kit._features import CurveFeatures
 
 Proposal = tuple[str, dict[str, Any]]

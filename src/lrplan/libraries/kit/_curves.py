@@ -7,14 +7,30 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from fractions import Fraction
 
-from lrplan.core._curve import Curve, join_phases
-from lrplan.core._cycles import Every
-from lrplan.core._diagnostics import UnreadableError
-from lrplan.core._nodes import Combine, Const, InverseSqrt, Node, Ramp, Stair, Stretch
-from lrplan.core._numbers import MAX_STEP
-from lrplan.core._ops import Ops, Progress, Value, value_at
-from lrplan.core._phases import DECAY, FLOOR, RISE, STABLE, WARMUP
-from lrplan.core._shapes import Shape
+from lrplan.core import (
+    DECAY,
+    FLOOR,
+    MAX_STEP,
+    RISE,
+    STABLE,
+    WARMUP,
+    Combine,
+    Const,
+    Curve,
+    Every,
+    InverseSqrt,
+    Node,
+    Ops,
+    Progress,
+    Ramp,
+    Shape,
+    Stair,
+    Stretch,
+    UnreadableError,
+    Value,
+    join_phases,
+    value_at,
+)
 from lrplan.libraries.kit._clocks import as_written, cycle_starts, shift_curve
 
 

@@ -8,15 +8,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from lrplan.core._curve import Curve, join_phases
-from lrplan.core._cycles import Every, Listed
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._nodes import Chain, Geometric, Node, Ramp, Repeat, Stretch, Table
-from lrplan.core._numbers import MAX_STEP
-from lrplan.core._ops import value_at
-from lrplan.core._phases import DECAY, RISE, WAVES
-from lrplan.core._shapes import COSINE
-from lrplan.core._span import Span
+from lrplan.core import (
+    COSINE,
+    DECAY,
+    MAX_STEP,
+    RISE,
+    WAVES,
+    Chain,
+    Curve,
+    Every,
+    Geometric,
+    Listed,
+    Node,
+    Ramp,
+    Repeat,
+    ScheduleError,
+    Span,
+    Stretch,
+    Table,
+    join_phases,
+    value_at,
+)
 from lrplan.libraries.kit._clocks import cycle_starts, run_steps, shift_node
 from lrplan.libraries.kit._curves import hold_value
 

@@ -12,12 +12,19 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from lrplan.core._curve import Curve
-from lrplan.core._nodes import Ramp
-from lrplan.core._numbers import round_digits
-from lrplan.core._ops import value_at
-from lrplan.core._phases import COOLDOWN, DECAY
-from lrplan.core._shapes import COSINE, EXPONENTIAL, LINEAR, Polynomial, Shape
+from lrplan.core import (
+    COOLDOWN,
+    COSINE,
+    DECAY,
+    EXPONENTIAL,
+    LINEAR,
+    Curve,
+    Polynomial,
+    Ramp,
+    Shape,
+    round_digits,
+    value_at,
+)
 
 _MOST_PARTS = 1000
 
@@ -109,7 +116,7 @@ class CurveFeatures:
     @cached_property
     def levels(self) -> dict[int, float]:
         """The value from each change on, after the warm-up. Empty if it is always changing."""
-        from lrplan.core._sampling import changing_steps  # Importing a library loads no NumPy.
+        from lrplan.core import changing_steps  # Importing a library loads no NumPy.
 
         changes = changing_steps(self.curve, self.warmup, self.total)
         stepped = len(changes) <= _MOST_PARTS and sum(b == a + 1 for a, b in pairwise(changes)) <= 2
@@ -138,7 +145,7 @@ class CurveFeatures:
     @cached_property
     def cycles(self) -> CycleFeatures:
         """The first two cycles, taken from the tops that follow the warm-up."""
-        from lrplan.core._sampling import turning_points
+        from lrplan.core import turning_points
 
         tops, lows = turning_points(self.curve, self.total)
         one, two, *_ = [*(top for top in tops if top > self.warmup), self.total, self.total]

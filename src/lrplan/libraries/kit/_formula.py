@@ -11,12 +11,25 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
 
-from lrplan.core._curve import Curve
-from lrplan.core._diagnostics import ScheduleError, bad_value, brief
-from lrplan.core._nodes import Combine, Const, Node
-from lrplan.core._numbers import MAX_STEP
-from lrplan.core._ops import Clock, Ops, Value
-from lrplan.core._phases import CYCLES, DECAY, FLOOR, STABLE, WARMUP, PhaseKind
+from lrplan.core import (
+    CYCLES,
+    DECAY,
+    FLOOR,
+    MAX_STEP,
+    STABLE,
+    WARMUP,
+    Clock,
+    Combine,
+    Const,
+    Curve,
+    Node,
+    Ops,
+    PhaseKind,
+    ScheduleError,
+    Value,
+    bad_value,
+    brief,
+)
 
 _LONGEST, _DEEPEST = 10_000, 100
 _TINY, _HUGE = 1e-30, 1e15
@@ -192,8 +205,7 @@ def sampled_curve(
     """
     import numpy as np
 
-    from lrplan.core._arrays import values_at
-    from lrplan.core._sampling import highest_step, narrow, sample
+    from lrplan.core import highest_step, narrow, sample, values_at
 
     points = {*(2**k for k in range(54)), *(math.floor(m) for m in marks if 0 <= m <= MAX_STEP)}
     curve = Curve(node, 0.0, (), tuple(sorted(point for point in points if point < stop)))

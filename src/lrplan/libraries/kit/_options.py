@@ -5,9 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from lrplan.core._arguments import MAX_ENTRIES, is_listlike, list_of, rate
-from lrplan.core._diagnostics import ScheduleError, bad_value, brief, mistake
-from lrplan.core._numbers import MAX_STEP, count, format_number, real, whole
+from lrplan.core import (
+    MAX_ENTRIES,
+    MAX_STEP,
+    ScheduleError,
+    bad_value,
+    brief,
+    count,
+    format_number,
+    is_listlike,
+    list_of,
+    mistake,
+    rate,
+    real,
+    whole,
+)
 
 
 class RefusalError(ScheduleError):

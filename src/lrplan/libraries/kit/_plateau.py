@@ -5,14 +5,17 @@ from __future__ import annotations
 from functools import partial
 from typing import Annotated, Any
 
-from lrplan.core._arguments import one_of
-from lrplan.core._curve import Curve, join_phases
-from lrplan.core._diagnostics import mistake
-from lrplan.core._nodes import Const
-from lrplan.core._numbers import format_number
-from lrplan.core._phases import STABLE
-from lrplan.core._plateau import Plateau
-from lrplan.core._schedule import Schedule
+from lrplan.core import (
+    STABLE,
+    Const,
+    Curve,
+    Plateau,
+    Schedule,
+    format_number,
+    join_phases,
+    mistake,
+    one_of,
+)
 from lrplan.libraries.kit._options import require
 
 Mode = Annotated[str, one_of("min", "max")]

@@ -6,15 +6,21 @@ import math
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from lrplan.configs._config import Config
-from lrplan.configs._spelling import report_misspelt
-from lrplan.core._arguments import one_of, positive
-from lrplan.core._calls import find_builder
-from lrplan.core._diagnostics import Argument, UnreadableError, UnresolvedError, bad_value, brief
-from lrplan.core._recipes import constant
-from lrplan.core._run import NOTHING_KNOWN
-from lrplan.core._schedule import Schedule
-from lrplan.core._units import period
+from lrplan.configs import Config, report_misspelt
+from lrplan.core import (
+    NOTHING_KNOWN,
+    Argument,
+    Schedule,
+    UnreadableError,
+    UnresolvedError,
+    bad_value,
+    brief,
+    constant,
+    find_builder,
+    one_of,
+    period,
+    positive,
+)
 
 RunLength = int | str | None
 """A run's length in steps or epochs, if the config tells."""

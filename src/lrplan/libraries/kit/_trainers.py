@@ -6,14 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from lrplan.configs._config import Config
-from lrplan.configs._python._script import Script
-from lrplan.configs._shell._flags import Flags
-from lrplan.core._arguments import one_of
-from lrplan.core._calls import schedulers_of
-from lrplan.core._diagnostics import UnreadableError, override
-from lrplan.core._lazy import library
-from lrplan.core._schedule import Schedule, dialect
+from lrplan.configs import Config, Flags, Script
+from lrplan.core import Schedule, UnreadableError, dialect, library, one_of, override, schedulers_of
 from lrplan.libraries.kit._reading import RunLength, with_length
 
 Spellings = Mapping[str, str | tuple[str, ...]]

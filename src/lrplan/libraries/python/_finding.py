@@ -6,10 +6,19 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from lrplan.configs import Tree, Unknown
-from lrplan.configs._python._script import Script
-from lrplan.configs._python._state import Step
-from lrplan.configs._python._values import COUNT, MISSING, Call, Formula, Function, Partial, formula
+from lrplan.configs import (
+    COUNT,
+    MISSING,
+    Formula,
+    Function,
+    Partial,
+    PythonCall,
+    Script,
+    Step,
+    Tree,
+    Unknown,
+    formula,
+)
 from lrplan.libraries import kit
 from lrplan.libraries.python._loops import UpdateClock, in_epochs
 
@@ -51,7 +60,7 @@ def scheduler_name(target: str) -> str | None:
 def schedules(script: Script) -> Iterator[tuple[str, Tree]]:
     """Give each schedule of a script, under the line that starts it."""
     updates = _updates(script)
-    calls = [call for call in script.events(Call) if scheduler_name(call.target)]
+    calls = [call for call in script.events(PythonCall) if scheduler_name(call.target)]
     parts = {id(part) for call in calls for part in _parts(call)}
     schedulers = [call for call in calls if id(call) not in parts and _is_used(script, call)]
     for call in schedulers:
@@ -69,12 +78,12 @@ def schedules(script: Script) -> Iterator[tuple[str, Tree]]:
 
 def _is_lrplans_value(script: Script, update: Step, rate: Any) -> bool:
     """Tell a rate of `schedule(step)`, for which that schedule's own reader is the one to ask."""
-    is_value = isinstance(rate, Call) and rate.name == "__call__" and rate.args
+    is_value = isinstance(rate, PythonCall) and rate.name == "__call__" and rate.args
     return bool(is_value) and UpdateClock(script, update.site).in_steps(rate.args[0]) == "step"
 
 
 def _is_optimizer(value: Any) -> bool:
-    return isinstance(value, Call) and bool(_OPTIMIZER.fullmatch(value.target))
+    return isinstance(value, PythonCall) and bool(_OPTIMIZER.fullmatch(value.target))
 
 
 def _optimizer_of(update: Step) -> Any:
@@ -98,17 +107,17 @@ def _updates(script: Script) -> list[Step]:
     return real or [step for step in steps if not step.written and step.rates]
 
 
-def _parts(call: Call) -> list[Any]:
+def _parts(call: PythonCall) -> list[Any]:
     lists = [value for value in (*call.args, *call.values()) if isinstance(value, list)]
-    return [item for items in lists for item in items if isinstance(item, Call)]
+    return [item for items in lists for item in items if isinstance(item, PythonCall)]
 
 
-def _is_used(script: Script, call: Call) -> bool:
+def _is_used(script: Script, call: PythonCall) -> bool:
     """Tell whether a call is a whole schedule. Those of optax and Keras may be parts of one."""
     if not call.target.startswith(("optax.", "keras.", "tensorflow.")):
         return True
     users = _users(script, call)
-    users += [other for other in script.events(Call) if other.receiver is call]
+    users += [other for other in script.events(PythonCall) if other.receiver is call]
     for user in users:
         takes_a_rate = (
             user.target.startswith(("optax.", "keras.", "tensorflow."))
@@ -124,11 +133,11 @@ def _is_used(script: Script, call: Call) -> bool:
     return bool(is_named and is_whole and not users)
 
 
-def _users(script: Script, optimizer: Any) -> list[Call]:
+def _users(script: Script, optimizer: Any) -> list[PythonCall]:
     """List the calls that are handed an optimizer, or a schedule."""
     return [
         call
-        for call in script.events(Call)
+        for call in script.events(PythonCall)
         if any(value is optimizer for value in (*call.args, *call.values()))
     ]
 
@@ -149,7 +158,7 @@ def _with_run(script: Script, update: Step | None, line: int) -> Tree:
     for key, value in UpdateClock(script, update.site).run().items():
         run.put(key, value, line)
     optimizer = _optimizer_of(update)
-    is_remade = isinstance(optimizer, Call) and optimizer.site.loops
+    is_remade = isinstance(optimizer, PythonCall) and optimizer.site.loops
     stages = {
         other.site.loops[:1]
         for other in script.events(Step)
@@ -192,7 +201,7 @@ def _by_hand(script: Script, update: Step, rate: Any) -> Tree:
     return tree
 
 
-def _options(script: Script, call: Call) -> tuple[Any, Tree]:
+def _options(script: Script, call: PythonCall) -> tuple[Any, Tree]:
     """Give a scheduler's optimizer, and its other arguments by name."""
     name = scheduler_name(call.target) or ""
     dialect = name.partition(".")[0]
@@ -212,7 +221,7 @@ def _options(script: Script, call: Call) -> tuple[Any, Tree]:
         tree.gap = Unknown("the scheduler has more arguments by position than are known")
     optimizer = given.get("optimizer")
     for key in ("schedulers", "schedules"):
-        if isinstance(given.get(key), list) and all(isinstance(p, Call) for p in given[key]):
+        if isinstance(given.get(key), list) and all(isinstance(p, PythonCall) for p in given[key]):
             parts = [_options(script, part) for part in given[key][:100]]
             optimizer = optimizer or next((first for first, _ in parts), None)
             tree[key] = [part for _, part in parts]
@@ -225,7 +234,9 @@ def _options(script: Script, call: Call) -> tuple[Any, Tree]:
     return optimizer, tree
 
 
-def _scheduler(script: Script, call: Call, updates: list[Step], schedulers: list[Call]) -> Tree:
+def _scheduler(
+    script: Script, call: PythonCall, updates: list[Step], schedulers: list[PythonCall]
+) -> Tree:
     optimizer, options = _options(script, call)
     update = next((u for u in updates if _optimizer_of(u) is optimizer), next(iter(updates), None))
     tree = _with_run(script, update, call.site.line)
@@ -266,7 +277,7 @@ def _is_once(steps: list[Step]) -> bool:
     return len(places) == len(steps) and len({len(loops) for loops, _ in places}) == 1
 
 
-def _interval(script: Script, scheduler: Call, update: Step | None) -> Any:
+def _interval(script: Script, scheduler: PythonCall, update: Step | None) -> Any:
     """Tell from the loops whether a scheduler is stepped after each update, or each epoch."""
     calls = [step for step in script.events(Step) if step.written]
     steps = [step for step in calls if step.receiver is scheduler]
@@ -274,7 +285,7 @@ def _interval(script: Script, scheduler: Call, update: Step | None) -> Any:
     steps = steps or [s for s in calls if "sched" in s.written and isinstance(s.receiver, Unknown)]
     if not (steps and update):
         by_update = not scheduler.target.startswith("torch.") or scheduler.name == "OneCycleLR"
-        handed_over = any("optimizers" in call for call in script.events(Call))
+        handed_over = any("optimizers" in call for call in script.events(PythonCall))
         if not update and (by_update or handed_over):
             return "step"
         return Unknown("the script does not show when the scheduler is stepped")

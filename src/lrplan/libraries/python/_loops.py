@@ -6,10 +6,17 @@ import math
 from bisect import bisect_left
 from typing import Any
 
-from lrplan.configs import Unknown
-from lrplan.configs._python._script import Script
-from lrplan.configs._python._state import Counter, Stop
-from lrplan.configs._python._values import COUNTER, STEPS_PER_EPOCH, Formula, Site, is_number
+from lrplan.configs import (
+    COUNTER,
+    STEPS_PER_EPOCH,
+    Counter,
+    Formula,
+    Script,
+    Site,
+    Stop,
+    Unknown,
+    is_number,
+)
 from lrplan.libraries import kit
 
 _LONGEST_RUN = 10**12

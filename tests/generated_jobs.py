@@ -20,7 +20,7 @@ class Model(torch.nn.Module):
     def __init__(self):
         super().__init__()
         self.weight, self.layer = weight, torch.nn.Linear(2, 3)
-        self.register_buffer("calls", torch.zeros((), dtype=int))
+        self.register_buffer("calls", torch.zeros(()))
 
     def forward(self, x):
         self.calls += {counts_calls} and self.training

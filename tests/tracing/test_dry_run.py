@@ -25,7 +25,8 @@ def test_after_the_first_updates_nothing_is_loaded_or_computed(trace):
             def __getitem__(self, index):
                 moves.append("sample")
                 return torch.ones(200)
-        layers[0].register_forward_hook(lambda *_: moves.append("forward"))
+        forward = layers[0].forward
+        layers[0].forward = lambda x: moves.append("forward") or forward(x)
         layers[0].weight.register_hook(lambda _: moves.append("backward"))
         for x in torch.utils.data.DataLoader(Samples([0] * 50)):
             before = layers[1].bias.item()
@@ -86,6 +87,46 @@ EDGES = {
         for step in range(50):
             learner(torch.ones(200))
     """,
+    "a second optimizer of a class that inherits its step": """
+        other = torch.optim.AdamW([weight])
+        for step in range(50):
+            layers(torch.ones(200)).sum().backward(); optimizer.step(); other.step()
+            scheduler.step()
+    """,
+    "a rate from the count of another library's optimizer": """
+        from transformers import Adafactor
+        optimizer = Adafactor(layers.parameters(), lr=0.5, relative_step=False)
+        for step in range(50):
+            count = optimizer.state[layers[1].bias].get("step", 0)
+            optimizer.param_groups[0]["lr"] = 0.5 * (1 - count / 50)
+            layers(torch.ones(200)).sum().backward(); optimizer.step()
+    """,
+    "a module that keeps its outputs": """
+        class Policy(torch.nn.Sequential):
+            def forward(self, x):
+                self.kept.append(super().forward(x))
+        policy = Policy(layers)
+        policy.kept = []
+        for step in range(50):
+            policy(torch.ones(200))
+            if policy.kept:
+                policy.kept.pop().sum().backward(); optimizer.step(); scheduler.step()
+    """,
+    "features that a hook collects": """
+        layers[0].register_forward_hook(lambda *parts: moves.append(parts[2]))
+        for step in range(50):
+            layers(torch.ones(200))
+            moves.pop().sum().backward(); optimizer.step(); scheduler.step()
+    """,
+    "batches of unequal sizes, as arrays": """
+        import numpy
+        sizes = [1 + step % 3 for step in range(50)]
+        batches = [numpy.arange(size) for size in sizes]
+        loader = torch.utils.data.DataLoader(torch.ones(3, 200), batch_sampler=batches)
+        for size, x in zip(sizes, loader):
+            assert len(x) == size
+            layers(x).sum().backward(); optimizer.step(); scheduler.step()
+    """,
     "batches that the job changes": """
         data = [{"x": torch.ones(200), "label": 1}] * 50
         for batch in torch.utils.data.DataLoader(data):
@@ -144,6 +185,8 @@ def test_saves_take_no_space_and_load_again(trace):
             if step == 20:
                 states = [each.state_dict() for each in (layers, optimizer, scheduler)]
                 torch.save(states, "all.pt")
+                torch.save(layers, "model.pt")
+                torch.load("model.pt", weights_only=False)[0].weight.data.add_(1)
                 tensors = {**states[0], "half": torch.ones(3).half()}
                 st.save_file(tensors, "w.safetensors", {"format": "pt"})
                 for each, state in zip((layers, optimizer, scheduler), torch.load("all.pt")):

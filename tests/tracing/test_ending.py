@@ -10,7 +10,7 @@ STEPPED_ON = {
     "before each update": "scheduler.step(); update()",
     "twice for each update": "scheduler.step(); scheduler.step(); update()",
     "told its step": "update(); scheduler.step(step + 1)",
-    "told a fraction": "update(); scheduler.step(epoch=step / 3)",
+    "told a fraction": "update(); scheduler.step(epoch=step / 4 + 0.75)",
 }
 ENDLESS = """
     scheduler = CosineAnnealingWarmRestarts(optimizer, 7)
@@ -46,7 +46,8 @@ UNPREDICTABLE = {
     "sets the rate by hand": "update(); scheduler.step(); optimizer.param_groups[0]['lr'] /= 2",
     "has not been stepped yet": "update()",
     "not been seen to repeat": "update(); step or scheduler.step()",
-    "does not rise at a fixed pace": "update(); scheduler.step(step // 1000)",
+    "has not shown a fixed pace": "update(); scheduler.step(step // 1000)",
+    "argument of": "update(); scheduler.step(step // 12 + step % 12 / 12.5)",
     "is stepped for each batch": "weight.sum().backward(); scheduler.step(); step % 2 and update()",
     "has no scheduler": "scheduler = None; update()",
     "depends on more than its step": (
@@ -102,10 +103,13 @@ EARLY = """
 """
 
 
-def test_a_job_that_may_have_stopped_because_its_loss_is_frozen(trace):
-    found = trace(write_job(EARLY.format("loss.item() >= 1")), "--preview", status=2)
+@pytest.mark.parametrize("kind", ["CosineAnnealingLR", "StepLR", "MultiStepLR"])
+def test_a_job_that_may_have_stopped_because_its_loss_is_frozen(kind, trace):
+    scheduler = f"{kind}(optimizer, {[20, 100] if 'Multi' in kind else 100})"
+    body = EARLY.format("loss.item() >= 1").replace("CosineAnnealingLR(optimizer, 100)", scheduler)
+    found = trace(write_job(body), "--preview", status=2)
     assert (found["whole"], found["total"]) == (False, 40)
-    assert "before the 100 steps that CosineAnnealingLR plans" in trace.err
+    assert f"before the 100 steps that {kind} plans" in trace.err
     assert "That was the whole run." not in found["observed"]
 
 
@@ -148,6 +152,16 @@ def test_updates_that_were_not_seen_are_never_named(trace):
     assert trace("job.py", "--out", "rates.csv")["schedule"] is None
     assert "300 more times" in trace.err
     assert lp.read_log("rates.csv").rates.tolist() == moves()
+
+
+def test_a_stage_that_updates_by_hand_is_not_left_out_in_silence(trace):
+    body = "for step in range(9): update()\nfor step in range(50): weight.sum().backward()"
+    assert not trace(write_job(body), "--preview", status=2)["whole"]
+    assert "50 more times" in trace.err
+
+
+def test_an_error_of_the_jobs_own_does_not_blame_the_sandbox(trace):
+    assert "sandbox" not in trace(write_job("{}['key']"), "--preview", status=2)
 
 
 WITHOUT_UPDATES = {

@@ -78,6 +78,28 @@ def test_stages_in_two_processes_with_a_compiled_model():
     assert drawn(json.loads(done.stdout)) == pytest.approx(rates)
 
 
+def test_shards_whose_ranks_have_batches_of_other_shapes():
+    body = """
+        from torch.distributed.fsdp import fully_shard
+        torch.distributed.init_process_group("gloo")
+        model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Linear(2, 2))
+        mesh = torch.distributed.device_mesh.init_device_mesh("cpu", (2,))
+        for part in model[0], model:
+            fully_shard(part, mesh=mesh)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.5)
+        scheduler = CosineAnnealingLR(optimizer, 40)
+        for step in range(40):
+            model(torch.ones(1 + step * int(os.environ["RANK"]), 2)).sum().backward()
+            optimizer.step(); scheduler.step()
+        torch.distributed.barrier()
+        os._exit(0)
+    """
+    torchrun = Path(sys.executable).with_name("torchrun"), "--nproc-per-node=2"
+    done = run("--preview", "--json", "--", *torchrun, write_job(body))
+    found = json.loads(done.stdout)
+    assert (found["schedule"], found["observed_steps"]) == ("cosine(0.5, total=40)", 40)
+
+
 def test_a_failure_that_the_shell_hides_is_seen():
     job = write_job("for _ in range(9): update()\n1 / 0")
     script = f'"$0" {job} | cat'

@@ -98,10 +98,12 @@ def test_no_file_is_changed_or_left_behind(machine, user, home):
 @everywhere
 def test_a_writable_folder_and_the_download_cache_are_real(machine, user, home):
     script = "echo 1 > scratch/new; echo 1 > ~/.cache/huggingface/hub/model; rm train.log"
+    script += "; echo 1 > ~/.cache/huggingface/token"
     preview(machine, user, "--writable", "scratch", "--", "sh", "-c", script)
     assert Path("scratch/new").exists()
     assert (home / ".cache/huggingface/hub/model").exists()
     assert Path("train.log").exists()
+    assert not (home / ".cache/huggingface/token").exists()
 
 
 @pytest.mark.parametrize("machine", SANDBOXES)

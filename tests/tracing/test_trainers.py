@@ -158,6 +158,12 @@ def test_lightnings_early_stopping_is_switched_off(trace):
     assert "EarlyStopping was switched off" in found["assumed"][0]
 
 
+def test_a_rate_that_lightning_would_find_from_frozen_losses_is_refused(trace):
+    body = LIGHTNING.format("StepLR(optimizer, 1)", "epoch")
+    body = body.replace("False)", "False, callbacks=L.pytorch.callbacks.LearningRateFinder())")
+    assert "rate finder" in trace(write_job(body, HEAD), "--preview", status=2)
+
+
 def test_lightning_is_not_stepped_on_past_a_callback_that_will_take_over(trace):
     job = Path(__file__).parents[1] / "data/jobs/lightning_swa.py"
     assert trace([job], "--preview", "--wait", 0, status=2)["total"] == 3

@@ -47,7 +47,7 @@ def refuse_without_updates(job: FinishedPreview) -> NoReturn:
     if stops := job.journal.events("stop"):
         raise ScheduleError(_why_stopped(stops[0]))
     failures = job.journal.events("failure")
-    if job.status or any("needs" in each for each in failures):
+    if job.status or any(each.get("needs") in ("write", "network") for each in failures):
         how = f" with exit status {job.status}" if job.status else ""
         raise ScheduleError(
             f"The job failed{how} before its first update.{_way_out(job, failures)}"
@@ -84,9 +84,11 @@ def ending_of(job: FinishedPreview, track: list[StageRates]) -> Ending:
     if stop and stop["reason"] != "time_up":
         return Ending(_why_stopped(stop) + planned)
     why = stop.get("why", "the job was busy with something other than updates")
+    seconds = last.last_time - last.first_time
+    pace = f": it made {len(last.rates) / seconds:,.0f} updates a second" if seconds > 1 else ""
     return Ending(
         f"The {job.options.wait:g} seconds of --wait were up, and the rest cannot be worked out, "
-        f"because {why}.{planned} To see more, pass a longer --wait."
+        f"because {why}.{planned} To see more, pass a longer --wait{pace}."
     )
 
 
@@ -207,6 +209,11 @@ def _why_stopped(stop: Event) -> str:
                 "The job computes gradients, but never updates an optimizer of torch, so it was "
                 f"stopped. {cause} If its updates begin later, pass a longer --wait."
             )
+        case "rate_finder":
+            return (
+                "The job chooses its rate with Lightning's rate finder, which needs real losses, "
+                f"so it was stopped. Preview it with the finder left out. {_RECORD}"
+            )
         case "over_limit":
             return f"A preview holds {MOST_UPDATES:,} updates, and {MOST_RATES:,} rates of groups."
         case _:
@@ -219,6 +226,8 @@ def _way_out(job: FinishedPreview, failures: list[Event]) -> str:
     if sandbox is None or access is None:
         return ""
     needs = {each["needs"] for each in failures if "needs" in each} or {"write", "network"}
+    if needs == {"nothing"}:
+        return ""
     text = f" It ran in a sandbox ({sandbox.name})."
     if "write" in needs:
         text += (

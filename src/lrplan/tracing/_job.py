@@ -97,10 +97,10 @@ def record(
 
 
 def why_updates_are_missing(steps: int) -> str:
-    """Say that a job has stepped its scheduler so often after the last update that was seen."""
+    """Say that a job has gone on training after the last update that was seen."""
     return (
-        f"The job stepped its scheduler {steps:,} more times after the last update that lrplan "
-        "saw, so it makes updates that do not pass through an optimizer's step()."
+        f"The job stepped its scheduler or computed gradients {steps:,} more times after the last "
+        "update that lrplan saw. It may make updates without an optimizer's step()."
     )
 
 

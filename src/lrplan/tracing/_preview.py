@@ -112,8 +112,8 @@ def _describe_dry_run(preview: JobPreview, job: FinishedPreview) -> None:
             f"{name} was switched off, so this is the run in which it never acts."
         )
     preview.assumed.append(
-        "The job's own code does not choose a rate by a loss, the contents of a batch or the time. "
-        "In a preview, losses are frozen and batches repeat."
+        "The job's own code does not choose a rate, or when to stop, by a loss, the contents of a "
+        "batch or the time. In a preview, losses are frozen and batches repeat."
     )
 
 

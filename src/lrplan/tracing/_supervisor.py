@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import tempfile
 import time
@@ -22,6 +23,7 @@ from lrplan.tracing.probe import Settings
 from lrplan.tracing.sandbox import Access, Sandbox, start_confined
 
 _PAUSE = 0.05
+_SECONDS_UNTIL_A_REMINDER = 30
 _SECONDS_TO_REACH_AN_UPDATE = 10
 """The probe stops a loop at an update. One that makes none for so long after its time is cut."""
 _VARIABLES = {
@@ -106,6 +108,7 @@ class _Supervisor:
             JobOutput(self.journal.folder / "stdout", out),
             JobOutput(self.journal.folder / "stderr", sys.stderr),
         ]
+        self._next_reminder = time.monotonic() + _SECONDS_UNTIL_A_REMINDER
         self._is_dry = False
         self._is_stepping_on = False
 
@@ -153,6 +156,13 @@ class _Supervisor:
     def _follow_start(self, job: psutil.Popen) -> None:
         for output in self._outputs:
             output.show_new()
+        if time.monotonic() > self._next_reminder:
+            self._next_reminder = math.inf
+            access = self._options.access
+            offline = " If it waits for a server, it needs --online." * bool(
+                access and not access.online
+            )
+            print(f"lrplan: The job has not made its first updates yet.{offline}", file=sys.stderr)
         if lacks_the_probe(job, self.journal.folder):
             raise ScheduleError(
                 f"The job was stopped, as lrplan could not join it. {_job.WHY_UNSEEN}"

@@ -14,6 +14,8 @@ from ._patching import around
 
 _WRITE_ERRORS = (errno.EACCES, errno.EROFS, errno.EOVERFLOW, errno.ENOSPC, errno.EXDEV)
 _NETWORK_ERRORS = (errno.ENETDOWN, errno.ENETUNREACH, errno.ECONNREFUSED, errno.EADDRNOTAVAIL)
+_OWN_ERRORS = (ArithmeticError, AttributeError, ImportError, LookupError, NameError, SyntaxError)
+"""No sandbox causes these. A library may report a failed write as nearly any other."""
 _NETWORK_ERROR_NAMES = {"OfflineModeIsEnabled", "LocalEntryNotFoundError", "DistNetworkError"}
 
 
@@ -60,11 +62,9 @@ class ExitWatcher:
         error = getattr(sys, "last_value", None)  # Python sets it when it prints a traceback.
         if error is None:
             return {"error": f"exit status {self._status}"} if self._status else None
-        return {
-            "error": repr(error),
-            "in_scheduler": error is self._scheduler_error,
-            **next(filter(None, map(_sandbox_cause, _chain(error))), {}),
-        }
+        unrelated = {"needs": "nothing"} if isinstance(error, _OWN_ERRORS) else {}
+        cause = next(filter(None, map(_sandbox_cause, _chain(error))), unrelated)
+        return {"error": repr(error), "in_scheduler": error is self._scheduler_error, **cause}
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:

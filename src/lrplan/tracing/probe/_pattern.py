@@ -102,9 +102,11 @@ def _continued(counts: list[Any], scheduler_name: str) -> Iterator[float]:
     if all(isinstance(each, (int, float)) for each in counts):
         exact = [Fraction(each).limit_denominator(10**7) for each in counts]
         paces = {later - earlier for earlier, later in zip(exact, exact[1:])}
-        if len(paces) == 1 and (pace := paces.pop()) > 0:
+        pace = paces.pop() if len(paces) == 1 else Fraction(0)
+        # A fraction of an epoch may jump where the next begins, so one such place must be seen.
+        if pace > 0 and (pace.denominator == 1 or int(exact[0]) < int(exact[-1])):
             return map(type(counts[-1]), itertools.count(exact[-1] + pace, pace))
-    raise UnpredictableError(f"the argument of {scheduler_name} does not rise at a fixed pace")
+    raise UnpredictableError(f"the argument of {scheduler_name} has not shown a fixed pace")
 
 
 def _with_count(method: Any, call: SchedulerCall, count: float) -> Callable[[], object]:

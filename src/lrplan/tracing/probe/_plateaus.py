@@ -21,6 +21,17 @@ _JUDGES = {
 """The calls that judge a metric. The plateaus of timm and fairseq are built on torch's."""
 
 
+def watch_rate_finders(searched: Callable[[], object]) -> None:
+    """Call `searched` when Lightning chooses the rate by the loss, which cannot be switched off."""
+
+    def find(search: Callable[..., Any], /, *args: Any, **more: Any) -> Any:
+        searched()
+        return search(*args, **more)
+
+    for package in ("lightning.pytorch", "pytorch_lightning"):
+        around_when_imported(f"{package}.callbacks.lr_finder:LearningRateFinder.lr_find", find)
+
+
 def switch_off_plateaus(switched_off: Callable[[str], object]) -> None:
     """Make the frameworks' plateaus and early stopping do nothing, and name each that is used."""
     named = set()

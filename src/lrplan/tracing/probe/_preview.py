@@ -17,7 +17,7 @@ from ._journal import Journal
 from ._other_frameworks import watch_other_frameworks
 from ._patching import after_import, around
 from ._pattern import LoopHistory, UnpredictableError
-from ._plateaus import switch_off_plateaus
+from ._plateaus import switch_off_plateaus, watch_rate_finders
 from ._schedulers import Groups, SchedulerCall
 from ._stages import Stage, Stages, rates_of
 from ._trainers import TrainerRun
@@ -42,7 +42,7 @@ class Preview(UpdateWatcher):
         self._journal = Journal(settings.folder)
         self._exits = ExitWatcher(self._report_exit)
         self._stages = Stages(self.schedulers)
-        self._dry_run = DryRun(lambda: self.optimizers)
+        self._dry_run = DryRun(lambda: self.optimizers, self.note_step)
         self._history: LoopHistory | None = None
         self._is_rank_0 = True
         self._is_stopping = False
@@ -56,6 +56,7 @@ class Preview(UpdateWatcher):
         self._exits.watch()
         watch_other_frameworks(self._trains_otherwise)
         switch_off_plateaus(lambda name: self._journal.add_event("switched_off", name=name))
+        watch_rate_finders(lambda: self._stop("rate_finder"))
         after_import("torch", self.watch)
 
     def watch(self, torch: Any) -> None:

@@ -19,7 +19,10 @@ _BASE_CLASSES = {
 }
 """A rate that any other class sets is seen too, and counts as set by hand."""
 _METHODS = ("step", "step_update", "step_begin_epoch")
-_LENGTHS = ("total", "total_steps", "num_training_steps", "total_num_steps", "T_max", "t_initial")
+_LENGTHS = (
+    *("total", "total_steps", "num_training_steps", "total_num_steps", "T_max", "t_initial"),
+    "step_size",  # A run surely lasts until its first drop.
+)
 
 
 class SchedulerCall(NamedTuple):
@@ -120,6 +123,8 @@ def planned_steps(scheduler: Any) -> int | None:
     options["total"] = getattr(getattr(scheduler, "schedule", None), "total", None)
     if "power" in options or options.get("end_factor", 0) < options.get("start_factor", 0):
         options.setdefault("total_steps", options.get("total_iters"))  # Elsewhere it is a warm-up.
+    if drops := options.get("milestones"):
+        options.setdefault("total_steps", max(drops))
     return next((options[name] for name in _LENGTHS if type(options.get(name)) is int), None)
 
 

@@ -47,14 +47,18 @@ class UpdateWatcher:
 
     def scheduler_called(self, call: SchedulerCall, make: Callable[[], Any]) -> Any:
         """Make one of the job's calls to a scheduler."""
-        self._steps_since_update += 1
+        self.note_step()
         return make()
+
+    def note_step(self) -> None:
+        """Count something that a loop does only around its updates, such as a scheduler's step."""
+        self._steps_since_update += 1
 
     def trainer_ended(self, run: TrainerRun) -> None:
         """Take note that a trainer has returned."""
 
     def steps_without_updates(self) -> int:
-        """Count the schedulers' steps since the last update, if they show that we missed some."""
+        """Count those steps since the last update, if they show that we missed some."""
         usual = 2 * self._most_steps_between_updates + _STEPS_AFTER_THE_END
         return self._steps_since_update if self._steps_since_update > usual else 0
 

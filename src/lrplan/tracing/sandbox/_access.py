@@ -7,16 +7,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-_CACHES = ("huggingface", "torch", "torch_extensions", "uv")
-"""Folders in `~/.cache`. It is not opened whole, because some trainers keep checkpoints there."""
-
-_MOVED_CACHES = {
-    "HF_HOME": ("hub", "datasets", "modules", "xet"),
-    "HF_HUB_CACHE": (".",),
-    "HF_DATASETS_CACHE": (".",),
-    "TORCH_HOME": ("hub",),
+_CACHES = {
+    "HF_HOME": ("huggingface", ["hub", "datasets", "modules", "xet"]),
+    "HF_HUB_CACHE": ("huggingface/hub", ["."]),
+    "HF_DATASETS_CACHE": ("huggingface/datasets", ["."]),
+    "TORCH_HOME": ("torch", ["hub"]),
+    "TORCH_EXTENSIONS_DIR": ("torch_extensions", ["."]),
+    "UV_CACHE_DIR": ("uv", ["."]),
 }
-"""Variables that move a cache, and its folders. A home is often a whole disk, with outputs too."""
+"""By the variable that moves it, each cache's place in `~/.cache`, and its folders of downloads.
+
+Nothing above those is opened. Tokens and settings live there, and some trainers' checkpoints too.
+"""
 
 
 class Access(NamedTuple):
@@ -47,8 +49,8 @@ def holds_own_files(folder: Path) -> bool:
 
 def _caches() -> list[Path]:
     root = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    folders = [root / name for name in _CACHES]
-    for variable, names in _MOVED_CACHES.items():
-        if moved := os.environ.get(variable):
-            folders += [Path(moved, name) for name in names]
-    return [folder.expanduser().resolve() for folder in folders]
+    folders = []
+    for variable, (default, names) in _CACHES.items():
+        home = Path(os.environ.get(variable) or root / default).expanduser()
+        folders += [(home / name).resolve() for name in names]
+    return list(dict.fromkeys(folders))

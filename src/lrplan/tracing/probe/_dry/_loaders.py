@@ -57,7 +57,8 @@ class _Loaders:
             return batch
 
         indices = pending.popleft() if pending else next(iterator._sampler_iter)
-        size = len(indices) if isinstance(indices, (list, tuple)) else None
+        is_batch = loader.batch_sampler is not None or isinstance(indices, (list, tuple))
+        size = len(indices) if is_batch else getattr(indices, "shape", None)
         repeat = self._batches.find(loader, size)
         if repeat is None:
             repeat = self._batches.keep(loader, size, self._load_one(loader, indices))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections import deque
 from contextlib import nullcontext
 from functools import partial
 from typing import Any, Callable
@@ -90,7 +91,8 @@ class _Models:
         known = self._is_model.get(id(module))
         if known is None or known[0]() is not module:
             is_wrapper = isinstance(module, self._torch.nn.parallel.DistributedDataParallel)
-            is_model = not is_wrapper and next(module.parameters(), None) is not None
+            has_parameters = next(module.parameters(), None) is not None
+            is_model = has_parameters and not (is_wrapper or any(map(_must_run, module.modules())))
             known = self._is_model[id(module)] = weakref.ref(module), is_model
         # Under DDP, Lightning puts `training_step` in the place of `forward`.
         return known[1] and not ("forward" in vars(module) and hasattr(module, "training_step"))
@@ -109,9 +111,23 @@ class _Models:
         """List what a call may leave behind that a schedule could depend on."""
         traces: list[Any] = [self._state.effects]
         for each in module.modules():
-            traces += [value for value in vars(each).values() if type(value) is int]
+            values = vars(each).values()
+            traces += [value for value in values if type(value) in (int, float)]
+            traces += [len(value) for value in values if isinstance(value, (list, dict, deque))]
         for name, buffer in module.named_buffers():
-            is_counter = buffer.numel() == 1 and not buffer.is_floating_point()
-            if is_counter and not name.endswith("num_batches_tracked"):
-                traces.append(int(buffer))
+            if buffer.numel() == 1 and not name.endswith("num_batches_tracked"):
+                # By its bits, since reading a float would count as the job's reading of a loss.
+                traces.append(int(buffer.float().view(self._torch.int32)))
         return traces
+
+
+def _must_run(module: Any) -> bool:
+    """Return whether a call of a module passes something on by another way than its output.
+
+    A hook may collect features. A shard gathers its weights, which all ranks must do or none.
+    """
+    if type(module).__name__ == "FullyShardedDataParallel":
+        return True
+    homes = (getattr(hook, "__module__", None) or "" for hook in module._forward_hooks.values())
+    # These two only make an output ask for a gradient, or collect what the model then returns.
+    return any(not home.startswith(("transformers.", "peft.")) for home in homes)

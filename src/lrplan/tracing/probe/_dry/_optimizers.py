@@ -40,6 +40,7 @@ class _Gradients:
     def backward(self, *_: Any, **__: Any) -> None:
         """Give zeros to the parameters that have no gradient, such as those of a later stage."""
         self._state.note_effect()
+        self._state.on_backward()
         for optimizer in self._state.optimizers():
             for group in optimizer.param_groups:
                 parameters = group["params"]
@@ -79,17 +80,18 @@ class _Steps:
 
     def __init__(self, state: DryState) -> None:
         self._state = state
-        self._wrapped: set[type] = set()
+        self._seen: set[type] = set()
         self._works_without_parameters: dict[type, bool] = {}
-        self._counters: weakref.WeakKeyDictionary[Any, tuple[Any, Any]] = (
-            weakref.WeakKeyDictionary()
-        )
+        self._counts: weakref.WeakKeyDictionary[Any, _Count] = weakref.WeakKeyDictionary()
 
     def build(self, build: Callable[..., None], optimizer: Any, /, *args: Any, **more: Any) -> None:
         base = self._state.torch.optim.Optimizer
-        for kind in type(optimizer).__mro__:
-            if kind is not base and "step" in vars(kind) and kind not in self._wrapped:
-                self._wrapped.add(kind)
+        new_classes = {*type(optimizer).__mro__} - self._seen - {base}
+        # One without a `step` of its own counts as seen too, as torch is about to give it the
+        # wrapper that runs the hooks.
+        self._seen |= new_classes
+        for kind in new_classes:
+            if "step" in vars(kind):
                 is_torchs = kind.__module__.startswith("torch.optim.")
                 self._state.replace(kind, "step", self._no_step if is_torchs else self._empty_step)
         build(optimizer, *args, **more)
@@ -100,22 +102,14 @@ class _Steps:
         if closure is not None:
             with self._state.torch.enable_grad():
                 loss = closure()
-        self._count_update(optimizer)
+        self._count_of(optimizer).add_one()
         return loss
 
-    def _count_update(self, optimizer: Any) -> None:
-        """Keep Adam's count true, by one tensor that the states of all parameters share."""
-        states, counter = self._counters.get(optimizer, (None, None))
-        if states is not optimizer.state:  # A load replaces them.
-            counted = [
-                each for each in optimizer.state.values() if hasattr(each.get("step"), "add_")
-            ]
-            counter = counted[0]["step"] if counted else None
-            for each in counted:
-                each["step"] = counter
-            self._counters[optimizer] = optimizer.state, counter
-        if counter is not None:
-            counter.add_(1)
+    def _count_of(self, optimizer: Any) -> _Count:
+        count = self._counts.get(optimizer)
+        if count is None or count.states is not optimizer.state:  # A load replaces them.
+            count = self._counts[optimizer] = _Count(optimizer.state)
+        return count
 
     def _empty_step(self, step: Any, optimizer: Any, /, *args: Any, **more: Any) -> Any:
         self._state.note_effect()
@@ -130,28 +124,53 @@ class _Steps:
 
         works = self._works_without_parameters.get(type(optimizer))
         if works is not None:
-            return _without_parameters(optimizer, run) if works else run()
+            return self._without_parameters(optimizer, run) if works else run()
         holders = [vars(optimizer), *optimizer.param_groups]
         before = [dict(each) for each in holders]
         try:
             self._works_without_parameters[type(optimizer)] = True
-            return _without_parameters(optimizer, run)
+            return self._without_parameters(optimizer, run)
         except Exception:
             self._works_without_parameters[type(optimizer)] = False
             for holder, saved in zip(holders, before):
                 holder.update(saved)  # It may have counted this update before it failed.
             return run()
 
+    def _without_parameters(self, optimizer: Any, run: Callable[[], Any]) -> Any:
+        count = self._count_of(optimizer)
+        added_before = count.added
+        hidden = [(group, group["params"]) for group in optimizer.param_groups]
+        for group, _ in hidden:
+            group["params"] = []
+        try:
+            result = run()
+        finally:
+            for group, parameters in hidden:
+                group["params"] = parameters
+        if count.added == added_before:  # Else it has called the `step` of a base class.
+            count.add_one()
+        return result
 
-def _without_parameters(optimizer: Any, run: Callable[[], Any]) -> Any:
-    hidden = [(group, group["params"]) for group in optimizer.param_groups]
-    for group, _ in hidden:
-        group["params"] = []
-    try:
-        return run()
-    finally:
-        for group, parameters in hidden:
-            group["params"] = parameters
+
+class _Count:
+    """Keeps true the count of updates that Adam and its like hold in each parameter's state."""
+
+    def __init__(self, states: Any) -> None:
+        self.states = states
+        self.added = 0
+        counted = [each for each in states.values() if isinstance(each, dict) and "step" in each]
+        self._with_numbers = [each for each in counted if isinstance(each["step"], (int, float))]
+        with_tensors = [each for each in counted if hasattr(each["step"], "add_")]
+        self._tensor = with_tensors[0]["step"] if with_tensors else None
+        for each in with_tensors:
+            each["step"] = self._tensor
+
+    def add_one(self) -> None:
+        self.added += 1
+        if self._tensor is not None:
+            self._tensor.add_(1)
+        for each in self._with_numbers:
+            each["step"] += 1
 
 
 def _build_scaler(build: Callable[..., None], scaler: Any, /, *args: Any, **more: Any) -> None:

@@ -30,7 +30,7 @@ def prepare(state: DryState) -> None:
         original(*args, **more, **({"pickle_module": pickling} if is_default else {}))
 
     state.replace(torch, "save", save)
-    around(torch.optim.Optimizer, "load_state_dict", partial(_load_optimizer, torch))
+    around(torch._utils, "_rebuild_tensor_v2", _load_tensor)  # torch's file format names it.
     after_import(
         "safetensors.torch",
         lambda module: state.replace(module, "save_file", partial(_save_tensors, module)),
@@ -55,18 +55,10 @@ def _pickling_without_weights(torch: Any) -> Any:
     return module
 
 
-def _load_optimizer(torch: Any, load: Any, optimizer: Any, /, *args: Any, **more: Any) -> Any:
-    """Give repeated zeros their own memory, as the first updates of a new process write there."""
-    result = load(optimizer, *args, **more)
-    for state in optimizer.state.values():
-        for key, value in state.items() if isinstance(state, dict) else ():
-            if (
-                type(value) is torch.Tensor
-                and value.layout is torch.strided
-                and 0 in value.stride()
-            ):
-                state[key] = value.contiguous()
-    return result
+def _load_tensor(rebuild: Callable[..., Any], /, *args: Any, **more: Any) -> Any:
+    """Give repeated zeros their own memory as they are loaded, since the job may write there."""
+    tensor = rebuild(*args, **more)
+    return tensor.contiguous() if _is_large(tensor) and not any(tensor.stride()) else tensor
 
 
 def _save_tensors(

@@ -12,11 +12,15 @@ class DryState:
 
     Args:
         optimizers: Returns the optimizers that the job holds.
+        on_backward: Is called for each backward pass that is left out.
     """
 
     torch: Any
 
-    def __init__(self, optimizers: Callable[[], list[Any]]) -> None:
+    def __init__(
+        self, optimizers: Callable[[], list[Any]], on_backward: Callable[[], None]
+    ) -> None:
+        self.on_backward = on_backward
         self.optimizers = optimizers
         self.is_active = False
         self.effects = 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,7 +22,7 @@ from lrplan.scheduler import (
 )
 
 with requires_extra("hf", "transformers"):
-    from transformers import Trainer, TrainerCallback
+    from transformers import DefaultFlowCallback, Trainer, TrainerCallback
 
 from lrplan.adapters.torch import Scheduler
 from lrplan.adapters.torch._optimizers import unwrap
@@ -151,11 +152,18 @@ class _HFCallback(TrainerCallback):
             self.arguments.describe(self._scheduler._driver.group_schedules())
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        """Save and stop where an edit has put the end, as the trainer does at its own."""
         self._update_arguments()
         if self._scheduler and self._scheduler.should_stop:
-            control.should_training_stop = True
-            control.should_save |= args.save_strategy != "no"
+            self._end_here(args, state, control)
+
+    def _end_here(self, args: Any, state: Any, control: Any) -> None:
+        """Stop, and let the trainer's own rules say what to evaluate and save at a last step."""
+        at_end = copy.copy(state)
+        at_end.max_steps = state.global_step
+        for callback in self._trainer.callback_handler.callbacks:
+            if isinstance(callback, DefaultFlowCallback):
+                callback.on_step_end(args, at_end, control)
+        control.should_training_stop = True
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         folder = Path(args.output_dir, f"checkpoint-{state.global_step}")

@@ -76,3 +76,51 @@ def test_the_cooled_model_is_kept_as_the_best(strategy, tmp_path):
     _, _, weight = run(tmp_path, CoolDown(), data=16, **strategies, **best)
     assert weight == approx(-sum(COOLED))
     assert checkpoints(tmp_path) == ["checkpoint-7"]
+
+
+def files(folder):
+    found = (path for path in folder.glob("checkpoint-*/*") if path.is_file())
+    return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in found}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {},
+        {"data": 28},  # The run ends with an epoch.
+        {"max_steps": 7},  # The cooldown ends where the Trainer does.
+        {"ignore_data_skip": True},
+        {"save_only_model": True},
+        {"save_strategy": "epoch", "eval_strategy": "epoch"},
+        {"save_strategy": "best", "eval_strategy": "epoch", "metric_for_best_model": "loss"},
+        {"eval_strategy": "steps", "eval_steps": 5, "load_best_model_at_end": True},
+        {"restore_callback_states_from_checkpoint": True},
+    ],
+    ids=str,
+)
+def test_resuming_a_finished_run_changes_nothing(arguments, tmp_path, caplog):
+    _, _, weight = run(tmp_path, CoolDown(), save_total_limit=1, **arguments)
+    before = files(tmp_path)
+    assert run(tmp_path, resume=True, save_total_limit=1, **arguments) == ([], [], weight)
+    assert files(tmp_path) == before
+    assert "ended at step 7" in caplog.text
+
+
+def test_resuming_a_finished_run_without_edits_makes_no_update_either(tmp_path):
+    run(tmp_path, max_steps=7)
+    assert run(tmp_path, resume=True, max_steps=7) == ([], [], -7)
+
+
+def test_a_trainer_that_has_resumed_a_finished_run_can_train_again(tmp_path):
+    run(tmp_path, CoolDown())
+    trainer = hf_trainer(tmp_path, moves := [], max_steps=20)
+    attach(trainer, "constant(1)")
+    trainer.train(True)
+    trainer.train(str(tmp_path / "checkpoint-5"))
+    assert moves == approx(COOLED[5:])
+
+
+def test_a_checkpoint_of_the_model_alone_keeps_the_cooldown(tmp_path):
+    run(tmp_path, CoolDown(), save_only_model=True)
+    moves, _, _ = run(tmp_path, resume=str(tmp_path / "checkpoint-5"), save_only_model=True)
+    assert moves == approx(COOLED[5:])

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import copy
+import io
+import logging
 import math
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +25,17 @@ from lrplan.scheduler import (
 )
 
 with requires_extra("hf", "transformers"):
+    import torch
     from transformers import DefaultFlowCallback, Trainer, TrainerCallback
+    from transformers.trainer import SCHEDULER_NAME
+    from transformers.trainer_utils import get_last_checkpoint
 
 from lrplan.adapters.torch import Scheduler
 from lrplan.adapters.torch._optimizers import unwrap
 
 __all__ = ["attach"]
+
+_log = logging.getLogger("lrplan")
 
 
 def attach(
@@ -51,8 +59,10 @@ def attach(
     callback = _HFCallback(trainer, map_schedules(schedule, lambda s: s), monitor, options)
     if isinstance(earlier := trainer.pop_callback(_HFCallback), _HFCallback):
         callback.arguments = earlier.arguments
+        callback.batches = earlier.batches
     else:
         vars(trainer)["train"] = callback.arguments.train
+        vars(trainer)["get_batch_samples"] = callback.batches.get_batch_samples
     callback.attached_rate = callback.arguments.users().learning_rate
     # Before the loggers, so that they see the arguments that really run.
     trainer.callback_handler.callbacks.insert(1, callback)
@@ -82,6 +92,24 @@ class _HFScheduler(TrainerScheduler, Scheduler):
         self.set_trainer_steps(steps)
 
 
+class _Batches:
+    """Passes the trainer its batches, or none if it has resumed a run that is already finished.
+
+    The trainer asks whether to stop only after an update, so a flag would come one update late.
+    """
+
+    def __init__(self, trainer: Any) -> None:
+        self._trainer = trainer
+        self._wrapper = vars(trainer).get("get_batch_samples")  # Another library's.
+        self.withheld = False
+
+    def get_batch_samples(self, *args: Any, **keywords: Any) -> Any:
+        if self.withheld:
+            return [], None
+        fetch = self._wrapper or partial(type(self._trainer).get_batch_samples, self._trainer)
+        return fetch(*args, **keywords)
+
+
 class _HFCallback(TrainerCallback):
     """Builds the scheduler for each run, and passes the trainer's events on to it."""
 
@@ -90,6 +118,7 @@ class _HFCallback(TrainerCallback):
     ) -> None:
         self._trainer, self._rates, self._options = trainer, rates, options
         self.arguments, self.attached_rate = ArgumentsCopy(trainer), 0.0
+        self.batches = _Batches(trainer)
         name = monitor or trainer.args.metric_for_best_model or "loss"
         self._monitor = name if name.startswith("eval_") else f"eval_{name}"
         self._scheduler: _HFScheduler | None = None
@@ -142,9 +171,32 @@ class _HFCallback(TrainerCallback):
                 "The trainer took its scheduler from elsewhere. "
                 'If it has a DeepSpeed config, remove the "scheduler" section.'
             )
+        if state.global_step and not self._scheduler.last_epoch:
+            self._load_without_optimizer(self._scheduler, args)
         self._scheduler.begin(state.global_step, state.max_steps)
         self._training, self._described = True, None
         self._update_arguments()
+        finished = self._scheduler.should_stop or 0 < state.max_steps <= state.global_step
+        self.batches.withheld = finished
+        if finished:
+            control.should_training_stop = True
+            if state.is_world_process_zero:
+                step = f"{state.global_step:,}"
+                _log.warning("lrplan: The run ended at step %s, so no update is made.", step)
+
+    def _load_without_optimizer(self, scheduler: _HFScheduler, args: Any) -> None:
+        """Load our state from a checkpoint that has no optimizer, where the trainer leaves it."""
+        checkpoint = self.arguments.resumed_from
+        if checkpoint is True:
+            checkpoint = get_last_checkpoint(args.output_dir)  # type: ignore[no-untyped-call]
+        if checkpoint and (path := Path(checkpoint, SCHEDULER_NAME)).is_file():
+            saved = torch.load(path, weights_only=True)
+            if "lrplan" in saved:
+                scheduler.load_state_dict(saved)
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if self.batches.withheld:  # This step was evaluated and saved when the run ended.
+            control.should_evaluate = control.should_save = False
 
     def _update_arguments(self) -> None:
         if self._scheduler and self._scheduler.schedule is not self._described:
@@ -167,12 +219,17 @@ class _HFCallback(TrainerCallback):
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         folder = Path(args.output_dir, f"checkpoint-{state.global_step}")
-        if self._scheduler and args.should_save and folder.is_dir():
-            write_whole(folder / "schedule.json", self._scheduler.schedule.to_json().encode())
+        if not (self._scheduler and args.should_save and folder.is_dir()):
+            return
+        write_whole(folder / "schedule.json", self._scheduler.schedule.to_json().encode())
+        if args.save_only_model:  # Without the state, a resume would undo the run's edits.
+            content = io.BytesIO()
+            torch.save(self._scheduler.state_dict(), content)
+            write_whole(folder / SCHEDULER_NAME, content.getvalue())
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._update_arguments()  # A later callback may have edited the last step.
-        self._training = False
+        self._training = self.batches.withheld = False
         if self._scheduler:
             if not control.should_training_stop:  # Nobody asked it to, so the data ran out.
                 self._scheduler.warn_if_unfinished()

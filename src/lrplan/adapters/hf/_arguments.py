@@ -39,6 +39,8 @@ class ArgumentsCopy:
         self._copy: Any = None
         self._seen: dict[str, Any] = {}
         """The copy's values as we last left them."""
+        self.resumed_from: str | bool | None = None
+        """The `resume_from_checkpoint` that `train` was last called with."""
 
     def users(self) -> Any:
         """Give the user's arguments, updated with what other code has changed in the copy."""
@@ -53,6 +55,7 @@ class ArgumentsCopy:
         """Train on a new copy of the user's arguments."""
         self._trainer.args = self._copy = copy.copy(self.users())
         self._seen = dict(vars(self._copy))
+        self.resumed_from = args[0] if args else keywords.get("resume_from_checkpoint")
         train = self._train or partial(type(self._trainer).train, self._trainer)
         return train(*args, **keywords)
 

@@ -179,11 +179,14 @@ def test_the_arguments_the_card_and_the_saved_model_state_what_ran(tmp_path):
     assert trainer.model.weight.item() == approx(-2.5e-3)
     saved = tmp_path / "training_args.bin"
     assert b"lrplan" not in saved.read_bytes()
-    ran = 1e-3, 2, "wsd(1e-3, warmup=2, decay=1).over(4)"
+    ran = 1e-3, 2, "constant_with_warmup"  # The last update is still at the peak.
     for args in (trainer.args, torch.load(saved, weights_only=False)):
         assert (args.learning_rate, args.warmup_steps, args.lr_scheduler_type) == ran
     card = extract_hyperparameters_from_trainer(trainer)
-    assert (card["learning_rate"], card["lr_scheduler_type"]) == ran[::2]
+    assert (card["learning_rate"], card["lr_scheduler_type"]) == (
+        1e-3,
+        "wsd(1e-3, warmup=2, decay=1).over(4)",
+    )
 
     assert (given.learning_rate, given.lr_scheduler_type) == (1e-5, "linear")
     attach(trainer, "constant()")

@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lrplan.adapters.hf._arguments import ArgumentsCopy, with_trial_rate, with_warmup
 from lrplan.core._diagnostics import ScheduleError, requires_extra
 from lrplan.core._plateau import Plateau
 from lrplan.core._schedule import Schedule
@@ -30,11 +29,13 @@ with requires_extra("hf", "transformers"):
     from transformers.trainer import SCHEDULER_NAME
     from transformers.trainer_utils import get_last_checkpoint
 
+from lrplan.adapters.hf._arguments import ArgumentsCopy, with_trial_rate, with_warmup
 from lrplan.adapters.torch import Scheduler
 from lrplan.adapters.torch._optimizers import unwrap
 
 __all__ = ["attach"]
 
+_OPTIONS_THAT_SET_NOTHING = {"on_change", "control", "finish_in", "check_loop"}
 _log = logging.getLogger("lrplan")
 
 
@@ -199,9 +200,14 @@ class _HFCallback(TrainerCallback):
             control.should_evaluate = control.should_save = False
 
     def _update_arguments(self) -> None:
-        if self._scheduler and self._scheduler.schedule is not self._described:
-            self._described = self._scheduler.schedule
-            self.arguments.describe(self._scheduler._driver.group_schedules())
+        scheduler = self._scheduler
+        if scheduler is None or scheduler.schedule is self._described:
+            return
+        self._described = scheduler.schedule
+        given = {name for name, value in self._options.items() if value is not None}
+        rate_only = given <= _OPTIONS_THAT_SET_NOTHING and scheduler.plateau is None
+        groups = scheduler._driver.group_schedules()
+        self.arguments.describe(groups, self._trainer.state.max_steps, rate_only)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._update_arguments()

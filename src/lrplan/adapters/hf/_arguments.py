@@ -8,22 +8,33 @@ from collections.abc import Collection
 from functools import partial
 from typing import Any
 
+import yaml
+from transformers import SchedulerType
+
+from lrplan.analysis._convert import convert
 from lrplan.core._diagnostics import ScheduleError, brief
 from lrplan.core._schedule import Schedule, curve_of
 
 _WARMUPS = ("warmup_steps", "warmup_ratio")
 _SCHEDULER_ARGUMENTS = ("lr_scheduler_type", "lr_scheduler_kwargs")
+_NEEDS_ATTACH = "needs_lrplan_attach"
+"""The option that states a schedule which the trainer's own schedulers cannot follow.
+
+None of them takes it, so a plain trainer stops with this name before its first update.
+"""
 
 
 class _SchedulerType(str):
-    """Passes for the enum in a model card. It is saved as plain text, to load without lrplan."""
+    """The name of one of the trainer's schedulers, which a model card shows as our schedule.
 
-    @property
-    def value(self) -> str:
-        return str(self)
+    It is saved as the trainer's own enum, to load without lrplan.
+    """
+
+    value: str
+    """What the model card shows."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return str, (str(self),)
+        return SchedulerType, (str(self),)
 
 
 class ArgumentsCopy:
@@ -59,24 +70,62 @@ class ArgumentsCopy:
         train = self._train or partial(type(self._trainer).train, self._trainer)
         return train(*args, **keywords)
 
-    def describe(self, groups: list[tuple[Schedule, float]]) -> None:
-        """Write the first group's schedule and peak into the copy.
+    def describe(self, groups: list[tuple[Schedule, float]], steps: int, rate_only: bool) -> None:
+        """Write the first group's schedule and peak into the copy, as valid arguments.
 
         `learning_rate` stays if the schedule is relative and any group trains at it.
+
+        Args:
+            groups: Each group's schedule, and its ratio to that.
+            steps: The length of the trainer's run.
+            rate_only: Whether the run has no plateau, and schedules nothing but the rate.
         """
-        args, (schedule, ratio) = self._trainer.args, groups[0]
+        args = self._trainer.args
+        schedule, ratio = groups[0]
         rate = ratio if schedule.relative else float(f"{schedule.peak * ratio:.15g}")
         if schedule.relative and any(own == args.learning_rate for _, own in groups):
             rate = args.learning_rate
-        ran = dict.fromkeys(_WARMUPS, 0) | {
+        text = brief(schedule, 1000)
+        keys = _equivalent_arguments(groups, steps) if rate_only else None
+        if keys is None:
+            keys = {
+                "lr_scheduler_type": "linear",
+                "lr_scheduler_kwargs": {_NEEDS_ATTACH: text},
+                "warmup_steps": curve_of(schedule).warmup,
+            }
+        kind = _SchedulerType(keys["lr_scheduler_type"])
+        kind.value = text
+        ran = {
             "learning_rate": rate,
-            "warmup_steps": curve_of(schedule).warmup,
-            "lr_scheduler_type": _SchedulerType(brief(schedule, 1000)),
-            "lr_scheduler_kwargs": {},
+            "warmup_ratio": 0,
+            "warmup_steps": keys["warmup_steps"],
+            "lr_scheduler_kwargs": keys.get("lr_scheduler_kwargs", {}),
         }
+        # A value that is right already may be a trial's, which has to reach the user's arguments.
         ran = {name: value for name, value in ran.items() if getattr(args, name, value) != value}
+        ran["lr_scheduler_type"] = kind
         vars(args).update(ran)
         self._seen |= ran
+
+
+def _equivalent_arguments(
+    groups: list[tuple[Schedule, float]], steps: int
+) -> dict[str, Any] | None:
+    """Return the arguments with which a plain trainer applies the same rates, if there are any."""
+    schedule, ratio = groups[0]
+    # The trainer's schedulers share one curve, which spans the run and peaks at `learning_rate`.
+    scaled = schedule.peak != 1 if schedule.relative else ratio != 1
+    if scaled or schedule.total != steps or any(other != schedule for other, _ in groups):
+        return None
+    try:
+        code = convert(schedule, "transformers", yaml=True).code
+    except ScheduleError:
+        return None
+    if code is None:
+        return None
+    keys: dict[str, Any] = yaml.safe_load(code)
+    installed = {kind.value for kind in SchedulerType}
+    return keys if keys["lr_scheduler_type"] in installed else None
 
 
 def with_trial_rate(

@@ -5,6 +5,7 @@ import json
 
 import pytest
 import torch
+import torch.distributed.checkpoint as dcp
 from jobs import Model, hf_trainer, samples
 from pytest import approx
 from transformers import Trainer, TrainerCallback
@@ -12,6 +13,7 @@ from transformers.modelcard import extract_hyperparameters_from_trainer
 
 import lrplan as lp
 from lrplan.adapters.hf import attach
+from lrplan.adapters.torch import Scheduler
 
 
 class Moves(TrainerCallback):
@@ -91,3 +93,38 @@ def test_other_runs_are_stated_and_need_attach(schedule, more, tmp_path):
         with pytest.raises(TypeError, match="needs_lrplan_attach"):
             train(args)
         assert train(args, schedule, **more)[1] == approx(moves, abs=1e-9)
+
+
+LINEAR = [0.5 - n / 20 for n in range(10)]
+
+
+def test_the_plain_trainer_resumes_at_the_right_step_and_logs_its_rates(tmp_path):
+    train(arguments(tmp_path), "linear()")
+    trainer, moves = train(arguments(tmp_path), resume=tmp_path / "checkpoint-5")
+    assert moves == approx(LINEAR[5:])
+    assert [row["learning_rate"] for row in trainer.state.log_history[:10]] == approx(LINEAR)
+
+
+def test_a_run_can_go_to_the_plain_trainer_and_come_back(tmp_path):
+    train(arguments(tmp_path, save_steps=3), "linear()")
+    train(arguments(tmp_path, save_steps=3), resume=tmp_path / "checkpoint-3")
+    _, moves = train(arguments(tmp_path, save_steps=3), "linear()", tmp_path / "checkpoint-6")
+    assert moves == approx(LINEAR[6:])
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is")
+@pytest.mark.parametrize("old", [False, True])
+def test_a_distributed_checkpoint_loads(old, tmp_path):
+    def scheduler_of(moves):
+        attach(trainer := hf_trainer(tmp_path, moves, max_steps=10), "linear(0.5)")
+        return trainer, trainer.create_scheduler(10)
+
+    _, first = scheduler_of([])
+    first.seek(5)
+    state = Scheduler.state_dict(first) if old else first
+    dcp.save({"scheduler": state}, checkpoint_id=tmp_path / "saved")
+    trainer, second = scheduler_of(moves := [])
+    dcp.load({"scheduler": second}, checkpoint_id=tmp_path / "saved")
+    trainer.model.weight.sum().backward()
+    trainer.optimizer.step()
+    assert moves == approx([LINEAR[5]])

@@ -77,8 +77,17 @@ class _HFScheduler(TrainerScheduler, Scheduler):
     While the trainer loads it, it does not know its own step yet, and it hides warnings.
     """
 
+    def state_dict(self) -> dict[str, Any]:
+        """Add the key that the plain trainer's `LambdaLR` needs, which then takes our step.
+
+        An empty dict adds no key to a `torch.distributed.checkpoint`, so older ones still load.
+        """
+        return super().state_dict() | {"lr_lambdas": {}}
+
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        foreign = isinstance(state_dict, Mapping) and "lrplan" not in state_dict
+        foreign = isinstance(state_dict, Mapping) and not _is_ours(state_dict)
+        if foreign:
+            state_dict = {key: value for key, value in state_dict.items() if key != "lrplan"}
         if foreign and self._driver.loop_length is None:
             self.foreign_state = state_dict
         else:
@@ -91,6 +100,14 @@ class _HFScheduler(TrainerScheduler, Scheduler):
         elif not self.last_epoch:
             self.seek(done)
         self.set_trainer_steps(steps)
+
+
+def _is_ours(state: Mapping[str, Any]) -> bool:
+    """Return whether lrplan wrote a scheduler's state.
+
+    A `LambdaLR` that has loaded one of ours keeps our key, and saves it again when it is stale.
+    """
+    return "lrplan" in state and "base_lrs" not in state
 
 
 class _Batches:
@@ -192,7 +209,7 @@ class _HFCallback(TrainerCallback):
             checkpoint = get_last_checkpoint(args.output_dir)  # type: ignore[no-untyped-call]
         if checkpoint and (path := Path(checkpoint, SCHEDULER_NAME)).is_file():
             saved = torch.load(path, weights_only=True)
-            if "lrplan" in saved:
+            if _is_ours(saved):
                 scheduler.load_state_dict(saved)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -228,10 +245,13 @@ class _HFCallback(TrainerCallback):
         if not (self._scheduler and args.should_save and folder.is_dir()):
             return
         write_whole(folder / "schedule.json", self._scheduler.schedule.to_json().encode())
-        if args.save_only_model:  # Without the state, a resume would undo the run's edits.
-            content = io.BytesIO()
-            torch.save(self._scheduler.state_dict(), content)
-            write_whole(folder / SCHEDULER_NAME, content.getvalue())
+        # Under `save_only_model` the trainer leaves the state out, and a resume would undo edits.
+        # A plain trainer logs `_last_lr` for its first update. That key is not in `state_dict`,
+        # because `torch.distributed.checkpoint` would demand it of older checkpoints.
+        saved = self._scheduler.state_dict() | {"_last_lr": self._scheduler.get_last_lr()}
+        content = io.BytesIO()
+        torch.save(saved, content)
+        write_whole(folder / SCHEDULER_NAME, content.getvalue())
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._update_arguments()  # A later callback may have edited the last step.

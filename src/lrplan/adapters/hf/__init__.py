@@ -29,6 +29,7 @@ with requires_extra("hf", "transformers"):
     from transformers.trainer import SCHEDULER_NAME
     from transformers.trainer_utils import get_last_checkpoint
 
+from lrplan.adapters.hf import _private
 from lrplan.adapters.hf._arguments import ArgumentsCopy, with_trial_rate, with_warmup
 from lrplan.adapters.torch import Scheduler
 from lrplan.adapters.torch._optimizers import unwrap
@@ -55,7 +56,7 @@ def attach(
         monitor: The metric for a plateau. It defaults to `metric_for_best_model`, or the loss.
         **options: As for `lrplan.adapters.torch.Scheduler`.
     """
-    if trainer.lr_scheduler is not None and not trainer._created_lr_scheduler:
+    if _private.was_given_a_scheduler(trainer):
         raise ScheduleError("The trainer has a scheduler. Pass optimizers=(optimizer, None) to it.")
     callback = _HFCallback(trainer, map_schedules(schedule, lambda s: s), monitor, options)
     if isinstance(earlier := trainer.pop_callback(_HFCallback), _HFCallback):
@@ -146,8 +147,8 @@ class _HFCallback(TrainerCallback):
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Scheduler:
         trainer, args = self._trainer, self._trainer.args
-        batch_size, trial = trainer.get_total_train_batch_size(args), getattr(trainer, "_trial", ())
-        searched = getattr(trial, "params", trial) or ()  # Optuna's, or a dict.
+        batch_size = trainer.get_total_train_batch_size(args)
+        searched = _private.searched_arguments(trainer)
 
         def completed(schedule: Schedule) -> Schedule:
             schedule = place_on_run(schedule, num_training_steps, batch_size, self._steps_per_epoch)
@@ -164,7 +165,7 @@ class _HFCallback(TrainerCallback):
         if self._scheduler.plateau and args.eval_strategy == "no":
             raise ScheduleError("A plateau needs evaluations. Set eval_strategy.")
         self._check_mode(self._scheduler.plateau, args)
-        trainer.lr_scheduler, trainer._created_lr_scheduler = self._scheduler, True
+        _private.set_scheduler(trainer, self._scheduler)
         return self._scheduler
 
     def _check_mode(self, plateau: Plateau | None, args: Any) -> None:

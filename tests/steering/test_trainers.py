@@ -1,5 +1,6 @@
 """Each trainer saves and stops where a request has put the end."""
 
+import json
 import time
 
 import pytest
@@ -55,29 +56,32 @@ def test_lightning(every, moves, tmp_path):
     assert saved.name.endswith("step=7.ckpt")
 
 
-@pytest.mark.parametrize("asks", [True, False])
-def test_accelerate(asks, moves, tmp_path):
+@pytest.mark.parametrize("has_loader", [True, False])
+def test_accelerate(has_loader, moves, steer, tmp_path, caplog):
     from accelerate import Accelerator
 
     from lrplan.adapters.accelerate import prepare
 
     accelerator, model = Accelerator(cpu=True), Model()
-    parts = model, recording(model, moves), DataLoader(samples(60), 2)
+    parts = model, recording(model, moves), DataLoader(samples(20), 2)
     model, optimizer, loader = accelerator.prepare(*parts)
-    options = {"dataloader": loader, "epochs": 1, "control": tmp_path}
-    scheduler = prepare(accelerator, optimizer, "linear(1)", **options)
-
-    def train():
+    if has_loader:
+        options = {"dataloader": loader, "epochs": 3, "control": tmp_path}
+        scheduler = prepare(accelerator, optimizer, "linear(1)", **options)
+    else:
+        scheduler = prepare(accelerator, optimizer, "linear(1, total=30)", control=tmp_path)
+        moves.act = lambda: steer("--cooldown", 3)
+    for _ in range(3):
         for batch in loader:
             accelerator.backward(model(**batch)["loss"])
             optimizer.step(), scheduler.step(), optimizer.zero_grad()
-            if asks and scheduler.finished:
-                break
+    assert moves == pytest.approx(COOLED.values(7 if has_loader else 30), abs=1e-6)
+    assert ("the loop goes on" in caplog.text) != has_loader
 
-    if asks:
-        train()
-    else:
-        with pytest.raises(SystemExit, match="0"):
-            train()
-    assert moves == pytest.approx(COOLED.values(7 if asks else 8), abs=1e-6)
-    assert (tmp_path / "checkpoint-8/scheduler.bin").exists() != asks
+
+@pytest.mark.parametrize("loader", ["sharded", "dispatched"])
+def test_accelerate_ends_on_every_rank(loader, launch, tmp_path):
+    launch("tests/steering/accelerate_job.py", loader, processes=2)
+    for rank in range(2):
+        exported = json.loads((tmp_path / f"export-{rank}.json").read_text())
+        assert exported == pytest.approx(COOLED.values(), abs=1e-6)

@@ -1,3 +1,5 @@
+import pickle
+
 import pytest
 import torch
 from accelerate import Accelerator
@@ -83,3 +85,81 @@ def test_several_optimizers_keep_their_rates_through_save_and_load(accelerator, 
     epoch(), accelerator.save_state(tmp_path), epoch(), accelerator.load_state(tmp_path), epoch()
     rates = [rate * share for rate in (1, 0.75, 0.5, 0.25, 0.5, 0.25) for share in (1, 0.25)]
     assert moves == pytest.approx(rates)
+
+
+class Job:
+    """Four epochs of five updates, cooled down after the third update to half of the rate."""
+
+    def __init__(self, accelerator, over=4, **options):
+        self.accelerator = accelerator
+        self.over = over
+        self.moves = []
+        model = Model()
+        parts = model, recording(model, self.moves), DataLoader(samples(15))
+        self.model, self.optimizer, self.loader = accelerator.prepare(*parts)
+        self.start(**{"epochs": 4} | options)
+
+    def start(self, **options):
+        options["dataloader"] = self.loader
+        self.scheduler = prepare(self.accelerator, self.optimizer, "constant(1)", **options)
+
+    def epoch(self, loader=None):
+        for batch in self.loader if loader is None else loader:
+            with self.accelerator.accumulate(self.model):
+                self.accelerator.backward(self.model(**batch)["loss"])
+                self.optimizer.step(), self.scheduler.step(), self.optimizer.zero_grad()
+            if self.over and self.scheduler.last_epoch == 3 and self.accelerator.sync_gradients:
+                self.scheduler.cooldown(over=self.over, floor="50%")
+
+
+COOLED = [1] * 4 + [0.875, 0.75, 0.625]
+
+
+@pytest.mark.parametrize(("over", "rates"), [(4, COOLED), (2, [1] * 4 + [0.75])])
+@pytest.mark.parametrize("epochs", [4, None])
+def test_the_loop_ends_within_an_epoch_or_with_it(accelerator, over, rates, epochs):
+    job = Job(accelerator, over, epochs=epochs)
+    for _ in range(4):
+        job.epoch()
+    assert job.moves == pytest.approx(rates, rel=1e-5)
+    assert not accelerator.gradient_state.in_dataloader
+
+
+def test_the_loader_works_before_and_after_the_loop(accelerator):
+    job = Job(accelerator)
+    assert len(list(job.loader)) == 15
+    for _ in range(4):
+        job.epoch()
+    assert job.moves == pytest.approx(COOLED, rel=1e-5)
+    assert isinstance(job.loader, DataLoader)
+    assert len(list(job.loader)) == len(list(pickle.loads(pickle.dumps(job.loader)))) == 15
+
+
+def test_a_loop_that_waits_for_its_updates_goes_on_at_the_final_rate(accelerator):
+    job = Job(accelerator)
+    for _ in range(10):
+        if len(job.moves) < 12:
+            job.epoch()
+    assert job.moves == pytest.approx(COOLED + [0.5] * 5, rel=1e-5)
+
+
+def test_a_resumed_epoch_ends_with_the_plan_and_a_finished_run_stays_so(accelerator):
+    job = Job(accelerator)
+    job.epoch()
+    job.epoch(accelerator.skip_first_batches(job.loader, 3))
+    assert job.moves == pytest.approx(COOLED, rel=1e-5)
+    saved = job.scheduler.state_dict()
+    again = Job(accelerator)
+    again.scheduler.load_state_dict(saved)
+    for _ in range(4):
+        again.epoch()
+    assert again.moves == []
+
+
+def test_a_second_stage_takes_the_loader_over(accelerator):
+    job = Job(accelerator)
+    job.epoch(), job.epoch()
+    job.over = None
+    job.start(epochs=1)
+    job.epoch()
+    assert job.moves == pytest.approx(COOLED + [1] * 5, rel=1e-5)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 import math
-import sys
+from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from lrplan.core._arguments import positive
@@ -19,6 +19,10 @@ from lrplan.adapters.torch import Scheduler
 
 __all__ = ["prepare"]
 
+_MOST_EPOCHS = 1000
+"""The epochs that a loop is taken to have at most, if `prepare` was not told."""
+_log = logging.getLogger("lrplan")
+
 
 def prepare(
     accelerator: Accelerator,
@@ -31,8 +35,9 @@ def prepare(
 ) -> Scheduler:
     """Give a prepared scheduler that counts updates. Call its `step()` after `optimizer.step()`.
 
-    With `control` or `finish_in`, leave the loop when `scheduler.finished`. A loop that goes on
-    past an edited end is saved with `save_state`, and the process exits.
+    If an edit moves the plan's end, as `control` and `finish_in` may, `dataloader` stops there,
+    and is empty for the rest of the `epochs`. So an ordinary loop ends, and the script goes on.
+    Without a `dataloader`, leave the loop when `scheduler.finished`.
 
     Args:
         accelerator: Its `save_state` and `load_state` then include the scheduler.
@@ -65,8 +70,10 @@ def prepare(
     scheduler = _AccelerateScheduler(optimizer, rates, **options)
     scheduler._driver.loop_length = steps
     check_total(scheduler.schedule, steps)
-    if steering := scheduler._steering:
-        steering.on_overrun = partial(_save_and_stop, accelerator, steering.folder, scheduler)
+    if dataloader is not None:
+        loop = _Loop(accelerator, scheduler, math.ceil(epochs or _MOST_EPOCHS))
+        loop.watch(dataloader)
+        vars(accelerator)["skip_first_batches"] = partial(_skip_first_batches, accelerator)
     prepared: Scheduler = accelerator.prepare_scheduler(scheduler)
     return prepared
 
@@ -75,17 +82,71 @@ class _AccelerateScheduler(Scheduler):
     """Pickles name this class."""
 
 
-def _save_and_stop(accelerator: Accelerator, folder: Path | None, scheduler: Scheduler) -> None:
-    """End a job whose loop does not ask whether the plan has, if there is a place to save it."""
-    if accelerator.project_configuration.automatic_checkpoint_naming:
-        saved = accelerator.save_state()
-    elif folder := folder or accelerator.project_dir:
-        saved = accelerator.save_state(Path(folder, f"checkpoint-{scheduler.last_epoch}"))
-    else:
-        return
-    accelerator.print(f"lrplan: The plan has ended. The job is saved in {saved}.", file=sys.stderr)
-    accelerator.end_training()
-    sys.exit(0)
+class _Loop:
+    """Ends the script's loop over its loader where an edit has put the end of the plan.
+
+    Every rank makes an edit at the same step, so all stop after the same batch. Once the loop has
+    had its epochs, the loader works again. An export can then take a batch from it, and a `while`
+    loop that waits for a number of updates does not spin for ever.
+    """
+
+    def __init__(self, accelerator: Accelerator, scheduler: Scheduler, epochs: int) -> None:
+        self._accelerator = accelerator
+        self._scheduler = scheduler
+        self._epochs_left = epochs
+        self._announced = False
+
+    def watch(self, loader: Any) -> None:
+        """Take charge of a loader, in place of any earlier scheduler's loop.
+
+        The script already holds the loader, and Python looks `__iter__` up on the class. So the
+        loader gets a subclass of its own.
+        """
+        base = getattr(type(loader), "lrplan_base", type(loader))
+
+        def iterate(loader: Any) -> Iterator[Any]:
+            return self._epoch(loader, base)
+
+        members = {"__iter__": iterate, "lrplan_base": base, "lrplan_loop": self}
+        # Accelerate's loaders hide `__class__` behind a property that cannot be set.
+        vars(object)["__class__"].__set__(loader, type(base.__name__, (base,), members))
+
+    def _epoch(self, loader: Any, base: Any) -> Iterator[Any]:
+        if self._must_stop():
+            self._epochs_left -= 1
+            self._announce()
+            return
+        first_step = self._scheduler.last_epoch
+        for batch in base.__iter__(loader):
+            yield batch
+            if self._must_stop() and not getattr(loader, "end_of_dataloader", False):
+                self._announce()
+                if hasattr(loader, "end"):  # Accelerate would take it to be still running.
+                    loader.end()
+                break
+        if self._scheduler.last_epoch != first_step:  # Otherwise it was no epoch of training.
+            self._epochs_left -= 1
+
+    def _must_stop(self) -> bool:
+        driver = self._scheduler._driver
+        ended = self._scheduler.last_epoch >= driver.end and driver.end_moved
+        return ended and self._epochs_left > 0
+
+    def _announce(self) -> None:
+        if self._accelerator.is_main_process and not self._announced:
+            _log.warning(
+                "lrplan: The plan ended at step %s. The loader is empty for the remaining epochs.",
+                f"{self._scheduler._driver.end:,}",
+            )
+        self._announced = True
+
+
+def _skip_first_batches(accelerator: Accelerator, dataloader: Any, num_batches: int = 0) -> Any:
+    """Build the loader for the rest of a resumed epoch, which stops where `dataloader` does."""
+    rest = type(accelerator).skip_first_batches(accelerator, dataloader, num_batches)
+    if loop := getattr(type(dataloader), "lrplan_loop", None):
+        loop.watch(rest)
+    return rest
 
 
 def _steps_per_epoch(dataloader: Any, accumulation: int, ends_with_update: bool) -> float | None:

@@ -15,7 +15,7 @@ import secrets
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -59,8 +59,6 @@ class Steering:
             if os.path.isfile(control):  # noqa: PTH113 - Path raises without permission
                 raise bad_value("control", os.fspath(control), "is a file. Give the run's folder.")
             self._inbox = Inbox(ControlFolder(Path(control).absolute()))
-        self.on_overrun: Callable[[], object] = lambda: None
-        """Called on every rank if the loop goes on past an end that an edit has moved."""
         self._step = 0
         """The step at which the control folder was last read."""
         self._due_step: float = 0
@@ -148,13 +146,11 @@ class Steering:
         end = plan.end
         self._step = step
         self._due_step = min(due, end if step < end else end + 1 if step == end else math.inf)
-        if step > end and plan.end_moved:
-            self.on_overrun()
-            if not rank:
-                self._say_once(
-                    f"The plan ended at step {end:,}, and the loop goes on at a rate of "
-                    f"{rate_label(max(plan.rates(int(end))))}. Stop when scheduler.finished."
-                )
+        if step > end and plan.end_moved and not rank:
+            self._say_once(
+                f"The plan ended at step {end:,}, and the loop goes on at a rate of "
+                f"{rate_label(max(plan.rates(int(end))))}. Stop when scheduler.finished."
+            )
 
     def _decide(self, plan: SteeredPlan, step: int, changes: list[_Change]) -> float:
         """Make the edits that are due, and list them. Give the seconds until the next look."""

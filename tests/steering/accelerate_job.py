@@ -28,7 +28,7 @@ if __name__ == "__main__":
     parts = model, recording(model, moves), DataLoader(samples(40))
     model, optimizer, loader = accelerator.prepare(*parts)
     options = {"dataloader": loader, "epochs": 3, "control": "run"}
-    scheduler = prepare(accelerator, optimizer, "linear(1)", **options)
+    scheduler = prepare(accelerator, optimizer, "linear(1, total=120 samples)", **options)
     for _ in range(3):
         for batch in loader:
             with accelerator.accumulate(model):

@@ -49,7 +49,7 @@ def prepare(
     """
     accumulation, per_epoch, batch_size = accelerator.gradient_accumulation_steps, None, None
     if dataloader is not None:
-        if not hasattr(dataloader, "total_batch_size"):
+        if not hasattr(type(dataloader), "total_batch_size"):
             raise ScheduleError(
                 "The dataloader is not prepared, so its length is not this process's. "
                 "Pass the one that accelerator.prepare returns."
@@ -57,7 +57,7 @@ def prepare(
         per_epoch = _steps_per_epoch(
             dataloader, accumulation, accelerator.gradient_state.sync_with_dataloader
         )
-        size = getattr(dataloader, "total_batch_size", None)
+        size = _batch_size(dataloader, accelerator.num_processes)
         batch_size = size and size * accumulation
     if epochs is not None and per_epoch is None:
         raise ScheduleError(
@@ -147,6 +147,16 @@ def _skip_first_batches(accelerator: Accelerator, dataloader: Any, num_batches: 
     if loop := getattr(type(dataloader), "lrplan_loop", None):
         loop.watch(rest)
     return rest
+
+
+def _batch_size(dataloader: Any, processes: int) -> int | None:
+    """Return the samples in one batch of all processes together, if the loader knows it."""
+    size: int | None = getattr(dataloader, "total_batch_size", None)
+    if size is None:  # A loader that dispatches from rank 0 asks its data set, which may not know.
+        size = getattr(dataloader.batch_sampler, "batch_size", None)
+        if size and not getattr(dataloader, "split_batches", False):
+            size *= processes
+    return size
 
 
 def _steps_per_epoch(dataloader: Any, accumulation: int, ends_with_update: bool) -> float | None:

@@ -1,4 +1,8 @@
+import importlib
+import inspect
 import json
+import sys
+import warnings
 
 import keras
 import numpy as np
@@ -230,3 +234,99 @@ def test_backup_and_restore_holds_the_cuts(backup_first, tmp_path):
         fit(Kill())
     fit()
     np.testing.assert_allclose(moves.rates, HALVED, rtol=1e-6)
+
+
+@pytest.fixture
+def import_without(monkeypatch):
+    """Import the adapter anew, while Keras lacks a module or a name in one."""
+
+    def load(path, name=None):
+        saving = importlib.import_module("keras.src.saving.saving_lib")
+        monkeypatch.setattr(saving, "get_attr_skipset", saving.get_attr_skipset)
+        registered = keras.saving.get_custom_objects()
+        monkeypatch.setitem(registered, "lrplan>Schedule", registered["lrplan>Schedule"])
+        monkeypatch.setattr(lp.adapters, "keras", lp.adapters.keras)
+        for module in ("lrplan.adapters.keras", "lrplan.adapters.keras._private"):
+            monkeypatch.delitem(sys.modules, module)
+        with monkeypatch.context() as patch:  # Keras itself still needs them afterwards.
+            if name:
+                patch.delattr(f"{path}.{name}")
+            else:
+                patch.setitem(sys.modules, path, None)
+            return importlib.import_module("lrplan.adapters.keras")
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "missing",
+    [
+        ["keras.src.saving.keras_saveable"],
+        ["keras.src.saving.keras_saveable", "KerasSaveable"],
+        ["keras.src.saving.keras_saveable.KerasSaveable", "_obj_type"],
+        ["keras.src.saving.saving_lib"],
+        ["keras.src.saving.saving_lib", "get_attr_skipset"],
+    ],
+    ids=".".join,
+)
+def test_without_a_name_for_saving_schedules_work_and_a_plateau_warns(
+    missing, import_without, tmp_path
+):
+    def fit(model):
+        cuts = adapter.OnPlateau(lp.Plateau(factor=0.5, patience=0))
+        with pytest.warns(UserWarning, match="Resume from a whole model"):
+            model.fit(*regression(), epochs=3, verbose=0, callbacks=[moves, Flat(), cuts])
+
+    adapter = import_without(*missing)
+    assert_planned(broken_run(build(adapter.schedule(PLAN.over(20))), tmp_path))
+    moves = Moves()
+    fit(model := build(adapter.schedule("constant(0.1)")))
+    model.save(tmp_path / "cut.keras")
+    fit(keras.saving.load_model(tmp_path / "cut.keras"))
+    np.testing.assert_allclose(moves.rates, HALVED, rtol=1e-6)
+
+
+def test_without_the_optimizers_private_rate_a_plateau_is_refused():
+    model = build(schedule("constant(0.1)"))
+    del model.optimizer._learning_rate
+    (callback := halving()).set_model(model)
+    with pytest.raises(lp.ScheduleError, match=r"has no Optimizer\._learning_rate"):
+        callback.on_train_begin()
+
+
+def renamed(function, **changes):
+    return function.__code__.replace(**changes)
+
+
+def test_without_load_state_loading_cuts_warns(monkeypatch, tmp_path):
+    old, new = (build(schedule("constant(0.1)")) for _ in range(2))
+    moves = Moves()
+    old.fit(*regression(), epochs=3, verbose=0, callbacks=[moves, Flat(), halving()])
+    old.save_weights(tmp_path / "a.weights.h5")
+    load = importlib.import_module("keras.src.saving.saving_lib")._load_state
+    monkeypatch.setattr(load, "__code__", renamed(load, co_name="other"))
+    new.optimizer.build(new.trainable_variables)
+    with pytest.warns(UserWarning, match="has no _load_state"):
+        new.load_weights(tmp_path / "a.weights.h5")
+    new.fit(*regression(), epochs=3, verbose=0, callbacks=[moves, Flat(), halving()])
+    np.testing.assert_allclose(moves.rates, HALVED, rtol=1e-6)
+
+
+def test_without_the_callbacks_of_fit_a_plateau_warns(monkeypatch):
+    model = build(schedule("constant(0.1)"))
+    fit = inspect.unwrap(type(model).fit)
+    names = ["other" if name == "callbacks" else name for name in fit.__code__.co_varnames]
+    monkeypatch.setattr(fit, "__code__", renamed(fit, co_varnames=tuple(names)))
+    moves = Moves()
+    with pytest.warns(UserWarning, match="List OnPlateau before"):
+        model.fit(*regression(), epochs=3, verbose=0, other=[moves, Flat(), halving()])
+    np.testing.assert_allclose(moves.rates, HALVED[:3], rtol=1e-6)
+
+
+def test_this_keras_has_every_private_name(tmp_path):
+    model = build(schedule("constant(0.1)"))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Keras .* has no")
+        model.fit(*regression(), verbose=0, callbacks=[Flat(), halving()])
+        model.save_weights(tmp_path / "a.weights.h5")
+        model.load_weights(tmp_path / "a.weights.h5")

@@ -29,8 +29,8 @@ if [*map(int, keras.__version__.split(".")[:2])] < [3, 6]:
     raise ImportError(f"This part of lrplan needs Keras 3.6, not {keras.__version__}. Upgrade it.")
 
 from keras.optimizers.schedules import LearningRateSchedule
-from keras.src.saving import saving_lib
-from keras.src.saving.keras_saveable import KerasSaveable
+
+from lrplan.adapters.keras import _private
 
 __all__ = ["OnPlateau", "schedule"]
 
@@ -61,13 +61,14 @@ class OnPlateau(keras.callbacks.Callback):
     def on_train_begin(self, logs: Any = None) -> None:
         """Continue from the metrics that the model's rate has seen."""
         optimizer = getattr(self.model.optimizer, "inner_optimizer", self.model.optimizer)
-        rate = getattr(optimizer, "_learning_rate", None)
+        rate = _private.rate_of(optimizer)
         if not isinstance(rate, _Rate):
             raise ScheduleError("OnPlateau needs an optimizer whose rate comes from schedule(...).")
+        _private.warn_unless_saved_with_weights()
         self._rate, self._plateau = rate, as_plateau(self._settings or rate.schedule.plateau)
         fit = frame.f_locals if (frame := calling_frame("fit")) else {}
         self._validates = fit.get("validation_data", True) is not None
-        if isinstance(listed := fit.get("callbacks"), keras.callbacks.CallbackList):
+        if (listed := _private.callbacks_of_fit()) is not None:
             listed.callbacks = self._with_savers_last(listed.callbacks)
         self._stored_cuts: Any = None
         rate.cuts = rate.cuts or self._cuts_of(Plateau())
@@ -119,7 +120,7 @@ class OnPlateau(keras.callbacks.Callback):
 
 # Saved models refer to this class by its registered name and its config.
 @keras.saving.register_keras_serializable("lrplan", "Schedule")
-class _Rate(LearningRateSchedule, KerasSaveable):
+class _Rate(LearningRateSchedule, _private.SavedWithWeights):
     traced_with: tuple[float, float | str] | None = None
     """The plateau's factor and floor that the training step was last traced with."""
     lost_cuts = False
@@ -163,20 +164,20 @@ class _Rate(LearningRateSchedule, KerasSaveable):
             )
         return steps
 
-    # As a `KerasSaveable`, the rate is saved with the weights, beside the optimizer's count.
-    def _obj_type(self) -> str:
-        return "Loss"  # Keras knows only its own kinds, and this is the plainest.
-
+    # The cuts are saved with the weights, beside the optimizer's count.
     def save_own_variables(self, store: Any) -> None:
         store["cuts"] = np.frombuffer(json.dumps(self.cuts).encode(), np.uint8)
 
     def load_own_variables(self, store: Any) -> None:
-        loading = calling_frame("_load_state")  # Its own caller has just loaded the optimizer.
-        optimizer = loading.f_back.f_locals.get("saveable") if loading and loading.f_back else None
-        if isinstance(optimizer, keras.optimizers.Optimizer) and not _iterations(optimizer):
+        has_cuts = "cuts" in store.keys()  # noqa: SIM118 - it is no dict
+        cuts = json.loads(np.asarray(store["cuts"]).tobytes()) if has_cuts else None
+        if has_cuts and cuts is None:
+            return  # The run had no plateau.
+        optimizer = _private.optimizer_being_loaded()
+        if optimizer is not None and not _iterations(optimizer):
             return  # Keras has left the count out, so the run starts again.
-        if "cuts" in store.keys():  # noqa: SIM118 - it is no dict
-            self.cuts = json.loads(np.asarray(store["cuts"]).tobytes()) or self.cuts
+        if has_cuts:
+            self.cuts = cuts
         else:
             self.lost_cuts = not self.cuts or self.cuts["best"] is None
 
@@ -190,14 +191,6 @@ class _Rate(LearningRateSchedule, KerasSaveable):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> _Rate:
         return cls(from_json(config["schedule"]), config["accumulation"], config.get("cuts"))
-
-
-def _skipset_without_rate(kind: str, skipped: Any = saving_lib.get_attr_skipset) -> Any:
-    """Stop Keras from skipping an optimizer's rate when it saves. Only ours has any state."""
-    return skipped(kind) - {"_learning_rate"} if kind == "Optimizer" else skipped(kind)
-
-
-saving_lib.get_attr_skipset = _skipset_without_rate
 
 
 def _iterations(optimizer: Any) -> int:

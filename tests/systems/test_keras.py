@@ -129,6 +129,39 @@ def test_under_accumulation_the_schedule_counts_updates(given, tmp_path):
     assert_planned(broken_run(model, tmp_path, batch_size=8))
 
 
+@keras.saving.register_keras_serializable("tests")
+class Wrapper(keras.optimizers.schedules.LearningRateSchedule):
+    def __init__(self, inner, divide_by=1):
+        self.inner = inner
+        self.divide_by = divide_by
+
+    def __call__(self, step):
+        return self.inner(step // self.divide_by)
+
+    def get_config(self):
+        inner = keras.optimizers.schedules.serialize(self.inner)
+        return {"inner": inner, "divide_by": self.divide_by}
+
+    @classmethod
+    def from_config(cls, config):
+        return cls(keras.optimizers.schedules.deserialize(config["inner"]), config["divide_by"])
+
+
+def test_a_wrapped_schedule_is_refused_under_accumulation_only(tmp_path):
+    model = build(Wrapper(schedule(PLAN.over(20))), gradient_accumulation_steps=4)
+    model.save(tmp_path / "new.keras")
+    for each_model in (model, keras.saving.load_model(tmp_path / "new.keras")):
+        with pytest.raises(lp.ScheduleError, match=r"accumulation=4\).*accumulation=1"):
+            each_model.fit(*regression(), 8, verbose=0)
+    assert_planned(broken_run(build(Wrapper(schedule(PLAN.over(20)))), tmp_path))
+
+
+@pytest.mark.parametrize(("accumulation", "divide_by"), [(4, 1), (1, 4)])
+def test_a_wrapped_schedule_counts_updates_once_it_is_told(accumulation, divide_by, tmp_path):
+    rate = Wrapper(schedule(PLAN.over(20), accumulation), divide_by)
+    assert_planned(broken_run(build(rate, gradient_accumulation_steps=4), tmp_path, batch_size=8))
+
+
 def test_another_accumulation_and_a_schedule_without_a_peak_are_refused():
     with pytest.raises(lp.ScheduleError, match="accumulates 4 batches"):
         build(schedule(PLAN.over(20), 2), gradient_accumulation_steps=4).fit(*regression(), 8)

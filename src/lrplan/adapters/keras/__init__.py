@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import sys
 import warnings
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -35,13 +36,16 @@ from lrplan.adapters.keras import _private
 __all__ = ["OnPlateau", "schedule"]
 
 
-def schedule(s: Schedule | str, accumulation: int = 1) -> LearningRateSchedule:
+def schedule(s: Schedule | str, accumulation: int | None = None) -> LearningRateSchedule:
     """Give a learning rate for any Keras optimizer. It is saved and loaded with the model.
 
     Args:
         s: A schedule with a peak, or its text form. It counts updates, also where the optimizer
             has `gradient_accumulation_steps`.
-        accumulation: The steps in one update, for a caller that is not a Keras optimizer.
+        accumulation: The steps in one update, for a caller that is not a Keras optimizer. If
+            another schedule wraps this one and the optimizer accumulates, it is required: pass
+            `gradient_accumulation_steps` if the wrapper passes on the step that Keras gives it,
+            which counts batches, or 1 if the wrapper counts updates itself.
     """
     return _Rate(as_schedule("s", s), accumulation)
 
@@ -126,26 +130,29 @@ class _Rate(LearningRateSchedule, _private.SavedWithWeights):
     lost_cuts = False
     """Whether it has loaded weights of the first release, which held no cuts."""
 
-    def __init__(self, schedule: Schedule, accumulation: int, cuts: Any = None) -> None:
+    def __init__(self, schedule: Schedule, accumulation: int | None, cuts: Any = None) -> None:
         self.schedule = schedule
         self.cuts = cuts
         """The state and floor of a plateau, or None without an `OnPlateau`."""
-        self.accumulation = count("accumulation", accumulation)
+        self.accumulation = 1 if accumulation is None else count("accumulation", accumulation)
+        self._accumulation_stated = accumulation is not None
         self._integer = "int64" if keras.backend.backend() == "tensorflow" else "int32"
         self._curve = curve_for_graph(schedule)
         check_counter((self._curve.total or 0) * self.accumulation, self._integer)
 
     def __call__(self, step: Any) -> Any:
         # Keras never tells a schedule about its optimizer, so that is read from the stack.
-        optimizer = sys._getframe(1).f_locals.get("self")
-        accumulation = self._accumulation_of(optimizer)
+        caller = sys._getframe(1)
+        optimizer = _calling_optimizer(caller)
+        wrapped = optimizer is not caller.f_locals.get("self")
+        accumulation = self._accumulation_of(optimizer, wrapped)
         check_counter((self._curve.total or 0) * accumulation, self._integer)
         if isinstance(step, int):
             check_counter(step, self._integer)
         ops = Traced(keras.ops, _cast, self._integer, "float32")
         planned = ops.evaluate(self._curve.node, _cast(step, self._integer) // accumulation)
         scale, floor = (self.cuts["scale"], self.cuts["floor"]) if self.cuts else (1.0, 0.0)
-        if isinstance(optimizer, keras.optimizers.Optimizer) and calling_frame("apply"):
+        if optimizer is not None and not wrapped and calling_frame("apply"):
             self.traced_with = scale, floor
             if self.cuts is None:
                 refuse_plateau(self.schedule, "Add the callback OnPlateau().")
@@ -153,10 +160,20 @@ class _Rate(LearningRateSchedule, _private.SavedWithWeights):
             return planned
         return lowered(self.schedule, planned, scale, floor, ops.minimum, ops.maximum)
 
-    def _accumulation_of(self, optimizer: Any) -> int:
-        if not isinstance(optimizer, keras.optimizers.Optimizer):
+    def _accumulation_of(self, optimizer: Any, wrapped: bool) -> int:
+        """Return how many of the caller's steps make one update."""
+        if optimizer is None:
             return self.accumulation
         steps: int = optimizer.gradient_accumulation_steps or 1
+        if wrapped:
+            if steps > 1 and not self._accumulation_stated:
+                raise ScheduleError(
+                    f"The optimizer accumulates {steps} batches, and calls the schedule through "
+                    "other code, so its step may count batches or updates. If that code passes on "
+                    f"the step that Keras gives it, write schedule(..., accumulation={steps}). If "
+                    "it counts updates itself, write accumulation=1."
+                )
+            return self.accumulation
         if self.accumulation not in (1, steps):
             raise ScheduleError(
                 f"The schedule has accumulation={self.accumulation}, but the optimizer accumulates "
@@ -185,12 +202,31 @@ class _Rate(LearningRateSchedule, _private.SavedWithWeights):
         return self.from_config, (self.get_config(),)
 
     def get_config(self) -> dict[str, Any]:
-        saved = self.schedule.to_json()
-        return {"schedule": saved, "accumulation": self.accumulation, "cuts": self.cuts}
+        return {
+            "schedule": self.schedule.to_json(),
+            "accumulation": self.accumulation,
+            "accumulation_stated": self._accumulation_stated,
+            "cuts": self.cuts,
+        }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> _Rate:
-        return cls(from_json(config["schedule"]), config["accumulation"], config.get("cuts"))
+        accumulation = config["accumulation"]
+        # Earlier releases saved 1 where it was left out.
+        stated = config.get("accumulation_stated", accumulation != 1)
+        schedule = from_json(config["schedule"])
+        return cls(schedule, accumulation if stated else None, config.get("cuts"))
+
+
+def _calling_optimizer(frame: FrameType | None) -> Any:
+    """Return the optimizer whose method runs in this frame or in the nearest caller, if any."""
+    while frame:
+        if "self" in frame.f_code.co_varnames:
+            owner = frame.f_locals.get("self")
+            if isinstance(owner, keras.optimizers.Optimizer):
+                return owner
+        frame = frame.f_back
+    return None
 
 
 def _iterations(optimizer: Any) -> int:

@@ -239,6 +239,9 @@ class _HFCallback(TrainerCallback):
         for callback in self._trainer.callback_handler.callbacks:
             if isinstance(callback, DefaultFlowCallback):
                 callback.on_step_end(args, at_end, control)
+        if args.load_best_model_at_end and args.eval_strategy == "steps":
+            # transformers 4.56 does not evaluate its last step, and would discard the cooled model.
+            control.should_evaluate |= args.eval_delay <= state.global_step
         control.should_training_stop = True
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:

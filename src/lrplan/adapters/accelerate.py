@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from lrplan.core._arguments import positive
-from lrplan.core._diagnostics import ScheduleError, requires_extra
+from lrplan.core import ScheduleError, positive, requires_extra
 from lrplan.scheduler import RateSchedules, check_total, place_all_on_run
 
 with requires_extra("accelerate"):

@@ -11,10 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lrplan.core._diagnostics import ScheduleError, requires_extra
-from lrplan.core._plateau import Plateau
-from lrplan.core._schedule import Schedule
-from lrplan.render._output import write_whole
+from lrplan.core import Plateau, Schedule, ScheduleError, requires_extra
+from lrplan.render import write_whole
 from lrplan.scheduler import (
     RateSchedules,
     TrainerScheduler,

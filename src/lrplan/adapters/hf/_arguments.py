@@ -11,9 +11,8 @@ from typing import Any
 import yaml
 from transformers import SchedulerType
 
-from lrplan.analysis._convert import convert
-from lrplan.core._diagnostics import ScheduleError, brief
-from lrplan.core._schedule import Schedule, curve_of
+from lrplan.analysis import convert
+from lrplan.core import Schedule, ScheduleError, brief, curve_of
 
 _WARMUPS = ("warmup_steps", "warmup_ratio")
 _SCHEDULER_ARGUMENTS = ("lr_scheduler_type", "lr_scheduler_kwargs")

@@ -8,7 +8,7 @@ from typing import Any
 
 import transformers
 
-from lrplan.core._diagnostics import ScheduleError
+from lrplan.core import ScheduleError
 
 
 def was_given_a_scheduler(trainer: Any) -> bool:

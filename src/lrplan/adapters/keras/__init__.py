@@ -10,11 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from lrplan.core._diagnostics import ScheduleError, requires_extra
-from lrplan.core._numbers import count
-from lrplan.core._plateau import Plateau, as_plateau, lowered
-from lrplan.core._schedule import Schedule, as_schedule, from_json
-from lrplan.core._traced import Traced
+from lrplan.core import (
+    Plateau,
+    Schedule,
+    ScheduleError,
+    Traced,
+    as_plateau,
+    as_schedule,
+    count,
+    from_json,
+    lowered,
+    requires_extra,
+)
 from lrplan.scheduler import (
     calling_frame,
     check_counter,

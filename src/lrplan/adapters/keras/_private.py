@@ -11,7 +11,7 @@ from typing import Any
 
 import keras
 
-from lrplan.core._diagnostics import ScheduleError
+from lrplan.core import ScheduleError
 from lrplan.scheduler import calling_frame
 
 _KIND = "Loss"

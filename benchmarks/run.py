@@ -110,6 +110,23 @@ def stepping(groups: int, limit: float) -> Iterator[Row]:
     yield name, ours / min(theirs), limit, f"{ours / total * 1e6:.2f} us"
 
 
+def tensor_rates() -> Iterator[Row]:
+    """Time `step()` with 100 groups whose rates are tensors, on a GPU if there is one."""
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+
+    def entrant(build: Callable) -> Callable[[], object]:
+        rates = [torch.tensor(PEAK, device=device) for _ in range(100)]
+        groups = [{"params": [torch.zeros(1, device=device)], "lr": rate} for rate in rates]
+        scheduler = build(torch.optim.SGD(groups))
+        return lambda: ([scheduler.step() for _ in range(200)], rates[0].item())
+
+    ours, theirs = race(
+        entrant(lambda optimizer: Scheduler(optimizer, plan(10**5))),
+        entrant(lambda optimizer: stock.LambdaLR(optimizer, by_hand(10**5, 1 / PEAK))),
+    )
+    yield "step() / LambdaLR, 100 tensor rates", ours / theirs, 1, f"{ours / 2e-4:.0f} us"
+
+
 def steering() -> Iterator[Row]:
     """Time `step()` with a control folder and a deadline, for long enough to look several times."""
     total = 2_000_000
@@ -143,7 +160,7 @@ def watching() -> Iterator[Row]:
         entrant(lambda optimizer: Scheduler(optimizer, plan(10**5))),
         entrant(lambda optimizer: stock.LambdaLR(optimizer, by_hand(10**5, 1 / PEAK))),
     )
-    yield "update and step() / under LambdaLR", ours / theirs, None, f"{ours / 2e-3:.0f} us"
+    yield "update and step() / under LambdaLR", ours / theirs, 1, f"{ours / 2e-3:.0f} us"
 
 
 def tracing() -> Iterator[Row]:
@@ -359,7 +376,8 @@ if __name__ == "__main__":
     for rows in (
         scalar(),
         stepping(1, 1 / 3),
-        stepping(100, 1 / 4),
+        stepping(100, 1 / 7),
+        tensor_rates(),
         steering(),
         watching(),
         tracing(),

@@ -512,3 +512,18 @@ def test_ranks_stop_together_and_agree(launch, tmp_path):
     (tmp_path / "ranks.py").write_text(RANKS)
     launch(tmp_path / "ranks.py", processes=2)
     assert (tmp_path / "0.txt").read_text() == (tmp_path / "1.txt").read_text()
+
+
+def test_the_schedulers_of_other_optimizers_and_their_class_are_left_alone():
+    model, other = torch.nn.ParameterList([torch.ones(1)]), torch.optim.SGD([torch.zeros(1)], lr=1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=1.0)
+    own, others = (torch.optim.lr_scheduler.StepLR(each, 1000) for each in (optimizer, other))
+    attributes = dict(vars(torch.optim.lr_scheduler.LRScheduler))
+
+    def step():
+        assert dict(vars(torch.optim.lr_scheduler.LRScheduler)) == attributes
+        optimizer.step(), own.step(), other.step(), others.step()
+        return 1.0
+
+    range_test(model, optimizer, step, steps=10)
+    assert (own.last_epoch, others.last_epoch) == (0, 10)

@@ -78,7 +78,7 @@ def test_a_compiled_step_with_a_tensor_rate_is_compiled_once():
 
 def test_other_hyperparameters_are_set_absolutely():
     groups = [{"params": [weight()]}, {"params": [weight()], "weight_decay": 0.0, "lr": 1e-4}]
-    optimizer = torch.optim.AdamW(groups)
+    optimizer = torch.optim.AdamW(groups, lr=2e-3)
     scheduler = Scheduler(
         optimizer, LINE, weight_decay=lp.ramp(0, 0.4), betas=("ramp(0.9, 0.5)", None)
     )

@@ -2,6 +2,7 @@
 
 import copy
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -186,11 +187,28 @@ def wsd_for(optimizer):
     return Scheduler(optimizer, "wsd(total=1000)")
 
 
-def test_a_takeover_at_a_confirmed_step_warns_of_a_jump_and_a_plateaus_is_refused():
-    saved = old_run(lambda o: stock.StepLR(o, 2), torch.optim.Adam, 3, every=1)
-    with pytest.warns(UserWarning, match="step 3, the rate jumps from 0.1 to 1"):
-        pair = resumed(saved, ORDERS[0], torch.optim.Adam([weight()], 1.0), wsd_for)
-    assert first(applied(*pair, 1)) == approx([1])
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("kind", [torch.optim.Adam, torch.optim.SGD])
+@pytest.mark.parametrize("text", ["cosine(total=1000)", "wsd(1, warmup=300, total=1000)"])
+def test_a_takeover_never_jumps_unless_it_is_told_to(text, kind, order):
+    saved = old_run(lambda o: stock.CosineAnnealingLR(o, 100), kind, 90, every=1)
+    last, plan = saved[1]["_last_lr"][0], lp.parse(text)
+
+    def again(choice, saved=saved):
+        optimizer = kind([weight()], 1.0)
+        return resumed(saved, order, optimizer, lambda o: Scheduler(o, text, on_change=choice))
+
+    for choice in ("error", "saved"):
+        with pytest.raises(lp.ScheduleError, match=r'would jump from 0.02447.*"continue".*"new"'):
+            again(choice)
+    assert first(applied(*again("new"), 1)) == approx([plan(90)])
+    moves = first(applied(*(pair := again("continue")), 5))
+    moves += first(applied(*again("error", through_disk(*pair)), 905))
+    assert (moves[0], moves[-1]) == (approx(last), approx(plan(999), abs=1e-4))
+    assert max(abs(a - b) for a, b in pairwise(moves)) < 0.01
+
+
+def test_the_state_of_a_plateau_is_refused():
     with pytest.raises(lp.ScheduleError, match="counts metrics"):
         at(0, "constant(1)").load_state_dict(stock.ReduceLROnPlateau(sgd()).state_dict())
 

@@ -1,5 +1,7 @@
 """The rate that each group trains at, in one optimizer or several."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -22,9 +24,19 @@ def test_placeholders_are_not_taken_for_rates():
     ratios = sgd(0.1, 1.0)
     assert applied(ratios, Scheduler(ratios, "constant(0.1)"), 1) == [approx([0.01, 0.1])]
     unset = torch.optim.SGD([{"params": [weight()]}, {"params": [weight()], "lr": 2e-3}])
-    assert applied(unset, Scheduler(unset, "constant(1e-3)"), 1) == [approx([5e-4, 1e-3])]
-    with pytest.raises(lp.ScheduleError, match="divided by 2"):
-        Scheduler(sgd(1e-3, 2e-3), "constant(1e-3)")
+    for optimizer in unset, sgd(1e-3, 2e-3):  # A default cannot be told from the same number.
+        with pytest.raises(lp.ScheduleError, match="divided by 2"):
+            Scheduler(optimizer, "constant(1e-3)")
+
+
+@pytest.mark.parametrize("options", [{}, {"lr": 1e-3}])
+def test_a_rate_of_its_own_below_the_default_has_two_readings(options):
+    groups = [{"params": [weight()]}, {"params": [weight()], "lr": 2e-6}]
+    optimizer = torch.optim.SGD(groups, **options)
+    with pytest.raises(lp.ScheduleError, match=r"rate of 2e-6.*peak at 4e-8.*leave the peak out"):
+        Scheduler(optimizer, "constant(2e-5)")
+    optimizer = sgd(2e-5, 2e-6)
+    assert applied(optimizer, Scheduler(optimizer, "constant()"), 1) == [[2e-5, 2e-6]]
 
 
 @pytest.mark.parametrize("order", ORDERS)
@@ -52,11 +64,19 @@ def test_layer_decay_is_applied_once(rates, key, text, order):
         ({}, {}, 2e-5),
         ({"lr": 1.0}, {"lr": 2e-6}, 2e-6),
         ({"lr": 1.0}, {"lr": 0.1}, 2e-6),
-        ({"lr": 1e-3}, {"lr": 1e-4}, 2e-6),
+        ({"lr": 1e-3}, {"lr": 2e-6}, 2e-6),
+        ({"lr": 2e-3}, {"lr": 2e-4}, 2e-6),
     ],
 )
-def test_a_group_added_beside_a_placeholder_has_the_rate_that_it_states(options, added, rate):
-    scheduler = Scheduler(optimizer := torch.optim.AdamW([weight()], **options), "constant(2e-5)")
+@pytest.mark.parametrize(
+    "copied", [lambda each: each, lambda each: pickle.loads(pickle.dumps(each))]
+)
+def test_a_group_added_beside_a_placeholder_has_the_rate_that_it_states(
+    options, added, rate, copied
+):
+    optimizer = copied(torch.optim.AdamW([weight()], **options))
+    scheduler = copied(Scheduler(optimizer, "constant(2e-5)"))
+    optimizer = scheduler.optimizer
     optimizer.add_param_group({"params": [weight()], **added})
     assert applied(optimizer, scheduler, 1) == [approx([2e-5, rate])]
 

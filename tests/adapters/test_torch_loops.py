@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from itertools import combinations
 from types import SimpleNamespace
 
 import pytest
@@ -20,11 +21,60 @@ def stepping(scheduler, times):
 
 
 @pytest.mark.parametrize("times", [2, 4])
-def test_a_step_for_each_micro_batch_is_refused_at_the_fourth_update(times):
+def test_a_step_for_each_micro_batch_is_refused_in_the_first_updates(times):
     loop = stepping(Scheduler(optimizer := sgd(), PLAN), times)
-    applied(optimizer, loop, 3)
-    with pytest.raises(lp.ScheduleError, match=f"called {times} times for one update"):
-        applied(optimizer, loop, 1)
+    with pytest.raises(lp.ScheduleError, match=f"called {times} times for one.*check_loop=False"):
+        applied(optimizer, loop, 6)
+    loop = stepping(Scheduler(optimizer := sgd(), PLAN, check_loop=False), times)
+    assert first(applied(optimizer, loop, 20)) == [PLAN(times * n) for n in range(20)]
+
+
+@pytest.mark.parametrize("skipped", [*combinations(range(8), 3)])
+def test_a_few_skipped_batches_are_no_pattern(skipped):
+    scheduler, moves = Scheduler(optimizer := sgd(), PLAN), []
+    for batch in range(20):
+        moves += (
+            applied(optimizer, scheduler, 1) if batch not in skipped else scheduler.step() or []
+        )
+    assert first(moves) == [PLAN(n) for n in range(20) if n not in skipped]
+
+
+@pytest.mark.parametrize("updates", [1, 16])
+def test_seeking_counts_as_stepping(updates):
+    plan = lp.linear(warmup=100, total="1M")
+    scheduler = Scheduler(optimizer := sgd(), plan)
+    for env_steps in range(0, 2048 * 12, 2048):
+        scheduler.seek(env_steps)
+        assert first(applied(optimizer, stepping(scheduler, 0), updates))[-1] == plan(env_steps)
+
+
+@pytest.mark.parametrize("epoch", [3, 100])
+def test_lengths_in_epochs_that_are_stepped_once_an_epoch_are_refused(epoch):
+    scheduler = Scheduler(
+        optimizer := sgd(), lp.linear().over(lp.Run("10 epochs", steps_per_epoch=epoch))
+    )
+    with pytest.raises(lp.ScheduleError, match=r"never called.*check_loop=False"):
+        applied(optimizer, stepping(scheduler, 0), epoch)
+
+
+def test_other_code_that_sets_the_rate_at_every_step_is_refused():
+    def train(**options):
+        ours = Scheduler(optimizer := sgd(), "linear(total=20)", **options)
+        halving = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+        return applied(optimizer, SimpleNamespace(step=lambda: (ours.step(), halving.step())), 12)
+
+    with pytest.raises(lp.ScheduleError, match=r"Other code sets.*check_loop=False"):
+        train()
+    assert first(train(check_loop=False)) == approx([(1 - n / 20) / 2**n for n in range(12)])
+
+
+def test_an_optimizer_that_was_replaced_gets_a_warning():
+    scheduler = Scheduler(optimizer := sgd(), PLAN)
+    applied(optimizer, scheduler, 10)
+    replacement = torch.optim.SGD(optimizer.param_groups[0]["params"], lr=1.0)
+    with pytest.warns(UserWarning, match=r"replaced the optimizer.*seek\(14\)") as said:
+        applied(replacement, scheduler, 20)
+    assert len(said) == 1
 
 
 def test_calls_before_the_first_update_fast_forward():
@@ -81,18 +131,53 @@ def test_a_scaler_may_look_for_its_scale_while_the_loop_withholds_step():
 @pytest.mark.parametrize("kind", [float, torch.tensor])
 @pytest.mark.parametrize("rates", ["linear(total=8)", ["linear(total=8)"] * 2])
 @pytest.mark.parametrize("before_the_update", [True, False])
-def test_the_schedule_owns_the_rate_and_says_so_once(before_the_update, rates, kind):
+def test_a_rate_that_other_code_sets_is_kept(before_the_update, rates, kind):
     scheduler = Scheduler(optimizer := sgd(kind(1.0), kind(0.5)), rates)
     group, moves = optimizer.param_groups[1], applied(optimizer, scheduler, 1)
 
-    def write():
-        group["lr"] = group["lr"].fill_(0.125) if kind is torch.tensor else 0.125
+    def halve():
+        group["lr"] = group["lr"].mul_(0.5) if kind is torch.tensor else group["lr"] / 2
 
-    calls = (scheduler.step, write) if before_the_update else (write, scheduler.step)
-    with pytest.warns(UserWarning, match="group 1 to 0.125, where the schedule has 0.[34]") as said:
-        moves += applied(optimizer, SimpleNamespace(step=lambda: [c() for c in calls]), 4)
-    assert moves == [[1 - n / 8, 0.5 - n / 16] for n in range(5)]
-    assert len(said) == 1
+    calls = (scheduler.step, halve) if before_the_update else (halve, scheduler.step)
+    moves += applied(optimizer, SimpleNamespace(step=lambda: [call() for call in calls]), 1)
+    assert scheduler.get_last_lr() == [0.75, 0.1875]
+    moves += applied(optimizer, scheduler, 3)
+    assert moves == [[1 - n / 8, (0.5 - n / 16) / (1 + (n > 1))] for n in range(5)]
+
+
+def test_a_rate_that_is_set_where_the_curve_is_0_stays_until_that_rises():
+    scheduler = Scheduler(optimizer := sgd(), "linear(warmup=2, total=4)")
+    optimizer.param_groups[0]["lr"] = 0.5
+    assert first(applied(optimizer, scheduler, 5)) == [0.5, 0.25, 0.5, 0.25, 0]
+    optimizer.param_groups[0]["lr"] = 0.125
+    assert first(applied(optimizer, scheduler, 2)) == [0.125, 0.125]
+    again = Scheduler(optimizer := sgd(), "linear(warmup=2, total=4)")
+    again.load_state_dict(scheduler.state_dict())
+    assert first(applied(optimizer, again, 2)) == [0.125, 0.125]
+
+
+@pytest.mark.parametrize("reloaded", [False, True])
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        lambda optimizer: torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 20),
+        lambda optimizer: Scheduler(optimizer, "cosine(total=20, floor=12.5%)"),
+    ],
+)
+def test_a_second_stage_whose_rate_has_two_readings_is_refused(earlier, reloaded):
+    def second_stage(*keys):
+        applied(optimizer := sgd(), earlier(optimizer), 20)
+        if reloaded:
+            state, optimizer = optimizer.state_dict(), sgd()
+            optimizer.load_state_dict(state)
+        optimizer.param_groups[0].update(dict.fromkeys(keys, 0.125))
+        scheduler = Scheduler(optimizer, "linear(total=2)")
+        scheduler.seek(0)
+        return first(applied(optimizer, scheduler, 2))
+
+    with pytest.raises(lp.ScheduleError, match=r"lr=0.125 .* initial_lr=1 .* set both"):
+        second_stage("lr")
+    assert second_stage("lr", "initial_lr") == [0.125, 0.0625]
 
 
 def test_a_scheduler_that_is_no_longer_stepped_leaves_the_rate_to_the_next():
@@ -151,8 +236,7 @@ def test_a_rate_set_by_hand_stands_once_the_scheduler_is_left_behind():
     scheduler = Scheduler(optimizer := sgd(), "constant()")
     applied(optimizer, scheduler, 9)
     optimizer.param_groups[0]["lr"] = 0.25
-    with pytest.warns(UserWarning, match="Other code"):
-        assert first(applied(optimizer, stepping(scheduler, 0), 3)) == [1, 0.25, 0.25]
+    assert first(applied(optimizer, stepping(scheduler, 0), 3)) == [0.25] * 3
 
 
 def test_an_optimizer_that_is_loaded_does_not_bring_its_own_rate():

@@ -114,7 +114,7 @@ def test_lengths_keep_their_meaning_when_the_batch_size_changes(length, facts):
     [
         (lambda text: text[:-20], "not the JSON"),
         (lambda text: None, "not the state"),
-        (lambda text: text.replace('"version": 2', '"version": 3'), "Upgrade"),
+        (lambda text: text.replace('"version": 3', '"version": 4'), "Upgrade"),
         (lambda text: text.replace('"updates": 20', '"updates": -3'), "damaged"),
         (lambda text: text.replace('"ratio": 1.0', '"ratio": NaN'), "ratio"),
         (lambda text: text.replace('"lr"', '"lr[0]"'), "scheduled lr"),
@@ -143,7 +143,7 @@ def test_the_state_survives_distributed_checkpoint(tmp_path):
     assert first(applied(fresh.optimizer, fresh, 1)) == [PLAN(20)]
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_stored_state_still_opens(version):
     s = lp.linear(1.0).over(lp.Run("800 tokens", batch_size=2, seq_len=4))
     optimizer = sgd(7.0, 7.0 if version == 1 else 1.75, momentum=0.9)
@@ -295,13 +295,72 @@ def test_an_optimizer_that_is_loaded_first_does_not_hide_the_scripts_rate():
         return optimizer
 
     by_hand = Scheduler(optimizer := loaded(trained(0.05), 0.1), "linear(total=100)")
-    by_hand.seek(51)
+    with pytest.raises(lp.ScheduleError, match=r"have decayed.*initial_lr"):
+        by_hand.seek(51)
+    optimizer.param_groups[0]["initial_lr"] = 0.1
+    (by_hand := Scheduler(optimizer, "linear(total=100)")).seek(51)
     assert first(applied(optimizer, by_hand, 1)) == approx([0.049])
     changed = Scheduler(loaded(optimizer.state_dict(), 0.01), "linear(total=100)")
     with pytest.raises(lp.ScheduleError, match="on_change"):
         changed.load_state_dict(by_hand.state_dict())
-    with pytest.raises(lp.ScheduleError, match="may have decayed"):
-        Scheduler(loaded(trained(0.05, 0.5), 0.1, 1.0), "linear(total=100)")
+    with pytest.raises(lp.ScheduleError, match="have decayed"):
+        Scheduler(loaded(trained(0.05, 0.5), 0.1, 1.0), "linear(total=100)").seek(51)
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+@pytest.mark.parametrize("kind", [torch.optim.SGD, torch.optim.Adam])
+def test_a_distributed_checkpoint_loads_the_optimizer_before_the_scheduler_is_built(kind, tmp_path):
+    from torch.distributed.checkpoint.state_dict import (
+        get_optimizer_state_dict,
+        set_optimizer_state_dict,
+    )
+
+    def build():
+        model = torch.nn.ParameterList([weight()])
+        return model, kind(model.parameters(), lr=0.1)
+
+    model, optimizer = build()
+    applied(optimizer, old := Scheduler(optimizer, "linear(total=100)"), 50)
+    dcp.save({"optimizer": get_optimizer_state_dict(model, optimizer)}, checkpoint_id=tmp_path)
+    model, optimizer = build()
+    dcp.load(
+        parts := {"optimizer": get_optimizer_state_dict(model, optimizer)}, checkpoint_id=tmp_path
+    )
+    set_optimizer_state_dict(model, optimizer, parts["optimizer"])
+    scheduler = Scheduler(optimizer, "linear(total=100)")
+    with pytest.raises(lp.ScheduleError, match="have decayed"):
+        scheduler.seek(50)
+    scheduler.load_state_dict(old.state_dict())
+    assert first(applied(optimizer, scheduler, 2)) == approx([0.05, 0.049])
+
+
+@pytest.mark.parametrize("order", ["build optimizer", "optimizer build"])
+def test_plain_sgd_that_is_restored_alone_in_a_stable_phase(order):
+    applied(old := sgd(0.1), Scheduler(old, "wsd(total=100)"), 40)
+    pair = resumed(through_disk(old), order, sgd(0.1), lambda o: Scheduler(o, "wsd(total=100)"))
+    with pytest.raises(lp.ScheduleError, match=r"seek\(updates_done\)"):
+        applied(*pair, 1)
+    pair[1].seek(40)
+    assert first(applied(*pair, 60))[-1] == approx(0.005)
+
+
+def test_plain_sgd_that_loads_its_own_state_is_not_restored():
+    scheduler = Scheduler(optimizer := sgd(0.1), "wsd(total=100)")
+    optimizer.load_state_dict(optimizer.state_dict())  # As `accelerator.prepare` does.
+    assert first(applied(optimizer, scheduler, 1)) == [0.1]
+
+
+@pytest.mark.parametrize("order", ORDERS[:3])
+def test_a_stored_state_from_after_a_hand_over_leaves_the_rate_to_the_other_scheduler(order):
+    old = sgd(0.25)
+    old.param_groups[0]["initial_lr"] = 1.0
+    state = json.loads((DATA / "stored" / "handed-over-state-v2.json").read_text())
+    if order.startswith("optimizer"):  # Building writes step 0, and this state has no rate.
+        order += " optimizer"
+    pair = resumed(
+        [old.state_dict(), state], order, sgd(), lambda o: Scheduler(o, "constant(warmup=2)")
+    )
+    assert first(applied(*pair, 2)) == [0.25, 0.25]
 
 
 @pytest.mark.parametrize("seq_len", [None, 4096])

@@ -257,7 +257,7 @@ def test_a_plateau_in_the_wrong_direction_and_a_jump_at_a_takeover_are_pointed_o
     with pytest.raises(lp.ScheduleError, match='Pass mode="max"'):
         train(tmp_path, "constant(1)", None, {"plateau": lp.Plateau()}, **arguments)
     hf_trainer(tmp_path, [], max_steps=10).train()
-    with pytest.warns(UserWarning, match="jumps from 0.5 to 3"):
+    with pytest.raises(lp.ScheduleError, match=r"would jump from 0.5 to 3"):
         train(tmp_path, "constant(3)", 5, max_steps=10)
 
 

@@ -8,6 +8,7 @@ from lightning.pytorch.callbacks import (
     BaseFinetuning,
     Callback,
     GradientAccumulationScheduler,
+    LearningRateFinder,
     ModelCheckpoint,
 )
 from lightning.pytorch.plugins import MixedPrecision
@@ -133,7 +134,14 @@ def test_a_checkpoint_from_before_lrplan_continues_at_the_trainers_step(schedule
         return Earlier
 
     fit(tmp_path, None, module=earlier, max_epochs=1, **saving(tmp_path, "epoch's end"))
-    moves = fit(tmp_path, "linear(1)", max_epochs=2, resume=tmp_path / "step=10.ckpt")
+    run = {"max_epochs": 2, "resume": tmp_path / "step=10.ckpt"}
+    if scheduled:
+        with pytest.raises(lp.ScheduleError, match=r"would jump from 1 to 0.5"):
+            fit(tmp_path, "linear(1)", **run)
+        continued = fit(tmp_path, "linear(1)", options={"on_change": "continue"}, **run)
+        assert (continued[0], continued[-1]) == approx((1, 0.145), abs=1e-5)
+        run["options"] = {"on_change": "new"}
+    moves = fit(tmp_path, "linear(1)", **run)
     assert moves == approx([0.5 - n / 20 for n in range(10)], abs=1e-5)
 
 
@@ -251,9 +259,11 @@ def test_a_backbone_joins_at_the_rate_that_the_callback_gives_it(text, bare, tmp
     assert again == approx(moves[15:])
 
 
-def test_a_backbone_that_joins_at_rate_0_keeps_its_share_of_the_head(tmp_path):
-    moves = fine_tune(tmp_path, "constant(warmup=2)", Unfreeze(0, 10))
-    assert moves[:3] == approx(np.outer([0, 0.5, 1], [1, 0.1]))
+def test_a_backbone_that_would_join_at_rate_0_is_refused(tmp_path):
+    with pytest.raises(lp.ScheduleError, match=r'never train.*start="1%"'):
+        fine_tune(tmp_path, "constant(warmup=2)", Unfreeze(0, 10))
+    moves = fine_tune(tmp_path, "constant(warmup=2, start=1%)", Unfreeze(0, 10))
+    assert moves[:3] == approx(np.outer([0.01, 0.505, 1], [1, 0.1]))
 
 
 def test_the_rate_that_backbone_finetuning_sets_holds_through_its_epoch(tmp_path):
@@ -297,3 +307,100 @@ def test_optimizers_that_take_uneven_turns_reach_the_end_of_their_clock(turns, l
     fit(tmp_path, None, module=uneven, data=24, accumulate_grad_batches=1, **length)
     assert moves[0] == 1
     assert 0 < moves[-1] < 0.34
+
+
+@pytest.mark.parametrize(
+    "length", [{"max_epochs": 2}, {"max_steps": 72}, {"max_epochs": 3, "max_steps": 72}]
+)
+def test_a_critic_with_five_updates_a_batch_ends_its_plan_with_the_run(length, tmp_path):
+    def gan(base):
+        class GAN(base):
+            automatic_optimization = False
+
+            def training_step(self, batch):
+                for turn in [0] * 5 + [1]:
+                    self.manual_backward(self.model(**batch)["loss"])
+                    self.optimizers()[turn].step(), self.zero_grad()
+
+            def configure_optimizers(self):
+                return [configure(self, recording(self.model, moves), "linear()") for _ in "cg"]
+
+        return GAN
+
+    moves = []
+    fit(tmp_path, None, module=gan, data=12, accumulate_grad_batches=1, **length)
+    assert moves == approx(
+        np.repeat(1 - np.arange(12) / 12, 6),
+        abs=0.06 if length.keys() == {"max_epochs", "max_steps"} else 1e-5,
+    )
+
+
+def test_a_module_that_accumulates_by_hand_reaches_the_end_of_its_plan(tmp_path):
+    def by_hand(base):
+        class ByHand(base):
+            automatic_optimization = False
+
+            def training_step(self, batch, batch_idx):
+                self.manual_backward(self.model(**batch)["loss"] / 4)
+                if batch_idx % 4 == 3:
+                    self.optimizers().step(), self.zero_grad()
+
+        return ByHand
+
+    moves = fit(tmp_path, "linear(1)", module=by_hand, max_epochs=1, accumulate_grad_batches=1)
+    assert moves == approx(1 - np.arange(3, 20, 4) / 20, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "text", ["linear()", "linear(warmup=10)", "linear(1, start=1%, warmup=10)"]
+)
+def test_it_trains_at_the_rate_that_the_finder_finds(text, tmp_path):
+    def findable(base):
+        class Findable(base):
+            lr = 1.0
+
+            def training_step(self, batch):
+                return (self.model.weight - 1).square().sum()
+
+            def on_train_batch_start(self, *_):
+                self.model.weight.data.zero_()
+
+            def on_before_optimizer_step(self, optimizer):
+                self.model.weight.grad.fill_(1)
+
+            def configure_optimizers(self):
+                modules.append(self)
+                return configure(self, recording(self.model, moves), text)
+
+        return Findable
+
+    moves, modules = [], []
+    finder = LearningRateFinder(max_lr=0.1, num_training_steps=20, early_stop_threshold=None)
+    fit(tmp_path, None, module=findable, callbacks=finder, max_epochs=2, data=80)
+    assert modules[0].lr < 0.1
+    assert moves[-40:] == approx(modules[0].lr * lp.parse(text).over(40).values(), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "text", ["cosine(warmup=100)", "cosine(warmup=2 epochs)", "wsd(total=9000)"]
+)
+def test_a_fast_dev_run_runs(text, tmp_path):
+    assert len(fit(tmp_path, text, fast_dev_run=4, max_epochs=100)) == 2
+
+
+@pytest.mark.parametrize("length", [{"max_steps": 20}, {"max_epochs": 3, "min_epochs": 2}])
+def test_resuming_a_finished_cooled_run_changes_nothing(length, tmp_path):
+    class Cool(Callback):
+        def on_train_batch_start(self, trainer, module, *_):
+            if trainer.global_step == 3 and module.lr_schedulers().schedule.total != 7:
+                module.lr_schedulers().cooldown(over=4, floor="50%")
+
+    def checkpoints():
+        return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.ckpt")}
+
+    callbacks = [Cool(), ModelCheckpoint(save_last=True)]
+    assert len(fit(tmp_path, "constant(1)", callbacks=callbacks, **length)) == 7
+    before = checkpoints()
+    run = {"resume": max(before, key=before.get), "callbacks": ModelCheckpoint(save_last=True)}
+    assert fit(tmp_path, "constant(1)", **run, **length) == []
+    assert checkpoints() == before

@@ -38,6 +38,7 @@ class _Config(FairseqDataclass):
 @register_lr_scheduler("lrplan", dataclass=_Config)
 class _LrplanScheduler(BaseScheduler, FairseqLRScheduler):
     _COUNTER = "num_updates"
+    num_updates = -1
 
     def __init__(self, cfg: _Config, optimizer: Any) -> None:
         super().__init__(cfg, optimizer)
@@ -50,8 +51,8 @@ class _LrplanScheduler(BaseScheduler, FairseqLRScheduler):
         self._driver = Driver(Detached(optimizer.get_lr()), schedule, {}, None, cfg.on_change)
         self.step_update(0)
 
-    def seek(self, step: int) -> None:
-        super().seek(step)
+    def _go_to(self, step: int) -> None:
+        super()._go_to(step)
         self.optimizer.set_lr(self.get_last_lr()[0])  # Mixed-precision wrappers need this route.
 
     def step_update(self, num_updates: int) -> float:

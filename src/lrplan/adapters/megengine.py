@@ -30,11 +30,13 @@ class Scheduler(BaseScheduler, LRScheduler):
         *,
         plateau: Plateau | None = None,
         on_change: str = "error",
+        check_loop: bool = True,
         **hyperparameters: Any,
     ) -> None:
         if not isinstance(optimizer, Optimizer):
             raise bad_value("optimizer", optimizer, "is not a MegEngine optimizer.")
         self._driver = Driver(optimizer, schedule, hyperparameters, plateau, on_change)
+        self._checks_loop = check_loop
         super().__init__(optimizer)
         self._watch_optimizer(optimizer)
 

@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from lrplan.core._diagnostics import ScheduleError, brief
-from lrplan.core._numbers import rate_label
-from lrplan.core._plateau import Plateau
-from lrplan.core._schedule import Schedule, curve_of
-from lrplan.scheduler import _foreign_state as foreign
+from lrplan.core import Plateau, Schedule, brief, curve_of, rate_label
+from lrplan.scheduler._clock import Clock
 from lrplan.scheduler._edits import cool_down_all, edit_key, extend_all, switch_all
+from lrplan.scheduler._foreign_state import is_our_state, take_over
 from lrplan.scheduler._hyperparameters import RateSchedules, last_to_end, schedules_by_name
-from lrplan.scheduler._step_counter import StepCounter
 
 
 def phase_at(schedule: Schedule, step: int) -> str:
@@ -24,7 +20,7 @@ def phase_at(schedule: Schedule, step: int) -> str:
     return [kind.label for start, kind in curve_of(schedule).phase_starts if start <= step][-1]
 
 
-class BaseScheduler(StepCounter):
+class BaseScheduler(Clock):
     """Edits, a plateau and the saved state. It goes before the framework's own base class."""
 
     @property
@@ -36,15 +32,14 @@ class BaseScheduler(StepCounter):
     def __repr__(self) -> str:
         if "_driver" not in vars(self):  # It was refused, and a traceback shows it.
             return super().__repr__()
-        step, end = max(self._updates_done, 0), self._driver.end
-        of, left = (
-            (f" of {end:,}", f"{max(end - step, 0):,} left") if end < math.inf else ("", "no end")
-        )
-        rate, schedule = (
-            rate_label(max(self._driver.rates(step))),
-            last_to_end(self._driver.schedules),
-        )
-        phase, plan = phase_at(schedule, step), brief(schedule, 200)
+        step = max(self._updates_done, 0)
+        end = self._driver.end
+        of = f" of {end:,}" if end < math.inf else ""
+        left = f"{max(end - step, 0):,} left" if end < math.inf else "no end"
+        rate = rate_label(max(self.get_last_lr()))
+        schedule = last_to_end(self._driver.schedules)
+        phase = phase_at(schedule, step)
+        plan = brief(schedule, 200)
         return f"<Scheduler at step {step:,}{of}: {phase}, rate {rate}, {left}, on {plan}>"
 
     @property
@@ -90,11 +85,14 @@ class BaseScheduler(StepCounter):
         self._driver.replace_schedules(edited)
 
     def get_last_lr(self) -> list[Any]:
-        """Give each group's rate for the next update, as floats."""
-        return self._driver.rates(max(self._updates_done, 0))
+        """Return each group's rate for the next update, as floats."""
+        rates = self._driver.rates(max(self._updates_done, 0))
+        for place, rate in self._driver.set_by_others(self._updates_done).items():
+            rates[place] = rate
+        return rates
 
     def state_dict(self) -> dict[str, Any]:
-        """Give the state: fixed keys of built-in types, which load with `weights_only=True`."""
+        """Return the state: fixed keys of built-in types, which load with `weights_only=True`."""
         return {self._COUNTER: self._updates_done, "lrplan": self._driver.save(self._updates_done)}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -102,13 +100,11 @@ class BaseScheduler(StepCounter):
 
         The state of one of the framework's own schedulers gives the step, if it counted updates.
         """
-        if not isinstance(state_dict, Mapping) or not isinstance(state_dict.get("lrplan"), str):
+        if not is_our_state(state_dict):
             self._take_over(state_dict, self._optimizer_step_count())
-        elif (state := self._driver.load(state_dict["lrplan"])).in_charge:
-            self.seek(state.step)
-        else:
-            setattr(self, self._COUNTER, state.step)
-            self._placed_at, self._inactive_at, self._pending_refusal = None, state.step, None
+            return
+        state = self._driver.load(state_dict["lrplan"])
+        self._restart(state.step, is_in_charge=state.in_charge)
 
     def _take_over(
         self, state: Mapping[str, Any], updates: int | None, *, trust_updates: bool = False
@@ -118,26 +114,12 @@ class BaseScheduler(StepCounter):
         `updates` is the optimizer's or the trainer's count, if there is one. Where the state
         disagrees with it, it wins under `trust_updates`, and otherwise the state is refused.
         """
-        step = foreign.saved_step(state, self._COUNTER)
-        driver = self._driver.with_base_rates(foreign.base_rates(state, self._COUNTER))
-        if updates and not foreign.counts_agree(step, updates):
-            if not trust_updates:
-                raise ScheduleError(foreign.miscount_message(step, updates))
-            step = updates
-        jump = foreign.describe_jump(state, driver, step)
-        doubt = jump or foreign.describe_other_length(state, driver, step)
-        doubt = doubt or self._why_others_miscount()
-        if doubt and step and not updates and driver.on_change != "new":
-            raise ScheduleError(
-                f"{doubt} It may have counted epochs or processes, and not updates. Call "
-                'seek(updates_done) instead of loading its state, or pass on_change="new" to go on '
-                f"from step {step}."
-            )
-        self._driver = driver
-        self.seek(step)
-        self._step_unconfirmed = not updates
-        if jump and driver.on_change != "new":
-            warnings.warn(f"{jump} The step is right, so the two schedules differ.", stacklevel=3)
+        doubt = self._why_others_miscount()
+        self._driver, step = take_over(
+            self._driver, state, self._COUNTER, updates, trust_updates, doubt
+        )
+        self._restart(step)
+        self._step_is_unconfirmed = not updates
 
     def _why_others_miscount(self) -> str | None:
         """Say why, in this job, the framework's own schedulers do not count updates, if so."""

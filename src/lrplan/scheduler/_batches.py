@@ -9,12 +9,17 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
-from lrplan.core._calls import Call
-from lrplan.core._diagnostics import ScheduleError, UnresolvedError
-from lrplan.core._run import Run, known_facts
-from lrplan.core._schedule import Schedule, call_of
-from lrplan.core._timeline import Timeline
-from lrplan.core._units import duration
+from lrplan.core import (
+    Call,
+    Run,
+    Schedule,
+    ScheduleError,
+    Timeline,
+    UnresolvedError,
+    call_of,
+    duration,
+    known_facts,
+)
 
 
 def units_of(schedule: Schedule) -> set[str]:

@@ -10,25 +10,37 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from lrplan.core._arguments import one_of
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._nodes import Const
-from lrplan.core._plateau import Plateau, as_plateau, floor_of
-from lrplan.core._schedule import Schedule, curve_of, function_of, trainable_curve
+from lrplan.core import (
+    Const,
+    Plateau,
+    Run,
+    Schedule,
+    ScheduleError,
+    as_plateau,
+    constant,
+    curve_of,
+    floor_of,
+    function_of,
+    merge_runs,
+    one_of,
+    trainable_curve,
+)
 from lrplan.scheduler import _groups
 from lrplan.scheduler._edits import RecentEdits, last_edit_key
-from lrplan.scheduler._group_writer import GroupWriter
 from lrplan.scheduler._hyperparameters import (
     RateSchedules,
     check_settable,
     collect_schedules,
+    fill_or_replace,
     has_setting,
     is_rate,
     last_to_end,
     remember_initial,
     schedule_name_for,
+    write_setting,
 )
-from lrplan.scheduler._resume import CHOICES, resume_state
+from lrplan.scheduler._rates import FillTensors, GroupRates, Slot
+from lrplan.scheduler._resume import CHOICES, as_the_script_built, continue_smoothly, resume_state
 from lrplan.scheduler._state import Group, State
 
 
@@ -50,13 +62,26 @@ class _OptimizerList:
         return [group for optimizer in self.optimizers for group in optimizer.param_groups]
 
 
-class Driver(GroupWriter):
-    """Holds the schedules of one or more optimizers, and each group's ratio to its schedule.
+def varies(schedule: Schedule) -> bool:
+    """Return whether a schedule's value depends on the step."""
+    return not isinstance(curve_of(schedule).node, Const)
+
+
+def _fill_each(tensors: list[Any], values: list[float]) -> None:
+    for tensor, value in zip(tensors, values, strict=True):
+        tensor.fill_(value)
+
+
+class Driver:
+    """Holds the schedules of one or more optimizers, and sets their groups' values from them.
 
     The scheduler that owns a driver counts the steps. What the user's script asked for is kept
     beside what the run follows, since edits and loading change only the latter.
     """
 
+    groups: GroupRates
+    fill_tensors: FillTensors = staticmethod(_fill_each)
+    """Writes numbers into tensors. An adapter may set a faster way."""
     loop_length: int | None = None
     """The updates that the job's loop makes at most, if that is known."""
     end_is_watched = False
@@ -92,14 +117,15 @@ class Driver(GroupWriter):
         self._first_schedules = self.schedules = schedules
         self.plateau = self.plateau or self.main.plateau
         self._reference = _groups.reference_rate(groups, self.main)
-        ratios, decaying = _groups.initial_ratios(groups, schedules), self._follow_weight_decay()
-        self._groups = [
-            Group(ratio, decays, group.optimizer, ratio)
-            for ratio, decays, group in zip(ratios, decaying, groups, strict=False)
-        ]
-        self.recent_edits, self._warned = RecentEdits(), False
-        self._clear_caches()
-        self._prepare()
+        ratios = _groups.initial_ratios(groups, schedules)
+        self.groups = GroupRates(
+            Group(ratio, decays, group.optimizer, ratio, stated=group.stated)
+            for ratio, decays, group in zip(
+                ratios, self._follow_weight_decay(), groups, strict=False
+            )
+        )
+        self.recent_edits = RecentEdits()
+        self._bind()
 
     @property
     def main(self) -> Schedule:
@@ -119,15 +145,15 @@ class Driver(GroupWriter):
     @property
     def varies(self) -> bool:
         """Whether any value depends on the step."""
-        return not all(isinstance(curve_of(s).node, Const) for s in self.schedules.values())
+        return any(map(varies, self.schedules.values()))
 
     @property
     def fading(self) -> bool:
         """Whether a group is on its way to another ratio, after `on_change="continue"`."""
-        return any(group.fade for group in self._groups)
+        return any(group.fade for group in self.groups.saved)
 
     def with_schedules(self, rates: RateSchedules) -> Driver:
-        """Give a driver that starts again, with other schedules and the script's group rates."""
+        """Return a driver that starts again, with other schedules and the script's group rates."""
         driver, groups = copy.copy(self), self._optimizer.param_groups
         driver._script_schedules = collect_schedules(rates, self._hyperparameters, groups)
         driver._start_run()
@@ -136,57 +162,81 @@ class Driver(GroupWriter):
     def with_base_rates(self, bases: list[float]) -> Driver:
         """Copy, with the ratios of another scheduler's `base_lrs` if the script's are all 1."""
         driver = copy.copy(self)
-        equal = "lr" in self.schedules and {group.ratio for group in self._groups} == {1}
-        if equal and not self.main.relative and len(bases) == len(self._groups) and any(bases):
+        saved = self.groups.saved
+        are_equal = "lr" in self.schedules and {group.ratio for group in saved} == {1}
+        if are_equal and not self.main.relative and len(bases) == len(saved) and any(bases):
             driver._reference = max(bases)
-            pairs = zip(bases, self._groups, strict=True)
-            driver._groups = [replace(group, ratio=base / max(bases)) for base, group in pairs]
-        driver._prepare()
+            pairs = zip(bases, saved, strict=True)
+            driver.groups = GroupRates(
+                replace(each, ratio=base / max(bases)) for base, each in pairs
+            )
         return driver
+
+    def continue_from(self, rates: list[float], step: int) -> None:
+        """Go on from other rates at a step, and get to the planned ones by the end of the run."""
+        slots = self._bound().slots
+        if len(rates) != len(slots) or all(map(math.isclose, rates, self.rates(step))):
+            return
+        names = self._schedule_names()
+        blended = {}
+        for name, slot, rate in zip(names, slots, rates, strict=True):
+            plan = self.schedules[name]
+            if name not in blended and slot.ratio:
+                level = constant(None if plan.relative else 1) * (rate / slot.ratio)
+                past = level.over(
+                    merge_runs(plan.run, Run(plan.total)) if plan.run.length is None else plan.run
+                )
+                blended[name] = continue_smoothly(past, past, plan, step)
+        self.replace_schedules(blended)
+        end = self.main.total or step + step // 10 + 1
+        for slot, rate in zip(self.groups.slots, rates, strict=True):
+            value = slot.curve(step)
+            if value and not math.isclose(rate, value * slot.ratio):
+                saved = self.groups.saved
+                saved[slot.index] = replace(saved[slot.index], fade=(rate / value, step, end))
 
     def replace_schedules(self, edited: Mapping[str, Schedule]) -> None:
         """Follow edited schedules, in place of those with the same names."""
         for schedule in edited.values():
             trainable_curve(schedule)
         self.schedules = {**self.schedules, **edited}
-        self._prepare()
+        self._bind()
 
     def _follow_weight_decay(self) -> list[bool]:
-        """Tell which groups follow a weight decay schedule. A 0 exempts one, unless all have 0."""
+        """Return which groups follow the weight decay. A 0 exempts one, unless all have 0."""
         groups, name = self._optimizer.param_groups, "weight_decay"
         if name not in self.schedules:
             return [False] * len(groups)
         starts = [has_setting(group, name) and remember_initial(group, name) for group in groups]
         return [bool(start) or not any(starts[: len(self._script_groups)]) for start in starts]
 
-    def _prepare(self) -> None:
-        """Take on new groups, and look up once what `write` needs at every step."""
+    def _bound(self) -> GroupRates:
+        """Return the groups, which a load or the script may have replaced or added to."""
+        if not self.groups.is_bound():
+            self._bind()
+        return self.groups
+
+    def _bind(self) -> None:
+        """Take on new groups, and look up once what each step needs."""
         present = _groups.read_groups(self._optimizers, self.schedules)
-        # `_groups` is in the order of joining, and may hold loaded groups that are yet to be added.
+        saved = self.groups.saved
         unmatched: dict[int, list[int]] = defaultdict(list)
-        for index, known in reversed([*enumerate(self._groups)]):
+        for index, known in reversed([*enumerate(saved)]):
             unmatched[known.optimizer].append(index)
-        self._saved_indices: list[int] = []
-        for group, decays in zip(present, self._follow_weight_decay(), strict=True):
-            if not unmatched[group.optimizer]:
-                schedule = self.schedules[group.schedule]
-                ratio = _groups.added_group_ratio(group, present, schedule, self._reference)
-                unmatched[group.optimizer].append(len(self._groups))
-                self._groups.append(Group(ratio, decays, group.optimizer))
-            self._saved_indices.append(unmatched[group.optimizer].pop())
-        if len(present) != len(self._ratios):
-            self.forget_written()
-        rates = {
+        curves = {
             name: self._rate_function(s) for name, s in self.schedules.items() if is_rate(name)
         }
-        self._live_groups = [self._groups[index] for index in self._saved_indices]
-        fading = any(group.fade for group in self._live_groups)
-        self._shared_rate = None if fading else rates.get("lr")
-        self._group_rates = [rates[group.schedule] for group in present]
-        self._ratios, self._paired_list = [group.ratio for group in self._live_groups], None
-        self._other_schedules = [
-            (name, s, s.relative) for name, s in self.schedules.items() if not is_rate(name)
-        ]
+        slots = []
+        live = zip(self._optimizer.param_groups, present, self._follow_weight_decay(), strict=True)
+        for group, script, decays in live:
+            schedule = self.schedules[script.schedule]
+            if not unmatched[script.optimizer]:
+                ratio = _groups.added_group_ratio(script, present, schedule, self._reference)
+                unmatched[script.optimizer].append(len(saved))
+                saved.append(Group(ratio, decays, script.optimizer))
+            index = unmatched[script.optimizer].pop()
+            slots.append(Slot(group, index, curves[script.schedule], schedule.peak))
+        self.groups.bind(self._optimizers, slots, may_hurry=len(curves) == len(self.schedules))
 
     def _rate_function(self, schedule: Schedule) -> Callable[[int], float]:
         if self.plateau is None:
@@ -194,27 +244,61 @@ class Driver(GroupWriter):
         floor_of(schedule, self.plateau.floor)  # Refuse a bad floor now, and not at the first cut.
         return partial(self.plateau.value, schedule)
 
+    def _schedule_names(self) -> list[str]:
+        groups = enumerate(self._optimizer.param_groups)
+        return [schedule_name_for(self.schedules, index, group) for index, group in groups]
+
     def group_schedules(self) -> list[tuple[Schedule, float]]:
-        """Give each group's learning-rate schedule, and its ratio to that."""
-        self._prepare()
-        groups = zip(self._optimizer.param_groups, self._ratios, strict=True)
-        return [
-            (self.schedules[schedule_name_for(self.schedules, index, group)], ratio)
-            for index, (group, ratio) in enumerate(groups)
-        ]
+        """Return each group's learning-rate schedule, and its ratio to that."""
+        pairs = zip(self._schedule_names(), self._bound().slots, strict=True)
+        return [(self.schedules[name], slot.ratio) for name, slot in pairs]
 
-    def set_ratios(self, step: int, ratios: Mapping[int, float]) -> None:
-        """Give groups, by their index, new ratios to their schedules, and write the rates."""
-        for index, ratio in ratios.items():
-            saved = self._saved_indices[index]
-            self._groups[saved] = replace(self._groups[saved], ratio=ratio, fade=None)
-        self._prepare()
-        self.write(step)
+    def rates(self, step: int) -> list[float]:
+        """Return each group's planned learning rate at a step."""
+        return self._bound().planned(step)
 
-    def ratio_for(self, index: int, rate: float, step: int) -> float | None:
-        """Find the ratio that gives a group this rate at a step, or None if its schedule is 0."""
-        self.rates(step)  # The group may be new.
-        return rate / value if (value := self._group_rates[index](step)) else None
+    def current_rates(self) -> list[float]:
+        """Return the rates that the groups hold."""
+        return [float(group["lr"]) for group in self._optimizer.param_groups]
+
+    def two_readings(self, rates: list[float]) -> str | None:
+        """Say how these rates, as the groups' base rates, would give another run, if they would."""
+        return _groups.two_readings(self._script_groups, rates, self.schedules)
+
+    def measure_added_groups_against(self, rates: list[float]) -> None:
+        """Take the highest of these rates as the reference, if it was set to the peak."""
+        if not self.main.relative and math.isclose(max(rates), self.main.peak, rel_tol=1e-6):
+            self._reference = max(rates)
+
+    def set_by_others(self, step: int) -> dict[int, float]:
+        """Return the rates that other code has set, by their groups' places."""
+        return self._bound().set_by_others(step) if step >= 0 else {}
+
+    def keep_outside_rates(self, step: int, *, as_peaks: bool = False) -> bool:
+        """Go on from the rates that other code has set at a step. Return whether it has set any."""
+        if rates := self.set_by_others(step):
+            self.groups.keep(rates, step, as_peaks=as_peaks)
+        return bool(rates)
+
+    def keep_current_rate(self, place: int, step: int) -> None:
+        """Have one group go on from the rate that it holds."""
+        self._bound().keep({place: self.current_rates()[place]}, step)
+
+    def put_back(self, rates: list[float] | None) -> None:
+        """Set rates as other code would, so that the schedule goes on from them."""
+        for group, rate in zip(self._optimizer.param_groups, rates or (), strict=False):
+            group["lr"] = fill_or_replace(group["lr"], rate)
+
+    def write(self, step: int, places: list[int] | None = None) -> None:
+        """Set the values for an update, in all groups or in those at some places."""
+        groups = self._bound()
+        groups.write(step, self.fill_tensors, places)
+        for name, schedule in self.schedules.items():
+            if not is_rate(name):
+                value, is_relative = schedule(step), schedule.relative
+                for slot in groups.slots:
+                    if name != "weight_decay" or groups.saved[slot.index].decays:
+                        write_setting(slot.group, name, value, is_relative)
 
     def observe(self, metric: float, step: int) -> None:
         """Pass a metric to the plateau, and apply a cut at once."""
@@ -222,20 +306,21 @@ class Driver(GroupWriter):
             raise ScheduleError(
                 "There is no plateau to observe for. Pass plateau=lrplan.Plateau(...)."
             )
+        self.keep_outside_rates(step)
         if self.plateau.observe(metric, self.main, step):
             self.write(step)
 
     def save(self, step: int) -> str:
-        """Give the state at a step, as versioned JSON."""
-        self._prepare()
+        """Return the state at a step, as versioned JSON. It has any rate that other code set."""
+        self.keep_outside_rates(step)
         return State(
             step,
             self._first_schedules,
             self.schedules,
             self._reference,
-            self._groups,
+            self._bound().saved,
             self.plateau.state_dict() if self.plateau else None,
-            self.in_charge(step),
+            step >= 0,
             self.recent_edits.to_save(),
             run_id=self.run_id,
             requests_taken=self.requests_taken,
@@ -244,7 +329,9 @@ class Driver(GroupWriter):
     def load(self, text: str) -> State:
         """Continue a saved run. On an error, nothing has changed."""
         groups, script = self._optimizer.param_groups, self._script_schedules
-        state = resume_state(State.from_json(text), script, self._script_groups, self.on_change)
+        state = State.from_json(text)
+        script_groups = as_the_script_built(self._script_groups, state)
+        state = resume_state(state, script, script_groups, self.on_change)
         for index, group in enumerate(groups):
             schedule_name_for(state.schedules, index, group)
         for name in state.schedules.keys() - script.keys():
@@ -259,30 +346,36 @@ class Driver(GroupWriter):
             )
         self.plateau = plateau
         self._take_state(state)
-        self.forget_written()
-        self._prepare()
+        self._bind()
+        for slot, was, built in zip(
+            self.groups.slots, self._script_groups, script_groups, strict=False
+        ):
+            if built.rate != was.rate:
+                slot.group["initial_lr"] = built.rate
+        self._script_groups = script_groups
         if "weight_decay" in script:  # The script, not the checkpoint, says which are exempt.
-            for index, decays in zip(self._saved_indices, self._follow_weight_decay(), strict=True):
-                self._groups[index] = replace(self._groups[index], decays=decays)
-            self._prepare()
+            saved = self.groups.saved
+            for slot, decays in zip(self.groups.slots, self._follow_weight_decay(), strict=True):
+                saved[slot.index] = replace(saved[slot.index], decays=decays)
         return state
 
     def _take_state(self, state: State) -> None:
-        self._step, self.recent_edits = state.step, RecentEdits(state.requests, state.step)
+        self.recent_edits = RecentEdits(state.requests, state.step)
         self._first_schedules, self.schedules = state.began, state.schedules
-        self._reference, self._groups = state.reference, list(state.groups)
+        self._reference = state.reference
+        self.groups = GroupRates(state.groups, state.step)
         self.run_id, self.requests_taken = state.run_id, state.requests_taken
 
     def __copy__(self) -> Driver:
         driver = object.__new__(Driver)
         vars(driver).update(vars(self))
-        driver._clear_caches()
+        driver.groups = GroupRates(self.groups.saved, self.groups.step)
         return driver
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle the versioned state, and the script's arguments, which a later `load` needs."""
         return {
-            "state": self.save(self._step),
+            "state": self.save(self.groups.step),
             "optimizers": self._optimizers,
             "schedules": self._script_schedules,
             "groups": [group._asdict() for group in self._script_groups],
@@ -302,7 +395,6 @@ class Driver(GroupWriter):
         self.plateau, self.on_change = pickled["plateau"], pickled["on_change"]
         self.loop_length = pickled.get("loop_length")
         self._take_state(State.from_json(pickled["state"]))
-        self._clear_caches()
 
 
 def _upgrade_pickle(fields: dict[str, Any]) -> dict[str, Any]:

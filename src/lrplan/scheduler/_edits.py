@@ -8,13 +8,18 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from lrplan.core._arguments import one_of
-from lrplan.core._calls import Call
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._replan import with_options
-from lrplan.core._schedule import Schedule, call_of, from_json, trainable_curve
-from lrplan.core._text import write_text
-from lrplan.core._units import duration
+from lrplan.core import (
+    Call,
+    Schedule,
+    ScheduleError,
+    call_of,
+    duration,
+    from_json,
+    one_of,
+    trainable_curve,
+    with_options,
+    write_text,
+)
 from lrplan.scheduler._hyperparameters import RateSchedules, is_rate, last_to_end, schedules_by_name
 
 

@@ -10,18 +10,71 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from lrplan.core._arguments import rate
-from lrplan.core._diagnostics import ScheduleError, brief
-from lrplan.core._numbers import count
-from lrplan.core._schedule import curve_of
+from lrplan.core import ScheduleError, brief, count, curve_of, rate
 from lrplan.scheduler._driver import Driver
 
 _SCHEDULER_KEYS = {"base_lrs", "_last_lr", "milestones"}
 _LENGTHS = ("T_max", "T_0", "total_iters", "total_steps", "step_size", "milestones", "_milestones")
+_CHOICES = (
+    'on_change="continue" to get to the new schedule by its end, without a jump, or '
+    'on_change="new" to jump to it'
+)
 
 
-def saved_step(state: Any, counter: str) -> int:
-    """Give the old scheduler's count."""
+def is_our_state(state: Any) -> bool:
+    """Return whether lrplan wrote a scheduler's state.
+
+    A `LambdaLR` that has loaded one of ours keeps our key, and saves it again when it is stale.
+    """
+    is_mapping = isinstance(state, Mapping)
+    return is_mapping and isinstance(state.get("lrplan"), str) and "base_lrs" not in state
+
+
+def take_over(
+    driver: Driver,
+    state: Mapping[str, Any],
+    counter: str,
+    updates: int | None,
+    trust_updates: bool,
+    why_it_miscounts: str | None,
+) -> tuple[Driver, int]:
+    """Return the driver and the step to go on with. The given driver stays as it is.
+
+    Args:
+        driver: That of our scheduler.
+        state: The old scheduler's state.
+        counter: The key of its count.
+        updates: The optimizer's or the trainer's count, if there is one.
+        trust_updates: Whether that count wins where the two disagree. Else the state is refused.
+        why_it_miscounts: A reason why, in this job, the old scheduler did not count updates.
+    """
+    step = _saved_step(state, counter)
+    driver = driver.with_base_rates(_base_rates(state, counter))
+    if updates and not counts_agree(step, updates):
+        if not trust_updates:
+            raise ScheduleError(miscount_message(step, updates))
+        step = updates
+    if not step or driver.on_change == "new":
+        return driver, step
+
+    jump = _describe_jump(state, driver, step)
+    if driver.on_change == "continue" and (updates or not why_it_miscounts):
+        driver.continue_from(_rates(state.get("_last_lr")), step)
+    elif updates and jump:
+        raise ScheduleError(f"{jump} Pass {_CHOICES}.")
+    elif not updates and (
+        doubt := why_it_miscounts or jump or _describe_other_length(state, driver, step)
+    ):
+        choices = 'on_change="new"' if why_it_miscounts else _CHOICES
+        raise ScheduleError(
+            f"{doubt} If it has counted epochs or processes, call seek(updates_done) instead of "
+            f"loading its state. If {step} is the number of updates, pass {choices}."
+        )
+    return driver, step
+
+
+def _saved_step(state: Any, counter: str) -> int:
+    """Return the old scheduler's count."""
     if isinstance(state, Mapping) and "num_bad_epochs" in state:
         raise ScheduleError(
             "A ReduceLROnPlateau's state counts metrics, not updates. Call seek(updates_done)."
@@ -35,8 +88,8 @@ def saved_step(state: Any, counter: str) -> int:
     return count(counter, own[counter], least=0)
 
 
-def base_rates(state: Mapping[str, Any], counter: str) -> list[float]:
-    """Give the old scheduler's `base_lrs`."""
+def _base_rates(state: Mapping[str, Any], counter: str) -> list[float]:
+    """Return the old scheduler's `base_lrs`."""
     return _rates(_part_with_counter(state, counter).get("base_lrs"))
 
 
@@ -56,25 +109,27 @@ def counts_agree(step: int, updates: int) -> bool:
 
 
 def miscount_message(step: int, updates: int) -> str:
-    """Give the error's text for counts that do not agree."""
+    """Return the error's text for counts that do not agree."""
     return (
         f"The old scheduler is at step {step}, but its optimizer has made {updates} updates. It "
         f"may have counted epochs or processes. Call seek({updates}) instead of loading its state."
     )
 
 
-def describe_jump(state: Mapping[str, Any], driver: Driver, step: int) -> str | None:
-    """Say how the rate would jump from the old scheduler's to ours, or give None."""
+def _describe_jump(state: Mapping[str, Any], driver: Driver, step: int) -> str | None:
+    """Say how the rate would jump from the old scheduler's to ours, or return None."""
     last_rates = _rates(state.get("_last_lr"))
     groups = zip(last_rates, driver.rates(step), driver.group_schedules(), strict=False)
     for theirs, ours, (schedule, ratio) in groups:
         if not _near(theirs, ours, schedule.peak * ratio):
-            return f"Taking over at step {step}, the rate jumps from {theirs:.4g} to {ours:.4g}."
+            return (
+                f"Taking over at step {step}, the rate would jump from {theirs:.4g} to {ours:.4g}."
+            )
     return None
 
 
-def describe_other_length(state: Mapping[str, Any], driver: Driver, step: int) -> str | None:
-    """Say that none of the old scheduler's lengths is one of ours, or give None.
+def _describe_other_length(state: Mapping[str, Any], driver: Driver, step: int) -> str | None:
+    """Say that none of the old scheduler's lengths is one of ours, or return None.
 
     This matters only where our rate is so flat that a wrong step would not show as a jump.
     """

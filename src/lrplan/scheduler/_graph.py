@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from lrplan.core._curve import Curve
-from lrplan.core._diagnostics import ScheduleError, brief
-from lrplan.core._schedule import Schedule, trainable_curve
+from lrplan.core import Curve, Schedule, ScheduleError, brief, trainable_curve
 
 
 def curve_for_graph(schedule: Schedule) -> Curve:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
-from lrplan.core._arguments import rate
-from lrplan.core._diagnostics import ScheduleError, brief
-from lrplan.core._numbers import rate_label
-from lrplan.core._schedule import Schedule
+from lrplan.core import Schedule, ScheduleError, brief, rate, rate_label
 from lrplan.scheduler._hyperparameters import remember_initial, schedule_name_for
 
 _LEAST_RATIO = 0.01
@@ -27,72 +26,68 @@ class ScriptGroup(NamedTuple):
     scale: float
     """Its `lr_scale` or `lr_mult`."""
     default: bool
-    """Whether nobody set the rate, so that it is the default of the optimizer's class."""
+    """Whether the rate is the default of the optimizer's class, so that nobody may have set it."""
+    stated: float | None = None
+    """The `lr` that the script passed to its optimizer."""
 
 
 def read_groups(optimizers: Sequence[Any], schedules: Mapping[str, Schedule]) -> list[ScriptGroup]:
     """Read the groups of all optimizers, in order."""
     found: list[ScriptGroup] = []
     for index, optimizer in enumerate(optimizers):
-        default = _default_rate(optimizer)
+        stated = stated_rate(optimizer)
+        is_default = has_default_rate(optimizer)
         for group in optimizer.param_groups:
             if group.get("lr") is None:
                 raise ScheduleError(
                     "The optimizer has lr=None, so there is no rate to set. Give it one. "
                     "Adafactor then also needs relative_step=False and warmup_init=False."
                 )
-            scheduled = "initial_lr" in group
             base = remember_initial(group, "lr")
             name = schedule_name_for(schedules, len(found), group)
             key = next((key for key in ("lr_scale", "lr_mult") if group.get(key) is not None), None)
             scale = rate(key, group[key]) if key else 1.0
-            # By identity: a user who writes lr=1e-3 has set it, though that equals the default.
-            # Loading a state loses the identity, and leaves only the value to go by.
-            is_default = base is default or (scheduled and base == default)
-            found.append(ScriptGroup(index, name, base, scale, is_default))
+            found.append(
+                ScriptGroup(index, name, base, scale, is_default and base == stated, stated)
+            )
     return found
 
 
-def _default_rate(optimizer: Any) -> object:
-    """Give the rate of an optimizer that was built without one, or None."""
+def stated_rate(optimizer: Any) -> float | None:
+    """Return the `lr` that an optimizer was built with, if that is a plain number."""
+    stated = getattr(_innermost(optimizer), "defaults", {}).get("lr")
+    return float(stated) if isinstance(stated, (int, float)) else None
+
+
+def has_default_rate(optimizer: Any) -> bool:
+    """Return whether an optimizer was built with the default rate of its class."""
+    stated = stated_rate(optimizer)
+    return stated is not None and stated == _default_rate_of(type(_innermost(optimizer)))  # type: ignore[arg-type]
+
+
+def _innermost(optimizer: Any) -> Any:
     while hasattr(getattr(optimizer, "optimizer", None), "param_groups"):
         optimizer = optimizer.optimizer
-    own = getattr(optimizer, "defaults", {}).get("lr")
-    for kind in type(optimizer).__mro__:
-        init = vars(kind).get("__init__")
-        positional = getattr(init, "__defaults__", None) or ()
-        keywords = getattr(init, "__kwdefaults__", None) or {}
-        if any(own is default for default in (*positional, *keywords.values())):
-            return own
+    return optimizer
+
+
+@cache
+def _default_rate_of(kind: type) -> object:
+    for each in kind.__mro__:
+        constructor = vars(each).get("__init__")
+        if inspect.isfunction(constructor) and "lr" in inspect.signature(constructor).parameters:
+            return inspect.signature(constructor).parameters["lr"].default
     return None
 
 
-def recover_script_rate(optimizer: Any) -> None:
-    """Set `initial_lr` to the script's rate, after a checkpoint has overwritten the groups.
-
-    Loading leaves `optimizer.defaults` alone, so the rate is still there if all groups share it.
-    """
-    groups, stated = optimizer.param_groups, optimizer.defaults.get("lr")
-    rates = {float(group.get("initial_lr", group["lr"] or 0)) for group in groups}
-    placeholder = not isinstance(stated, float) or stated == 1 or _default_rate(optimizer)
-    if len(rates) == 1 and not placeholder:
-        for group in groups:
-            group["initial_lr"] = stated
-    elif "initial_lr" not in groups[0] and rates != {stated}:
-        raise ScheduleError(
-            "The schedule has no peak, and the optimizer's rates are those of a checkpoint, which "
-            "may have decayed. Build the scheduler before loading the optimizer, or give a peak."
-        )
-
-
 def _scale(group: ScriptGroup, groups: Sequence[ScriptGroup]) -> float:
-    """Give a group's `lr_scale`, or 1 if its optimizer's rates differ, and so include it."""
+    """Return a group's `lr_scale`, or 1 if its optimizer's rates differ, and so include it."""
     equal = all(other.rate == group.rate for other in groups if other.optimizer == group.optimizer)
     return group.scale if equal else 1.0
 
 
 def initial_ratios(groups: Sequence[ScriptGroup], schedules: Mapping[str, Schedule]) -> list[float]:
-    """Give the ratios of the groups that a run starts with."""
+    """Return the ratios of the groups that a run starts with."""
     top = max(group.rate for group in groups)
     scaled = any(group.scale != 1 for group in groups)
     ratios = []
@@ -108,7 +103,7 @@ def initial_ratios(groups: Sequence[ScriptGroup], schedules: Mapping[str, Schedu
 
 
 def reference_rate(groups: Sequence[ScriptGroup], main: Schedule) -> float:
-    """Give the rate that a group added later must have in order to get a ratio of 1."""
+    """Return the rate that a group added later must have in order to get a ratio of 1."""
     top = max(groups, key=lambda group: group.rate)
     return main.peak if top.default else top.rate
 
@@ -116,7 +111,7 @@ def reference_rate(groups: Sequence[ScriptGroup], main: Schedule) -> float:
 def added_group_ratio(
     group: ScriptGroup, groups: Sequence[ScriptGroup], schedule: Schedule, reference: float
 ) -> float:
-    """Give the ratio of a group that is added during a run."""
+    """Return the ratio of a group that is added during a run."""
     scale = _scale(group, groups)
     if schedule.relative:
         return group.rate * scale
@@ -140,8 +135,7 @@ def check_rates(groups: Sequence[ScriptGroup], schedules: Mapping[str, Schedule]
     if not shared or shared.relative or top == 1 or math.isclose(shared.peak, top, rel_tol=1e-6):
         return
     for index, group in enumerate(groups):
-        placeholder = group.default or group.rate in (0, 1)
-        if not placeholder and math.isclose(group.rate, shared.peak, rel_tol=1e-6):
+        if group.rate not in (0, 1) and math.isclose(group.rate, shared.peak, rel_tol=1e-6):
             highest = rate_label(top, digits=6)
             raise ScheduleError(
                 f"{brief(shared, 100)} peaks at the rate of group {index}, but a peak is for the "
@@ -150,3 +144,36 @@ def check_rates(groups: Sequence[ScriptGroup], schedules: Mapping[str, Schedule]
                 f"as in cosine(warmup=...), or make it {highest}. To divide them, do so in the "
                 "optimizer."
             )
+    own = [(index, group) for index, group in enumerate(groups) if 0 < group.rate < top]
+    if own and all(group.default for group in groups if group.rate == top):
+        index, group = own[0]
+        raise ScheduleError(
+            f"Group {index} has a rate of {rate_label(group.rate, digits=6)}, and the highest is "
+            f"at the optimizer's default of {rate_label(top)}. Under {brief(shared, 100)}, it "
+            f"could peak at its own rate, or keep its ratio and peak at "
+            f"{rate_label(shared.peak * group.rate / top, digits=6)}. Give each group the rate "
+            "that it should peak at, and leave the peak out, as in cosine(warmup=...)."
+        )
+
+
+def two_readings(
+    groups: Sequence[ScriptGroup], rates: Sequence[float], schedules: Mapping[str, Schedule]
+) -> str | None:
+    """Say how the groups' rates of now would give another run than their `initial_lr`, if so.
+
+    A rate of 0 is where a schedule has ended, and no rate to start from.
+    """
+    now = [
+        group._replace(rate=rate or group.rate) for group, rate in zip(groups, rates, strict=True)
+    ]
+    ratios = zip(initial_ratios(groups, schedules), initial_ratios(now, schedules), strict=True)
+    differing = [at for at, pair in enumerate(ratios) if not math.isclose(*pair, rel_tol=1e-6)]
+    if not differing:
+        return None
+    index = next((at for at in differing if now[at].rate != groups[at].rate), differing[0])
+    return (
+        f"Group {index} had lr={rate_label(now[index].rate, digits=6)} when the scheduler was "
+        f"built, but initial_lr={rate_label(groups[index].rate, digits=6)} from an earlier one, so "
+        "a new stage could start from either. Before you build the scheduler, set both to the "
+        "rate that you mean, in every group."
+    )

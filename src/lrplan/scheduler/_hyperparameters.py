@@ -10,11 +10,21 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from lrplan.core._diagnostics import ScheduleError, bad_value, brief, suggest
-from lrplan.core._numbers import as_fraction
-from lrplan.core._replan import stated_total
-from lrplan.core._run import Run, merge_runs
-from lrplan.core._schedule import Schedule, as_schedule, call_of, curve_of, trainable_curve
+from lrplan.core import (
+    Run,
+    Schedule,
+    ScheduleError,
+    as_fraction,
+    as_schedule,
+    bad_value,
+    brief,
+    call_of,
+    curve_of,
+    merge_runs,
+    stated_total,
+    suggest,
+    trainable_curve,
+)
 
 RateSchedules = Schedule | str | Sequence[Schedule | str] | Mapping[str, Schedule | str]
 """One learning-rate schedule, or one for each parameter group by its index or its name."""
@@ -25,7 +35,7 @@ BETAS = {"beta1": 0, "beta2": 1, "beta3": 2}
 
 
 def is_rate(name: str) -> bool:
-    """Tell whether a name is that of a learning-rate schedule."""
+    """Return whether a name is that of a learning-rate schedule."""
     return name == "lr" or name.startswith("lr[")
 
 
@@ -108,7 +118,7 @@ def _checked_hyperparameters(keywords: Mapping[str, Any], groups: ParamGroups) -
 
 
 def last_to_end(schedules: Mapping[str, Schedule]) -> Schedule:
-    """Give the learning-rate schedule that ends last, or the first of those. It ends the run."""
+    """Return the learning-rate schedule that ends last, or the first of those. It ends the run."""
     rates = (schedule for name, schedule in schedules.items() if is_rate(name))
     return max(rates, key=lambda schedule: schedule.total or math.inf)
 
@@ -116,7 +126,7 @@ def last_to_end(schedules: Mapping[str, Schedule]) -> Schedule:
 def schedule_name_for(
     schedules: Mapping[str, Schedule], index: int, group: Mapping[str, Any]
 ) -> str:
-    """Give the name of the learning-rate schedule that a group follows."""
+    """Return the name of the learning-rate schedule that a group follows."""
     for name in ("lr", f"lr[{index}]", f"lr[{group.get('name')!r}]"):
         if name in schedules:
             return name
@@ -139,21 +149,38 @@ def check_settable(name: str, groups: ParamGroups) -> None:
 
 
 def has_setting(group: Mapping[str, Any], name: str) -> bool:
-    """Tell whether a group has a hyperparameter, under its own key or in `betas`."""
+    """Return whether a group has a hyperparameter, under its own key or in `betas`."""
     return name in group or len(group.get("betas") or ()) > BETAS.get(name, len(BETAS))
 
 
 def initial_setting(group: Mapping[str, Any], name: str) -> float:
-    """Give a hyperparameter as it was before any scheduler changed it."""
-    now = group[name] if name in group else group["betas"][BETAS[name]]
-    return float(group.get(f"initial_{name}", now))
+    """Return a hyperparameter as it was before any scheduler changed it."""
+    return float(group.get(f"initial_{name}", setting_of(group, name)))
 
 
 def remember_initial(group: dict[str, Any], name: str) -> float:
-    """Give `initial_setting`, and store it in the group, as torch stores `initial_lr`."""
+    """Return `initial_setting`, and store it in the group, as torch stores `initial_lr`."""
     return float(group.setdefault(f"initial_{name}", initial_setting(group, name)))
 
 
+def write_setting(group: dict[str, Any], name: str, value: float, is_relative: bool) -> None:
+    """Set a hyperparameter in a group that has it. A relative value multiplies its initial one."""
+    if not has_setting(group, name):
+        return
+    value = value * remember_initial(group, name) if is_relative else value
+    if name in group:
+        group[name] = fill_or_replace(group[name], value)
+    else:
+        betas = list(group["betas"])
+        betas[BETAS[name]] = fill_or_replace(betas[BETAS[name]], value)
+        group["betas"] = tuple(betas)
+
+
+def setting_of(group: Mapping[str, Any], name: str) -> Any:
+    """Return a hyperparameter as a group holds it: as a number or as a tensor."""
+    return group[name] if name in group else group["betas"][BETAS[name]]
+
+
 def fill_or_replace(current: Any, value: float) -> Any:
-    """Give a setting's new value. A tensor is filled in place, or compiled code would recompile."""
+    """Return a setting's new value. A tensor is filled in place, since compiled code holds it."""
     return current.fill_(value) if hasattr(current, "fill_") else value

@@ -7,10 +7,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lrplan.core._diagnostics import ScheduleError, brief
-from lrplan.core._numbers import rate_label
-from lrplan.core._replan import stated_total, with_total
-from lrplan.core._schedule import Schedule, call_of, curve_of
+from lrplan.core import (
+    Schedule,
+    ScheduleError,
+    brief,
+    call_of,
+    curve_of,
+    rate_label,
+    stated_total,
+    with_total,
+)
 from lrplan.scheduler._batches import (
     same_except_batch_size,
     with_common_seq_len,
@@ -34,7 +40,7 @@ def resume_state(
     """Give the state to go on from, given the saved one and the script's schedules and groups."""
     original = _original_groups(state, script_groups)
     new_groups = [
-        Group(ratio, True, group.optimizer, ratio)
+        Group(ratio, True, group.optimizer, ratio, stated=group.stated)
         for group, ratio in zip(original, initial_ratios(original, script), strict=True)
     ]
     reference = reference_rate(original, next(iter(script.values())))
@@ -82,6 +88,31 @@ def resume_state(
     return _resume_ratios(state, new_groups, names, reference, on_change)
 
 
+def as_the_script_built(groups: list[ScriptGroup], state: State) -> list[ScriptGroup]:
+    """Undo what loading the optimizer, before the scheduler was built, has done to the groups.
+
+    A group that holds the very rate of the saved step has lost its `initial_lr`, as under
+    `torch.distributed.checkpoint`. One at the rate that its optimizer was then given gets the one
+    that it is given now.
+    """
+    step = max(state.step, 0)
+    cuts = (state.plateau or {}).get("scale", 1)
+    matches = zip(state.groups, _places_of(state.groups, groups), strict=True)
+    built = list(groups)
+    for saved, place in matches:
+        schedule = None if place is None else state.schedules.get(groups[place].schedule)
+        if place is None or saved.began is None or schedule is None or not schedule.relative:
+            continue
+        group = groups[place]
+        rate_then = saved.rate(schedule(step) * cuts, step)
+        if group.rate != group.stated and math.isclose(group.rate, rate_then, rel_tol=1e-6):
+            group = group._replace(rate=saved.began, scale=1.0)
+        if group.stated and group.rate == saved.stated:
+            group = group._replace(rate=group.stated)
+        built[place] = group
+    return built
+
+
 def _with_peak(state: State, name: str, peak: float, script_groups: Sequence[ScriptGroup]) -> State:
     """Give a saved relative schedule a peak, and keep every rate as it is."""
     matches = _match_groups(state.groups, script_groups)
@@ -101,9 +132,16 @@ def _with_peak(state: State, name: str, peak: float, script_groups: Sequence[Scr
 def _match_groups(
     saved: Sequence[Group], script: Sequence[ScriptGroup]
 ) -> list[ScriptGroup | None]:
+    return [None if place is None else script[place] for place in _places_of(saved, script)]
+
+
+def _places_of(saved: Sequence[Group], script: Sequence[ScriptGroup]) -> list[int | None]:
     """Find each saved group among the script's, by its position in its optimizer."""
-    rest = {n: iter([g for g in script if g.optimizer == n]) for n in {g.optimizer for g in saved}}
-    return [next(rest[group.optimizer], None) for group in saved]
+    places = {
+        number: iter([at for at, group in enumerate(script) if group.optimizer == number])
+        for number in {group.optimizer for group in saved}
+    }
+    return [next(places[group.optimizer], None) for group in saved]
 
 
 def _original_groups(state: State, script: list[ScriptGroup]) -> list[ScriptGroup]:
@@ -144,13 +182,14 @@ def _resume_ratios(
     if step and not same and on_change == "saved":
         return state
     end = max(next(iter(state.schedules.values())).total or step + step // 10, step + 1)
-    groups, ratios = [], iter(new)
+    groups, scripts = [], iter(new_groups)
     for group in state.groups:
         if group.began is not None:
             fades = step and on_change == "continue"
             fade = (group.ratio_at(step), step, end) if fades else None
-            group = replace(group, began=next(ratios))
-            group = group if same else replace(group, ratio=group.began or 0.0, fade=fade)
+            script = next(scripts)
+            group = replace(group, began=script.ratio, stated=script.stated)
+            group = group if same else replace(group, ratio=script.ratio, fade=fade, held=None)
         groups.append(group)
     keeps_reference = same and state.version > 1
     return replace(
@@ -184,7 +223,7 @@ def _resume_schedule(
     if same_plan or _same_curve(first, new):
         return began, saved, True
 
-    from lrplan.core._sampling import first_difference
+    from lrplan.core import first_difference
 
     differs = first_difference(curve_of(saved), curve_of(new), step)
     if differs is None or on_change == "new":
@@ -192,7 +231,7 @@ def _resume_schedule(
     if on_change == "saved":
         return began, saved, True
     if on_change == "continue":
-        return script, _continue_smoothly(first, saved, new, step), False
+        return script, continue_smoothly(first, saved, new, step), False
     raise ScheduleError(
         f"The run was saved at step {step} with {name}={brief(saved, 200)}, but is resumed with "
         f"{brief(new, 200)}. They first differ at step {differs}: {saved(differs):.10g} then, "
@@ -200,7 +239,7 @@ def _resume_schedule(
     )
 
 
-def _continue_smoothly(began: Schedule, saved: Schedule, new: Schedule, step: int) -> Schedule:
+def continue_smoothly(began: Schedule, saved: Schedule, new: Schedule, step: int) -> Schedule:
     """Extend the run if only its length has changed, or else blend into the new schedule."""
     total = new.total
     if total is None:

@@ -5,16 +5,21 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lrplan.core import _json
-from lrplan.core._arguments import rate
-from lrplan.core._diagnostics import ScheduleError, brief
-from lrplan.core._numbers import MAX_STEP
-from lrplan.core._schedule import Schedule, call_of, curve_of
+from lrplan.core import (
+    MAX_STEP,
+    Schedule,
+    ScheduleError,
+    brief,
+    call_of,
+    curve_of,
+    json_format,
+    rate,
+)
 from lrplan.scheduler._batches import data_seen
 from lrplan.scheduler._edits import last_edit_key
 from lrplan.scheduler._hyperparameters import is_rate
 
-_FORMAT, _VERSION = "lrplan.state", 2
+_FORMAT, _VERSION = "lrplan.state", 3
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,14 @@ class Group:
     """The ratio that the script gave it, or None if it was added during the run."""
     fade: tuple[float, int, int] | None = None
     """An earlier ratio, and the steps between which it turns into this one."""
+    held: float | None = None
+    """A rate that other code set while the schedule was at 0. It stays until that rises."""
+    stated: float | None = None
+    """The `lr` that the script passed to the group's optimizer, which no load replaces."""
+
+    def rate(self, value: float, step: int) -> float:
+        """Return the rate for an update at which the group's schedule has this value."""
+        return value * self.ratio_at(step) if value or self.held is None else self.held
 
     def ratio_at(self, step: int) -> float:
         """Give the ratio for an update."""
@@ -61,7 +74,10 @@ class State:
     """In each optimizer's order. Those added during the run may be added again after loading."""
     plateau: dict[str, Any] | None
     in_charge: bool
-    """False if another scheduler was setting the rates, as in torch's `SequentialLR`."""
+    """False if the scheduler had not begun, as in torch's `SequentialLR`.
+
+    Before version 3, it was also False if other code had set the rates.
+    """
     requests: list[str]
     """The keys of the edits that a restarted script may ask for again."""
     version: int = _VERSION
@@ -72,13 +88,13 @@ class State:
     def to_json(self) -> str:
         """Write the current format."""
         samples, tokens = data_seen(next(iter(self.schedules.values())).run, max(self.step, 0))
-        return _json.dump(
+        return json_format.dump(
             _FORMAT,
             _VERSION,
             position={"updates": self.step, "samples": samples, "tokens": tokens},
-            schedules={name: _json.encode(call_of(s)) for name, s in self.schedules.items()},
+            schedules={name: json_format.encode(call_of(s)) for name, s in self.schedules.items()},
             began={
-                name: _json.encode(call_of(s))
+                name: json_format.encode(call_of(s))
                 for name, s in self.began.items()
                 if s != self.schedules[name]
             },
@@ -93,7 +109,7 @@ class State:
     @staticmethod
     def from_json(text: str) -> State:
         """Read any released format."""
-        saved = _json.load(text, _FORMAT, _VERSION)
+        saved = json_format.load(text, _FORMAT, _VERSION)
         match _upgraded(saved) if (version := saved["version"]) == 1 else saved:
             case {
                 "position": {"updates": int(step)},
@@ -158,7 +174,7 @@ def _control(saved: Any) -> tuple[str | None, tuple[str, ...]]:
 
 
 def _schedules(saved: dict[str, Any], version: int) -> dict[str, Schedule]:
-    schedules = {name: Schedule(_json.decode(call, version)) for name, call in saved.items()}
+    schedules = {name: Schedule(json_format.decode(call, version)) for name, call in saved.items()}
     for schedule in schedules.values():
         curve_of(schedule)  # Refuse one that lacks facts.
     return schedules
@@ -174,7 +190,7 @@ def _group(saved: Any) -> Group:
             "fade": None | [float(), int(), int()] as fade,
         } if optimizer >= 0 and (not fade or 0 <= fade[1] < fade[2] <= MAX_STEP):
             fading = (rate("fade", fade[0]), fade[1], fade[2]) if fade else None
-            return Group(
-                rate("ratio", ratio), decays, optimizer, began and rate("began", began), fading
-            )
+            held, stated = (saved.get(key) and rate(key, saved[key]) for key in ("held", "stated"))
+            began = began and rate("began", began)
+            return Group(rate("ratio", ratio), decays, optimizer, began, fading, held, stated)
     raise ScheduleError(f"The scheduler's state is damaged: {brief(saved)} describes no group.")

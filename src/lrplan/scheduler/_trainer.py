@@ -5,16 +5,15 @@ from __future__ import annotations
 import math
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import FrameType
 from typing import Any
 
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._run import Run
-from lrplan.core._schedule import Schedule, provisional_of
+from lrplan.core import Run, Schedule, ScheduleError, provisional_of
 from lrplan.scheduler._base import BaseScheduler
 from lrplan.scheduler._batches import units_of
 from lrplan.scheduler._edits import require_in_time
+from lrplan.scheduler._foreign_state import is_our_state
 from lrplan.scheduler._hyperparameters import RateSchedules, map_schedules
 
 
@@ -29,7 +28,7 @@ def place_on_run(
     `steps_per_epoch` is asked only if it is needed, because counting may build a data loader.
     """
     steps = steps if steps and steps > 0 else None
-    if {"steps_per_epoch", "batch_size"} & (needs := _missing_facts(schedule)):
+    if {"steps_per_epoch", "batch_size"} & (needs := missing_facts(schedule)):
         epoch = steps_per_epoch() if "steps_per_epoch" in needs else None
         schedule = schedule.over(Run(steps_per_epoch=epoch, batch_size=batch_size))
     run, size = schedule.run, None
@@ -67,6 +66,23 @@ def check_total(schedule: Schedule, steps: int | None) -> None:
 class TrainerScheduler(BaseScheduler):
     """A scheduler whose trainer has fixed its length. It can stop earlier, but not go on longer."""
 
+    _foreign_state: Mapping[str, Any] | None = None
+    """Another scheduler's state. While a trainer loads it, that does not know its own step yet."""
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        is_foreign = isinstance(state_dict, Mapping) and not is_our_state(state_dict)
+        if is_foreign and self._driver.loop_length is None:
+            self._foreign_state = state_dict
+        else:
+            super().load_state_dict(state_dict)
+
+    def go_to_trainers_step(self, done: int) -> None:
+        """Continue after so many updates, from another scheduler if the trainer has loaded one."""
+        if self._foreign_state and "base_lrs" in self._foreign_state and done:
+            self._take_over(self._foreign_state, done, trust_updates=True)
+        else:
+            self._go_to(done)
+
     @property
     def should_stop(self) -> bool:
         """Whether an edit has ended the run here, before the trainer's own end."""
@@ -76,6 +92,7 @@ class TrainerScheduler(BaseScheduler):
     def set_trainer_steps(self, steps: int | None) -> None:
         """Record the trainer's length and check it. Call this after any checkpoint is loaded."""
         self._driver.loop_length = steps
+        self._doubts.settle_base()  # Each run of a trainer starts from the rates that it was given.
         ends_early = self._driver.end_moved and self._driver.end < (steps or math.inf)
         if not ends_early:
             check_total(self.schedule, steps)
@@ -96,7 +113,8 @@ class TrainerScheduler(BaseScheduler):
         super()._apply_edit(edited)
 
 
-def _missing_facts(schedule: Schedule) -> set[str]:
+def missing_facts(schedule: Schedule) -> set[str]:
+    """Return the facts of the run that a schedule needs and does not state."""
     try:
         provisional = provisional_of(schedule)
     except ScheduleError:

@@ -6,7 +6,6 @@ import copy
 import io
 import logging
 import math
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from lrplan.render import write_whole
 from lrplan.scheduler import (
     RateSchedules,
     TrainerScheduler,
+    is_our_state,
     map_schedules,
     monitored_metric,
     place_on_run,
@@ -70,12 +70,6 @@ def attach(
 
 
 class _HFScheduler(TrainerScheduler, Scheduler):
-    foreign_state: Mapping[str, Any] | None = None
-    """Another scheduler's state, kept for `begin`.
-
-    While the trainer loads it, it does not know its own step yet, and it hides warnings.
-    """
-
     def state_dict(self) -> dict[str, Any]:
         """Add the key that the plain trainer's `LambdaLR` needs, which then takes our step.
 
@@ -83,30 +77,11 @@ class _HFScheduler(TrainerScheduler, Scheduler):
         """
         return super().state_dict() | {"lr_lambdas": {}}
 
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        foreign = isinstance(state_dict, Mapping) and not _is_ours(state_dict)
-        if foreign:
-            state_dict = {key: value for key, value in state_dict.items() if key != "lrplan"}
-        if foreign and self._driver.loop_length is None:
-            self.foreign_state = state_dict
-        else:
-            super().load_state_dict(state_dict)
-
     def begin(self, done: int, steps: int) -> None:
         """Go to the trainer's step, unless a state of our own has given one."""
-        if self.foreign_state and "base_lrs" in self.foreign_state and done:
-            self._take_over(self.foreign_state, done, trust_updates=True)
-        elif not self.last_epoch:
-            self.seek(done)
+        if not self.last_epoch:
+            self.go_to_trainers_step(done)
         self.set_trainer_steps(steps)
-
-
-def _is_ours(state: Mapping[str, Any]) -> bool:
-    """Return whether lrplan wrote a scheduler's state.
-
-    A `LambdaLR` that has loaded one of ours keeps our key, and saves it again when it is stale.
-    """
-    return "lrplan" in state and "base_lrs" not in state
 
 
 class _Batches:
@@ -208,7 +183,7 @@ class _HFCallback(TrainerCallback):
             checkpoint = get_last_checkpoint(args.output_dir)  # type: ignore[no-untyped-call]
         if checkpoint and (path := Path(checkpoint, SCHEDULER_NAME)).is_file():
             saved = torch.load(path, weights_only=True)
-            if _is_ours(saved):
+            if is_our_state(saved):
                 scheduler.load_state_dict(saved)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:

@@ -7,8 +7,15 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from lrplan.core._diagnostics import ScheduleError, requires_extra
-from lrplan.scheduler import RateSchedules, TrainerScheduler, monitored_metric, place_all_on_run
+from lrplan.core import ScheduleError, requires_extra
+from lrplan.scheduler import (
+    RateSchedules,
+    TrainerScheduler,
+    is_our_state,
+    missing_facts,
+    monitored_metric,
+    schedules_by_name,
+)
 
 if TYPE_CHECKING or find_spec("lightning") or not find_spec("pytorch_lightning"):
     with requires_extra("lightning"):
@@ -16,8 +23,9 @@ if TYPE_CHECKING or find_spec("lightning") or not find_spec("pytorch_lightning")
 else:
     from pytorch_lightning import Callback
 
+from lrplan.adapters.lightning._facts import TrainerFacts
 from lrplan.adapters.torch import Scheduler
-from lrplan.adapters.torch._optimizers import overflowed
+from lrplan.adapters.torch._private import overflowed
 
 __all__ = ["configure"]
 
@@ -30,7 +38,7 @@ def configure(
     monitor: str = "val_loss",
     **options: Any,
 ) -> Any:
-    """Give what `configure_optimizers` returns, for a schedule that moves with every update.
+    """Return what `configure_optimizers` returns, for a schedule that moves with every update.
 
     The trainer supplies the run's length, an epoch's length and the batch size. During training,
     `module.lr_schedulers()` is a `lrplan.adapters.torch.Scheduler`.
@@ -54,49 +62,65 @@ def configure(
 
 
 class _LightningScheduler(TrainerScheduler, Scheduler):
+    _counts_batches = False
+    """Whether its lengths come from the trainer, which under manual optimization knows batches."""
+
     def __init__(
         self, trainer: Any, optimizer: Any, rates: RateSchedules, options: dict[str, Any]
     ) -> None:
-        self._facts, self._rates, self._automatic = _TrainerFacts(trainer), rates, True
+        self._facts = TrainerFacts(trainer)
+        self._rates = rates
+        self._automatic = True
         self._estimate = self._steps = self._facts.steps()
-        self.observed_at, self._resumed, self._update_pending = -1, False, False
+        self._resumed = False
+        self._update_pending = False
+        self.observed_at = -1
         super().__init__(optimizer, self._facts.place(rates, self._steps), **options)
 
     def step_with_optimizer(self) -> None:
-        """Count updates ourselves. Under manual optimization, Lightning steps no scheduler."""
+        """Move the clock ourselves. Under manual optimization, Lightning steps no scheduler."""
         self._automatic = False
+        self._counts_batches = any(map(missing_facts, schedules_by_name(self._rates).values()))
         for optimizer in self.optimizers:
             optimizer.register_step_post_hook(self._updated)
 
     def begin(self) -> None:
         """Settle the length and the step, now that the trainer is fully set up."""
-        if not self._resumed:
-            if (steps := self._facts.steps()) != self._steps:
-                self._driver = self._driver.with_schedules(self._facts.place(self._rates, steps))
+        done = self._facts.updates_done()
+        if not self._resumed and (steps := self._facts.steps()) != self._steps:
+            self._driver = self._driver.with_schedules(self._facts.place(self._rates, steps))
             self._steps = steps
-            self.seek(self._facts.updates_done())
+        elif not done:  # The rate finder has put its peak into the groups.
+            self._driver.keep_outside_rates(0, as_peaks=True)
+        if not (self._resumed and done):
+            self.go_to_trainers_step(done)
         self.set_trainer_steps(self._steps)
 
     def _updated(self, optimizer: Any, *_: Any) -> None:
         self._update_pending |= not overflowed(optimizer)
-        if len(self.optimizers) == 1:
-            self.count_pending_update()
+        if self._update_pending and len(self.optimizers) == 1 and not self._counts_batches:
+            self._move_to(self.last_epoch + 1)
 
-    def count_pending_update(self) -> None:
-        """Step for the updates just made, under manual optimization.
+    def end_batch(self) -> None:
+        """Move the clock for a batch of manual optimization."""
+        if not (self._counts_batches or self._update_pending):
+            return
+        if self._facts.is_max_steps(self._steps):
+            self._move_to(self._facts.updates_done())
+        elif self._counts_batches:  # Whichever limit the run reaches first, the plan ends there.
+            by_max_steps = int(self._facts.share_of_max_steps() * (self._steps or 0))
+            self._move_to(max(self.last_epoch + 1, by_max_steps))
+        else:
+            self._move_to(self.last_epoch + 1)
 
-        Several optimizers count as one update a batch, unless `max_steps` gives the length.
-        """
-        due, self._update_pending = self._update_pending, False
-        if due and self.optimizers[1:] and self._facts.is_max_steps(self._steps):
-            self.seek(self._facts.updates_done())
-        elif due:
-            self._advance()
-        if due and self._steering:
-            self._steering.after_step(self._driver, self.last_epoch)
+    def _move_to(self, step: int) -> None:
+        self._update_pending = False
+        self.seek(step)
+        if self._steering:
+            self._steering.after_step(self._driver, step)
 
-    def _must_be_stepped(self) -> bool:
-        return False  # Lightning or our hook steps it, and not the user's loop.
+    def _patience(self) -> float:
+        return math.inf  # Lightning or our hook steps it, and not the user's loop.
 
     def step(self, epoch: int | None = None) -> None:
         if self._automatic or epoch is not None:
@@ -107,8 +131,9 @@ class _LightningScheduler(TrainerScheduler, Scheduler):
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Measure the run again, since only now the trainer knows how much of it is done."""
-        if isinstance(state_dict, Mapping) and "lrplan" not in state_dict:
-            return  # Another scheduler may have counted epochs. `begin` asks the trainer.
+        if not is_our_state(state_dict):
+            super().load_state_dict(state_dict)
+            return
         driver, steps, observed_at = self._driver, self._steps, -1
         match state_dict:
             case {"lightning": [estimate, int() | None as steps, int(observed_at)]}:
@@ -124,67 +149,16 @@ class _LightningScheduler(TrainerScheduler, Scheduler):
             self._driver = driver
             raise
         self._steps, self.observed_at, self._resumed = steps, observed_at, True
+        _stop_if_all_have_ended(self._facts.trainer)  # Else it would save its checkpoints again.
 
 
-class _TrainerFacts:
-    """The run's length and batch size. The trainer's estimate is wrong if accumulation varies."""
-
-    def __init__(self, trainer: Any) -> None:
-        self._trainer = trainer
-        self._accumulation_schedulers = [
-            c for c in trainer.callbacks if hasattr(c, "get_accumulate_grad_batches")
-        ]
-
-    def _accumulation(self, epoch: int) -> int:
-        if self._accumulation_schedulers:
-            return int(self._accumulation_schedulers[0].get_accumulate_grad_batches(epoch))
-        return int(self._trainer.accumulate_grad_batches)
-
-    def _updates_in_epoch(self, epoch: int) -> int:
-        return math.ceil(int(self._trainer.num_training_batches) / self._accumulation(epoch))
-
-    def _has_length(self) -> bool:
-        if self._trainer.train_dataloader is None:
-            self._trainer.fit_loop.setup_data()
-        return bool(0 < self._trainer.num_training_batches < math.inf)
-
-    def _optimizer_count(self) -> int:
-        return len(self._trainer.optimizers) or 1  # The trainer's steps add up all of theirs.
-
-    def is_max_steps(self, steps: int | None) -> bool:
-        """Tell whether `max_steps`, and not the epochs, gave this length."""
-        return bool(steps == math.ceil(self._trainer.max_steps / self._optimizer_count()))
-
-    def updates_done(self) -> int:
-        """Count the updates so far."""
-        return int(self._trainer.global_step) // self._optimizer_count()
-
-    def steps(self, *, resumed: bool = False) -> int | None:
-        """Count the updates of the whole run."""
-        trainer, loop = self._trainer, self._trainer.fit_loop
-        limits = []
-        if trainer.max_steps > 0:
-            limits.append(math.ceil(trainer.max_steps / self._optimizer_count()))
-        if (trainer.max_epochs or 0) > 0 and self._has_length():
-            begun = loop.epoch_progress.current.started if resumed else 0
-            steps = trainer.global_step if resumed else 0
-            if begun and not (batch := loop.epoch_loop.batch_progress).is_last_batch:
-                done_in_epoch = batch.current.ready // self._accumulation(begun - 1)
-                steps += self._updates_in_epoch(begun - 1) - done_in_epoch
-            later = sum(map(self._updates_in_epoch, range(begun, trainer.max_epochs)))
-            limits.append(steps + later)
-        return min(limits, default=None)
-
-    def place(self, rates: RateSchedules, steps: int | None) -> RateSchedules:
-        """Supply the facts that the schedules lack."""
-        if self._accumulation_schedulers:
-            return place_all_on_run(rates, steps)
-        sized, loader = self._has_length(), self._trainer.train_dataloader
-        size = getattr(getattr(loader, "batch_sampler", None), "batch_size", None)
-        batch_size = size and size * self._trainer.world_size * self._accumulation(0)
-        return place_all_on_run(
-            rates, steps, batch_size, lambda: self._updates_in_epoch(0) if sized else None
-        )
+def _stop_if_all_have_ended(trainer: Any) -> None:
+    """Stop a trainer if edits have ended the plans of all its schedulers."""
+    schedulers = [config.scheduler for config in trainer.lr_scheduler_configs]
+    if schedulers and all(getattr(each, "should_stop", False) for each in schedulers):
+        trainer.should_stop = True
+        trainer.fit_loop.min_epochs = 0
+        trainer.fit_loop.epoch_loop.min_steps = None
 
 
 class _LightningCallback(Callback):
@@ -197,13 +171,8 @@ class _LightningCallback(Callback):
         self._scheduler.begin()
 
     def on_train_batch_end(self, trainer: Any, *_: Any) -> None:
-        self._scheduler.count_pending_update()
-        schedulers = (config.scheduler for config in trainer.lr_scheduler_configs)
-        if self._scheduler.should_stop and all(
-            getattr(each, "should_stop", False) for each in schedulers
-        ):
-            trainer.should_stop = True
-            trainer.fit_loop.min_epochs, trainer.fit_loop.epoch_loop.min_steps = 0, None
+        self._scheduler.end_batch()
+        _stop_if_all_have_ended(trainer)
 
     def on_train_end(self, trainer: Any, pl_module: Any) -> None:
         """Save where an edit has ended the run, since checkpoints were timed for another end."""

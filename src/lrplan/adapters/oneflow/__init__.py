@@ -38,6 +38,7 @@ class Scheduler(BaseScheduler, _LRScheduler):
         *,
         plateau: Plateau | None = None,
         on_change: str = "error",
+        check_loop: bool = True,
         **hyperparameters: Any,
     ) -> None:
         if not isinstance(optimizer, Optimizer):
@@ -46,6 +47,7 @@ class Scheduler(BaseScheduler, _LRScheduler):
             _PlainGroups(optimizer), schedule, hyperparameters, plateau, on_change
         )
         self._described = 0
+        self._checks_loop = check_loop
         super().__init__(optimizer)
         self._watch_optimizer(optimizer)
         self._rebase()
@@ -54,14 +56,14 @@ class Scheduler(BaseScheduler, _LRScheduler):
         """Move on by one update."""
         self._advance()
 
-    def seek(self, step: int) -> None:
-        """Go to where `step` updates are done. A graph that has run keeps its own count."""
+    def _go_to(self, step: int) -> None:
+        """A graph that has run keeps its own count."""
         if (count := self._graph_step()) not in (None, step):
             raise ScheduleError(
                 f"The nn.Graph is at step {count}, and seek cannot move it to {step}. "
                 "Seek, or load the scheduler, before the graph first runs."
             )
-        super().seek(step)
+        super()._go_to(step)
 
     def _graph_step(self) -> int | None:
         graph = self._graph()
@@ -73,7 +75,7 @@ class Scheduler(BaseScheduler, _LRScheduler):
         return int(self.optimizer._state["step"]) or None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_graph"}
+        return {name: value for name, value in super().__getstate__().items() if name != "_graph"}
 
     def get_lr(self, base_lr: float, step: int) -> float:
         """Give the rate at a step, for the first group with that entry in `base_lrs`."""
@@ -137,7 +139,7 @@ class Scheduler(BaseScheduler, _LRScheduler):
     def _join(self, graph: Any) -> None:
         """Agree on the step with a graph that is being built. It applies its own count's rate."""
         self._graph, loaded = weakref.ref(graph), graph._additional_variable_tobe_loaded
-        if _GRAPH_STEP in loaded and self._placed_at is None:
+        if _GRAPH_STEP in loaded and not self._doubts.is_placed:
             self.seek(int(loaded[_GRAPH_STEP].numpy().item()))
         elif self._updates_done and _GRAPH_STEP not in loaded:
             raise ScheduleError(

@@ -18,12 +18,8 @@ from torch import Tensor, nn
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from lrplan.adapters.torch._snapshot import Snapshot
-from lrplan.core._arguments import MAX_ITEMS
-from lrplan.core._diagnostics import ScheduleError, bad_value, brief
-from lrplan.core._numbers import count
-from lrplan.core._parts import table
-from lrplan.core._schedule import Schedule
-from lrplan.scheduler import StepCounter
+from lrplan.core import MAX_ITEMS, Schedule, ScheduleError, bad_value, brief, count, table
+from lrplan.scheduler import BaseScheduler
 
 _MOST_ITEMS = 10_000
 """A longer list or dict is taken for a data set, which would be slow to save."""
@@ -110,7 +106,7 @@ def _group_index(groups: Sequence[Mapping[str, Any]], group: int | str) -> int:
 def _step_through(scheduler: LRScheduler, total: int) -> Iterator[list[float]]:
     """Yield every group's rate at each of the next `total` updates."""
     # Our own `step` would wait while Accelerate accumulates gradients, or after a skipped update.
-    advance = scheduler._advance if isinstance(scheduler, StepCounter) else scheduler.step
+    advance = scheduler._advance if isinstance(scheduler, BaseScheduler) else scheduler.step
     for step in range(total):
         try:
             if step:

@@ -2,31 +2,33 @@
 
 from __future__ import annotations
 
+import gc
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from numbers import Real
 from typing import Any
-from unittest.mock import patch
 
 from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from lrplan.adapters.torch._optimizers import (
-    as_optimizers,
-    unshare_tensor_rates,
-    unwrap,
-)
+from lrplan.adapters.torch._optimizers import as_optimizers, unshare_tensor_rates, unwrap
+from lrplan.adapters.torch._private import has_hooks
 from lrplan.adapters.torch._ranks import mean_over_ranks
 from lrplan.adapters.torch._snapshot import Snapshot
 from lrplan.adapters.torch._sweep_result import RangeTest, Stop, Trend
 from lrplan.adapters.torch._watcher import OptimizerWatcher
-from lrplan.core._arguments import positive
-from lrplan.core._diagnostics import ScheduleError, bad_value, brief
-from lrplan.core._numbers import count, format_number
-from lrplan.core._parts import hold, ramp
-from lrplan.core._schedule import Schedule
+from lrplan.core import (
+    Schedule,
+    ScheduleError,
+    bad_value,
+    brief,
+    count,
+    format_number,
+    hold,
+    positive,
+    ramp,
+)
 from lrplan.scheduler import Driver
 
 _PATIENCE = 20
@@ -80,11 +82,8 @@ def range_test(
             "or raise high."
         )
     sweep = ramp(low, high, over=steps - 1, shape="exponential")
-    with (
-        OptimizerWatcher.paused(optimizers),
-        Snapshot([model, *optimizers, *keep]) as snapshot,
-        _schedulers_paused(optimizers, snapshot),
-    ):
+    with OptimizerWatcher.paused(optimizers), Snapshot([model, *optimizers, *keep]) as snapshot:
+        _pause_schedulers(optimizers, keep, snapshot)
         losses, stopped = _collect_losses(_train(optimizers, step, sweep, steps), sweep, steps)
     rates = tuple(map(sweep, range(len(losses))))
     peak = Trend(losses).peak(rates) if stopped == "diverged" else None
@@ -111,25 +110,31 @@ def _check_arguments(
         raise bad_value("keep", keep, "is not a list. Write it in [brackets].")
 
 
-@contextmanager
-def _schedulers_paused(optimizers: list[Optimizer], snapshot: Snapshot) -> Iterator[None]:
+def _pause_schedulers(
+    optimizers: list[Optimizer], keep: Sequence[object], snapshot: Snapshot
+) -> None:
     """Make `step()` do nothing on the optimizers' schedulers, so that a real training step serves.
 
-    An optimizer has no reference to its schedulers, so each is found when it is first used. It
-    then joins the snapshot, whose restoring also brings its own `step` back.
+    Each joins the snapshot, whose restoring brings its own `step` back.
     """
-    ours, seen = {id(unwrap(each)) for each in optimizers}, set()
+    named = [each for each in keep if isinstance(each, LRScheduler)]
+    for scheduler in [*_schedulers_of(optimizers), *named]:
+        snapshot.add(scheduler)
+        vars(scheduler)["step"] = lambda *_, **__: None
 
-    def get_attribute(scheduler: LRScheduler, name: str) -> Any:
-        attributes = object.__getattribute__(scheduler, "__dict__")
-        if id(scheduler) not in seen and id(unwrap(attributes.get("optimizer"))) in ours:
-            seen.add(id(scheduler))
-            snapshot.add(scheduler)
-            attributes["step"] = lambda *_, **__: None
-        return object.__getattribute__(scheduler, name)
 
-    with patch.object(LRScheduler, "__getattribute__", get_attribute):
-        yield
+def _schedulers_of(optimizers: list[Optimizer]) -> list[LRScheduler]:
+    """Return the schedulers whose `optimizer` is one of these, or a wrapper around one.
+
+    An optimizer has no reference to its schedulers, so only the garbage collector can list them.
+    """
+    ours = {id(unwrap(each)) for each in optimizers}
+    return [
+        each
+        for each in gc.get_objects()
+        if LRScheduler in type(each).__mro__  # `isinstance` would wake other libraries' proxies.
+        and id(unwrap(vars(each).get("optimizer"))) in ours
+    ]
 
 
 def _collect_losses(
@@ -158,7 +163,7 @@ def _train(
     not_updated = set()
     for optimizer in optimizers:
         unshare_tensor_rates(optimizer)
-        if hasattr(inner := unwrap(optimizer), "_optimizer_step_post_hooks"):  # Some lack hooks.
+        if has_hooks(inner := unwrap(optimizer)):
             not_updated.add(inner)
             # Restoring the optimizer removes the hook.
             inner.register_step_post_hook(lambda updated, *_: not_updated.discard(updated))

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import distributed
 
-from lrplan.core._diagnostics import ScheduleError
+from lrplan.core import ScheduleError
 
 
 def mean_over_ranks(number: float) -> float:

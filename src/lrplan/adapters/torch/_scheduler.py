@@ -2,41 +2,30 @@
 
 from __future__ import annotations
 
+import math
+import operator
 import os
 import sys
+import warnings
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, cuda
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from lrplan.adapters.torch import _ranks
+from lrplan.adapters.torch import _optimizers, _private, _ranks
 from lrplan.adapters.torch import _under_lightning as lightning
-from lrplan.adapters.torch._optimizers import (
-    SkippedUpdates,
-    as_optimizers,
-    betas_as_tensors,
-    find_schedulers,
-    has_trained,
-    optimizer_step_count,
-    overflowed,
-    unshare_tensor_rates,
-    unwrap,
-)
+from lrplan.adapters.torch._base_rates import FoundOptimizers, read_optimizers
+from lrplan.adapters.torch._cuda_graphs import require_tensors
 from lrplan.adapters.torch._watcher import OptimizerWatcher
-from lrplan.core._plateau import Plateau, as_metric
-from lrplan.core._schedule import Schedule
-from lrplan.scheduler import (
-    BETAS,
-    BaseScheduler,
-    Driver,
-    RateSchedules,
-    recover_script_rate,
-    schedules_by_name,
-)
+from lrplan.core import Plateau, Schedule, ScheduleError, as_metric
+from lrplan.scheduler import BETAS, BaseScheduler, Driver, RateSchedules, is_our_state
 from lrplan.steering import Steering
+
+_STEPS_TO_WATCH_WEIGHTS = 3
 
 
 # Other libraries give meaning to names that this class must therefore never have: Accelerate to
@@ -44,9 +33,9 @@ from lrplan.steering import Steering
 class Scheduler(BaseScheduler, LRScheduler):
     """Sets an optimizer's learning rate, and any other hyperparameter, from schedules.
 
-    Call `step()` after each update. The values depend on the number of updates alone, so a resume
-    is exact in any order of building and loading. It waits when a `GradScaler` skips an update.
-    A loop that steps it several times for each update, or leaves it at rate 0, is refused.
+    Call `step()` after each update. It waits when a `GradScaler` skips one. If other code sets a
+    group's rate, the group follows the curve from there, scaled to match. You can build and load
+    the optimizer and the scheduler in any order, and a resume is exact.
 
     Args:
         optimizer: One optimizer, or a list of them that share one clock and one state.
@@ -60,6 +49,8 @@ class Scheduler(BaseScheduler, LRScheduler):
         control: The run's folder. `lrplan steer FOLDER` can then edit the running job.
         finish_in: A time from now, such as `"24 hours"`. If the plan will not end by then, it is
             shortened so that its decay does. With either of these, loop until `finished`.
+        check_loop: Whether to refuse a loop whose first updates contradict the plan, such as one
+            that calls `step()` several times for each update. Pass False if that is meant.
         **hyperparameters: Schedules for `weight_decay`, `momentum`, `beta1`, `beta2` or any other
             number in the groups. One without a length takes the run of `schedule`.
 
@@ -74,8 +65,12 @@ class Scheduler(BaseScheduler, LRScheduler):
 
     _COUNTER = "last_epoch"
     _steering: Steering | None = None
-    _has_torch_scheduler = False
-    """Whether a scheduler that is not ours has been found on one of the optimizers."""
+    _accelerate: Any = None
+    """Accelerate's `GradientState`, in a job that uses it."""
+    _may_have_decayed = False
+    """Whether the base rates may be those of a checkpoint, until a load or an update settles it."""
+    _weight_versions: list[int] | None = None
+    """How often each weight had changed when a step came without an update."""
 
     def __init__(
         self,
@@ -86,29 +81,25 @@ class Scheduler(BaseScheduler, LRScheduler):
         on_change: str = "error",
         control: str | os.PathLike[str] | None = None,
         finish_in: str | timedelta | None = None,
+        check_loop: bool = True,
         **hyperparameters: Any,
     ) -> None:
         steering = None if control is None and finish_in is None else Steering(control, finish_in)
-        self.optimizers = optimizers = as_optimizers(optimizer)
+        self.optimizers = optimizers = _optimizers.as_optimizers(optimizer)
         """All of its optimizers. `optimizer` is the first."""
-        scheduled = "initial_lr" in optimizers[0].param_groups[0]
-        relative = any(s.relative for s in schedules_by_name(schedule).values())
-        for each in optimizers:
-            watcher = OptimizerWatcher.of(each)
-            watcher.adopt_outside_rates(each.param_groups)
-            if relative and watcher.just_loaded and (scheduled or has_trained(each)):
-                recover_script_rate(each)
+        found = read_optimizers(optimizers)
         self._driver = Driver(optimizers, schedule, hyperparameters, plateau, on_change)
-        self._accelerate: Any = None
-        """Accelerate's `GradientState`, in a job that uses it."""
-        self.last_epoch = 0
-        if any(OptimizerWatcher.of(each).just_loaded for each in optimizers):
-            self._check_loaded(scheduled)
+        self._checks_loop = check_loop
         for each in optimizers:
-            unshare_tensor_rates(each)
+            _optimizers.rates_on_their_device(each)
+            _optimizers.unshare_tensor_rates(each)
         self._prepare_betas()
+        self.last_epoch = -1
         self._connect()
         super().__init__(optimizers[0])
+        self._doubt(found)
+        if not found.are_restored:
+            self._driver.measure_added_groups_against(found.rates)
         self.base_lrs = [group["initial_lr"] for group in self._groups]
         self._accelerate = getattr(optimizers[0], "gradient_state", None)
         self._steering = steering
@@ -116,22 +107,44 @@ class Scheduler(BaseScheduler, LRScheduler):
             steering.ranks = _ranks
             steering.begin(self._driver)
 
+    def _doubt(self, found: FoundOptimizers) -> None:
+        """Prepare to refuse the first update, unless a resume explains what was found."""
+        if found.are_restored and self._may_have_trained(found.rates, may_be_its_own=False):
+            self._doubt_step_0()
+        if message := self._driver.two_readings(found.rates):
+            self._doubts.doubt_base(message, may_be_a_resume=found.are_restored)
+            if not found.are_restored:
+                self._look_at = 1  # A compiled update cannot be refused.
+        self._may_have_decayed = found.may_have_decayed and self.schedule.relative
+
     def _prepare_betas(self) -> None:
         for each in self.optimizers if BETAS.keys() & self._driver.schedules.keys() else ():
-            betas_as_tensors(each)
+            _optimizers.betas_as_tensors(each)
 
     def _connect(self) -> None:
+        """Set up all that cannot be pickled."""
         self._watchers = [*map(OptimizerWatcher.of, self.optimizers)]
         for watcher in self._watchers:
-            watcher.register(self)
-        self._all_skips = [SkippedUpdates.of(unwrap(each)) for each in self.optimizers]
+            watcher.begin_stage(checks_loop=self._checks_loop)
+        self._take_charge()
+        self._driver.fill_tensors = _private.fill_together
+        inner = map(_optimizers.unwrap, self.optimizers)
+        self._all_skips = [*map(_private.SkippedUpdates.of, inner)]
         self._skips = self._all_skips[0]
         self._waited_for = [skips.pending for skips in self._all_skips]
+        self._is_starting = True
+        """Whether updates still have to be checked."""
+        self._look_at = -1
+        """The step that, if it is reached, has come without an update."""
+
+    def _take_charge(self) -> None:
+        for watcher in self._watchers:
+            watcher.put_in_charge(self, self._driver.groups.slots)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what `_connect` sets. The driver pickles itself as its versioned state."""
-        hooks = "_watchers", "_all_skips", "_skips", "_waited_for", "_loop_check"
-        return {name: value for name, value in vars(self).items() if name not in hooks}
+        hooks = "_watchers", "_all_skips", "_skips", "_waited_for", "_is_starting", "_look_at"
+        return {name: value for name, value in super().__getstate__().items() if name not in hooks}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.optimizers = [state["optimizer"]]  # The first release pickled no list.
@@ -144,70 +157,50 @@ class Scheduler(BaseScheduler, LRScheduler):
     def _groups(self) -> list[dict[str, Any]]:
         return [group for each in self.optimizers for group in each.param_groups]
 
-    def _optimizer_step_count(self) -> int | None:
-        return max(filter(None, map(optimizer_step_count, self.optimizers)), default=None)
-
-    def _optimizer_loaded(self, trained: bool = False) -> None:
-        self._prepare_betas()
-        self._check_loaded("initial_lr" in self._groups[0])
-
-    def _check_loaded(self, scheduled: bool) -> None:
-        # Plain SGD keeps no state, so only its rate can show that it has trained.
-        moved = scheduled and not self._driver.in_charge(0)
-        super()._optimizer_loaded(moved or any(map(has_trained, self.optimizers)))
-
-    def _group_added(self, group: dict[str, Any]) -> None:
-        """Write a new group's values. One from a fine-tuning callback keeps its rate for now."""
-        driver, step, rate = self._driver, self.last_epoch, float(group["lr"])
-        if not driver.in_charge(step):
-            return
-        if (trainer := lightning.running_trainer()) and lightning.has_finetuning(trainer):
-            index = next(i for i, other in enumerate(self._groups) if other is group)
-            if (ratio := driver.ratio_for(index, rate, step)) is None and not rate:
-                ratio = driver.group_schedules()[0][1] * lightning.unfrozen_group_ratio()
-            driver.set_ratios(step, {} if ratio is None else {index: ratio})
-        driver.write(step)
-
-    def _before_update(self, shard: int = 0) -> None:
-        if self._loop_check is None and (trainer := lightning.running_trainer()):
-            lightning.step_every_update(trainer, self)
-        # Until its first step, a scheduler may be waiting for a GradScaler to find its scale.
-        if self.last_epoch or not any(map(overflowed, map(unwrap, self.optimizers))):
-            super()._before_update(shard)
-
-    def _on_outside_rates(self, rates: dict[int, float]) -> None:
-        driver, step, trainer = self._driver, self.last_epoch, lightning.running_trainer()
-        if trainer and lightning.has_finetuning(trainer):
-            ratios = {i: driver.ratio_for(i, rate, step) for i, rate in rates.items()}
-            driver.set_ratios(step, {i: r for i, r in ratios.items() if r is not None})
-            return
-        # Another scheduler may be taking over, and would build on the rate that it finds. The
-        # search for one is slow, so it is not repeated while the rate is set at every step.
-        set_last_step = self._undone_rates and self._undone_rates[0] == step - 1
-        if not (self._has_torch_scheduler or set_last_step):
-            others = find_schedulers(self.optimizers)
-            self._has_torch_scheduler = not all(isinstance(other, Scheduler) for other in others)
-        if not self._has_torch_scheduler:
-            super()._on_outside_rates(rates)
-
-    def _why_others_miscount(self) -> str | None:
-        state = sys.modules.get("accelerate.state")
-        if self._accelerate and state and (processes := state.PartialState().num_processes) > 1:
-            return f"Accelerate steps other schedulers once for each of its {processes} processes."
-        return None
-
     def step(self, epoch: int | None = None) -> None:
         """Move on by one update, unless it was skipped. With `epoch`, it does as `seek`."""
         if epoch is not None:
             self.seek(epoch)
         elif not ((self._skips.pending or self._accelerate) and self._update_was_skipped()):
             self.last_epoch = step = self.last_epoch + 1
-            self._driver.advance(step)
+            if not self._driver.groups.advance(step):
+                self._write_carefully(step)
+            if step == self._look_at:
+                self._look_for_missing_updates(step)
             if self._steering:
                 self._steering.after_step(self._driver, step)
 
+    def _update_was_skipped(self) -> bool:
+        """Return whether Accelerate is still accumulating, or every optimizer has skipped."""
+        if self._accelerate and not self._accelerate.sync_gradients:
+            return True
+        pending = [skips.pending for skips in self._all_skips]
+        skipped = None not in pending and pending != self._waited_for
+        self._waited_for = pending
+        wrapped = (getattr(each, "step_was_skipped", False) for each in self.optimizers)
+        return skipped or bool(self._accelerate and all(wrapped))
+
+    def seek(self, step: int) -> None:
+        """Go to where `step` updates are done, at the same cost for any step."""
+        if step and self._may_have_decayed:
+            raise ScheduleError(
+                "The schedule has no peak, and the optimizer's rates may be those of a checkpoint, "
+                "which have decayed. Build the scheduler before you load the optimizer, or set "
+                "each group's initial_lr to the rate that the run began with."
+            )
+        super().seek(step)
+
+    def _go_to(self, step: int) -> None:
+        super()._go_to(step)
+        self._take_charge()
+
+    def _restart(self, step: int, *, is_in_charge: bool = True) -> None:
+        self._is_starting = True
+        self._may_have_decayed = False
+        super()._restart(step, is_in_charge=is_in_charge)
+
     def state_dict(self) -> dict[str, Any]:
-        """Give the state: fixed keys of built-in types, which load with `weights_only=True`."""
+        """Return the state: fixed keys of built-in types, which load with `weights_only=True`."""
         if self._steering:
             self._steering.saved(self._driver, self.last_epoch)
         return super().state_dict()
@@ -219,7 +212,7 @@ class Scheduler(BaseScheduler, LRScheduler):
         """
         super().load_state_dict(state_dict)
         if self._steering:
-            has_id = "lrplan" in state_dict and bool(self._driver.run_id)
+            has_id = is_our_state(state_dict) and bool(self._driver.run_id)
             self._steering.loaded(self._driver, self.last_epoch, has_id)
 
     def _apply_edit(self, edited: dict[str, Schedule]) -> None:
@@ -227,15 +220,117 @@ class Scheduler(BaseScheduler, LRScheduler):
         if self._steering:
             self._steering.edited(self.last_epoch)
 
-    def _update_was_skipped(self) -> bool:
-        """Tell whether Accelerate is still accumulating, or every optimizer skipped its update."""
-        if self._accelerate and not self._accelerate.sync_gradients:
+    def observe(self, metric: float | Tensor) -> None:
+        """Pass a validation metric to the plateau. A cut applies from the next update.
+
+        Under `torch.distributed`, call it on every rank. All then decide on the ranks' mean.
+        """
+        number = as_metric(metric)
+        super().observe(_ranks.mean_over_ranks(number) if self.plateau else number)
+
+    # What the optimizers' watchers call.
+
+    def _before_torch_update(self, optimizer: Optimizer) -> None:
+        self._look_at = self.last_epoch + 2
+        self._weight_versions = None
+        if cuda.is_initialized() and cuda.is_current_stream_capturing():  # type: ignore[no-untyped-call]
+            require_tensors(optimizer, self._driver, may_change=bool(self._steering))
+            self._check.is_over = True  # No replay will be seen.
+        elif self._is_starting:
+            self._check_first_update(optimizer)
+
+    def _check_first_update(self, optimizer: Optimizer) -> None:
+        if _private.overflowed(optimizer) or self.last_epoch < 0:
+            return
+        if self._doubts.refusal_at(self.last_epoch) and _optimizers.is_idle_step(optimizer):
+            return
+        self._require_no_doubts()
+        self._may_have_decayed = False
+        if not self._check.has_begun and (trainer := lightning.running_trainer()):
+            lightning.step_every_update(trainer, self)
+        groups = optimizer.param_groups
+        if not groups[0].get("capturable"):  # Its first updates may only warm up for a capture.
+            # DeepSpeed calls `step` for each shard, and shows that shard's parameters alone.
+            shard = id(next((group["params"][0] for group in groups if group["params"]), None))
+            self._before_update(shard)
+        self._is_starting = not (self._check.is_over or groups[0].get("capturable"))
+
+    def _look_for_missing_updates(self, step: int) -> None:
+        """Warn if the weights go on changing while the optimizers make no update."""
+        self._require_no_doubts()
+        if not self._checks_loop or any(watcher.is_compiled for watcher in self._watchers):
+            return
+        weights = (each for group in self._groups for each in group["params"])
+        versions = [*map(_private.version_of, weights)]
+        if self._weight_versions is None:
+            self._weight_versions = versions
+            self._look_at = step + _STEPS_TO_WATCH_WEIGHTS
+        elif any(map(operator.ne, self._weight_versions, versions)):
+            warnings.warn(
+                "The weights are changing, but the scheduler's optimizer makes no updates. If you "
+                "have replaced the optimizer, the new one does not follow the schedule. Build a "
+                f"scheduler for it, and call seek({step}) on that.",
+                stacklevel=3,
+            )
+
+    def _optimizer_step_count(self) -> int | None:
+        counts = map(_optimizers.optimizer_step_count, self.optimizers)
+        return max(filter(None, counts), default=None)
+
+    def _torch_optimizer_loaded(self, *, may_be_its_own: bool) -> None:
+        """Check a load. Accelerate has an optimizer load its own state, to move it to a device."""
+        self._is_starting = True
+        self._prepare_betas()
+        rates = self._driver.current_rates()
+        self._optimizer_loaded(is_restored=self._may_have_trained(rates, may_be_its_own))
+
+    def _may_have_trained(self, loaded_rates: list[float], may_be_its_own: bool) -> bool:
+        """Return whether what the optimizers have loaded may be of a run that has made updates."""
+        if any(map(_optimizers.has_trained, self.optimizers)):
             return True
-        pending = [skips.pending for skips in self._all_skips]
-        skipped = None not in pending and pending != self._waited_for
-        self._waited_for = pending
-        wrapped = (getattr(each, "step_was_skipped", False) for each in self.optimizers)
-        return skipped or bool(self._accelerate and all(wrapped))
+        is_scheduled = "initial_lr" in self._groups[0]
+        if not (is_scheduled and any(map(_optimizers.keeps_no_state, self.optimizers))):
+            return False
+        first_rates = self._driver.rates(0)
+        has_moved = not all(map(partial(math.isclose, rel_tol=1e-6), loaded_rates, first_rates))
+        begins_flat = self._driver.rates(1) == first_rates  # Then the rates show nothing.
+        return has_moved or (begins_flat and not may_be_its_own)
+
+    def _group_added(self, group: dict[str, Any]) -> None:
+        """Write a new group's values. One from a fine-tuning callback keeps its rate for now."""
+        step = self.last_epoch
+        if step < 0:
+            return
+        place = next(at for at, other in enumerate(self._groups) if other is group)
+        self._prepare_betas()
+        if (trainer := lightning.running_trainer()) and lightning.has_finetuning(trainer):
+            lightning.require_a_rate(group, step)
+            self._driver.keep_current_rate(place, step)
+        self._driver.write(step, [place])
+
+    # What torch and Accelerate call.
+
+    def _initial_step(self) -> None:
+        """Begin at step 0, as it is built or made the first part of a `SequentialLR`."""
+        self._step_count = self.last_epoch = 0
+        self._doubts.settle_base()
+        self._driver.write(0)
+        self._take_charge()
+
+    def _update_lr(self, epoch: int | None = None) -> None:
+        self.step(epoch)  # This is how SequentialLR enters a later part.
+
+    get_lr = BaseScheduler.get_last_lr
+
+    @property
+    def _last_lr(self) -> list[float | Tensor]:  # type: ignore[override]
+        return self.get_lr()
+
+    def _why_others_miscount(self) -> str | None:
+        state = sys.modules.get("accelerate.state")
+        if self._accelerate and state and (processes := state.PartialState().num_processes) > 1:
+            return f"Accelerate steps other schedulers once for each of its {processes} processes."
+        return None
 
     @property
     def _is_accelerate_prepared(self) -> bool:
@@ -247,26 +342,3 @@ class Scheduler(BaseScheduler, LRScheduler):
     @_is_accelerate_prepared.setter
     def _is_accelerate_prepared(self, _: bool) -> None:
         pass
-
-    def seek(self, step: int) -> None:
-        """Go to where `step` updates are done, at the same cost for any step."""
-        super().seek(step)
-        for watcher in self._watchers:
-            watcher.register(self)
-
-    def observe(self, metric: float | Tensor) -> None:
-        """Pass a validation metric to the plateau. A cut applies from the next update.
-
-        Under `torch.distributed`, call it on every rank. All then decide on the ranks' mean.
-        """
-        number = as_metric(metric)
-        super().observe(_ranks.mean_over_ranks(number) if self.plateau else number)
-
-    get_lr = BaseScheduler.get_last_lr
-
-    @property
-    def _last_lr(self) -> list[float | Tensor]:  # type: ignore[override]
-        return self.get_lr()
-
-    def _update_lr(self, epoch: int | None = None) -> None:
-        self.step(epoch)  # This is how SequentialLR enters a later child.

@@ -20,16 +20,18 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from lrplan.adapters.torch._optimizers import SkippedUpdates
-from lrplan.core._diagnostics import ScheduleError, brief
-from lrplan.core._plateau import Plateau
-from lrplan.scheduler import Driver
+from lrplan.adapters.torch._private import SkippedUpdates
+from lrplan.core import Plateau, ScheduleError, brief
+from lrplan.scheduler import Driver, GroupRates, LoopCheck, Slot
 
 _STATE_IN_ATTRIBUTES = (
     nn.Module,
     Optimizer,
     LRScheduler,
     Driver,
+    GroupRates,
+    LoopCheck,
+    Slot,
     Plateau,
     SkippedUpdates,
     torch.amp.GradScaler,

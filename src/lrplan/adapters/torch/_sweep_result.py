@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from lrplan.core._diagnostics import ScheduleError, bad_value
-from lrplan.core._numbers import format_number, rate_label, round_digits
+from lrplan.core import ScheduleError, bad_value, format_number, rate_label, round_digits
 
 if TYPE_CHECKING:
-    from lrplan.render._chart import Chart
+    from lrplan.render import Chart
 
 Stop = Literal["diverged", "finished", "exhausted"]
 
@@ -111,23 +110,23 @@ class RangeTest:
         if (chart := self._chart()) is None:
             raise ScheduleError(f"There are too few losses to draw. {self}")
         if path is None:
-            from lrplan.render._terminal import open_console, print_chart
+            from lrplan.render import open_console, print_chart
 
             with open_console() as console:
                 print_chart(console, chart)
             print(self)
         else:
-            from lrplan.render._matplotlib import save_chart
+            from lrplan.render import save_chart
 
             save_chart(chart, Path(path))
 
     def _repr_svg_(self) -> str | None:
-        from lrplan.render._matplotlib import notebook_svg
+        from lrplan.render import notebook_svg
 
         return notebook_svg(chart) if (chart := self._chart()) else None
 
     def _chart(self) -> Chart | None:
-        from lrplan.render._plots import range_test_chart
+        from lrplan.render import range_test_chart
 
         if len(self.losses) < 2:
             return None

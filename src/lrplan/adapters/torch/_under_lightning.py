@@ -7,29 +7,37 @@ from __future__ import annotations
 
 import math
 import sys
+import warnings
 from typing import Any
 
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._schedule import curve_of
+from lrplan.core import ScheduleError, curve_of
 from lrplan.scheduler import calling_frame, check_total
 
 
 def running_trainer() -> Any:
-    """Give the Lightning trainer that has led to this call, or None."""
+    """Return the Lightning trainer that has led to this call, or None."""
     frame = sys.modules.keys() & {"lightning", "pytorch_lightning"} and calling_frame("_run_stage")
     trainer = frame.f_locals.get("self") if frame else None
     return trainer if hasattr(trainer, "lr_scheduler_configs") else None
 
 
 def has_finetuning(trainer: Any) -> bool:
-    """Tell whether a trainer has a callback that unfreezes layers and sets their rates."""
+    """Return whether a trainer has a callback that unfreezes layers and sets their rates."""
     return any(hasattr(callback, "finetune_function") for callback in trainer.callbacks)
 
 
-def unfrozen_group_ratio() -> float:
-    """Give the share of the first group's rate that the calling callback gives its new group."""
-    frame = calling_frame("unfreeze_and_add_param_group")
-    return 1 / float(frame.f_locals["denom_lr"]) if frame else 1.0
+def require_a_rate(group: dict[str, Any], step: int) -> None:
+    """Object to a group that a fine-tuning callback adds at rate 0, where it would stay."""
+    if group["lr"]:
+        return
+    message = (
+        "A fine-tuning callback has added a group at rate 0, a share of the schedule's value at "
+        f"step {step}, so the group would never train. Give the callback a rate of its own for the "
+        'group, or keep the schedule above 0 there, as with start="1%".'
+    )
+    if not step:
+        raise ScheduleError(message)
+    warnings.warn(message, stacklevel=2)
 
 
 def step_every_update(trainer: Any, scheduler: Any) -> None:
@@ -37,7 +45,7 @@ def step_every_update(trainer: Any, scheduler: Any) -> None:
     configs = [c for c in trainer.lr_scheduler_configs if c.scheduler is scheduler]
     if not (configs and trainer.lightning_module.automatic_optimization):
         return
-    if configs[0].interval != "epoch":
+    if configs[0].interval != "epoch" or trainer.fast_dev_run:
         return
     curve, updates = curve_of(scheduler.schedule), trainer.estimated_stepping_batches
     per_epoch = math.ceil(
@@ -58,4 +66,4 @@ def step_every_update(trainer: Any, scheduler: Any) -> None:
     check_total(scheduler.schedule, int(updates) if known else None)
     configs[0].interval = "step"
     if scheduler.last_epoch <= trainer.current_epoch < trainer.global_step:
-        scheduler.seek(trainer.global_step)  # The checkpoint's scheduler counted epochs.
+        scheduler._go_to(trainer.global_step)  # The checkpoint's scheduler counted epochs.

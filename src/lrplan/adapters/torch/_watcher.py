@@ -1,4 +1,4 @@
-"""The hooks through which a torch optimizer tells our schedulers what happens to it."""
+"""The hooks through which a torch optimizer tells our scheduler what happens to it."""
 
 from __future__ import annotations
 
@@ -9,17 +9,26 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, ClassVar
 
-import torch
+from torch import Tensor
+from torch.compiler import is_compiling
 from torch.optim import Optimizer
 
 from lrplan.adapters.torch._optimizers import unshare_tensor_rates, unwrap
-from lrplan.scheduler import LoopCheck, calling_frame
+from lrplan.adapters.torch._private import has_hooks
+from lrplan.scheduler import LoopCheck, Slot
+
+_UPDATES_AT_RATE_0 = 5
 
 
 class OptimizerWatcher:
-    """Tells an optimizer's schedulers of its updates, loads and new groups.
+    """Tells the scheduler that is in charge of an optimizer of its updates, loads and new groups.
 
-    It holds them weakly, as it does the optimizer, so that none waits for the garbage collector.
+    It holds that weakly, as it does the optimizer, so that neither waits for the garbage collector.
+
+    Attributes:
+        slots: The groups as that scheduler has last written them. They outlive it.
+        has_had_owner: Whether one of our schedulers has been in charge.
+        is_compiled: Whether `torch.compile` has traced an update.
     """
 
     _ALL: ClassVar[weakref.WeakKeyDictionary[Optimizer, OptimizerWatcher]] = (
@@ -27,29 +36,27 @@ class OptimizerWatcher:
     )
 
     def __init__(self, optimizer: Optimizer) -> None:
-        self.schedulers: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._paused = False
+        self.slots: list[Slot] = []
+        self.is_compiled = False
+        self.has_had_owner = False
+        self._has_begun = False
         self._owner: Callable[[], Any] = lambda: None
-        self._owner_saw_update = True
-        self._step = -1
-        """The owner's step at the latest update."""
-        self._last_rates: tuple[int, Callable[[int], list[float]]] | None = None
-        """That step and the owner's rate function, as long as the owner sets the rates."""
-        self._loop_check = LoopCheck()
-        # Loading leaves no mark but this: it puts "params" after a group's settings.
-        keys = [key for key in optimizer.param_groups[0] if key in (*optimizer.defaults, "params")]
-        self.just_loaded = keys[1:][-1:] == ["params"] and not hasattr(optimizer, "_opt_called")
-        """Whether the optimizer has loaded a state, and made no update since."""
+        self._is_paused = False
+        self._has_been_saved = False
+        self._tensors_before_load: list[dict[str, Any]] = []
+        self._check_without_owner = LoopCheck(is_over=True)
         self._optimizer = weakref.ref(optimizer)
         self._wrapped_add_group = vars(optimizer).get("add_param_group")
         vars(optimizer)["add_param_group"] = self._add_group
-        if hasattr(optimizer, "_optimizer_load_state_dict_post_hooks"):  # Some wrappers lack hooks.
+        if has_hooks(optimizer):
+            optimizer.register_state_dict_pre_hook(self._before_save)
+            optimizer.register_load_state_dict_pre_hook(self._before_load)
             optimizer.register_load_state_dict_post_hook(self._after_load)
             optimizer.register_step_pre_hook(self._before_step)
 
     @classmethod
     def of(cls, optimizer: Optimizer) -> OptimizerWatcher:
-        """Give an optimizer's watcher, and install one if it has none."""
+        """Return an optimizer's watcher, and install one if it has none."""
         if (optimizer := unwrap(optimizer)) not in cls._ALL:
             cls._ALL[optimizer] = cls(optimizer)
         return cls._ALL[optimizer]
@@ -60,72 +67,84 @@ class OptimizerWatcher:
         """Stop checking updates, so that the optimizers can train at other rates."""
         watchers = [cls._ALL[each] for each in map(unwrap, optimizers) if each in cls._ALL]
         for watcher in watchers:
-            watcher._paused = True
+            watcher._is_paused = True
         try:
             yield
         finally:
             for watcher in watchers:
-                watcher._paused = False
+                watcher._is_paused = False
+
+    def put_in_charge(self, scheduler: Any, slots: list[Slot]) -> None:
+        """Make a scheduler the owner, as it is built, loaded or moved by `seek`."""
+        self._owner = weakref.ref(scheduler)
+        self.slots = slots
+        self.has_had_owner = True
+        self._has_begun |= scheduler.last_epoch > 0
 
     @property
-    def owner(self) -> Any:
-        """The scheduler that was last built, loaded or moved by `seek`. It checks the updates."""
-        return self._owner()
+    def has_begun(self) -> bool:
+        """Whether the latest scheduler's run has got beyond the building of it."""
+        owner = self._owner()
+        return self._has_begun or (owner is not None and owner.last_epoch > 0)
 
-    def register(self, scheduler: Any) -> None:
-        """Add a scheduler, and make it the owner."""
-        self.schedulers.add(scheduler)
-        self._owner, self._owner_saw_update, self._step = weakref.ref(scheduler), False, -1
+    def begin_stage(self, *, checks_loop: bool) -> None:
+        """Take note that a new scheduler has been built."""
+        self._has_begun = False
+        self._check_without_owner = LoopCheck(is_over=not checks_loop)
 
-    def adopt_outside_rates(self, groups: list[dict[str, Any]]) -> None:
-        """Make a rate that was set after the owner's last step a new scheduler's `initial_lr`."""
-        if self._last_rates:
-            step, rates = self._last_rates
-            ours = [*rates(step), *rates(step + 1)]
-            for group in groups:
-                if not any(math.isclose(group["lr"], rate, rel_tol=1e-2) for rate in ours):
-                    group["initial_lr"] = float(group["lr"])
-        self._last_rates = None
+    def _before_save(self, optimizer: Optimizer) -> None:
+        self._has_been_saved = True
+
+    def _before_load(self, optimizer: Optimizer, _: Any) -> None:
+        groups = optimizer.param_groups
+        self._tensors_before_load = [
+            {key: value for key, value in group.items() if _is_tensor_setting(key, value)}
+            for group in groups
+        ]
+        if scheduler := self._owner():
+            scheduler._before_optimizer_load()
 
     def _after_load(self, optimizer: Optimizer) -> None:
+        # A CUDA graph holds the addresses of the tensors that the load has just replaced.
+        for group, tensors in zip(optimizer.param_groups, self._tensors_before_load, strict=False):
+            for key, kept in tensors.items():
+                group[key] = _filled(kept, group.get(key, kept))
         unshare_tensor_rates(optimizer)
-        self.just_loaded, self._last_rates = True, None
-        for scheduler in sorted(self.schedulers, key=lambda each: each is self.owner):
-            scheduler._optimizer_loaded()
+        if scheduler := self._owner():
+            scheduler._torch_optimizer_loaded(may_be_its_own=self._has_been_saved)
 
     def _add_group(self, param_group: dict[str, Any]) -> None:
         optimizer: Any = self._optimizer()
-        (self._wrapped_add_group or partial(type(optimizer).add_param_group, optimizer))(
-            param_group
-        )
+        add = self._wrapped_add_group or partial(type(optimizer).add_param_group, optimizer)
+        add(param_group)
         unshare_tensor_rates(optimizer)
-        for scheduler in self.schedulers:
+        if scheduler := self._owner():
             scheduler._group_added(optimizer.param_groups[-1])
 
     def _before_step(self, optimizer: Optimizer, *_: Any) -> None:
-        # A counter inside compiled code would have it compiled again at every step.
-        if torch.compiler.is_compiling() or self._paused:
-            return
-        groups = optimizer.param_groups
-        if groups[0].get("capturable") or _is_creating_state(optimizer):
-            return
-        self.just_loaded = False
-        # DeepSpeed calls `step` for each shard, and shows that shard's parameters alone.
-        shard = id(next((group["params"][0] for group in groups if group["params"]), None))
-        self._last_rates = None
-        if scheduler := self.owner:
-            self._owner_saw_update = True
-            scheduler._before_update(shard)
-            if scheduler.last_epoch > self._step:  # Else the rates may be another scheduler's.
-                self._last_rates = scheduler.last_epoch, scheduler._driver.rates_function()
-            self._step = scheduler.last_epoch
-        elif not self._owner_saw_update:  # The script built a scheduler and kept no reference.
-            self._loop_check.check_update(
-                shard, 0, lambda: not any(group["lr"] for group in groups)
-            )
+        if is_compiling():  # A counter in compiled code would have it compiled again at each step.
+            self.is_compiled = self._has_begun = True
+        elif self._is_paused:
+            pass
+        elif (scheduler := self._owner()) is not None:
+            self._has_begun = True
+            scheduler._before_torch_update(optimizer)
+        elif not (self._has_begun or self._check_without_owner.is_over):
+            # The script has built a scheduler, and kept no reference by which to step it.
+            is_stuck = not any(group["lr"] for group in optimizer.param_groups)
+            patience = _UPDATES_AT_RATE_0 if is_stuck else math.inf
+            self._check_without_owner.check_update(0, 0, lambda: patience)
 
 
-def _is_creating_state(optimizer: Optimizer) -> bool:
-    """Recognise the step at rate 0 by which `torch.distributed.checkpoint` creates the state."""
-    empty = not (getattr(optimizer, "state", None) or optimizer.param_groups[0]["lr"])
-    return empty and calling_frame("_init_optim_state") is not None
+def _is_tensor_setting(key: str, value: Any) -> bool:
+    parts = value if isinstance(value, tuple) else [value]
+    return not key.startswith("initial_") and all(
+        isinstance(part, Tensor) and part.numel() == 1 for part in parts
+    )
+
+
+def _filled(kept: Any, loaded: Any) -> Any:
+    """Put a loaded setting into the tensor, or the tuple of them, that a group had before."""
+    if isinstance(kept, tuple):
+        return tuple(map(_filled, kept, loaded))
+    return kept.fill_(float(loaded))

@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from lrplan.core._diagnostics import ScheduleError, requires_extra
-from lrplan.core._schedule import as_schedule
+from lrplan.core import ScheduleError, as_schedule, requires_extra
 from lrplan.scheduler import BaseScheduler, Detached, Driver, check_total, place_on_run
 
 with requires_extra("fairseq"):

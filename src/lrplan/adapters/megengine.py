@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from lrplan.core._diagnostics import bad_value, requires_extra
-from lrplan.core._plateau import Plateau
+from lrplan.core import Plateau, bad_value, requires_extra
 from lrplan.scheduler import BaseScheduler, Driver, RateSchedules
 
 with requires_extra("megengine"):

@@ -7,15 +7,10 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lrplan.analysis._summary import ScheduleSummary
+from lrplan.analysis import ScheduleSummary
 from lrplan.cli import _flags, _sources
-from lrplan.core._arguments import rate
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._schedule import Schedule
-from lrplan.core._shapes import SHAPES
-from lrplan.render._json import print_json
-from lrplan.render._matplotlib import save_chart
-from lrplan.render._plots import difference_chart, schedule_chart
+from lrplan.core import SHAPES, Schedule, ScheduleError, rate
+from lrplan.render import difference_chart, print_json, save_chart, schedule_chart
 
 if TYPE_CHECKING:
     from lrplan.scheduler import Edit
@@ -74,7 +69,7 @@ def _run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(facts)
     else:
-        from lrplan.render._steering import report_steering
+        from lrplan.render import report_steering
 
         report_steering(facts, chart, time.time())
     if args.plot:  # Last, so that a failure here does not hide that the request was sent.

@@ -9,14 +9,10 @@ from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lrplan.analysis._summary import ScheduleSummary, require_steps
+from lrplan.analysis import ScheduleSummary, require_steps
 from lrplan.cli import _flags, _identify, _show, _sources
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._recipes import constant
-from lrplan.render._json import print_json, schedule_fields
-from lrplan.render._matplotlib import save_chart
-from lrplan.render._output import printable
-from lrplan.render._plots import schedule_chart
+from lrplan.core import ScheduleError, constant
+from lrplan.render import print_json, printable, save_chart, schedule_chart, schedule_fields
 
 if TYPE_CHECKING:
     from lrplan.tracing._recording import PlanWatcher, Recording
@@ -108,7 +104,7 @@ def _writable_folder(path: Path) -> Path:
 
 
 def _preview(command: list[str], args: argparse.Namespace) -> int:
-    from lrplan.render._progress import ProgressLine
+    from lrplan.render import ProgressLine
     from lrplan.tracing._preview import read_preview
     from lrplan.tracing._supervisor import previewed
 
@@ -127,7 +123,7 @@ def _preview(command: list[str], args: argparse.Namespace) -> int:
         found = [*map(asdict, preview.findings)]
         print_json(schedule_fields(source, summary, values) | more | {"findings": found})
     else:
-        from lrplan.render._reports import report_preview
+        from lrplan.render import report_preview
 
         report_preview(preview, summary, values)
     if preview.limit:
@@ -162,7 +158,7 @@ def _record(command: list[str], args: argparse.Namespace) -> int:
 def _report(
     recording: Recording, watcher: PlanWatcher | None, notes: list[str], args: argparse.Namespace
 ) -> None:
-    from lrplan.analysis._identify import identify_with_rows
+    from lrplan.analysis import identify_with_rows
 
     found, rows = identify_with_rows(recording.read(), numbered=True)
     difference = watcher.compare() if watcher else None
@@ -176,7 +172,7 @@ def _report(
 
 
 def _report_nothing(notes: list[str], args: argparse.Namespace) -> None:
-    from lrplan.analysis._identify import Identification
+    from lrplan.analysis import Identification
 
     _tell(" ".join(notes))
     if args.json:

@@ -10,8 +10,7 @@ from typing import Any
 
 from lrplan.compat._original import build_dialect
 from lrplan.compat._torch import TorchDropIn
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._schedule import Schedule
+from lrplan.core import Schedule, ScheduleError
 from lrplan.scheduler import fill_or_replace, remember_initial
 
 _KINDS = {

@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from lrplan.core._schedule import Schedule, dialect
-from lrplan.libraries.kit import RefusalError
+from lrplan.core import Schedule, dialect
+from lrplan.libraries import RefusalError
 
 
 def build_dialect(name: str, /, **params: Any) -> Schedule:

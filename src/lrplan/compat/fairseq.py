@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, List  # noqa: UP035
 
 from lrplan.compat._original import build_dialect
-from lrplan.core._diagnostics import requires_extra
+from lrplan.core import requires_extra
 
 with requires_extra("fairseq"):
     from fairseq.dataclass import FairseqDataclass

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from lrplan.adapters.keras import schedule
 from lrplan.compat._original import build_dialect
-from lrplan.core._diagnostics import brief, suggest
-from lrplan.libraries.graphcore._schedulers import BASE_CURVES
+from lrplan.core import brief, suggest
+from lrplan.libraries import BASE_CURVES
 
 if TYPE_CHECKING:
     from keras.optimizers.schedules import LearningRateSchedule

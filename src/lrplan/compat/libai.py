@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lrplan.compat._original import is_optimizer
-from lrplan.core._diagnostics import brief
+from lrplan.core import brief
 
 __all__ = [
     "WarmupCosineAnnealingLR",

@@ -8,8 +8,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from lrplan.compat._original import build_dialect, is_optimizer
-from lrplan.core._diagnostics import brief, requires_extra
-from lrplan.core._schedule import Schedule
+from lrplan.core import Schedule, brief, requires_extra
 from lrplan.scheduler import fill_or_replace, remember_initial
 
 if TYPE_CHECKING or find_spec("megengine") or not find_spec("torch"):

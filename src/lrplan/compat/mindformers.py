@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from lrplan.adapters.mindspore._table import TableSchedule, register_in_mindformers
 from lrplan.compat._original import build_dialect
-from lrplan.core._diagnostics import requires_extra
+from lrplan.core import requires_extra
 
 with requires_extra("mindspore"):
     from mindspore import Tensor, float32

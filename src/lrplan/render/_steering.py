@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from lrplan.core._numbers import rate_label
+from lrplan.core import rate_label
 from lrplan.render._chart import Chart
 from lrplan.render._output import printable
 from lrplan.render._reports import print_legend, print_notes

@@ -40,7 +40,7 @@ class Clock:
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the checks out, since unpickling counts as loading."""
-        self._driver.groups.step = self._updates_done  # SequentialLR moves the counter by itself.
+        self._driver.pickled_step = self._updates_done
         return {key: value for key, value in vars(self).items() if key not in ("_check", "_doubts")}
 
     @property

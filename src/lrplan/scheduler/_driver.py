@@ -13,7 +13,6 @@ from typing import Any
 from lrplan.core import (
     Const,
     Plateau,
-    Run,
     Schedule,
     ScheduleError,
     as_plateau,
@@ -21,7 +20,6 @@ from lrplan.core import (
     curve_of,
     floor_of,
     function_of,
-    merge_runs,
     one_of,
     trainable_curve,
 )
@@ -37,9 +35,10 @@ from lrplan.scheduler._hyperparameters import (
     last_to_end,
     remember_initial,
     schedule_name_for,
+    whole_run,
     write_setting,
 )
-from lrplan.scheduler._rates import FillTensors, GroupRates, Slot
+from lrplan.scheduler._rates import FillTensors, GroupRates, Slot, fill_each
 from lrplan.scheduler._resume import CHOICES, as_the_script_built, continue_smoothly, resume_state
 from lrplan.scheduler._state import Group, State
 
@@ -67,11 +66,6 @@ def varies(schedule: Schedule) -> bool:
     return not isinstance(curve_of(schedule).node, Const)
 
 
-def _fill_each(tensors: list[Any], values: list[float]) -> None:
-    for tensor, value in zip(tensors, values, strict=True):
-        tensor.fill_(value)
-
-
 class Driver:
     """Holds the schedules of one or more optimizers, and sets their groups' values from them.
 
@@ -80,8 +74,10 @@ class Driver:
     """
 
     groups: GroupRates
-    fill_tensors: FillTensors = staticmethod(_fill_each)
+    fill_tensors: FillTensors = staticmethod(fill_each)
     """Writes numbers into tensors. An adapter may set a faster way."""
+    pickled_step = 0
+    """The step that a pickle holds. The scheduler sets it, as it is being pickled."""
     loop_length: int | None = None
     """The updates that the job's loop makes at most, if that is known."""
     end_is_watched = False
@@ -118,11 +114,10 @@ class Driver:
         self.plateau = self.plateau or self.main.plateau
         self._reference = _groups.reference_rate(groups, self.main)
         ratios = _groups.initial_ratios(groups, schedules)
+        parts = zip(ratios, self._follow_weight_decay(), groups, strict=False)
         self.groups = GroupRates(
-            Group(ratio, decays, group.optimizer, ratio, stated=group.stated)
-            for ratio, decays, group in zip(
-                ratios, self._follow_weight_decay(), groups, strict=False
-            )
+            Group(ratio, decays, group.optimizer, began=ratio, stated=group.stated)
+            for ratio, decays, group in parts
         )
         self.recent_edits = RecentEdits()
         self._bind()
@@ -183,9 +178,7 @@ class Driver:
             plan = self.schedules[name]
             if name not in blended and slot.ratio:
                 level = constant(None if plan.relative else 1) * (rate / slot.ratio)
-                past = level.over(
-                    merge_runs(plan.run, Run(plan.total)) if plan.run.length is None else plan.run
-                )
+                past = level.over(whole_run(plan))
                 blended[name] = continue_smoothly(past, past, plan, step)
         self.replace_schedules(blended)
         end = self.main.total or step + step // 10 + 1
@@ -347,9 +340,8 @@ class Driver:
         self.plateau = plateau
         self._take_state(state)
         self._bind()
-        for slot, was, built in zip(
-            self.groups.slots, self._script_groups, script_groups, strict=False
-        ):
+        groups_as_found = zip(self.groups.slots, self._script_groups, script_groups, strict=False)
+        for slot, was, built in groups_as_found:
             if built.rate != was.rate:
                 slot.group["initial_lr"] = built.rate
         self._script_groups = script_groups
@@ -363,19 +355,20 @@ class Driver:
         self.recent_edits = RecentEdits(state.requests, state.step)
         self._first_schedules, self.schedules = state.began, state.schedules
         self._reference = state.reference
-        self.groups = GroupRates(state.groups, state.step)
+        self.groups = GroupRates(state.groups)
+        self.pickled_step = state.step
         self.run_id, self.requests_taken = state.run_id, state.requests_taken
 
     def __copy__(self) -> Driver:
         driver = object.__new__(Driver)
         vars(driver).update(vars(self))
-        driver.groups = GroupRates(self.groups.saved, self.groups.step)
+        driver.groups = GroupRates(self.groups.saved)
         return driver
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle the versioned state, and the script's arguments, which a later `load` needs."""
         return {
-            "state": self.save(self.groups.step),
+            "state": self.save(self.pickled_step),
             "optimizers": self._optimizers,
             "schedules": self._script_schedules,
             "groups": [group._asdict() for group in self._script_groups],

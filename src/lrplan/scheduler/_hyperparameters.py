@@ -67,9 +67,7 @@ def collect_schedules(
     schedules = schedules_by_name(rates)
     for index, group in enumerate(groups):
         schedule_name_for(schedules, index, group)
-    main = next(iter(schedules.values()))
-    total = stated_total(call_of(main), curve_of(main))
-    run = merge_runs(main.run, Run(total)) if main.run.length is None else main.run
+    run = whole_run(next(iter(schedules.values())))
     for name, value in _checked_hyperparameters(hyperparameters, groups).items():
         schedule = as_schedule(name, value)
         schedules[name] = schedule if schedule.total else schedule.over(run)
@@ -83,6 +81,13 @@ def collect_schedules(
     for schedule in schedules.values():
         trainable_curve(schedule)
     return schedules
+
+
+def whole_run(schedule: Schedule) -> Run:
+    """Return a schedule's run, with its own total as the length if the run has none."""
+    if schedule.run.length is not None:
+        return schedule.run
+    return merge_runs(schedule.run, Run(stated_total(call_of(schedule), curve_of(schedule))))
 
 
 def _checked_hyperparameters(keywords: Mapping[str, Any], groups: ParamGroups) -> dict[str, Any]:

@@ -13,6 +13,12 @@ RateFunction = Callable[[int], float]
 FillTensors = Callable[[list[Any], list[float]], None]
 
 
+def fill_each(tensors: list[Any], values: list[float]) -> None:
+    """Write a number into each tensor, in the way that every framework has."""
+    for tensor, value in zip(tensors, values, strict=True):
+        tensor.fill_(value)
+
+
 @dataclass
 class Slot:
     """One of an optimizer's groups, as it is now."""
@@ -29,13 +35,15 @@ class Slot:
     """The tensor that it was written into, if the rate is one."""
     version: int = 0
 
+    def has_unchanged_tensor(self) -> bool:
+        """Ask the tensor, which counts its changes. Reading its value would wait for the device."""
+        return self.group["lr"] is self.tensor and self.tensor._version == self.version
+
     def holds(self, rate: float) -> bool:
         """Return whether the group's rate is this one, as far as float32 can show."""
-        current = self.group["lr"]
-        # A tensor counts its own changes. Reading its value would wait for the device.
-        if current is self.tensor and current._version == self.version:
+        if self.has_unchanged_tensor():
             return True
-        return math.isclose(float(current), rate, rel_tol=1e-7)
+        return math.isclose(float(self.group["lr"]), rate, rel_tol=1e-7)
 
     def remember(self, rate: float) -> None:
         """Take note that the group now has this rate."""
@@ -55,14 +63,13 @@ class GroupRates:
         saved: How each group follows its curve, as the state holds it. After a load, some may
             belong to groups that the script has yet to add.
         slots: The optimizers' groups. It stays the same list.
-        step: The step that was last written.
     """
 
-    def __init__(self, saved: Iterable[Group], step: int = 0) -> None:
+    def __init__(self, saved: Iterable[Group]) -> None:
         self.saved = list(saved)
         self.slots: list[Slot] = []
-        self.step = step
         self._lists: list[tuple[Any, Any, int]] = []
+        self._fill: FillTensors = fill_each
         self._shared_curve: RateFunction | None = None
         self._quick_curve: RateFunction | None = None
 
@@ -105,10 +112,21 @@ class GroupRates:
                 return False
         value = curve(step)
         for slot in self.slots:
-            if slot.group["lr"] is not slot.written:  # It may still be equal.
-                return False
-            slot.group["lr"] = slot.written = value * slot.ratio
-        self.step = step
+            group = slot.group
+            if group["lr"] is not slot.written:  # It may be equal all the same, or a tensor.
+                return self._advance_tensors(value)
+            group["lr"] = slot.written = value * slot.ratio
+        return True
+
+    def _advance_tensors(self, value: float) -> bool:
+        """Do as `advance`, if all rates are tensors that nobody else has changed."""
+        if not all(map(Slot.has_unchanged_tensor, self.slots)):
+            return False
+        rates = [value * slot.ratio for slot in self.slots]
+        self._fill([slot.tensor for slot in self.slots], rates)
+        for slot, rate in zip(self.slots, rates, strict=True):
+            slot.written = rate
+            slot.version = slot.tensor._version
         return True
 
     def planned(self, step: int) -> list[float]:
@@ -148,6 +166,7 @@ class GroupRates:
 
     def write(self, step: int, fill: FillTensors, places: Iterable[int] | None = None) -> None:
         """Write the rates of a step, into all groups or into those at some places."""
+        self._fill = fill
         rates = self.planned(step)
         places = range(len(rates)) if places is None else list(places)
         in_tensors = [at for at in places if hasattr(self.slots[at].group["lr"], "fill_")]
@@ -162,7 +181,6 @@ class GroupRates:
             slot.remember(rates[at])
             if self.saved[slot.index].held is not None and slot.curve(step):
                 self.saved[slot.index] = replace(self.saved[slot.index], held=None)
-        self.step = step
         self._prepare_to_hurry()
 
     def _prepare_to_hurry(self) -> None:

@@ -15,9 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lrplan.core import _json
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._schedule import Schedule, from_json
+from lrplan.core import Schedule, ScheduleError, from_json, json_format
 from lrplan.scheduler import Edit
 
 _PREFIX = "_lrplan"
@@ -133,14 +131,14 @@ class ControlFolder:
         found = (path := self.file(name, kind)).lstat()
         if not stat.S_ISREG(found.st_mode) or found.st_size > most:  # A pipe would block for ever.
             raise ScheduleError(f"The {kind} is not a plain file of at most {most >> 20} MiB.")
-        return _json.load(path.read_bytes(), f"lrplan.{kind}", _VERSION)
+        return json_format.load(path.read_bytes(), f"lrplan.{kind}", _VERSION)
 
     def _write(self, name: str, kind: str, most: int = _MAX_STATUS, /, **content: Any) -> None:
         """Write a whole file or none, which those can read who can read the folder.
 
         Others may write here too, so a link of that name is replaced, and not followed.
         """
-        if len(text := _json.dump(f"lrplan.{kind}", _VERSION, **content)) > most:
+        if len(text := json_format.dump(f"lrplan.{kind}", _VERSION, **content)) > most:
             raise ScheduleError(f"The {kind} is over the limit of {most >> 20} MiB.")
         folder = self.path.stat()
         handle, draft = tempfile.mkstemp(".part", _PREFIX, self.path)

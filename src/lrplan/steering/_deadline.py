@@ -8,7 +8,7 @@ from datetime import timedelta
 from itertools import pairwise
 from typing import Any
 
-from lrplan.core._diagnostics import bad_value
+from lrplan.core import bad_value
 
 _SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 _PART = r"(\d{1,9}(?:\.\d+)?) ?(d(?:ays?)?|h(?:(?:ou)?rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)"

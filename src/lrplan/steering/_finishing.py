@@ -6,9 +6,7 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._phases import CYCLES, STABLE
-from lrplan.core._schedule import Schedule, call_of, curve_of
+from lrplan.core import CYCLES, STABLE, Schedule, ScheduleError, call_of, curve_of
 from lrplan.scheduler import Edit, is_rate
 
 _COOLDOWN_START = 0.8

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
 
-from lrplan.core._diagnostics import ScheduleError
+from lrplan.core import ScheduleError
 from lrplan.scheduler import Edit
 from lrplan.steering._control import Answer, ControlFolder, Status
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from lrplan.core._schedule import Schedule
+from lrplan.core import Schedule
 
 
 class SteeredPlan(Protocol):

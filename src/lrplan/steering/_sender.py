@@ -8,8 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._schedule import Schedule
+from lrplan.core import Schedule, ScheduleError
 from lrplan.scheduler import Edit, last_to_end, require_in_time
 from lrplan.steering._control import ControlFolder, Request, Status
 

@@ -20,8 +20,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from lrplan.core._diagnostics import ScheduleError, bad_value
-from lrplan.core._numbers import rate_label
+from lrplan.core import ScheduleError, bad_value, rate_label
 from lrplan.scheduler import Edit, require_in_time
 from lrplan.steering._control import Answer, ControlFolder, Status
 from lrplan.steering._deadline import Deadline, seconds

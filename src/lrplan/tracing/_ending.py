@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from lrplan.core._diagnostics import ScheduleError
+from lrplan.core import ScheduleError
 from lrplan.tracing._job import WHY_UNSEEN, why_updates_are_missing
 from lrplan.tracing._observation import Event, SchedulerSteps, StageRates
 from lrplan.tracing._supervisor import FinishedPreview

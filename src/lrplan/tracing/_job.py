@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from lrplan.core._diagnostics import ScheduleError, brief
+from lrplan.core import ScheduleError, brief
 from lrplan.tracing.probe import Settings
 
 WHY_UNSEEN = (

@@ -7,12 +7,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lrplan.analysis._check import Finding, findings
-from lrplan.analysis._identify._rows import Floats
-from lrplan.analysis._rules import RULES
-from lrplan.core._parts import table
-from lrplan.core._phases import CYCLES
-from lrplan.core._schedule import curve_of
+from lrplan.analysis import RULES, Finding, Floats, findings
+from lrplan.core import CYCLES, curve_of, table
 from lrplan.sources import Source
 from lrplan.tracing._ending import planned_in_updates, stops_short
 from lrplan.tracing._observation import StageRates

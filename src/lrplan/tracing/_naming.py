@@ -8,13 +8,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from lrplan.analysis._identify._fitting import ScheduleFit
-from lrplan.analysis._identify._rows import SLACK, Floats, LoggedRates
-from lrplan.analysis._identify._search import exact_fit
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._parts import chain, hold, table
-from lrplan.core._recipes import constant
-from lrplan.core._schedule import Schedule, curve_of
+from lrplan.analysis import SLACK, Floats, LoggedRates, ScheduleFit, exact_fit
+from lrplan.core import Schedule, ScheduleError, chain, constant, curve_of, hold, table
 from lrplan.sources import Source
 
 _EXACT = 1e-9

@@ -7,10 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lrplan.analysis._check import Finding
-from lrplan.analysis._identify._rows import Floats
-from lrplan.core._diagnostics import ScheduleError, brief
-from lrplan.core._numbers import rate_label
+from lrplan.analysis import Finding, Floats
+from lrplan.core import ScheduleError, brief, rate_label
 from lrplan.sources import Source
 from lrplan.tracing import _mistakes
 from lrplan.tracing._ending import Ending, ending_of, refuse_without_updates

@@ -8,10 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from lrplan.analysis._audit import Audit
-from lrplan.analysis._compare import compare_with_log
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._numbers import rate_label
+from lrplan.analysis import Audit, compare_with_log
+from lrplan.core import ScheduleError, rate_label
 from lrplan.logs import Log, read_log
 from lrplan.sources import Source
 

@@ -14,7 +14,7 @@ from typing import Literal
 
 import psutil
 
-from lrplan.core._diagnostics import ScheduleError
+from lrplan.core import ScheduleError
 from lrplan.tracing import _job
 from lrplan.tracing._observation import JournalReader
 from lrplan.tracing._output import JobOutput

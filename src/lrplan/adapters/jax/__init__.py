@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, overload
 
-from lrplan.core._diagnostics import requires_extra
-from lrplan.core._plateau import Plateau, as_plateau
-from lrplan.core._schedule import Schedule, as_schedule
-from lrplan.core._traced import Traced
+from lrplan.core import Plateau, Schedule, Traced, as_plateau, as_schedule, requires_extra
 from lrplan.scheduler import check_counter, curve_for_graph, refuse_plateau
 
 with requires_extra("jax"):

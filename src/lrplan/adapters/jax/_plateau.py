@@ -11,9 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._plateau import Plateau, lowered
-from lrplan.core._schedule import Schedule
+from lrplan.core import Plateau, Schedule, ScheduleError, lowered
 
 
 class PlateauState(NamedTuple):

@@ -5,9 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lrplan.adapters.mindspore._table import TableSchedule, register_in_mindformers
-from lrplan.core._diagnostics import bad_value
-from lrplan.core._numbers import real, whole
-from lrplan.core._schedule import Schedule, as_schedule
+from lrplan.core import Schedule, as_schedule, bad_value, real, whole
 from lrplan.scheduler import check_total, place_on_run
 
 if TYPE_CHECKING:

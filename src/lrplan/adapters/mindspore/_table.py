@@ -10,9 +10,18 @@ import math
 from importlib.util import find_spec
 from typing import Any
 
-from lrplan.core._diagnostics import ScheduleError, requires_extra
-from lrplan.core._nodes import Chain, Combine, Const, Node, Ramp, Shift, Table
-from lrplan.core._schedule import Schedule
+from lrplan.core import (
+    Chain,
+    Combine,
+    Const,
+    Node,
+    Ramp,
+    Schedule,
+    ScheduleError,
+    Shift,
+    Table,
+    requires_extra,
+)
 from lrplan.scheduler import curve_for_graph, refuse_plateau
 
 with requires_extra("mindspore"):

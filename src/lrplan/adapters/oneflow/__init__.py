@@ -7,9 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from lrplan.adapters.oneflow._graph import native_form
-from lrplan.core._diagnostics import ScheduleError, bad_value, requires_extra
-from lrplan.core._plateau import Plateau
-from lrplan.core._schedule import Schedule
+from lrplan.core import Plateau, Schedule, ScheduleError, bad_value, requires_extra
 from lrplan.scheduler import BaseScheduler, Driver, RateSchedules, calling_frame, is_rate
 
 with requires_extra("oneflow"):

@@ -8,25 +8,31 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lrplan.core._cycles import Every, Widening
-from lrplan.core._diagnostics import ScheduleError, brief
-from lrplan.core._nodes import (
+from lrplan.core import (
+    MAX_STEP,
     Chain,
     Combine,
     Const,
+    Cosine,
+    Every,
+    Exponential,
     Geometric,
+    Linear,
     Node,
+    Polynomial,
     Ramp,
     Repeat,
+    Schedule,
+    ScheduleError,
     Shift,
     Stretch,
     Table,
+    Widening,
+    brief,
+    curve_of,
+    value_at,
 )
-from lrplan.core._numbers import MAX_STEP
-from lrplan.core._ops import value_at
-from lrplan.core._schedule import Schedule, curve_of
-from lrplan.core._shapes import Cosine, Exponential, Linear, Polynomial
-from lrplan.libraries.kit import cosine_wave
+from lrplan.libraries import cosine_wave
 
 Form = dict[str, Any]
 """A `LearningRateDecayConf` message, as a dict."""

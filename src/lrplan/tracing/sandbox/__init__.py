@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from lrplan.core._diagnostics import ScheduleError
+from lrplan.core import ScheduleError
 from lrplan.tracing.sandbox._access import Access
 
 __all__ = ["Access", "Sandbox", "start_confined"]

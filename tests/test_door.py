@@ -21,6 +21,7 @@ def loaded_by(code, **options):
 
 
 DOORS = ["core", "configs", "logs", "libraries", "analysis", "forecast", "peak", "render"]
+DOORS += ["scheduler", "steering", "tracing"]
 
 
 @pytest.mark.parametrize("door", DOORS)
@@ -33,7 +34,7 @@ def test_a_door_opens_first_and_each_of_its_names_loads(door):
     assert f"lrplan.{door}" in loaded_by(f"from lrplan.{door} import {', '.join(names)}")
 
 
-@pytest.mark.parametrize("door", ["libraries", "analysis", "render"])
+@pytest.mark.parametrize("door", ["libraries", "analysis", "tracing", "render"])
 def test_a_lazy_door_loads_none_of_its_package(door):
     loaded = loaded_by(f"import lrplan.{door}")
     ours = {name for name in loaded if name.startswith("lrplan.")}

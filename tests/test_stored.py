@@ -1,8 +1,8 @@
 """Every version of every stored format has a fixture, written by the release that had it.
 
 Schedules are opened in `core/test_schedule.py`, laws in `forecast/test_law.py`, torch's states and
-pickles in `adapters/test_torch_resume.py`, Keras' config in `systems/test_keras.py`, and the rest
-here.
+pickles in `adapters/test_torch_resume.py`, Keras' config in `systems/test_keras.py`, advice on the
+peak in `peak/test_stored_advice.py`, and the rest here.
 """
 
 import json

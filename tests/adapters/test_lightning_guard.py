@@ -47,3 +47,13 @@ def test_the_total_is_compared_with_the_epochs_and_the_updates_that_will_really_
     assert by_update == pytest.approx([1, 0.75, 0.5, 0.25])
     with pytest.raises(lp.ScheduleError, match="at rate 0"):
         fit(tmp_path, "linear(total=10)", {"data": 80})
+
+
+def test_lightning_has_the_private_names_and_a_missing_one_is_noticed(monkeypatch):
+    from lightning.pytorch import Trainer, callbacks
+    from torch_helpers import applied, sgd
+
+    assert callbacks.ModelCheckpoint()._last_global_step_saved == 0
+    monkeypatch.delattr(Trainer, "_run_stage")
+    with pytest.warns(UserWarning, match="cannot find the trainer"):
+        applied(optimizer := sgd(), Scheduler(optimizer, "linear(total=4)"), 1)

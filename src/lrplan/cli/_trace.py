@@ -15,8 +15,7 @@ from lrplan.core import ScheduleError, constant
 from lrplan.render import print_json, printable, save_chart, schedule_chart, schedule_fields
 
 if TYPE_CHECKING:
-    from lrplan.tracing._recording import PlanWatcher, Recording
-    from lrplan.tracing._supervisor import PreviewOptions
+    from lrplan.tracing import PlanWatcher, PreviewOptions, Recording
 
 _WAIT = 60
 _NO_UPDATE = "No update was seen. lrplan sees only the optimizers of torch. "
@@ -81,8 +80,7 @@ def _run(args: argparse.Namespace) -> int:
 
 
 def _preview_options(args: argparse.Namespace) -> PreviewOptions:
-    from lrplan.tracing._supervisor import PreviewOptions
-    from lrplan.tracing.sandbox import Access
+    from lrplan.tracing import Access, PreviewOptions
 
     wait = args.wait
     if wait is None:
@@ -105,8 +103,7 @@ def _writable_folder(path: Path) -> Path:
 
 def _preview(command: list[str], args: argparse.Namespace) -> int:
     from lrplan.render import ProgressLine
-    from lrplan.tracing._preview import read_preview
-    from lrplan.tracing._supervisor import previewed
+    from lrplan.tracing import previewed, read_preview
 
     at = _show.steps_asked_for(args)
     with previewed(command, _preview_options(args), ProgressLine().show) as job:
@@ -132,8 +129,7 @@ def _preview(command: list[str], args: argparse.Namespace) -> int:
 
 
 def _record(command: list[str], args: argparse.Namespace) -> int:
-    from lrplan.tracing import _job
-    from lrplan.tracing._recording import PlanWatcher, Recording
+    from lrplan.tracing import WHY_UNSEEN, PlanWatcher, Recording, record, why_updates_are_missing
 
     plan = args.plan and _sources.read(args.plan, _sources.changed(args, rate_column=None))
     if plan:
@@ -142,13 +138,13 @@ def _record(command: list[str], args: argparse.Namespace) -> int:
         recording = Recording(args.out or Path(folder, "rates.csv"), args.rate_column)
         watcher = PlanWatcher(plan, recording, _tell) if plan else None
         meanwhile = watcher.look if watcher else lambda: None
-        status, fault, unseen = _job.record(command, recording.path, args.json, meanwhile)
+        status, fault, unseen = record(command, recording.path, args.json, meanwhile)
         notes = [f"The recording stopped early, on {fault}. The job went on."] if fault else []
         try:
             if not recording.new_bytes:
-                raise ScheduleError("" if fault else _NO_UPDATE + _job.WHY_UNSEEN)
+                raise ScheduleError("" if fault else _NO_UPDATE + WHY_UNSEEN)
             if unseen:
-                raise ScheduleError(f"{_job.why_updates_are_missing(unseen)} No schedule is named.")
+                raise ScheduleError(f"{why_updates_are_missing(unseen)} No schedule is named.")
             _report(recording, watcher, notes, args)
         except ScheduleError as error:  # The status stays the job's.
             _report_nothing([*notes, *filter(None, [_flags.worded(error)])], args)

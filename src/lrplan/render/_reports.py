@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from lrplan.forecast import Ranking
     from lrplan.render._chart import Chart
     from lrplan.sources import Source
-    from lrplan.tracing._preview import JobPreview
+    from lrplan.tracing import JobPreview
 
 _PHASES_LISTED = 20
 

@@ -13,10 +13,22 @@ from typing import Any
 from lrplan.core import ScheduleError, curve_of
 from lrplan.scheduler import calling_frame, check_total
 
+_RUNNING = "_run_stage"
+"""The private method of the trainer within which all training happens."""
+
 
 def running_trainer() -> Any:
     """Return the Lightning trainer that has led to this call, or None."""
-    frame = sys.modules.keys() & {"lightning", "pytorch_lightning"} and calling_frame("_run_stage")
+    packages = filter(None, map(sys.modules.get, ("lightning.pytorch", "pytorch_lightning")))
+    if not (trainers := [package.Trainer for package in packages]):
+        return None
+    if not all(hasattr(each, _RUNNING) for each in trainers):
+        warnings.warn(
+            "lrplan cannot find the trainer in this version of Lightning. Build the scheduler with "
+            "lrplan.adapters.lightning.configure, and add no groups through fine-tuning callbacks.",
+            stacklevel=2,
+        )
+    frame = calling_frame(_RUNNING)
     trainer = frame.f_locals.get("self") if frame else None
     return trainer if hasattr(trainer, "lr_scheduler_configs") else None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -53,7 +54,10 @@ class PlateauSchedule:
         return lowered(self._schedule, planned, state.scale, floor, jnp.minimum, jnp.maximum)
 
     def observe(self, opt_state: Any, metric: Any) -> Any:
-        """Take a validation metric, outside `jit`, and give the optimizer's new state."""
+        """Take a validation metric, outside `jit`, and return the optimizer's new state.
+
+        The state of a flax `nnx.Optimizer` is changed in place, as its own `update` changes it.
+        """
         leaves, tree = jax.tree_util.tree_flatten(opt_state, lambda x: isinstance(x, PlateauState))
         places = [i for i, leaf in enumerate(leaves) if isinstance(leaf, PlateauState)]
         if len(places) != 1:
@@ -61,7 +65,13 @@ class PlateauSchedule:
                 f"The optimizer's state holds {len(places)} plateaus. Pass the part that holds "
                 "this one, from optax.inject_hyperparams."
             )
-        leaves[places[0]] = self._after_metric(leaves[places[0]], metric)
+        state = leaves[places[0]]
+        if _is_nnx_variable(state.updates):
+            arrays = PlateauState(*(variable[...] for variable in state))
+            for variable, array in zip(state, self._after_metric(arrays, metric), strict=True):
+                variable[...] = array
+            return opt_state
+        leaves[places[0]] = self._after_metric(state, metric)
         return jax.tree_util.tree_unflatten(tree, leaves)
 
     def _after_metric(self, state: PlateauState, metric: Any) -> PlateauState:
@@ -74,3 +84,8 @@ class PlateauSchedule:
         return state._replace(
             **{name: jnp.full_like(getattr(state, name), value) for name, value in changes.items()}
         )
+
+
+def _is_nnx_variable(value: Any) -> bool:
+    nnx = sys.modules.get("flax.nnx")  # Whoever holds such a variable has imported it.
+    return nnx is not None and isinstance(value, nnx.Variable)

@@ -11,7 +11,7 @@ from cases import DATA, PLAN, assert_planned, assert_rates, each, recorded, regr
 from drop_ins import raising
 
 import lrplan as lp
-from lrplan.adapters.keras import OnPlateau, schedule
+from lrplan.adapters.keras import OnPlateau, get_schedule, schedule, set_schedule
 from lrplan.compat.graphcore import AVAILABLE_SCHEDULERS, get_lr_scheduler
 
 BACKEND = keras.backend.backend()
@@ -363,3 +363,74 @@ def test_this_keras_has_every_private_name(tmp_path):
         model.fit(*regression(), verbose=0, callbacks=[Flat(), halving()])
         model.save_weights(tmp_path / "a.weights.h5")
         model.load_weights(tmp_path / "a.weights.h5")
+
+
+def fit_for(model, updates, *callbacks):
+    """Return the rates that were applied."""
+    moves = Moves()
+    model.fit(*regression(), 32, epochs=updates, verbose=0, callbacks=[moves, *callbacks])
+    return moves.rates
+
+
+def assign(model, s):
+    model.optimizer.learning_rate = schedule(s)
+
+
+class Replace(keras.callbacks.Callback):
+    def __init__(self, replace, epoch, s):
+        self.replace, self.epoch, self.s = replace, epoch, s
+
+    def on_epoch_end(self, epoch, logs):
+        if epoch == self.epoch:
+            self.replace(self.model, self.s)
+
+
+@pytest.mark.parametrize("replace", [set_schedule, assign])
+@pytest.mark.parametrize("scaled", [False, True])
+def test_a_schedule_that_is_replaced_between_fits_trains(replace, scaled):
+    model = build(schedule("linear(0.1, total=10)"))
+    if scaled:
+        model.compile(keras.optimizers.LossScaleOptimizer(model.optimizer), "mse")
+    rates = fit_for(model, 2)
+    old_step = model.train_function  # While it lives, JAX keeps its trace.
+    replace(model, "linear(0.01, total=10)")
+    rates += fit_for(model, 2)
+    del old_step
+    np.testing.assert_allclose(rates, [0.1, 0.09, 0.008, 0.007], rtol=1e-6)
+    assert get_schedule(model) == lp.linear(0.01, total=10)
+
+
+@pytest.mark.parametrize("old", [0.1, keras.optimizers.schedules.ExponentialDecay(0.1, 1, 1.0)])
+def test_set_schedule_takes_over_from_any_rate(old):
+    rates = fit_for(model := build(old), 2)
+    set_schedule(model, "linear(0.01, total=10)")
+    np.testing.assert_allclose(rates + fit_for(model, 1), [0.1, 0.1, 0.008], rtol=1e-6)
+
+
+@pytest.mark.parametrize("replace", [set_schedule, assign])
+def test_a_callback_replaces_the_schedule_and_the_plateau_goes_on(replace):
+    edit = Replace(replace, 1, "constant(0.04)")
+    rates = fit_for(build(schedule("constant(0.1)")), 4, Flat(), halving(), edit)
+    np.testing.assert_allclose(rates, [0.1, 0.1, 0.02, 0.01], rtol=1e-6)
+
+
+def test_set_schedule_keeps_the_cuts_between_fits():
+    fit_for(model := build(schedule("constant(0.1)")), 2, Flat(), halving())
+    set_schedule(model, "constant(0.04)")
+    np.testing.assert_allclose(fit_for(model, 1), [0.02], rtol=1e-6)
+
+
+def test_a_cut_applies_while_something_holds_the_old_training_step():
+    held = []
+    hold = Replace(lambda model, _: held.append(model.train_function), 0, None)
+    rates = fit_for(build(schedule("constant(0.1)")), 3, Flat(), halving(), hold)
+    np.testing.assert_allclose(rates, [0.1, 0.1, 0.05], rtol=1e-6)
+
+
+def test_a_model_without_a_schedule_is_named():
+    with pytest.raises(lp.ScheduleError, match=r"model\.compile"):
+        set_schedule(keras.Sequential(), "constant(1)")
+    with pytest.raises(lp.ScheduleError, match="takes a Keras model, not SGD"):
+        set_schedule(keras.optimizers.SGD(), "constant(1)")
+    with pytest.raises(lp.ScheduleError, match="rate comes from"):
+        get_schedule(build(0.1))

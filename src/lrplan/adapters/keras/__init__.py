@@ -38,9 +38,9 @@ if [*map(int, keras.__version__.split(".")[:2])] < [3, 6]:
 
 from keras.optimizers.schedules import LearningRateSchedule
 
-from lrplan.adapters.keras import _private
+from lrplan.adapters.keras import _private, _retrace
 
-__all__ = ["OnPlateau", "schedule"]
+__all__ = ["OnPlateau", "get_schedule", "schedule", "set_schedule"]
 
 
 def schedule(s: Schedule | str, accumulation: int | None = None) -> LearningRateSchedule:
@@ -57,6 +57,28 @@ def schedule(s: Schedule | str, accumulation: int | None = None) -> LearningRate
     return _Rate(as_schedule("s", s), accumulation)
 
 
+def get_schedule(model: keras.Model) -> Schedule:
+    """Return the schedule of a compiled model, such as the one that `load_model` has restored."""
+    return _rate_of(model, "get_schedule").schedule
+
+
+def set_schedule(model: keras.Model, s: Schedule | str) -> None:
+    """Train a compiled model on `s` from its next update on.
+
+    The optimizer keeps its count of updates and its moments, and a plateau keeps its cuts. You can
+    call this between two calls of `fit`, or from a callback.
+
+    Args:
+        model: The model. Its present rate may be a number or any schedule.
+        s: A schedule with a peak, or its text form. It counts from the first update of the run.
+    """
+    optimizer = _optimizer_of(model, "set_schedule")
+    old = _private.rate_of(optimizer)
+    cuts = old.cuts if isinstance(old, _Rate) else None
+    optimizer.learning_rate = _Rate(as_schedule("s", s), None, cuts)
+    _retrace.retrace(model)
+
+
 class OnPlateau(keras.callbacks.Callback):
     """Lowers a rate made by `schedule` when a metric stalls. The cuts are saved with the weights.
 
@@ -69,14 +91,15 @@ class OnPlateau(keras.callbacks.Callback):
         super().__init__()
         self._settings, self._monitor = None if plateau is None else as_plateau(plateau), monitor
 
+    @property
+    def _rate(self) -> _Rate:
+        return _rate_of(self.model, "OnPlateau")  # Another callback may replace it.
+
     def on_train_begin(self, logs: Any = None) -> None:
         """Continue from the metrics that the model's rate has seen."""
-        optimizer = getattr(self.model.optimizer, "inner_optimizer", self.model.optimizer)
-        rate = _private.rate_of(optimizer)
-        if not isinstance(rate, _Rate):
-            raise ScheduleError("OnPlateau needs an optimizer whose rate comes from schedule(...).")
+        rate = self._rate
         _private.warn_unless_saved_with_weights()
-        self._rate, self._plateau = rate, as_plateau(self._settings or rate.schedule.plateau)
+        self._plateau = as_plateau(self._settings or rate.schedule.plateau)
         fit = frame.f_locals if (frame := calling_frame("fit")) else {}
         self._validates = fit.get("validation_data", True) is not None
         if (listed := _private.callbacks_of_fit()) is not None:
@@ -93,6 +116,9 @@ class OnPlateau(keras.callbacks.Callback):
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         """Load the rate's cuts, which another callback may have restored by now."""
         if self._rate.cuts is self._stored_cuts:
+            return
+        if self._rate.cuts is None:  # Another callback has assigned a new rate.
+            self._store_cuts()
             return
         if self._rate.lost_cuts and _iterations(self.model.optimizer):
             warnings.warn(
@@ -126,7 +152,7 @@ class OnPlateau(keras.callbacks.Callback):
         self._rate.cuts = self._stored_cuts = self._cuts_of(self._plateau)
         if self._rate.traced_with not in (None, (self._plateau.scale, self._plateau.floor)):
             self._rate.traced_with = None
-            self.model.make_train_function(force=True)  # The old graph holds the old factor.
+            _retrace.retrace(self.model)  # The old graph holds the old factor.
 
 
 # Saved models refer to this class by its registered name and its config.
@@ -159,6 +185,7 @@ class _Rate(LearningRateSchedule, _private.SavedWithWeights):
         ops = Traced(keras.ops, _cast, self._integer, "float32")
         planned = ops.evaluate(self._curve.node, _cast(step, self._integer) // accumulation)
         scale, floor = (self.cuts["scale"], self.cuts["floor"]) if self.cuts else (1.0, 0.0)
+        _retrace.note_traced_model()
         if optimizer is not None and not wrapped and calling_frame("apply"):
             self.traced_with = scale, floor
             if self.cuts is None:
@@ -223,6 +250,22 @@ class _Rate(LearningRateSchedule, _private.SavedWithWeights):
         stated = config.get("accumulation_stated", accumulation != 1)
         schedule = from_json(config["schedule"])
         return cls(schedule, accumulation if stated else None, config.get("cuts"))
+
+
+def _optimizer_of(model: keras.Model, user: str) -> Any:
+    if not isinstance(model, keras.Model):
+        raise ScheduleError(f"{user} takes a Keras model, not {type(model).__name__}.")
+    optimizer = _retrace.updating_optimizer(model)
+    if optimizer is None:
+        raise ScheduleError(f"{user} needs a model with an optimizer. Call model.compile first.")
+    return optimizer
+
+
+def _rate_of(model: keras.Model, user: str) -> _Rate:
+    rate = _private.rate_of(_optimizer_of(model, user))
+    if not isinstance(rate, _Rate):
+        raise ScheduleError(f"{user} needs an optimizer whose rate comes from schedule(...).")
+    return rate
 
 
 def _calling_optimizer(frame: FrameType | None) -> Any:

@@ -1,6 +1,6 @@
 """The private names of Keras that the adapter uses. No other module names them.
 
-Only a plateau needs them. Where one is missing, schedules work, and `OnPlateau` refuses or warns.
+Plain schedules need none. Where one is missing, the feature that needs it refuses or warns.
 """
 
 from __future__ import annotations
@@ -79,8 +79,9 @@ def rate_of(optimizer: Any) -> Any:
     """Return an optimizer's schedule. Its public `learning_rate` is only the current value."""
     if not hasattr(optimizer, "_learning_rate"):
         raise ScheduleError(
-            f"Keras {keras.__version__} has no Optimizer._learning_rate, so OnPlateau cannot reach "
-            "the schedule. Upgrade lrplan, install Keras 3.16, or train without OnPlateau."
+            f"Keras {keras.__version__} has no Optimizer._learning_rate, so lrplan cannot reach "
+            "the model's schedule. Upgrade lrplan, install Keras 3.16, or train without OnPlateau, "
+            "get_schedule and set_schedule."
         )
     return optimizer._learning_rate
 

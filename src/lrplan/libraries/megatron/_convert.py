@@ -41,8 +41,15 @@ def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
 
 
 def _code(name: str, params: dict[str, Any]) -> str:
-    """Write the flags, for a run that counts iterations."""
-    return kit.shell_flags({flag: params[key] for key, flag in _FLAGS.items() if key in params})
+    """Write the flags. The lengths are in iterations only if each update counts as 1."""
+    flags = {flag: params[key] for key, flag in _FLAGS.items() if key in params}
+    increment = params.get("increment", 1)
+    if increment == 1:
+        return kit.shell_flags(flags)
+    flags = {flag.replace("_iters", "_samples"): value for flag, value in flags.items()}
+    if increment is not None:
+        flags["global_batch_size"] = increment
+    return kit.shell_flags(flags)
 
 
 TARGET = kit.Target(_proposals, _code)

@@ -6,6 +6,7 @@ import math
 from fractions import Fraction
 
 from lrplan.libraries import kit
+from lrplan.libraries.megatron._batches import Batches
 
 STYLES = ("constant", "linear", "cosine", "inverse-square-root", "WSD")
 WSD_STYLES: dict[str | None, kit.Shape] = {
@@ -28,7 +29,7 @@ def scheduler(
     lr_decay_style: str,
     wsd_decay_steps: kit.Position | None = None,
     lr_wsd_decay_style: str | None = None,
-    increment: kit.Count = 1,
+    increment: kit.Count | None = 1,
     start_wd: float | None = None,
     end_wd: float | None = None,
     wd_incr_steps: float | None = None,
@@ -36,8 +37,15 @@ def scheduler(
     use_checkpoint_opt_param_scheduler: bool | None = True,
     override_opt_param_scheduler: bool | None = False,
 ) -> kit.Curve:
-    """Linear warm-up, then a decay to `min_lr`. Each update moves the count by `increment`."""
+    """Linear warm-up, then a decay to `min_lr`. Each update moves the count by `increment`.
+
+    With `increment=None`, it moves by that update's batch size in the run, which may change.
+    """
     _check(init_lr, max_lr, min_lr, lr_warmup_steps, lr_decay_steps, lr_decay_style)
+    batches = None
+    if increment is None:
+        batches = Batches.of_run(span)
+        increment = batches.common_size
     warm, end = (
         kit.as_written(lr_warmup_steps) / increment,
         kit.as_written(lr_decay_steps) / increment,
@@ -60,6 +68,8 @@ def scheduler(
         floor=main.floor,
         horizon=kit.first_length(math.ceil(end)),
     )
+    if batches:
+        curve = batches.follow(curve, kit.as_written(lr_decay_steps))
     flaws = _flaws(init_lr, max_lr, min_lr, lr_warmup_steps, lr_decay_style, wsd_decay_steps)
     return curve.derived_from(main).with_notes(*flaws)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from lrplan.configs import Config, NotSetError, Tree, report_misspelt
 from lrplan.libraries import kit
+from lrplan.libraries.megatron._batches import Batches
 
 _UNITS = ("tokens", "iters", "samples")
 _LENGTHS = [
@@ -159,9 +160,10 @@ def _read(config: Config) -> kit.Schedule:
         "lr_decay_steps": decay,
         "lr_decay_style": style,
     } | _wsd(config, clock, style)
-    schedule = kit.dialect("megatron.OptimizerParamScheduler", **options, increment=clock.increment)
     if clock.sizes:
-        return _on_a_batch_ramp(config, options, total or decay, clock.sizes)
+        run = _run_with_batch_ramp(config, total or decay, clock.sizes)
+        return kit.dialect("megatron.OptimizerParamScheduler", **options, increment=None).over(run)
+    schedule = kit.dialect("megatron.OptimizerParamScheduler", **options, increment=clock.increment)
     if config.peek(_FACTORS) is not None:
         schedule *= _factors(config, clock.increment)
     return schedule.over(max(1, total // clock.increment)) if total else schedule
@@ -253,34 +255,31 @@ def _batch_sizes(config: Config, refused: set[str]) -> list[tuple[int, int]]:
     return [(-(-i * samples // stages) if i else 0, first + i * step) for i in range(stages + 1)]
 
 
-def _on_a_batch_ramp(
-    config: Config, options: Mapping[str, Any], total: int, stages: list[tuple[int, int]]
-) -> kit.Schedule:
-    """The schedule counts samples, so it advances slowly while the batches are small."""
-    key = _SIZES if config.peek(_SIZES) is not None else "rampup_batch_size"
-    style = options["lr_decay_style"]
-    if style not in ("linear", "cosine", "constant") or config.peek(_FACTORS) is not None:
+def _run_with_batch_ramp(config: Config, samples: int, sizes: list[tuple[int, int]]) -> kit.Run:
+    """Describe a run of `samples`, with its updates counted as `update_train_iters` does."""
+    stepwise = config.peek(_SIZES) is not None and config.peek("global_batch_size") is None
+    if config.peek(_FACTORS) is not None:
+        key = _SIZES if stepwise else "rampup_batch_size"
         raise kit.UnreadableError(
-            f"{key} is read only with a linear, cosine or constant style, and no other factor. "
-            "For the curve at one batch size, pass ",
+            f"{key} is not read beside {_FACTORS}. For the curve at one batch size, pass ",
             kit.override(key, "None"),
             ".",
             key=key,
         )
-    sizes = [(f"{at} samples" if at else 0, size) for at, size in stages]
-    peak, warmup = options["max_lr"], round(options["lr_warmup_steps"])
-    floor, end = peak if style == "constant" else options["min_lr"], options["lr_decay_steps"]
-    if end > total:
-        config.notes.append(f"Training stops after {total} samples, before the decay's end.")
-    parts = [
-        warmup and kit.ramp(options["init_lr"], peak, over=f"{warmup} samples"),
-        kit.ramp(
-            peak, floor, over=f"{end - warmup} samples", shape=style.replace("constant", "linear")
-        ),
-        total > end and kit.hold(over=f"{total - end} samples"),
-    ]
-    return kit.chain(*(part for part in parts if isinstance(part, kit.Schedule))).over(
-        kit.Run(batch_size=sizes)
+    batches = Batches.from_thresholds(sizes)
+    if stepwise:
+        steps = batches.steps_to_reach(samples)
+    else:  # After the ramp, a last batch that is not full is dropped.
+        ramp_end, final_size = sizes[-1]
+        steps = batches.steps_to_reach(min(ramp_end, samples) + 1)
+        steps += max((samples - batches.samples_before(steps)) // final_size, 0)
+    seq_len = None
+    if kit.as_fraction(config.peek("seq_length")):
+        seq_len = kit.count("seq_length", config.get("seq_length"))
+    return kit.Run(
+        f"{batches.samples_before(steps)} samples",
+        batch_size=[(stage.step, int(stage.size)) for stage in batches.stages],
+        seq_len=seq_len,
     )
 
 

@@ -70,3 +70,30 @@ def test_an_orbax_checkpoint_keeps_the_cuts_and_the_best_metric(tmp_path):
     assert applied_rate(model, optimizer) == 0.5
     rate.observe(optimizer.opt_state, 3.0)
     assert applied_rate(model, optimizer) == 0.25
+
+
+def plan(batch):
+    return lp.linear(1.0, total="800 tokens").over(lp.Run(batch_size=f"{batch} tokens"))
+
+
+def test_a_plan_in_tokens_goes_on_at_twice_the_batch(tmp_path):
+    model, optimizer = build(schedule(plan(100)))
+    applied = [applied_rate(model, optimizer) for _ in range(4)]
+    save(tmp_path, optimizer)
+    saved = plan(100).to_json()
+
+    s = plan(200).resume(saved, at=4)
+    model, optimizer = build(schedule(s))
+    restore(tmp_path, optimizer)
+    applied += [applied_rate(model, optimizer) for _ in range(3)]
+    tokens_seen = [0, 100, 200, 300, 400, 600, 800]
+    assert applied == pytest.approx([1 - tokens / 800 for tokens in tokens_seen])
+    assert s.total == 6
+
+
+def test_a_new_transformation_carries_an_edit_into_the_compiled_step():
+    model, optimizer = build(schedule(plan(100)))
+    applied = [applied_rate(model, optimizer) for _ in range(2)]
+    optimizer.tx = optax.inject_hyperparams(optax.sgd)(schedule(plan(100).scale(at=2, by=0.5)))
+    applied += [applied_rate(model, optimizer) for _ in range(2)]
+    assert applied == pytest.approx([1, 7 / 8, 3 / 8, 5 / 16])

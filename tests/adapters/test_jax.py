@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from edited import EDITED
 
 import lrplan as lp
 from lrplan.adapters.jax import schedule
@@ -103,3 +104,10 @@ def test_a_plateau_outside_inject_hyperparams_is_refused():
         moves(optax.sgd(rate), 1)
     with pytest.raises(lp.ScheduleError, match="0 plateaus"):
         rate.observe(optax.sgd(rate).init(0.0), 1.0)
+
+
+@pytest.mark.parametrize("s", EDITED.values(), ids=EDITED)
+def test_edits_have_the_same_rates_under_jit(s):
+    steps = range(s.total + 3)
+    rates = jax.jit(schedule(lp.from_json(s.to_json())))(jnp.array(steps))
+    np.testing.assert_allclose(rates, [s(step) for step in steps], rtol=0, atol=1e-6)

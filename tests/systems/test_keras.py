@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from cases import DATA, PLAN, assert_planned, assert_rates, each, recorded, regression, schedule_of
 from drop_ins import raising
+from edited import EDITED
 
 import lrplan as lp
 from lrplan.adapters.keras import OnPlateau, get_schedule, schedule, set_schedule
@@ -434,3 +435,24 @@ def test_a_model_without_a_schedule_is_named():
         set_schedule(keras.optimizers.SGD(), "constant(1)")
     with pytest.raises(lp.ScheduleError, match="rate comes from"):
         get_schedule(build(0.1))
+
+
+@pytest.mark.parametrize("s", EDITED.values(), ids=EDITED)
+def test_edits_have_the_same_rates_in_the_graph(s):
+    schedules = keras.optimizers.schedules
+    rate = schedules.deserialize(schedules.serialize(schedule(s)))
+    steps = range(s.total + 3)
+    rates = numpy(compiled(rate)(np.array(steps, "int32")))
+    np.testing.assert_allclose(rates, [s(step) for step in steps], rtol=0, atol=1e-6)
+
+
+def test_a_loaded_model_resumes_at_twice_the_batch_and_keeps_its_edit(tmp_path):
+    def plan(batch):
+        return lp.linear(0.08, total="800 tokens").over(lp.Run(batch_size=f"{batch} tokens"))
+
+    rates = fit_for(model := build(schedule(plan(100).scale(at=2, by=0.5))), 4)
+    model.save(tmp_path / "model.keras")
+    model = keras.saving.load_model(tmp_path / "model.keras")
+    set_schedule(model, plan(200).resume(get_schedule(model), at=int(model.optimizer.iterations)))
+    expected = [0.08, 0.07, 0.03, 0.025, 0.02, 0.01, 0]
+    np.testing.assert_allclose(rates + fit_for(model, 3), expected, atol=1e-7)

@@ -124,14 +124,15 @@ def test_a_lightning_checkpoint_still_resumes(path, tmp_path):
     assert moves == approx(COOLED, abs=1e-6)
 
 
-def test_a_steered_job_resumes_from_a_checkpoint_and_files_of_version_1(tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_steered_job_resumes_from_a_checkpoint_and_stored_files(version, tmp_path):
     from torch_helpers import sgd
 
     from lrplan.adapters.torch import Scheduler
     from lrplan.steering._sender import Sender
 
     for name in (".status", "-1.request", "-1.answer"):
-        saved = STORED / f"{name.partition('.')[2]}-v1.json"
+        saved = STORED / f"{name.partition('.')[2]}-v{version}.json"
         (tmp_path / f"_lrplan{name}").write_bytes(saved.read_bytes())
     assert Sender(tmp_path).status().step == 30
     scheduler = Scheduler(sgd(), plan := lp.linear(1, total=100), control=tmp_path)

@@ -1,7 +1,7 @@
 import pytest
 
 import lrplan as lp
-from lrplan.scheduler._batches import units_of
+from lrplan.core import units_of
 
 
 @pytest.mark.parametrize(

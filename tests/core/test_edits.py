@@ -107,7 +107,7 @@ def test_extending_late_warns_and_after_the_decay_is_refused():
     with pytest.warns(UserWarning, match="low rate.*earlier checkpoint"):
         COSINE.extend(at=900, total=2000)
     for s in (COSINE, lp.cosine(1, total=10).cooldown(5, 995)):
-        with pytest.raises(lp.ScheduleError, match="switch"):
+        with pytest.raises(lp.ScheduleError, match="new_stage"):
             s.extend(at=1000, total=2000)
     again = COSINE.switch(at=1000, to=lp.constant(0.5, total=2000), blend=100)
     assert (again(1000), again(1050), again(1100), again.total) == (0.1, approx(0.3), 0.5, 2000)
@@ -300,8 +300,9 @@ def test_an_edit_needs_a_schedule(text):
         lp.parse(text)
 
 
-def test_a_finished_run_that_switches_past_a_warm_up_is_told_to_chain():
+def test_a_finished_run_that_switches_past_a_warm_up_is_told_of_new_stage():
     done = lp.cosine(1e-3, warmup=100, total=1000)
-    with pytest.warns(UserWarning, match="chain"):
+    with pytest.warns(UserWarning, match="new_stage"):
         done.switch(1000, lp.cosine(1e-4, warmup=100, total=1200))
     assert not done.switch(500, lp.cosine(1e-4, warmup=100, total=1200)).notes
+    assert not done.switch(1000, lp.chain(done, lp.cosine(1e-4, warmup=100, total=200))).notes

@@ -104,7 +104,7 @@ def test_bad_text_is_refused(text, message):
 
 def test_json_writes_defaults_out():
     saved = json.loads(lp.wsd(1).to_json())
-    assert (saved["version"], saved["schedule"]["args"]["decay"]) == (2, "20%")
+    assert (saved["version"], saved["schedule"]["args"]["decay"]) == (3, "20%")
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_json_writes_defaults_out():
         (lambda text: text[:-9], "not the JSON"),
         (lambda text: "[" * 10**5, "not the JSON"),
         (lambda text: "{}", "lacks"),
-        (lambda text: text.replace('"version": 2', '"version": 3'), "Upgrade"),
+        (lambda text: text.replace('"version": 3', '"version": 4'), "Upgrade"),
         (lambda text: text.replace('"args"', '"arguments"'), "damaged"),
         (lambda text: text.replace("1.0", "NaN"), "peak"),
         (lambda text: text.replace('"linear"', '"clip"'), "made of 1"),
@@ -124,7 +124,7 @@ def test_bad_json_is_refused(damage, message):
         lp.from_json(damage(S.to_json()))
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_stored_schedules_still_open(version):
     for line in (DATA / "stored" / f"schedules-v{version}.jsonl").read_text().splitlines():
         entry = json.loads(line)

@@ -140,7 +140,7 @@ def test_units_both_ways():
             ask()
 
 
-@pytest.mark.parametrize("seq_len", [None, 4096])
+@pytest.mark.parametrize("seq_len", [None, 4000])
 def test_batch_sizes_in_tokens(seq_len):
     s = lp.linear(1).over(lp.Run("1T tokens", batch_size="4M tokens", seq_len=seq_len))
     assert (s.total, s(s.step_at("250B tokens"))) == (250_000, 0.75)

@@ -55,6 +55,9 @@ def test_it_says_where_the_job_is(job, steer):
         (("--extend", 150), PLAN.extend(21, 150)),
         (("--extend", "+50"), PLAN.extend(21, 150)),
         (("--switch", "cosine()", "--blend", 9), PLAN.switch(21, lp.cosine(), 9)),
+        (("--scale", 0.5), PLAN.scale(21, 0.5)),
+        (("--scale", 0.5, "--blend", 9), PLAN.scale(21, 0.5, 9)),
+        (("--new-stage", "cosine(warmup=5)"), PLAN.new_stage(21, "cosine(warmup=5)")),
     ],
 )
 def test_the_job_follows_a_request(flags, edited, job, steer):
@@ -120,9 +123,19 @@ def test_warnings_go_to_the_sender_and_not_into_the_job(job, steer):
     assert "late in the decay" in steer("--extend", 200, meanwhile=job.train)["notes"][0]
 
 
-def test_the_sender_hears_of_a_loop_that_may_not_follow_an_extension(steer, tmp_path):
+def test_a_loop_that_counts_to_the_old_length_refuses_a_later_end(steer, tmp_path):
     scheduler = Scheduler(sgd(), PLAN, control=tmp_path)
-    assert "scheduler.finished" in steer("--extend", 200, meanwhile=scheduler.step)["notes"][0]
+    assert "scheduler.finished" in steer("--extend", 200, meanwhile=scheduler.step, status=2)
+    assert "scheduler.finished" in steer("--cooldown", 200, status=2)  # Without asking the job.
+    assert scheduler.schedule == PLAN
+    assert steer("--extend", 50, meanwhile=scheduler.step)["total"] == 50
+    assert steer("--extend", "+50", meanwhile=scheduler.step)["total"] == 100
+
+
+def test_a_loop_may_ask_whether_it_has_finished_after_its_step(steer, tmp_path):
+    scheduler = Scheduler(sgd(), PLAN, control=tmp_path)
+    found = steer("--extend", 200, meanwhile=lambda: scheduler.step() or scheduler.finished)
+    assert (found["total"], found["taken_at"]) == (200, 2)
 
 
 def test_the_same_request_twice_counts_twice_after_a_resume_too(job, steer, tmp_path):
@@ -161,14 +174,40 @@ def test_a_pickled_scheduler_is_still_steered_and_a_captured_one_is_not(job, ste
     assert copy.schedule == PLAN.cooldown(21, 10)
 
 
-def test_a_branch_from_an_earlier_checkpoint_of_a_finished_run_is_not_cooled(job, steer, tmp_path):
+_SAVES_AT_ITS_END = """
+import sys
+from lrplan.scheduler import Detached, Driver
+from lrplan.steering import Steering
+
+plan = Driver(Detached(1.0), "linear(1, total=5)", {}, None, "error")
+plan.requests_taken = ("-1",)
+Steering(sys.argv[1], None).saved(plan, int(sys.argv[2]))
+"""
+
+
+@pytest.mark.parametrize(
+    ("saved_at", "ending", "is_kept"),
+    [(5, "", False), (4, "", True), (5, "sys.exit(1)", True), (5, "raise OSError", True)],
+)
+def test_requests_go_only_once_a_script_has_saved_its_end_and_run_on(
+    saved_at, ending, is_kept, tmp_path
+):
+    (request := tmp_path / "_lrplan-1.request").touch()
+    command = [sys.executable, "-c", _SAVES_AT_ITS_END + ending, tmp_path, str(saved_at)]
+    assert subprocess.run(command, capture_output=True, check=False).returncode == bool(ending)
+    assert request.exists() == is_kept
+
+
+def test_a_branch_from_an_earlier_checkpoint_of_a_finished_run_is_not_cooled(
+    job, steer, tmp_path, monkeypatch
+):
+    at_exit = []
+    monkeypatch.setattr("lrplan.steering._steering.after_the_last_line", at_exit.append)
     saved = job.scheduler.state_dict()
     steer("--cooldown", 5, meanwhile=job.train)
     job.train(10)
-    job.scheduler._steering._at_exit()
-    assert ControlFolder(tmp_path).requests()  # The end has not been saved.
     job.scheduler.state_dict()
-    job.scheduler._steering._at_exit()
+    at_exit.pop()()
     branch = Job(tmp_path, steps=0)
     branch.scheduler.load_state_dict(saved)
     branch.train(10)

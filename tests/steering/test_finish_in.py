@@ -98,8 +98,21 @@ def test_other_hyperparameters_end_with_the_run(train):
 
 def test_lengths_of_time():
     spellings = "90 minutes", "1.5 hours", "1h 30m", "5400 seconds", timedelta(minutes=90)
+    spellings += 5400, 5400.0, "1:30:00", "0-01:30:00"
+    assert seconds("finish_in", "1-00:00:00") == seconds("finish_in", "24:00:00") == 86_400
     assert {seconds("finish_in", each) for each in spellings} == {5400}
-    for bad in (24, "24", "12:00", "0 hours", "-1 hour", "2 epochs", "1M"):
+    for bad in (
+        0,
+        True,
+        float("nan"),
+        "24",
+        "12:00",
+        "1:60:00",
+        "0 hours",
+        "-1 hour",
+        "2 epochs",
+        "1M",
+    ):
         with pytest.raises(lp.ScheduleError, match="24 hours"):
             Scheduler(sgd(), PLANS[0], finish_in=bad)
     with pytest.raises(lp.ScheduleError, match="no total"):
@@ -127,3 +140,38 @@ def test_restarts_cool_down_from_a_top_and_not_from_a_trough(train):
     _, rates, _ = train("restarts(1, period=1600, warmup=20, total=6400)", PACES["steady"])
     assert np.mean(rates[-len(rates) // 4 :]) > 0.05
     assert rates[-1] < 0.01
+
+
+def _requeued(monkeypatch, plan, limit, state=None, stop=None):
+    """Run at a second an update, from a state, and give the scheduler."""
+    now = [0.0]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    scheduler = Scheduler(sgd(), plan, finish_in=limit)
+    if state:
+        scheduler.load_state_dict(state)
+    while not scheduler.finished and scheduler.last_epoch != stop:
+        now[0] += 1
+        scheduler.step()
+    return scheduler
+
+
+@pytest.mark.parametrize("recipe", [lp.wsd, lp.cosine, lp.inverse_sqrt])
+@pytest.mark.parametrize("batch", [500, 2000])
+def test_a_shortened_plan_keeps_its_unit_and_grows_back_after_a_requeue(recipe, batch, monkeypatch):
+    def plan(size):
+        run = lp.Run("1.2M tokens", batch_size=f"{size} tokens")
+        return recipe(1, warmup="10k tokens").over(run)
+
+    first = _requeued(monkeypatch, plan(1000), 500, stop=200)
+    tokens = 1000 * first.schedule.total
+    assert tokens < 500_000
+    kept = _requeued(monkeypatch, plan(batch), None, first.state_dict()).schedule
+    assert kept.total == kept.step_at(f"{tokens} tokens")
+    regrown = _requeued(monkeypatch, plan(batch), "24 hours", first.state_dict()).schedule
+    assert regrown.total == 200 + 1_000_000 // batch
+
+
+def test_a_cooldown_after_a_deadline_is_not_grown_back(monkeypatch):
+    first = _requeued(monkeypatch, PLANS[1], 500, stop=200)
+    first.cooldown(100)
+    assert _requeued(monkeypatch, PLANS[1], "24 hours", first.state_dict()).last_epoch == 300

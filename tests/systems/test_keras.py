@@ -204,7 +204,7 @@ def test_a_plateau_that_cannot_work_says_so():
         model.fit(*regression(), verbose=0, callbacks=[OnPlateau()])
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_stored_config_still_opens(version):
     config = json.loads((DATA / "stored" / f"keras-v{version}.json").read_text())
     # A line from 1 to 0 over 4 updates of 2 batches, halved by a cut.

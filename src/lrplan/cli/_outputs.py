@@ -14,7 +14,7 @@ from lrplan.core import ScheduleError
 from lrplan.render import picture_format
 from lrplan.sources import Request, is_law, is_log, read_source
 
-_INPUTS = ("source", "sources", "a", "b", "log", "runs", "law", "plan", "switch")
+_INPUTS = ("source", "sources", "a", "b", "log", "runs", "law", "plan", "switch", "new_stage")
 
 
 def check_files(args: argparse.Namespace) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from lrplan.analysis import ScheduleSummary
 from lrplan.cli import _flags, _sources
-from lrplan.core import SHAPES, Schedule, ScheduleError, rate
+from lrplan.core import SCHEDULE_OPTIONS, SHAPES, Schedule, ScheduleError, rate
 from lrplan.render import difference_chart, print_json, save_chart, schedule_chart
 
 if TYPE_CHECKING:
@@ -20,12 +20,12 @@ _EPILOG = """examples, for a job with Scheduler(..., control="runs/a"):
   lrplan steer runs/a
   lrplan steer runs/a --cooldown 2000
 """
-_BELONGS_TO = {"floor": "cooldown", "shape": "cooldown", "blend": "switch"}
+_BELONGS_TO = {"floor": ["cooldown"], "shape": ["cooldown"], "blend": ["switch", "scale"]}
 
 
 def add_to(commands: Any) -> None:
     """Declare the command."""
-    purpose = "see where a running job is, or cool it down, extend it or switch its schedule"
+    purpose = "see where a running job is, or change its schedule"
     with _flags.command(commands, "steer FOLDER", purpose, _EPILOG, _run) as parser:
         parser.add_argument("folder", metavar="FOLDER", type=Path, help="the job's control=")
         edits = parser.add_mutually_exclusive_group()
@@ -34,9 +34,13 @@ def add_to(commands: Any) -> None:
             "--extend", metavar="N", help="end at step N, or with +N, that much later"
         )
         edits.add_argument("--switch", metavar="SOURCE", help="follow this schedule from now on")
+        edits.add_argument("--scale", metavar="FACTOR", help="multiply the rate from now on")
+        edits.add_argument(
+            "--new-stage", metavar="SOURCE", help="begin this schedule now, from its own step 0"
+        )
         parser.add_argument("--floor", metavar="RATE", help="where the cooldown ends (default: 0)")
         parser.add_argument("--shape", choices=SHAPES, help="of the cooldown (default: linear)")
-        parser.add_argument("--blend", metavar="N", help="fade into the switch over N steps")
+        parser.add_argument("--blend", metavar="N", help="steps to fade into --switch or --scale")
         parser.add_argument(
             "--wait",
             metavar="SECONDS",
@@ -50,13 +54,17 @@ def _run(args: argparse.Namespace) -> int:
 
     with _flags.blaming("wait", "--wait"):
         wait = rate("wait", args.wait)
-    for option, flag in _BELONGS_TO.items():
-        if getattr(args, option) is not None and getattr(args, flag) is None:
-            raise ScheduleError(f"--{option} is for --{flag}.")
+    for option, flags in _BELONGS_TO.items():
+        if getattr(args, option) is not None and all(getattr(args, f) is None for f in flags):
+            raise ScheduleError(f"--{option} is for --{' or --'.join(flags)}.")
     sender = Sender(args.folder)
     before = sender.status()
-    edit = _edit(args, _main(before))
-    with _flags.blaming("over", "--cooldown"), _flags.blaming("total", "--extend"):
+    edit = _edit(args)
+    with (
+        _flags.blaming("over", "--cooldown"),
+        _flags.blaming("total", "--extend"),
+        _flags.blaming("by", "--scale"),
+    ):
         outcome = sender.send(edit, wait) if edit else None
     status = outcome.status if outcome else before
     schedule, pending = _main(status), [*sender.pending(status)]
@@ -83,29 +91,18 @@ def _main(status: Status) -> Schedule:
     return last_to_end(status.schedules)
 
 
-def _edit(args: argparse.Namespace, schedule: Schedule) -> Edit | None:
+def _edit(args: argparse.Namespace) -> Edit | None:
     from lrplan.scheduler import Edit
 
     options = {name: value for name in _BELONGS_TO if (value := getattr(args, name)) is not None}
     if args.cooldown is not None:
         return Edit("cooldown", {"over": args.cooldown, **options})
-    if args.switch is not None:
-        return Edit(
-            "switch", {"to": _sources.read(args.switch, args).schedule.to_json(), **options}
-        )
-    if args.extend is None:
-        return None
-    if not args.extend.startswith("+"):
-        return Edit("extend", {"total": args.extend})
-    with _flags.blaming("over", "--extend"):
-        return Edit("extend", {"total": _later_by(schedule, args.extend[1:])})
-
-
-def _later_by(schedule: Schedule, length: str) -> int | None:
-    """Add a length to the total. The batch size at the end tells how many steps it is."""
-    if schedule.total is None:
-        raise ScheduleError("The plan has no end to move. To give it one, use --cooldown.")
-    return schedule.cooldown(schedule.total, length).total
+    if args.scale is not None:
+        return Edit("scale", {"by": args.scale, **options})
+    for name, option in SCHEDULE_OPTIONS.items():
+        if (source := getattr(args, name)) is not None:
+            return Edit(name, {option: _sources.read(source, args).schedule.to_json(), **options})
+    return None if args.extend is None else Edit("extend", {"total": args.extend})
 
 
 def _facts(status: Status) -> dict[str, Any]:

@@ -28,6 +28,8 @@ from lrplan.core._arguments import (
 )
 from lrplan.core._calls import (
     BUILDERS,
+    EDITS,
+    SCHEDULE_OPTIONS,
     Call,
     Parameters,
     SharedOptions,
@@ -86,6 +88,7 @@ from lrplan.core._numbers import (
     whole,
 )
 from lrplan.core._ops import Clock, Ops, Progress, Value, value_at
+from lrplan.core._own_unit import amount_at, data_seen, own_unit, position_at, units_of
 from lrplan.core._parts import chain, hold, piecewise, ramp, table
 from lrplan.core._phases import (
     BLEND,
@@ -120,6 +123,7 @@ from lrplan.core._recipes import (
 )
 from lrplan.core._repeats import repeated
 from lrplan.core._replan import stated_total, with_options, with_total
+from lrplan.core._resume import HOW_TO_CHOOSE, ON_CHANGE, continue_smoothly, resume_schedule
 from lrplan.core._run import NOTHING_KNOWN, Run, known_facts, merge_runs, run_from
 from lrplan.core._scalar import VARIABLE, scalar, source_of
 from lrplan.core._schedule import (
@@ -148,7 +152,7 @@ from lrplan.core._shapes import (
 from lrplan.core._span import Span
 from lrplan.core._text import write_text
 from lrplan.core._timeline import Timeline
-from lrplan.core._units import Duration, duration, period
+from lrplan.core._units import Duration, duration, has_plus, length, period
 
 if TYPE_CHECKING:
     from lrplan.core._arrays import values_at, values_between

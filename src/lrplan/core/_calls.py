@@ -24,6 +24,7 @@ from lrplan.core._numbers import MAX_PARTS
 from lrplan.core._run import NOTHING_KNOWN, Run, merge_runs
 from lrplan.core._span import Point, Span
 from lrplan.core._timeline import Timeline
+from lrplan.core._units import duration
 
 Build = TypeVar("Build", bound=Callable[..., Curve])
 
@@ -31,11 +32,13 @@ MAX_VISITS = 2 * MAX_PARTS + 1
 """The most calls that placing one schedule may visit: a chain, and twice each of its parts."""
 MAX_EDITS = 2_000
 
-EDITS = ("extend", "cooldown", "switch")
+EDITS = ("extend", "cooldown", "switch", "scale", "new_stage")
 """These do not nest. An "edited" call lists the schedule that ran first, and then each edit.
 
 Their builders take the curve so far after the span.
 """
+SCHEDULE_OPTIONS = {"switch": "to", "new_stage": "stage"}
+"""The edits whose second argument is a schedule, with its name."""
 
 
 class SharedOptions:
@@ -242,15 +245,18 @@ class Call:
     def then(self, method: str, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> Call:
         """Apply one of `Schedule`'s methods, with arguments as a user writes them."""
         of: tuple[Call, ...] = () if method in EDITS else (self,)
-        if method == "switch":  # Its second argument is a schedule.
-            given = dict(zip(("at", "to", "blend"), args, strict=False))
-            if len(args) > len(given) or given.keys() & keywords.keys():
-                raise ScheduleError("switch got too many values. It takes (at, to, blend).")
-            args, keywords = (), {**given, **keywords}
-            if not isinstance(to := keywords.pop("to", None), Call):
-                raise ScheduleError("switch needs a schedule to follow, as in to=constant(1e-4).")
-            of = (to,)
+        if option := SCHEDULE_OPTIONS.get(method):
+            others = dict(keywords)
+            given = args[1] if args[1:] else others.pop(option, None)
+            if not isinstance(given, Call):
+                raise ScheduleError(
+                    f"{method} needs a schedule to follow, as in {option}=constant(1e-4)."
+                )
+            of, args, keywords = (given,), args[:1] + args[2:], others
         call = Call.make(method, of, args, keywords)
+        if method in EDITS:
+            for length in filter(None, map(call.args.get, ("at", "total", "over", "blend"))):
+                self.require_one_count(duration(str(length).removeprefix("+")).unit)
         return find_builder(method).simplify(self.edited(call) if method in EDITS else call)
 
     def edited(self, edit: Call) -> Call:
@@ -292,6 +298,27 @@ class Call:
             if call.facts != NOTHING_KNOWN:
                 facts = merge_runs(facts, replace(call.facts, length=None))
         return self.run if facts is NOTHING_KNOWN else merge_runs(facts, self.run)
+
+    @cached_property
+    def _batch_sizes(self) -> frozenset[object]:
+        """The batch sizes that its parts run on. Inner facts win."""
+        inner = frozenset[object]().union(*(call._batch_sizes for call in self.of))
+        states_one = self.run.batch_size is not None and self.name not in EDITS
+        return inner or frozenset([self.run.batch_size] if states_one else [])
+
+    @property
+    def has_mixed_batches(self) -> bool:
+        """Whether its parts state different batch sizes, so that no one run counts its data."""
+        return len(self._batch_sizes) > 1
+
+    def require_one_count(self, unit: str) -> None:
+        """Refuse to count data across parts that state different batch sizes."""
+        if unit not in ("steps", "%") and self.has_mixed_batches:
+            raise ScheduleError(
+                f"The schedule's parts state different batch sizes, so its {unit} cannot be "
+                "counted. Leave them out of the parts, and give the whole one run, as in "
+                '.over(Run(batch_size=[(0, 16), ("1B tokens", 32)], seq_len=4096)).'
+            )
 
     def over(self, run: Run) -> Call:
         """Add the facts of a run that this call does not have yet."""

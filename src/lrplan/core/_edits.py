@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from collections import deque
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
-from lrplan.core._arguments import Length, Level, Period, ShapeName
+from lrplan.core._arguments import Length, Level, Period, Positive, ShapeName
 from lrplan.core._calls import Call, register
 from lrplan.core._curve import Curve, Piece, join_phases
 from lrplan.core._diagnostics import Note, ScheduleError, UnresolvedError, kind_of
 from lrplan.core._methods import scaled
-from lrplan.core._nodes import Chain, Combine, Const
+from lrplan.core._nodes import Chain, Combine, Const, Node
 from lrplan.core._numbers import format_number
-from lrplan.core._phases import BLEND, COOLDOWN, FLOOR, STABLE
-from lrplan.core._replan import decay_end, replanned
+from lrplan.core._phases import BLEND, COOLDOWN, FLOOR, RISE, STABLE, WARMUP
+from lrplan.core._replan import decay_end, simplified_extension
 from lrplan.core._shapes import SHAPES
 from lrplan.core._span import Point, Span
 from lrplan.core._stretch import Warp, stretched
+from lrplan.core._units import period_or_more
+
+NewTotal = Annotated[float | str, period_or_more]
 
 _LOW = 0.2
 """With less than this share of a decay's height left, extending it is worth a warning."""
@@ -52,18 +55,19 @@ def _position(span: Span, curve: Curve, at: float | str) -> tuple[Span, Point]:
     return span, span.whole_step(span.after(span.start, at))
 
 
-def _then(curve: Curve, step: int, *pieces: Piece, **fields: Any) -> Curve:
-    """Keep a curve up to and including a step, and go on with pieces, in one flat chain."""
-    joined = join_phases((None, step + 1, curve), *pieces, **fields)
-    if not (isinstance(old := curve.node, Chain) and isinstance(new := joined.node, Chain)):
+def _then(curve: Curve, end: int, *pieces: Piece, **fields: Any) -> Curve:
+    """Keep a curve's steps before `end`, and go on with pieces, in one flat chain."""
+    joined = join_phases((None, end, curve), *pieces, **fields)
+    old, new = curve.node, joined.node
+    if not (end and isinstance(old, Chain) and isinstance(new, Chain)):
         return joined
-    kept = old.index(step) + 1
+    kept = old.index(end - 1) + 1
     flat = Chain(old.starts[:kept] + new.starts[1:], old.parts[:kept] + new.parts[1:])
     return joined.replace(node=flat)
 
 
-@register("extend", simplify=replanned)
-def _extend(span: Span, curve: Curve, at: Length, total: Period) -> Curve:
+@register("extend", simplify=simplified_extension)
+def _extend(span: Span, curve: Curve, at: Length, total: NewTotal) -> Curve:
     span, now = _position(span, curve, at)
     end = span.after(span.start, total)
     step, steps = span.step(now), span.step(end)
@@ -78,8 +82,7 @@ def _extend(span: Span, curve: Curve, at: Length, total: Period) -> Curve:
         raise ScheduleError(
             f"By step {step} the schedule has run its course, so there is nothing to extend. "
             "Resume from an earlier checkpoint, or add a second stage with a warm-up of its own, "
-            f'as in chain(schedule, cosine({"" if curve.relative else "peak, "}warmup="10%", '
-            f"total={max(steps - (curve.total or step), 1)})). Or use switch(at, to, blend)."
+            f'as in new_stage({step}, cosine(warmup="10%", total={steps - step})).'
         )
     origin, ends = span.whole_step(span.start).at, map(span.whole_step, (span.end, end))
     warp = Warp(span.timeline, origin, now.at, now.at, *ends)
@@ -125,7 +128,7 @@ def _cooldown(
         raise ScheduleError(f"over={over} is shorter than one step. Use a longer one.", key="over")
     cooled = _then(
         curve,
-        step,
+        step + 1,
         (COOLDOWN, span.step(end), span.ramp(rate, low, now, end, SHAPES[shape])),
         (FLOOR, None, Const(low)),
         peak=curve.peak,
@@ -139,36 +142,43 @@ def _cooldown(
     return cooled.replace(phase_starts=tuple(phases)).derived_from(curve)
 
 
-@register("switch", inputs=1)
-def _switch(span: Span, curve: Curve, to: Call, *, at: Length, blend: Length = 0) -> Curve:
-    old, now = _position(span, curve, at)
-    step, end = old.step(now), old.after(now, blend)
-    still_running = curve.total is not None and step < curve.total
-    new = to.place(span if span.length or not still_running else old)
+def _on_rates_of(curve: Curve, new: Curve) -> Curve:
+    """Give a curve without a peak that of the curve which it takes over from."""
     if curve.relative and new.peak and not new.relative:
         raise ScheduleError(
             "The new schedule has a peak, and the old one has none to compare it with. Leave "
-            "the peak out, as in to=constant() * 0.1, or give the old one its own with replace."
+            "the peak out, as in constant() * 0.1, or give the old one its own with replace."
         )
     if new.relative and not curve.relative:
-        new = scaled(new, curve.peak).replace(relative=False)
+        return scaled(new, curve.peak).replace(relative=False)
+    return new
+
+
+@register("switch", inputs=1)
+def _switch(span: Span, curve: Curve, to: Call, at: Length, blend: Length = 0) -> Curve:
+    old, now = _position(span, curve, at)
+    step, end = old.step(now), old.after(now, blend)
+    still_running = curve.total is not None and step < curve.total
+    new = _on_rates_of(curve, to.place(span if span.length or not still_running else old))
     if new.total is not None and (new.total <= step or new.total < old.step(end)):
         raise ScheduleError(
             f"The new schedule ends at step {new.total}, before the switch at={at} and its "
             f"blend={blend} are over. It counts from the start of the run, so lengthen it."
         )
-    if curve.total is not None and not still_running and 0 < new.warmup <= step:
+    rises_again = any(kind == RISE and start >= step for start, kind in new.phase_starts)
+    is_over = curve.total is not None and not still_running
+    if is_over and 0 < new.warmup <= step and not rises_again:
         note = (
             f"The new schedule counts from step 0, so its warm-up is long over at step {step}, "
             f"where it has {new.value(step) / (new.peak or 1):.1%} of its peak. For a second stage "
-            "with a warm-up of its own, use chain(schedule, new)."
+            "with a warm-up of its own, use new_stage(at, new)."
         )
         new = new.with_notes(Note(note, "missed-warmup"))
     fading = old.ramp(curve.value(step), 0.0, now, end)
     mixed = Combine("+", fading, Combine("*", new.node, old.ramp(0.0, 1.0, now, end)))
     return _then(
         curve,
-        step,
+        step + 1,
         (BLEND, old.step(end), new.replace(node=mixed)),
         (None, None, new),
         peak=max(curve.peak, new.peak),
@@ -176,3 +186,63 @@ def _switch(span: Span, curve: Curve, to: Call, *, at: Length, blend: Length = 0
         floor=new.floor,
         length=new.length,
     ).derived_from(curve, new)
+
+
+@register("new_stage", inputs=1)
+def _new_stage(span: Span, curve: Curve, stage: Call, at: Length) -> Curve:
+    old, now = _position(span, curve, at)
+    step, run = old.step(now), span if span.length else old
+    is_running = run.length is not None and step < run.step(run.end)
+    left = run.between(now, run.end) if is_running else None
+    try:
+        new = stage.place(old.starting_at(now, curve.value(step)).with_total(left))
+    except UnresolvedError as error:
+        if error.needs != ("total_steps",):
+            raise
+        raise ScheduleError(
+            f"The plan leaves no steps after at={at} for the stage to fill. Give it a total.",
+            key="stage",
+        ) from None
+    new = _on_rates_of(curve, new)
+    if step:  # Only a rise that the run opens with is a warm-up.
+        phases = tuple(
+            (first, RISE if kind == WARMUP else kind) for first, kind in new.phase_starts
+        )
+        new = new.replace(phase_starts=phases)
+    return _then(
+        curve,
+        step,
+        (None, None, new.after(step)),
+        peak=max(curve.peak, new.peak),
+        first_peak=curve.first_peak or curve.peak,
+        floor=new.floor,
+        length=new.length and old.between(old.start, old.after(now, new.length)),
+    ).derived_from(curve, new)
+
+
+@register("scale")
+def _scale(span: Span, curve: Curve, at: Length, by: Positive, blend: Length = 0) -> Curve:
+    span, now = _position(span, curve, at)
+    step, end = span.step(now), span.after(now, blend)
+    fading = Combine("*", _times_from(curve.node, step, 1.0), span.ramp(1.0, by, now, end))
+    pieces = (BLEND, span.step(end), fading), (STABLE, None, _times_from(curve.node, step, by))
+    if (rate := curve.value(span.step(end)) * by) > 1e18:
+        raise OverflowError
+    return curve.replace(
+        node=_then(curve, step, *pieces, peak=curve.peak).node,
+        breakpoints=(*curve.breakpoints, step, span.step(end)),
+        peak=max(curve.peak, rate),
+        first_peak=curve.first_peak or curve.peak,
+        floor=curve.floor and curve.floor * by,
+    )
+
+
+def _times_from(node: Node, step: int, by: float) -> Node:
+    """Multiply what a node has from a step on. Factors merge, so edits add no levels."""
+    if isinstance(node, Chain):
+        now = node.index(step)
+        parts = tuple(_times_from(part, step, by) for part in node.parts[now:])
+        return Chain((0, *node.starts[now + 1 :]), parts) if parts[1:] else parts[0]
+    if isinstance(node, Combine) and node.how == "*" and isinstance(node.right, Const):
+        return replace(node, right=Const(node.right.value * by))
+    return Combine("*", node, Const(by))

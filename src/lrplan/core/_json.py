@@ -13,7 +13,7 @@ from lrplan.core._diagnostics import ScheduleError, brief
 from lrplan.core._run import NOTHING_KNOWN, run_from
 
 SCHEDULE_FORMAT = "lrplan.schedule"
-_VERSION = 2
+_VERSION = 3
 
 
 def dump(kind: str, version: int, **content: Any) -> str:
@@ -53,7 +53,10 @@ def encode(call: Call) -> dict[str, Any]:
 
 
 def decode(data: Any, version: int, depth: int = 0) -> Call:
-    """Rebuild a call, with every check that a new one gets. In version 1, edits were nested."""
+    """Rebuild a call, with every check that a new one gets.
+
+    In version 1, edits were nested. Up to version 2, "scale" was the name of "times".
+    """
     if depth > MAX_NESTING:
         raise ScheduleError(f"The saved schedule is nested over the limit of {MAX_NESTING} levels.")
     match data:
@@ -64,6 +67,7 @@ def decode(data: Any, version: int, depth: int = 0) -> Call:
             "run": None | dict() as run,
         } if len(data) == 4:
             parts = tuple(decode(part, version, depth + 1) for part in of)
+            name = "times" if version <= 2 and name == "scale" else name
             if version == 1 and name in EDITS and parts:
                 call = parts[0].edited(Call.make(name, parts[1:], (), args))
             else:
@@ -74,12 +78,16 @@ def decode(data: Any, version: int, depth: int = 0) -> Call:
     )
 
 
-def write_json(call: Call) -> str:
-    """Save a schedule."""
-    return dump(SCHEDULE_FORMAT, _VERSION, schedule=encode(call))
+def write_json(call: Call, earlier: tuple[Call, ...]) -> str:
+    """Save a schedule, with the earlier plans that it has taken the place of."""
+    history = {"earlier": [*map(encode, earlier)]} if earlier else {}
+    return dump(SCHEDULE_FORMAT, _VERSION, schedule=encode(call), **history)
 
 
-def read_json(text: str | bytes) -> Call:
-    """Read a saved schedule."""
+def read_json(text: str | bytes) -> tuple[Call, tuple[Call, ...]]:
+    """Read what `write_json` wrote."""
     document = load(text, SCHEDULE_FORMAT, _VERSION)
-    return decode(document.get("schedule"), document["version"])
+    version, earlier = document["version"], document.get("earlier", [])
+    if not isinstance(earlier, list):
+        raise ScheduleError(f"The saved schedule is damaged: earlier={brief(earlier)}.")
+    return decode(document.get("schedule"), version), tuple(decode(c, version) for c in earlier)

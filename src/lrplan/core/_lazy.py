@@ -24,3 +24,8 @@ def library(name: str) -> Any:
 def plots() -> Any:
     """Give the module behind `Schedule.plot` and a schedule's picture in a notebook."""
     return import_module("lrplan.render._plots")
+
+
+def resuming() -> Any:
+    """Give the module behind `Schedule.resume`, which is built on `Schedule` itself."""
+    return import_module("lrplan.core._resume")

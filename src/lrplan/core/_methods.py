@@ -99,8 +99,8 @@ def _repeat(
     return repeated(span, lambda where: inner.place(where.with_length(share)), times, grow, shrink)
 
 
-@register("scale", inputs=1)
-def _scale(span: Span, inner: Call, by: Rate) -> Curve:
+@register("times", inputs=1)
+def _times_number(span: Span, inner: Call, by: Rate) -> Curve:
     curve = inner.place(span)
     if curve.relative and 0 < by < 0.01:
         raise ScheduleError(

@@ -5,25 +5,54 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 from lrplan.core._calls import BUILDERS, Call
 from lrplan.core._curve import Curve
-from lrplan.core._diagnostics import ScheduleError, brief, suggest
+from lrplan.core._diagnostics import ScheduleError, UnresolvedError, brief, suggest
 from lrplan.core._phases import DECAY, FLOOR, STABLE
 from lrplan.core._span import Span
 from lrplan.core._timeline import Timeline
-from lrplan.core._units import Duration
+from lrplan.core._units import Duration, duration, has_plus
 
 _WARMUPS = {"one_cycle": "rise", "warmup": "length", "ramp": "over"}
 """The option that holds a builder's warm-up, where it is not `warmup`."""
-_WRAPPERS = ("warmup", "staircase", "clip", "scale", "product")
+_WRAPPERS = ("warmup", "staircase", "clip", "times", "product")
 
 
 def decay_end(curve: Curve) -> float:
     """Find the step from which the curve stays at the end of its last decay, or infinity."""
     last = [kind for _, kind in curve.phase_starts[-2:]]
     return curve.phase_starts[-1][0] if last[-1] == FLOOR or last == [DECAY, STABLE] else math.inf
+
+
+def simplified_extension(extension: Call) -> Call:
+    """Turn a total with a plus into the whole total, and then plan again where that is possible."""
+    inner, edit = extension.before_last_edit, extension.last_edit
+    if has_plus(asked := edit.args["total"]):
+        extension = inner.edited(with_options(edit, {"total": _total_after(inner, asked)}))
+    return replanned(extension)
+
+
+def _total_after(call: Call, asked: str) -> int | str:
+    """Add a length to the total. The sum is in the unit of that length."""
+    more = duration(asked.removeprefix("+"))
+    if more.unit == "%":
+        return Duration(100 + more.amount, "%").written
+    span = Span(Timeline(call.facts))
+    try:
+        length = call.resolve().length
+        end = span.after(span.start, length) if length else None
+        so_far = end and span.timeline.amount_at(end.at, more.unit).rounded()
+    except UnresolvedError as error:
+        raise error.final() from None
+    if so_far is None:
+        raise ScheduleError(
+            f"The plan has no end for total={asked} to move. To give it one, use a cooldown.",
+            key="total",
+        )
+    return Duration(so_far.amount + more.amount, more.unit).written
 
 
 def replanned(extension: Call) -> Call:
@@ -56,6 +85,9 @@ def replanned(extension: Call) -> Call:
 
 def with_total(call: Call, total: int | str, old: int | None, *, outermost: bool = True) -> Call:
     """Replace the `old` total by another, wherever the call or its run states it."""
+    under, scales = _under_scales(call)
+    if scales:
+        return _with_edits(with_total(under, total, old, outermost=outermost), scales)
     if call.name == "edited":
         last = with_total(call.last_edit, total, old, outermost=outermost)
         return call.before_last_edit.edited(last)
@@ -74,8 +106,25 @@ def with_total(call: Call, total: int | str, old: int | None, *, outermost: bool
     return changed
 
 
+def _under_scales(call: Call) -> tuple[Call, tuple[Call, ...]]:
+    """Split off the last edits that are a `scale`, and that another total would not move."""
+    scales: tuple[Call, ...] = ()
+    while call.name == "edited" and (last := call.last_edit).name == "scale":
+        if last.run.length or any(str(value).endswith("%") for value in last.args.values()):
+            break
+        call, scales = call.before_last_edit, (last, *scales)
+    return call, scales
+
+
+def _with_edits(call: Call, edits: tuple[Call, ...]) -> Call:
+    return reduce(Call.edited, edits, call)
+
+
 def _keeping_warmup(call: Call, span: Span, steps: int) -> Call:
     """Fix a warm-up that is a share of the run at the length that it has now."""
+    under, scales = _under_scales(call)
+    if scales:
+        return _with_edits(_keeping_warmup(under, span, steps), scales)
     if call.name == "edited":  # Inside an edit, shares are of the run before it.
         return call
     key = _WARMUPS.get(call.name, "warmup")
@@ -86,6 +135,7 @@ def _keeping_warmup(call: Call, span: Span, steps: int) -> Call:
 
 def stated_total(call: Call, curve: Curve) -> int | str | None:
     """Give the total in the user's own unit, where the call states it plainly."""
+    call, _ = _under_scales(call)
     call = call.last_edit if call.name == "edited" else call
     stated = call.args.get("total") or call.run.length
     return stated if isinstance(stated, str) and not stated.endswith("%") else curve.total

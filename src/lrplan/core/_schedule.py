@@ -51,13 +51,15 @@ class Schedule:
 
     # `__call__` is a slot that holds this schedule's generated function, which saves a Python
     # frame at every step.
-    __slots__ = ("__call__", "__weakref__", "_call", "_placed", "_provisional")
+    __slots__ = ("__call__", "__weakref__", "_call", "_earlier", "_placed", "_provisional")
     _call: Call
+    _earlier: tuple[Call, ...]
+    """The plans that it continues and that its edits do not show, which `resume` needs."""
     _placed: Curve | tuple[str, ...]
     _provisional: ProvisionalCurve | None
     __array_ufunc__ = None  # NumPy scalars then leave `number * schedule` to us.
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, earlier: tuple[Call, ...] = ()) -> None:
         if not isinstance(call, Call):
             raise ScheduleError("Make a Schedule with a recipe such as cosine(...), or with parse.")
         try:
@@ -66,6 +68,7 @@ class Schedule:
             placed = error.needs
         fields = {
             "_call": call,
+            "_earlier": earlier,
             "_placed": placed,
             "_provisional": None,
             "__call__": self._first_call,
@@ -167,19 +170,22 @@ class Schedule:
         span = Span(Timeline(self.run))
         if (amount := duration(position, "position")).unit == "%":
             span = span.with_total(curve_of(self).length)
+        self._call.require_one_count(amount.unit)
         return span.step(span.after(span.start, amount))
 
     def batch_size_at(self, step: int) -> int | float:
-        """Give the samples in an update. It is a fraction if its tokens do not fill them evenly.
+        """Give the samples in an update. Where only the epochs tell, it may be a fraction.
 
         >>> s = lp.constant().over(lp.Run(batch_size=[(0, 32), ("640 samples", 64)]))
         >>> s.batch_size_at(19), s.batch_size_at(20)
         (32, 64)
         """
+        self._call.require_one_count("samples")
         timeline = Timeline(self.run)
         size = timeline.stage_at(accept_count("step", step, least=0)).size
         if timeline.unit == "tokens":
             raise UnresolvedError("seq_len").final()
+        timeline.require_whole_samples()
         return int(size) if size.denominator == 1 else float(size)
 
     def over(self, run: Run | float | str) -> Schedule:
@@ -188,7 +194,10 @@ class Schedule:
         >>> lp.cosine(1.0, warmup="10%").over(2000).phases[0].end
         200
         """
-        return Schedule(self._call.over(run if isinstance(run, Run) else Run(run)))
+        placed = Schedule(self._call.over(run if isinstance(run, Run) else Run(run)))
+        if (placed.run.batch_size, placed.run.seq_len) != (self.run.batch_size, self.run.seq_len):
+            Timeline(placed.run).require_whole_samples()
+        return placed
 
     def replace(self, **changes: Any) -> Schedule:
         """Change some arguments of the recipe or dialect, and keep its run, methods and edits.
@@ -244,14 +253,15 @@ class Schedule:
         """Lengthen or shorten a run that has reached `at`, with the same past and no jump.
 
         If the plan for the new total has the same past, with the warm-up kept, that is the
-        result. Otherwise the rest of the curve is stretched. Late in a decay, it warns.
+        result. Otherwise the rest of the curve is stretched. Late in a decay, it warns. A `total`
+        with a leading plus, such as "+1B tokens", means that much more.
 
         >>> lp.wsd(1.0, warmup="10%", total=100).extend(at=50, total=200)
         wsd(1, warmup=10, total=200)
         >>> lp.linear(1.0, total=4).extend(at=2, total=6).values()
         array([1.   , 0.75 , 0.5  , 0.375, 0.25 , 0.125])
         """
-        return self._warning_of("late-extension", self._then("extend", at, total))
+        return self._warning_of("late-extension", self._edited("extend", at, total))
 
     def cooldown(
         self, at: float | str, over: float | str, floor: float | str = 0, shape: str = "linear"
@@ -261,7 +271,7 @@ class Schedule:
         >>> lp.constant(1.0).cooldown(at=2, over=4).values()
         array([1.  , 1.  , 1.  , 0.75, 0.5 , 0.25])
         """
-        return self._then("cooldown", at, over, floor, shape)
+        return self._edited("cooldown", at, over, floor, shape)
 
     def switch(self, at: float | str, to: Schedule | str, blend: float | str = 0) -> Schedule:
         """Follow `to` after step `at`, fading over to it from the value at `at` during `blend`.
@@ -272,8 +282,53 @@ class Schedule:
         >>> lp.constant(1.0).switch(at=1, to=lp.constant(0.2), blend=2).values(5)
         array([1. , 1. , 0.6, 0.2, 0.2])
         """
-        switched = self._then("switch", at, as_schedule("to", to)._call, blend)
+        switched = self._edited("switch", at, as_schedule("to", to)._call, blend)
         return self._warning_of("missed-warmup", switched)
+
+    def scale(self, at: float | str, by: float, blend: float | str = 0) -> Schedule:
+        """Multiply the rest of the plan by a factor, from step `at` on, as after a loss spike.
+
+        With a `blend`, the factor takes that long to get from 1 to `by`.
+
+        >>> lp.linear(1.0, total=4).scale(at=2, by=0.5).values()
+        array([1.   , 0.75 , 0.25 , 0.125])
+        """
+        return self._edited("scale", at, by, blend)
+
+    def new_stage(self, at: float | str, stage: Schedule | str) -> Schedule:
+        """Follow `stage` from step `at` on, which is its own step 0, so its warm-up is ahead.
+
+        Without a total, it fills what is left of this plan. Without a peak, it takes this one's.
+
+        >>> lp.constant(1.0).new_stage(at=2, stage=lp.linear(0.5, warmup=2, total=4)).values()
+        array([1.  , 1.  , 0.  , 0.25, 0.5 , 0.25])
+        """
+        return self._edited("new_stage", at, as_schedule("stage", stage)._call)
+
+    def resume(self, saved: Schedule | str | bytes, at: int, on_change: str = "error") -> Schedule:
+        """Give the schedule to go on with after `at` updates, where a framework keeps no state.
+
+        This schedule is the one that the script builds today. `saved` is the one that the run
+        followed, or its `to_json()`. The rules and `on_change` are those of a scheduler's load: the
+        saved edits are kept, and a new batch size applies from `at` on.
+
+        >>> plan = lp.linear(1.0, total="8000 tokens")
+        >>> saved = plan.over(lp.Run(batch_size="100 tokens")).to_json()
+        >>> resumed = plan.over(lp.Run(batch_size="200 tokens")).resume(saved, at=40)
+        >>> resumed(40), resumed.total
+        (0.5, 60)
+        """
+        saved = saved if isinstance(saved, Schedule) else from_json(saved)
+        resumed: Schedule = _lazy.resuming().resume_from(
+            saved, self, accept_count("at", at, least=0), on_change
+        )
+        return resumed
+
+    def _edited(self, name: str, *args: Any) -> Schedule:
+        call = self._call.then(name, args, {})
+        # An extension may have become the same recipe with a new total, and left no trace.
+        has_trace = call.name == "edited" and call.before_last_edit == self._call
+        return Schedule(call, self._earlier if has_trace else (*self._earlier, self._call))
 
     def _warning_of(self, kind: str, edited: Schedule) -> Schedule:
         for note in edited.notes:
@@ -285,7 +340,7 @@ class Schedule:
         """Multiply by a number, or step by step by another schedule."""
         if isinstance(other, Schedule):
             return Schedule(Call.make("product", (self._call, other._call), (), {}))
-        return self._then("scale", other)
+        return self._then("times", other)
 
     __rmul__ = __mul__
 
@@ -294,7 +349,7 @@ class Schedule:
 
     def to_json(self) -> str:
         """Write the versioned form that `from_json` reads, in this and every later release."""
-        return write_json(self._call)
+        return write_json(self._call, self._earlier)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the schedule with Matplotlib, on `ax` or a new figure, and return the axes."""
@@ -329,6 +384,11 @@ class Schedule:
 def call_of(schedule: Schedule) -> Call:
     """Give the call behind a schedule."""
     return schedule._call
+
+
+def earlier_of(schedule: Schedule) -> tuple[Call, ...]:
+    """Give the plans that a schedule continues, and that its edits do not show."""
+    return schedule._earlier
 
 
 def curve_of(schedule: Schedule) -> Curve:
@@ -414,4 +474,4 @@ def from_json(text: str | bytes) -> Schedule:
     >>> lp.from_json(lp.linear(0.1).over(500).to_json())
     linear(0.1).over(500)
     """
-    return Schedule(read_json(text))
+    return Schedule(*read_json(text))

@@ -15,7 +15,7 @@ from fractions import Fraction
 from lrplan.core._arguments import MAX_NESTING
 from lrplan.core._cycles import Listed
 from lrplan.core._diagnostics import ScheduleError
-from lrplan.core._nodes import Chain, Node, Repeat
+from lrplan.core._nodes import Chain, Combine, Const, Node, Repeat
 from lrplan.core._span import Point
 from lrplan.core._timeline import Timeline
 
@@ -102,6 +102,9 @@ def stretched(node: Node, warp: Warp) -> Node:
         live = node.parts[done:]
         rest = Chain((0, *node.starts[done + 1 :]), live) if live[1:] else live[0]
         return Chain(node.starts[: done + 1], (*node.parts[:done], stretched(rest, warp)))
+    if isinstance(node, Combine) and isinstance(node.right, Const):
+        # A factor stays outside too, so that the stretches on both sides of a `scale` are joined.
+        return replace(node, left=stretched(node.left, warp))
     if _levels(node) >= MAX_NESTING:
         raise ScheduleError(
             f"The schedule is over the limit of {MAX_NESTING} extensions that go back to the step "
@@ -130,4 +133,6 @@ def _levels(node: Node) -> int:
     """Count the stretches that lie inside one another."""
     if isinstance(node, Stretched):
         return 1 + _levels(node.inner)
+    if isinstance(node, Combine):
+        return _levels(node.left)
     return max(map(_levels, node.parts)) if isinstance(node, Chain) else 0

@@ -8,20 +8,21 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrplan.core._arguments import MAX_NESTING
-from lrplan.core._calls import BUILDERS, EDITS, Call, find_builder
+from lrplan.core._calls import BUILDERS, EDITS, SCHEDULE_OPTIONS, Call, find_builder
 from lrplan.core._diagnostics import ScheduleError, brief, suggest
 from lrplan.core._numbers import format_number
 from lrplan.core._run import NOTHING_KNOWN, Run, known_facts, run_from
 
 _METHODS = ("warmup", "staircase", "clip", "repeat", *EDITS)
-_ALWAYS_NAMED = ("mode", "low", "high", "at", "over", "total", "floor", "shape")
+_ALWAYS_NAMED = ("mode", "low", "high", "at", "over", "total", "floor", "shape", "blend", "by")
 _WORDS = {"None": None, "True": True, "False": False, "null": None, "true": True, "false": False}
 _BARE = r"[-+]?\.?\d[\w.+-]*(?:[ \t]*%|[ \t]+[A-Za-z]+\b)?|[-+]?[A-Za-z_][\w.-]*"
 _QUOTED = r""""[^"\\]*(?:\\.[^"\\]*)*"|'[^'\\]*(?:\\.[^'\\]*)*'"""
 _TOKEN = re.compile(rf"\s*(?:#.*\s*)*(?:(?P<bare>{_BARE})|(?P<quoted>{_QUOTED})|(?P<mark>\S)|\Z)")
 _NUMERAL = re.compile(
-    r"[-+]?(?:(?P<integer>\d{1,40})|(?:\d+\.\d*|\.\d+|\d+)(?:[eE][-+]?\d+)?)", re.ASCII
+    r"-?(?:(?P<integer>\d{1,40})|(?:\d+\.\d*|\.\d+|\d+)(?:[eE][-+]?\d+)?)", re.ASCII
 )
+"""A number with a plus stays a word, since the plus has a meaning in `extend`."""
 
 
 def write_text(call: Call) -> str:
@@ -33,12 +34,12 @@ def write_text(call: Call) -> str:
     )
     if call.name == "product":
         text = f"{write_text(call.of[0])} * {_operand(call.of[1])}"
-    elif call.name == "scale":
+    elif call.name == "times":
         text = f"{write_text(call.of[0])} * {_value(call.args['by'])}"
     elif call.name == "edited":
         text = ".".join([_operand(call.of[0]), *map(write_text, call.of[1:])])
     elif call.name in EDITS:
-        options += "".join(f", to={write_text(to)}" for to in call.of)
+        options += "".join(f", {SCHEDULE_OPTIONS[call.name]}={write_text(to)}" for to in call.of)
         text = f"{call.name}({options})"
     elif call.name in _METHODS:
         text = f"{_operand(call.of[0])}.{call.name}({options})"
@@ -53,11 +54,11 @@ def write_text(call: Call) -> str:
         if list(facts) == ["length"]
         else f"Run({_options(facts, ['length'])})"
     )
-    return f"({text}).over({run})" if call.name in ("product", "scale") else f"{text}.over({run})"
+    return f"({text}).over({run})" if call.name in ("product", "times") else f"{text}.over({run})"
 
 
 def _operand(call: Call) -> str:
-    bare_product = call.name in ("product", "scale") and call.run == NOTHING_KNOWN
+    bare_product = call.name in ("product", "times") and call.run == NOTHING_KNOWN
     return f"({write_text(call)})" if bare_product else write_text(call)
 
 
@@ -139,7 +140,7 @@ class _Reader:
             if not calls:
                 raise ScheduleError("The text form does no arithmetic. Write the product itself.")
             numbers = tuple(factor for factor in factors if not isinstance(factor, Call))
-            value = Call.make("scale" if numbers else "product", calls, numbers, {})
+            value = Call.make("times" if numbers else "product", calls, numbers, {})
         return value
 
     def with_methods(self, depth: int) -> Any:

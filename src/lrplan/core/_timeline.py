@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from fractions import Fraction
 from functools import cached_property
@@ -43,6 +44,21 @@ class Timeline:
         is_tokens = isinstance(size, str)
         return self._plain(duration(size) if is_tokens else Duration(Fraction(size), "samples"))[0]
 
+    def require_whole_samples(self) -> None:
+        """Refuse a batch whose tokens do not fill its samples, as when "4M" stands for 2**22."""
+        seq_len = self.run.seq_len
+        for _, size in self.sizes:
+            if seq_len and isinstance(size, str) and (samples := self._size(size)).denominator > 1:
+                power = 2 ** round(math.log2(samples * seq_len))
+                is_near = power % seq_len == 0 and abs(power / samples / seq_len - 1) < 0.1
+                meant = power if is_near else max(round(samples), 1) * seq_len
+                raise ScheduleError(
+                    f"batch_size={size} is {float(samples):g} samples of seq_len={seq_len}. If you "
+                    f'mean {meant:,} tokens, write "{meant} tokens". If the samples differ in '
+                    "length, leave seq_len out.",
+                    key="batch_size",
+                )
+
     @cached_property
     def stages(self) -> list[Stage]:
         """The stretches of constant batch size."""
@@ -80,6 +96,12 @@ class Timeline:
         """Count the samples seen before a position."""
         stage = self.stage_at(position)
         return stage.samples + (position - stage.step) * stage.size
+
+    def amount_at(self, position: Fraction, unit: str) -> Duration:
+        """Count the steps, epochs, samples or tokens before a position."""
+        one = self._plain(Duration(Fraction(1), unit))
+        seen = position if one.unit == "steps" else self.samples_at(position)
+        return Duration(seen / one.amount, unit)
 
     def advance(self, position: Fraction, length: Duration) -> Fraction:
         """Add a length in steps or samples to a position. The length may be negative."""

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from lrplan.core._diagnostics import bad_value, suggest
-from lrplan.core._numbers import MAX_STEP, as_fraction, format_decimal
+from lrplan.core._numbers import MAX_STEP, as_fraction, format_decimal, round_half_up
 
 _UNITS = ("steps", "epochs", "samples", "tokens")
 _WITH_UNIT = re.compile(r"(.*?[\d.][kKMBT]?)\s*(%|[A-Za-z]{2,})", re.ASCII)
@@ -23,6 +23,12 @@ class Duration(NamedTuple):
     def times(self, factor: Fraction | int) -> Duration:
         """Scale the amount."""
         return Duration(self.amount * factor, self.unit)
+
+    def rounded(self) -> Duration:
+        """Round to what can be written: whole steps, or 12 decimals of any other unit."""
+        is_steps = self.unit == "steps"
+        amount = Fraction(round_half_up(self.amount)) if is_steps else round(self.amount, 12)
+        return Duration(amount, self.unit)
 
     @property
     def written(self) -> int | str:
@@ -44,6 +50,10 @@ def duration(value: Any, name: str = "length") -> Duration:
 
 
 def _read(value: Any, name: str) -> Duration:
+    if has_plus(value):
+        raise bad_value(
+            name, value, "has a plus, which means 'more' only in the total of extend. Leave it out."
+        )
     number, unit = value, "steps"
     if isinstance(value, str) and (match := _WITH_UNIT.fullmatch(value.strip()[:100])):
         number, word = match.groups()
@@ -90,3 +100,13 @@ def period(name: str, value: Any) -> int | str:
     if (number is not None and number <= 0) or (written := length(name, value)) == 0:
         raise bad_value(name, value, "is not above 0. Use at least 1 step.")
     return written
+
+
+def has_plus(value: Any) -> bool:
+    """Tell whether a length is written with a leading plus, as in "+1B tokens"."""
+    return isinstance(value, str) and value.lstrip().startswith("+")
+
+
+def period_or_more(name: str, value: Any) -> int | str:
+    """Accept a duration above 0, with or without a leading plus."""
+    return f"+{period(name, value.lstrip()[1:])}" if has_plus(value) else period(name, value)

@@ -3,7 +3,7 @@
 from lrplan.scheduler._base import BaseScheduler, phase_at
 from lrplan.scheduler._checks import LoopCheck
 from lrplan.scheduler._driver import Detached, Driver, varies
-from lrplan.scheduler._edits import Edit, require_in_time
+from lrplan.scheduler._edits import Edit, Position, require_in_time
 from lrplan.scheduler._foreign_state import is_our_state
 from lrplan.scheduler._graph import check_counter, curve_for_graph, refuse_plateau
 from lrplan.scheduler._groups import has_default_rate, stated_rate
@@ -40,6 +40,7 @@ __all__ = [
     "Group",
     "GroupRates",
     "LoopCheck",
+    "Position",
     "RateSchedules",
     "Slot",
     "TrainerScheduler",

@@ -6,9 +6,16 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from lrplan.core import Plateau, Schedule, brief, curve_of, rate_label
+from lrplan.core import Plateau, Schedule, brief, curve_of, has_plus, rate_label
 from lrplan.scheduler._clock import Clock
-from lrplan.scheduler._edits import cool_down_all, edit_key, extend_all, switch_all
+from lrplan.scheduler._edits import (
+    begin_stage_of_all,
+    cool_down_all,
+    edit_key,
+    extend_all,
+    scale_all,
+    switch_all,
+)
 from lrplan.scheduler._foreign_state import is_our_state, take_over
 from lrplan.scheduler._hyperparameters import RateSchedules, last_to_end, schedules_by_name
 
@@ -62,7 +69,7 @@ class BaseScheduler(Clock):
         Other hyperparameters are extended too, if their schedules end with the run. Like the
         other edits, it does nothing if it repeats the last edit of a run that was just loaded.
         """
-        self._edit(edit_key("extend", total=total), extend_all, total)
+        self._edit(edit_key("extend", total=total), extend_all, total, adds_up=has_plus(total))
 
     def cooldown(self, over: float | str, floor: float | str = 0, shape: str = "linear") -> None:
         """Let the learning rate fall from here to `floor`, as `Schedule.cooldown` does."""
@@ -74,15 +81,28 @@ class BaseScheduler(Clock):
         key = edit_key("switch", *schedules_by_name(to).values(), blend=blend)
         self._edit(key, switch_all, to, blend)
 
-    def _edit(self, key: str, edit: Callable[..., dict[str, Schedule]], *args: Any) -> None:
+    def scale(self, by: float, blend: float | str = 0) -> None:
+        """Multiply the learning rate from the next update on, as `Schedule.scale` does."""
+        self._edit(edit_key("scale", by=by, blend=blend), scale_all, by, blend, adds_up=True)
+
+    def new_stage(self, stage: RateSchedules) -> None:
+        """Follow `stage`, whose step 0 is the next update, as `Schedule.new_stage` does."""
+        key = edit_key("new_stage", *schedules_by_name(stage).values())
+        self._edit(key, begin_stage_of_all, stage)
+
+    def _edit(
+        self, key: str, edit: Callable[..., dict[str, Schedule]], *args: Any, adds_up: bool = False
+    ) -> None:
         driver, step = self._driver, self._updates_done
-        if not driver.recent_edits.is_repeat(key, step):
-            self._apply_edit(edit(driver.schedules, step, *args))
+        if not driver.recent_edits.is_repeat(key, step, adds_up=adds_up):
+            plan = driver.plan_at(step)
+            self._apply_edit(plan.schedules | edit(plan.schedules, step, *args))
+            driver.requests_taken = plan.requests_taken
             driver.recent_edits.record(key, step)
 
     def _apply_edit(self, edited: dict[str, Schedule]) -> None:
         """Follow edited schedules. An adapter whose framework cannot do so refuses here."""
-        self._driver.replace_schedules(edited)
+        self._driver.follow(edited, self._updates_done)
 
     def get_last_lr(self) -> list[Any]:
         """Return each group's rate for the next update, as floats."""

@@ -6,8 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Callable
 
-from lrplan.core import Schedule, ScheduleError
-from lrplan.scheduler._batches import units_of
+from lrplan.core import Schedule, ScheduleError, units_of
 
 _CHECKED_UPDATES = 10
 """A job that gets past so many updates is never ended."""

@@ -8,15 +8,17 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from lrplan.core import (
+    ON_CHANGE,
     Const,
     Plateau,
     Schedule,
     ScheduleError,
     as_plateau,
     constant,
+    continue_smoothly,
     curve_of,
     floor_of,
     function_of,
@@ -39,7 +41,7 @@ from lrplan.scheduler._hyperparameters import (
     write_setting,
 )
 from lrplan.scheduler._rates import FillTensors, GroupRates, Slot, fill_each
-from lrplan.scheduler._resume import CHOICES, as_the_script_built, continue_smoothly, resume_state
+from lrplan.scheduler._resume import as_the_script_built, resume_state
 from lrplan.scheduler._state import Group, State
 
 
@@ -48,6 +50,14 @@ class Detached:
 
     def __init__(self, rate: float) -> None:
         self.param_groups = [{"lr": rate}]
+
+
+class EditedPlan(NamedTuple):
+    """The schedules, with what the state holds about how they came to be."""
+
+    schedules: dict[str, Schedule]
+    requests_taken: tuple[str, ...]
+    unhurried_end: int | str | None
 
 
 class _OptimizerList:
@@ -82,8 +92,11 @@ class Driver:
     """The updates that the job's loop makes at most, if that is known."""
     end_is_watched = False
     """Whether the job's loop asks if the plan has ended."""
+    unhurried_end: int | str | None = None
+    """Where the plan ended before a deadline shortened it, in the plan's own unit."""
     run_id: str | None = None
     requests_taken: tuple[str, ...] = ()
+    _before_requests: tuple[tuple[int, EditedPlan], ...] = ()
 
     def __init__(
         self,
@@ -94,7 +107,7 @@ class Driver:
         on_change: str,
     ) -> None:
         self._set_optimizers(optimizer if isinstance(optimizer, (list, tuple)) else [optimizer])
-        self.on_change = one_of(*CHOICES)("on_change", on_change)
+        self.on_change = one_of(*ON_CHANGE)("on_change", on_change)
         self._hyperparameters = hyperparameters
         groups = self._optimizer.param_groups
         self._script_schedules = collect_schedules(rates, hyperparameters, groups)
@@ -133,9 +146,14 @@ class Driver:
         return last_to_end(self.schedules).total or math.inf
 
     @property
+    def first_end(self) -> float:
+        """Where the run was to end before any edit."""
+        return last_to_end(self._first_schedules).total or math.inf
+
+    @property
     def end_moved(self) -> bool:
         """Whether an edit has moved the end of the run."""
-        return last_to_end(self.schedules).total != last_to_end(self._first_schedules).total
+        return self.end != self.first_end
 
     @property
     def varies(self) -> bool:
@@ -180,7 +198,7 @@ class Driver:
                 level = constant(None if plan.relative else 1) * (rate / slot.ratio)
                 past = level.over(whole_run(plan))
                 blended[name] = continue_smoothly(past, past, plan, step)
-        self.replace_schedules(blended)
+        self._replace_schedules(blended)
         end = self.main.total or step + step // 10 + 1
         for slot, rate in zip(self.groups.slots, rates, strict=True):
             value = slot.curve(step)
@@ -188,8 +206,36 @@ class Driver:
                 saved = self.groups.saved
                 saved[slot.index] = replace(saved[slot.index], fade=(rate / value, step, end))
 
-    def replace_schedules(self, edited: Mapping[str, Schedule]) -> None:
-        """Follow edited schedules, in place of those with the same names."""
+    def follow(self, edited: Mapping[str, Schedule], step: int) -> None:
+        """Follow edited schedules, in place of those with the same names, from this update on."""
+        end = self.end
+        jumps = step >= 0 and any(s(step) != self.schedules[n](step) for n, s in edited.items())
+        if jumps:
+            self.keep_outside_rates(step)
+        self._replace_schedules(edited)
+        if jumps:
+            self.write(step)
+        if self.end != end:
+            self.unhurried_end = None
+        self._before_requests = ()
+
+    def take_request(self, name: str, edited: Mapping[str, Schedule], step: int, at: int) -> None:
+        """Follow a request's edit. One that is taken again after a kill may lie `at` a later step.
+
+        Until then, the script's own edits and the saved state go by the plan without it. So the
+        edits end up in the order that they had before the kill.
+        """
+        before = (*self._before_requests, (at, self.plan_at(at)))
+        self.follow(edited, step)
+        self.requests_taken += (name,)
+        self._before_requests = before if at > step else ()
+
+    def plan_at(self, step: int) -> EditedPlan:
+        """Give the plan without the requests that were first taken after this step."""
+        earlier = (plan for at, plan in self._before_requests if at > step)
+        return next(earlier, EditedPlan(self.schedules, self.requests_taken, self.unhurried_end))
+
+    def _replace_schedules(self, edited: Mapping[str, Schedule]) -> None:
         for schedule in edited.values():
             trainable_curve(schedule)
         self.schedules = {**self.schedules, **edited}
@@ -306,17 +352,19 @@ class Driver:
     def save(self, step: int) -> str:
         """Return the state at a step, as versioned JSON. It has any rate that other code set."""
         self.keep_outside_rates(step)
+        plan = self.plan_at(step)
         return State(
             step,
             self._first_schedules,
-            self.schedules,
+            plan.schedules,
             self._reference,
             self._bound().saved,
             self.plateau.state_dict() if self.plateau else None,
             step >= 0,
             self.recent_edits.to_save(),
             run_id=self.run_id,
-            requests_taken=self.requests_taken,
+            requests_taken=plan.requests_taken,
+            unhurried_end=plan.unhurried_end,
         ).to_json()
 
     def load(self, text: str) -> State:
@@ -352,7 +400,8 @@ class Driver:
         return state
 
     def _take_state(self, state: State) -> None:
-        self.recent_edits = RecentEdits(state.requests, state.step)
+        self.recent_edits = self.recent_edits.after_load(state.requests, state.step)
+        self.unhurried_end, self._before_requests = state.unhurried_end, ()
         self._first_schedules, self.schedules = state.began, state.schedules
         self._reference = state.reference
         self.groups = GroupRates(state.groups)
@@ -387,6 +436,7 @@ class Driver:
         self._hyperparameters = pickled["hyperparameters"]
         self.plateau, self.on_change = pickled["plateau"], pickled["on_change"]
         self.loop_length = pickled.get("loop_length")
+        self.recent_edits = RecentEdits()
         self._take_state(State.from_json(pickled["state"]))
 
 

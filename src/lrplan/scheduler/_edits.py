@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import logging
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from lrplan.core import (
+    SCHEDULE_OPTIONS,
     Call,
     Schedule,
     ScheduleError,
     call_of,
-    duration,
     from_json,
     one_of,
     trainable_curve,
@@ -22,14 +23,19 @@ from lrplan.core import (
 )
 from lrplan.scheduler._hyperparameters import RateSchedules, is_rate, last_to_end, schedules_by_name
 
+Position = int | str
+"""A step, or an amount of data such as "5B tokens"."""
+
+_log = logging.getLogger("lrplan")
+
 
 def extend_all(
-    schedules: Mapping[str, Schedule], at: int, total: float | str
+    schedules: Mapping[str, Schedule], at: Position, total: float | str
 ) -> dict[str, Schedule]:
     """Extend the learning rates, and each other schedule that ends when they do."""
     old_total = next(iter(schedules.values())).total
     edited = {name: s.extend(at, total) for name, s in schedules.items() if is_rate(name)}
-    end = next(iter(edited.values())).total if duration(total).unit == "%" else total
+    end = next(iter(edited.values())).total if str(total).rstrip().endswith("%") else total
     for name, schedule in schedules.items():
         if not is_rate(name) and schedule.total == old_total:
             with contextlib.suppress(ScheduleError):  # It has stopped changing, so it can stay.
@@ -39,7 +45,7 @@ def extend_all(
 
 def cool_down_all(
     schedules: Mapping[str, Schedule],
-    at: int,
+    at: Position,
     over: float | str,
     floor: float | str = 0,
     shape: str = "linear",
@@ -48,17 +54,39 @@ def cool_down_all(
     return {n: s.cooldown(at, over, floor, shape) for n, s in schedules.items() if is_rate(n)}
 
 
+def scale_all(
+    schedules: Mapping[str, Schedule], at: Position, by: float, blend: float | str = 0
+) -> dict[str, Schedule]:
+    """Multiply every learning rate."""
+    return {n: s.scale(at, by, blend) for n, s in schedules.items() if is_rate(n)}
+
+
 def switch_all(
-    schedules: Mapping[str, Schedule], at: int, to: RateSchedules, blend: float | str = 0
+    schedules: Mapping[str, Schedule], at: Position, to: RateSchedules, blend: float | str = 0
 ) -> dict[str, Schedule]:
     """Switch every learning rate to one schedule, or each group's to its own."""
-    names, targets = [*filter(is_rate, schedules)], schedules_by_name(to)
+    targets = _one_for_each(schedules, "to", to)
+    return {name: schedules[name].switch(at, each, blend) for name, each in targets.items()}
+
+
+def begin_stage_of_all(
+    schedules: Mapping[str, Schedule], at: Position, stage: RateSchedules
+) -> dict[str, Schedule]:
+    """Begin one new stage in every learning rate, or in each group its own."""
+    stages = _one_for_each(schedules, "stage", stage)
+    return {name: schedules[name].new_stage(at, each) for name, each in stages.items()}
+
+
+def _one_for_each(
+    schedules: Mapping[str, Schedule], option: str, given: RateSchedules
+) -> dict[str, Schedule]:
+    names, targets = [*filter(is_rate, schedules)], schedules_by_name(given)
     if "lr" not in targets and targets.keys() != set(names):
         raise ScheduleError(
-            f"The scheduler follows {', '.join(names)}, but `to` has {', '.join(targets)}. "
+            f"The scheduler follows {', '.join(names)}, but `{option}` has {', '.join(targets)}. "
             "Give one schedule, or one for each of those."
         )
-    return {n: schedules[n].switch(at, targets.get(n) or targets["lr"], blend) for n in names}
+    return {name: targets.get(name) or targets["lr"] for name in names}
 
 
 def require_in_time(
@@ -75,13 +103,13 @@ def require_in_time(
 
 
 class Edit(NamedTuple):
-    """An edit as data, without its step. A switch has the JSON of its schedule under "to"."""
+    """An edit as data, without its step. An option that is a schedule is held as its JSON."""
 
     name: str
     options: dict[str, Any]
 
     def applied(
-        self, schedules: Mapping[str, Schedule], at: int
+        self, schedules: Mapping[str, Schedule], at: Position
     ) -> tuple[dict[str, Schedule], list[str]]:
         """Give the edited schedules, and what the edit warns of."""
         edit, options = _EDITS[one_of(*_EDITS)("edit", self.name)], self._arguments()
@@ -97,7 +125,8 @@ class Edit(NamedTuple):
         return edited, [*dict.fromkeys(str(each.message) for each in caught)]
 
     def _arguments(self) -> dict[str, Any]:
-        return {key: from_json(v) if key == "to" else v for key, v in self.options.items()}
+        schedule = SCHEDULE_OPTIONS.get(self.name)
+        return {key: from_json(v) if key == schedule else v for key, v in self.options.items()}
 
     def __str__(self) -> str:
         options = ", ".join(f"{key}={value}" for key, value in self._arguments().items())
@@ -107,6 +136,8 @@ class Edit(NamedTuple):
 _EDITS: dict[str, Callable[..., dict[str, Schedule]]] = {
     "cooldown": cool_down_all,
     "extend": extend_all,
+    "new_stage": begin_stage_of_all,
+    "scale": scale_all,
     "switch": switch_all,
 }
 
@@ -131,23 +162,51 @@ class RecentEdits:
     and those made at the step of the latest edit.
     """
 
-    def __init__(self, saved: Iterable[str] = (), start: int = 0) -> None:
-        self._expected, self._start = list(saved), start
+    def __init__(self) -> None:
+        self._start = 0
+        self._expected: list[str] = []
         self._made: list[tuple[int, str]] = []
+        self._asked: set[str] = set()
+        """Every edit that the script has asked of this scheduler."""
+        self._asked_before: frozenset[str] = frozenset()
+        """Those from before the latest load, which was therefore a rewind and no restart."""
+
+    def after_load(self, saved: Iterable[str], start: int) -> RecentEdits:
+        """Return the edits to expect once a state has been loaded."""
+        loaded = RecentEdits()
+        loaded._expected, loaded._start = list(saved), start
+        loaded._asked, loaded._asked_before = set(self._asked), frozenset(self._asked)
+        return loaded
 
     def to_save(self) -> list[str]:
         """List the keys that the next process has to recognise."""
         return [*(key for _, key in self._made), *self._expected]
 
-    def is_repeat(self, key: str, step: int) -> bool:
-        """Tell whether the loaded run has this edit already. Each is recognised once."""
+    def is_repeat(self, key: str, step: int, *, adds_up: bool) -> bool:
+        """Tell whether the loaded run has this edit already. Each is recognised once.
+
+        An edit that `adds_up`, such as a `scale`, may well be meant twice, for two loss spikes. It
+        is a repeat only right after the load, and only in a script that has been restarted.
+        """
         if key not in self._expected:
             return False
+        if adds_up:
+            if step > self._start + 1 or key in self._asked_before:
+                return False
+            _log.warning(
+                "lrplan: The checkpoint has %s already, so it is not made again. To make it once "
+                "more, call it twice.",
+                key.replace("at=0, ", ""),
+            )
         self._expected.remove(key)
         self._made.append((step, key))
+        self._asked.add(key)
         return True
 
     def record(self, key: str, step: int) -> None:
         """Remember a new edit."""
         kept = [(at, earlier) for at, earlier in self._made if at in (self._start, step)]
-        self._expected, self._made = [], [*kept, (step, key)]
+        self._made = [*kept, (step, key)]
+        self._asked.add(key)
+        if step > self._start:
+            self._expected = []

@@ -2,36 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lrplan.core import (
-    Schedule,
-    ScheduleError,
-    brief,
-    call_of,
-    curve_of,
-    rate_label,
-    stated_total,
-    with_total,
-)
-from lrplan.scheduler._batches import (
-    same_except_batch_size,
-    with_common_seq_len,
-    with_new_batch_size,
-)
+from lrplan.core import HOW_TO_CHOOSE, Schedule, ScheduleError, rate_label, resume_schedule
 from lrplan.scheduler._groups import ScriptGroup, initial_ratios, reference_rate
 from lrplan.scheduler._hyperparameters import is_rate
 from lrplan.scheduler._state import Group, State
-
-CHOICES = ("error", "saved", "new", "continue")
-"""The values of `on_change`."""
-_HOW_TO_CHOOSE = (
-    'Pass on_change="saved" to keep the saved {0}, "new" to jump to the new {1}, or "continue" to '
-    "get there by the run's end, without a jump."
-)
 
 
 def resume_state(
@@ -62,6 +40,7 @@ def resume_state(
             reference=reference,
             groups=new_groups,
             requests=[],
+            unhurried_end=None,
         )
 
     # The same rates can be written with a peak or without. Compare both sides with one.
@@ -76,15 +55,15 @@ def resume_state(
             ]
         elif state.began[name].relative and not script[name].relative:
             state = _with_peak(state, name, script[name].peak or 1.0, script_groups)
-    began, schedules, requests = dict(script), dict(script), state.requests
+    began, schedules = dict(script), dict(script)
     for name in (name for name in script if name in state.schedules):
         saved, step = (state.began[name], state.schedules[name]), max(state.step, 0)
-        began[name], schedules[name], kept = _resume_schedule(
+        began[name], schedules[name], kept = resume_schedule(
             name, *saved, script[name], step, on_change
         )
         if is_rate(name) and not kept:  # Edits of a new schedule repeat none of the saved ones.
-            requests = []
-    state = replace(state, began=began, schedules=schedules, requests=requests)
+            state = replace(state, requests=[], unhurried_end=None)
+    state = replace(state, began=began, schedules=schedules)
     return _resume_ratios(state, new_groups, names, reference, on_change)
 
 
@@ -177,7 +156,7 @@ def _resume_ratios(
         then, now = (_list_rates(ratios, peaks) for ratios in (old, new))
         raise ScheduleError(
             f"The run was saved at step {step} with its parameter groups peaking at {then}, but "
-            f"is resumed with {now}. {_HOW_TO_CHOOSE.format('rates', 'ones')}"
+            f"is resumed with {now}. {HOW_TO_CHOOSE.format('rates', 'ones')}"
         )
     if step and not same and on_change == "saved":
         return state
@@ -200,64 +179,3 @@ def _resume_ratios(
 def _list_rates(ratios: list[float], peaks: list[float]) -> str:
     rates = [rate_label(ratio * peak, digits=6) for ratio, peak in zip(ratios, peaks, strict=True)]
     return ", ".join(rates[:20]) + ", ..." * (len(rates) > 20)
-
-
-def _resume_schedule(
-    name: str, began: Schedule, saved: Schedule, script: Schedule, step: int, on_change: str
-) -> tuple[Schedule, Schedule, bool]:
-    """Choose between a saved schedule and the script's, by `on_change`.
-
-    The run `began` with one schedule, which edits had turned into `saved` by `step`. Usually the
-    `script` has built the first one again. The result is the new `began`, the schedule to follow,
-    and whether that is the saved one.
-    """
-    began, saved, script = with_common_seq_len(began, saved, script)
-    first, new, same_plan = began, script, False
-    # A dialect that counts whole epochs cannot change its batch size.
-    with contextlib.suppress(ScheduleError):
-        # All three take the batch sizes that the run has had, and from here on the new ones.
-        first, saved, new = [
-            with_new_batch_size(s, saved.run, script.run, step) for s in (began, saved, script)
-        ]
-        same_plan = same_except_batch_size(began, script)
-    if same_plan or _same_curve(first, new):
-        return began, saved, True
-
-    from lrplan.core import first_difference
-
-    differs = first_difference(curve_of(saved), curve_of(new), step)
-    if differs is None or on_change == "new":
-        return script, new, False
-    if on_change == "saved":
-        return began, saved, True
-    if on_change == "continue":
-        return script, continue_smoothly(first, saved, new, step), False
-    raise ScheduleError(
-        f"The run was saved at step {step} with {name}={brief(saved, 200)}, but is resumed with "
-        f"{brief(new, 200)}. They first differ at step {differs}: {saved(differs):.10g} then, "
-        f"{new(differs):.10g} now. " + _HOW_TO_CHOOSE.format("schedule", "one")
-    )
-
-
-def continue_smoothly(began: Schedule, saved: Schedule, new: Schedule, step: int) -> Schedule:
-    """Extend the run if only its length has changed, or else blend into the new schedule."""
-    total = new.total
-    if total is None:
-        return saved.switch(step, new, blend=max(1, step // 10))
-    if total <= step:
-        raise ScheduleError(
-            f"The new schedule ends at step {total}, but the saved run is at step {step}. "
-            'Lengthen it, or pass on_change="new".'
-        )
-    length = stated_total(call_of(new), curve_of(new)) or total
-    only_length = False
-    with contextlib.suppress(ScheduleError):  # The old schedule may not fit the new length.
-        only_length = _same_curve(Schedule(with_total(call_of(began), length, began.total)), new)
-    return (
-        saved.extend(step, length) if only_length else saved.switch(step, new, blend=total - step)
-    )
-
-
-def _same_curve(first: Schedule, second: Schedule) -> bool:
-    one, two = curve_of(first), curve_of(second)
-    return (one.node, one.total) == (two.node, two.total)

@@ -12,10 +12,11 @@ from lrplan.core import (
     brief,
     call_of,
     curve_of,
+    data_seen,
     json_format,
+    period,
     rate,
 )
-from lrplan.scheduler._batches import data_seen
 from lrplan.scheduler._edits import last_edit_key
 from lrplan.scheduler._hyperparameters import is_rate
 
@@ -84,14 +85,16 @@ class State:
     run_id: str | None = None
     """What the requests of `lrplan steer` know this run by."""
     requests_taken: tuple[str, ...] = ()
+    unhurried_end: int | str | None = None
+    """Where the plan ended before a deadline shortened it."""
 
     def to_json(self) -> str:
         """Write the current format."""
-        samples, tokens = data_seen(next(iter(self.schedules.values())).run, max(self.step, 0))
+        seen = data_seen(next(iter(self.schedules.values())), max(self.step, 0))
         return json_format.dump(
             _FORMAT,
             _VERSION,
-            position={"updates": self.step, "samples": samples, "tokens": tokens},
+            position={"updates": self.step, **seen},
             schedules={name: json_format.encode(call_of(s)) for name, s in self.schedules.items()},
             began={
                 name: json_format.encode(call_of(s))
@@ -104,6 +107,7 @@ class State:
             in_charge=self.in_charge,
             requests=self.requests,
             **({"control": [self.run_id, *self.requests_taken]} if self.run_id else {}),
+            **({"unhurried_end": self.unhurried_end} if self.unhurried_end else {}),
         )
 
     @staticmethod
@@ -141,6 +145,7 @@ class State:
                     [*map(str, requests)],
                     version,
                     *_control(saved.get("control")),
+                    saved.get("unhurried_end") and period("unhurried_end", saved["unhurried_end"]),
                 )
         raise ScheduleError("The scheduler's state is damaged: a field is missing or out of range.")
 

@@ -9,9 +9,8 @@ from collections.abc import Callable, Mapping
 from types import FrameType
 from typing import Any
 
-from lrplan.core import Run, Schedule, ScheduleError, provisional_of
+from lrplan.core import Run, Schedule, ScheduleError, provisional_of, units_of
 from lrplan.scheduler._base import BaseScheduler
-from lrplan.scheduler._batches import units_of
 from lrplan.scheduler._edits import require_in_time
 from lrplan.scheduler._foreign_state import is_our_state
 from lrplan.scheduler._hyperparameters import RateSchedules, map_schedules

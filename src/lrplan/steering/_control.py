@@ -15,12 +15,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lrplan.core import Schedule, ScheduleError, from_json, json_format
+from lrplan.core import Schedule, ScheduleError, from_json, json_format, length
 from lrplan.scheduler import Edit
 
 _PREFIX = "_lrplan"
 """The Trainer uploads its folder to the Hub, except for the names that start with "_"."""
-_VERSION = 1
+_VERSION = 2
+"""A job of version 1 would read a total of "+500" as 500, so it must refuse our requests."""
 _MAX_REQUEST = 4 * 2**20
 _MAX_STATUS = 256 * 2**20
 
@@ -43,6 +44,8 @@ class Status(NamedTuple):
     """Identifies the scheduler that wrote it. Two branches of one checkpoint share a `run`."""
     shared: bool = False
     """Whether another live job writes to this folder too."""
+    counted_end: int | None = None
+    """The step that the job's loop may be counting to, if it never asks whether it has finished."""
 
 
 class Request(NamedTuple):
@@ -59,6 +62,8 @@ class Answer(NamedTuple):
     step: int | None
     refusal: str | None = None
     notes: tuple[str, ...] = ()
+    position: int | str | None = None
+    """The step in the plan's own unit, where a resume at another batch size takes it again."""
 
 
 class ControlFolder:
@@ -78,7 +83,9 @@ class ControlFolder:
         return None
 
     def read_status(self) -> Status:
-        match self._read("", "status", _MAX_STATUS):
+        found = self._read("", "status", _MAX_STATUS)
+        found.setdefault("counted_end", None)  # Version 1 did not tell.
+        match found:
             case {
                 "run": str(),
                 "step": int(step),
@@ -90,6 +97,7 @@ class ControlFolder:
                 "deadline": float() | None,
                 "writer": str(),
                 "shared": bool(),
+                "counted_end": int() | None,
             } as fields if saved and step >= 0:
                 fields |= {"schedules": {name: from_json(text) for name, text in saved.items()}}
                 return Status(*(fields[name] for name in Status._fields))
@@ -118,8 +126,9 @@ class ControlFolder:
     def read_answer(self, name: str) -> Answer | None:
         with suppress(OSError, ScheduleError):
             match self._read(name, "answer", _MAX_REQUEST):
-                case {"time": float(at), "step": int(step), "notes": list(notes)}:
-                    return Answer(at, step, None, tuple(map(str, notes)))
+                case {"time": float(at), "step": int(step), "notes": list(notes)} as fields:
+                    position = length("position", fields.get("position") or step)
+                    return Answer(at, step, None, tuple(map(str, notes)), position)
                 case {"time": float(at), "refusal": str(refusal)}:
                     return Answer(at, None, refusal)
         return None

@@ -8,10 +8,11 @@ from datetime import timedelta
 from itertools import pairwise
 from typing import Any
 
-from lrplan.core import bad_value
+from lrplan.core import as_fraction, bad_value
 
 _SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 _PART = r"(\d{1,9}(?:\.\d+)?) ?(d(?:ays?)?|h(?:(?:ou)?rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)"
+_SLURM = re.compile(r"(?:(\d{1,9})-)?(\d{1,9}):([0-5]?\d):([0-5]?\d)", re.ASCII)
 _ROUND = 0.1
 """The pace is measured in rounds, each of this share of the time left."""
 _RESERVE, _MOST_FOR_A_PAUSE = 0.02, 0.05
@@ -24,15 +25,23 @@ _ALIKE = 1.2
 
 
 def seconds(name: str, value: Any) -> float:
-    """Accept a time such as "24 hours" or "1h 30m". A bare number could be hours or steps."""
+    """Accept seconds, a `timedelta`, or a time such as "1h 30m", "24:00:00" or "1-00:00:00"."""
     text, amount = value.strip() if isinstance(value, str) else "", 0.0
     if isinstance(value, timedelta):
         amount = value.total_seconds()
+    elif not isinstance(value, str):  # To Slurm, the text "90" is minutes.
+        amount = float(min(as_fraction(value) or 0, 10**15))
+    elif slurm := _SLURM.fullmatch(text):
+        parts = zip(slurm.groups("0"), _SECONDS.values(), strict=True)
+        amount = sum(int(count) * size for count, size in parts)
     elif re.fullmatch(rf"(?:{_PART} ?)+", text):
         amount = sum(float(n) * _SECONDS[unit[0]] for n, unit in re.findall(_PART, text))
     if amount <= 0:
         raise bad_value(
-            name, value, 'is no length of time. Write one like "24 hours" or "90 minutes".'
+            name,
+            value,
+            'is no clear length of time. Write one like "24 hours", "24:00:00" or "1-00:00:00", '
+            "or give a number of seconds.",
         )
     return amount
 
@@ -47,25 +56,25 @@ class Deadline:
         """The step and the time at which each of the latest rounds began."""
         self._waited = False
         self._pause, self._margin = 0.0, _FIRST_MARGIN
-        self._planned = self._given = 0
-        """The total before our edits, and the one that we gave last."""
 
     def note_pause(self, length: float) -> None:
         """Take note of a time without steps, such as for a checkpoint."""
         self._pause = min(max(self._pause, length), _MOST_FOR_A_PAUSE * self._budget)
 
-    def _is_over(self, first: int, now: float, step: int, total: int) -> bool:
+    def _is_over(self, first: int, now: float, step: int, shortened_to: int | None) -> bool:
         """Tell whether a round is. A shortened run that speeds up must not end between two."""
-        is_far = total == self._given and step - first > 1.5 * _ROUND * (total - first)
+        is_far = shortened_to is not None and step - first > 1.5 * _ROUND * (shortened_to - first)
         return is_far or now >= self.round_ends
 
-    def new_total(self, now: float, step: int, total: int) -> int | None:
+    def new_total(self, now: float, step: int, total: int, planned: int | None) -> int | None:
         """Give the total that the run should have, or None to leave it.
 
+        If a deadline has shortened the run, `planned` is the total that it had before.
         Two rounds in a row must agree, so neither a slow start nor one pause passes for the pace.
         """
         began = self._marks[-1] if self._marks and self._marks[-1][0] <= step else None
-        if began and (step == began[0] or not self._is_over(began[0], now, step, total)):
+        shortened_to = total if planned else None
+        if began and (step == began[0] or not self._is_over(began[0], now, step, shortened_to)):
             return None
         left = max(self.end - now - _RESERVE * self._budget - self._pause, 0)
         self.round_ends = now + _ROUND * left
@@ -77,7 +86,6 @@ class Deadline:
         fast, slow = sorted(
             max((b[1] - a[1]) / (b[0] - a[0]), 1e-9) for a, b in pairwise(self._marks)
         )
-        planned = self._planned if total == self._given else total
         if (total - step) * fast > left:
             # Where the two rounds disagree, the slower may hold a pause, or begin a new pace.
             if slow > _ALIKE * fast and not self._waited and left > 3 * _RESERVE * self._budget:
@@ -85,12 +93,11 @@ class Deadline:
                 return None
             fits = step + max(int((1 - self._margin) * left / min(slow, _ALIKE * fast)), 1)
         else:
-            fits = min(step + int((1 - self._margin) * left / slow), planned)
-            if (fits - total) * slow < _WORTH_REGAINING * self._budget:
+            fits = min(step + int((1 - self._margin) * left / slow), planned or total)
+            if fits != planned and (fits - total) * slow < _WORTH_REGAINING * self._budget:
                 fits = total
         self._waited = False
         if fits == total:
             return None
-        self._planned, self._given = planned, fits
         self._margin = min(2 * self._margin, _WIDEST_MARGIN)
         return fits

@@ -6,8 +6,19 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 
-from lrplan.core import CYCLES, STABLE, Schedule, ScheduleError, call_of, curve_of
-from lrplan.scheduler import Edit, is_rate
+from lrplan.core import (
+    CYCLES,
+    STABLE,
+    Duration,
+    Schedule,
+    ScheduleError,
+    amount_at,
+    call_of,
+    curve_of,
+    own_unit,
+    position_at,
+)
+from lrplan.scheduler import Edit, is_rate, last_to_end
 
 _COOLDOWN_START = 0.8
 """Where a curve with no last decay of its own gets one, as a share of the run."""
@@ -16,7 +27,9 @@ _LONGEST_WARMUP = 0.5
 
 def finish_all(schedules: Mapping[str, Schedule], at: int, total: int) -> dict[str, Schedule]:
     """Move the end to `total`, without a jump. Late in a decay, it is not moved further out."""
-    extension = Edit("extend", {"total": total})
+    if last_to_end(schedules).total == total:
+        return {}
+    extension = Edit("extend", {"total": position_at(last_to_end(schedules), total)})
     longer = {name: s for name, s in schedules.items() if is_rate(name) and (s.total or 0) > total}
     if not longer:
         edited, warnings = extension.applied(schedules, at)
@@ -27,6 +40,15 @@ def finish_all(schedules: Mapping[str, Schedule], at: int, total: int) -> dict[s
     for name, schedule in longer.items():
         edited[name] = _shortened(schedule, edited.get(name), at, total)
     return edited
+
+
+def without_waiting_cooldown(schedule: Schedule, step: int) -> Schedule:
+    """Take back the last edit, if it is a cooldown that has yet to begin."""
+    call = call_of(schedule)
+    is_cooled = call.name == "edited" and call.last_edit.name == "cooldown"
+    if is_cooled and schedule.step_at(call.last_edit.args["at"]) >= step:
+        return Schedule(call.before_last_edit)
+    return schedule
 
 
 def _shortened(schedule: Schedule, extended: Schedule | None, at: int, total: int) -> Schedule:
@@ -56,7 +78,10 @@ def _cooled(schedule: Schedule, start: int, total: int, last: float, shape: str)
     if curve.relative:  # A share with few digits, which must not lie above the rate.
         most = math.floor(1e8 * rate / curve.peak * (1 - 1e-12)) / 1e6
         floor = f"{min(round(100 * last / curve.peak, 6), most):f}%"
-    return schedule.cooldown(start, total - start, floor, shape)
+    unit = own_unit(schedule)
+    first, end = (amount_at(schedule, step, unit).rounded() for step in (start, total))
+    over = Duration(end.amount - first.amount, unit)
+    return schedule.cooldown(first.written, over.written, floor, shape)
 
 
 def _last_value(schedule: Schedule) -> float:

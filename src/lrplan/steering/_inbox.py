@@ -47,6 +47,7 @@ class Inbox:
                 request = self.folder.read_request(name)
                 if request.run == run and not (answer and answer.refusal):
                     found.append(OpenRequest(name, request.edit, answer))
+                    continue  # It is open until it has been taken or refused.
             except OSError:
                 continue  # It may be readable next time.
             except ScheduleError as error:

@@ -16,6 +16,8 @@ class SteeredPlan(Protocol):
     """The updates that the job's loop makes at most, if that is known."""
     end_is_watched: bool
     """Whether the job's loop asks if the plan has ended."""
+    unhurried_end: int | str | None
+    """Where the plan ended before a deadline shortened it. Any other move of the end clears it."""
     run_id: str | None
     """The name by which requests know this run. It is saved with the scheduler's state."""
     requests_taken: tuple[str, ...]
@@ -26,14 +28,21 @@ class SteeredPlan(Protocol):
         """The step by which every group's schedule has ended, or infinity."""
 
     @property
+    def first_end(self) -> float:
+        """Where the run was to end before any edit."""
+
+    @property
     def end_moved(self) -> bool:
         """Whether an edit has moved that end."""
 
     def rates(self, step: int) -> list[float]:
         """Return each group's rate at a step."""
 
-    def replace_schedules(self, edited: Mapping[str, Schedule]) -> None:
-        """Follow edited schedules, in place of those with the same names."""
+    def follow(self, edited: Mapping[str, Schedule], step: int) -> None:
+        """Follow edited schedules, in place of those with the same names, from this update on."""
+
+    def take_request(self, name: str, edited: Mapping[str, Schedule], step: int, at: int) -> None:
+        """Follow a request's edit, which lies `at` this step, or a later one if it was lost."""
 
 
 class Ranks(Protocol):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +22,17 @@ class Outcome(NamedTuple):
     schedule: Schedule
     step: int | None
     notes: list[str]
+
+
+def require_loop_to_follow(schedules: Mapping[str, Schedule], counted_end: int | None) -> None:
+    """Refuse a plan that ends after the step that the job's loop may be counting to."""
+    if counted_end and (total := last_to_end(schedules).total or 0) > counted_end:
+        raise ScheduleError(
+            f"The plan would end at step {total:,}, but the job's loop has never asked for "
+            f"scheduler.finished, so it may stop at step {counted_end:,} with its rate still high. "
+            "Nothing was changed. Resume it with a loop that runs `while not scheduler.finished`, "
+            "and send this again."
+        )
 
 
 class Sender:
@@ -64,6 +75,7 @@ class Sender:
                 f"The job's plan has no {unknown}. Give the length in steps."
             ) from None
         require_in_time(status.schedules, edited, status.limit)
+        require_loop_to_follow(status.schedules | edited, status.counted_end)
         try:
             name = self._folder.send(Request(status.run, edit))
         except OSError as error:

@@ -6,40 +6,45 @@ they will next hear from it, so all change together and most steps cost no commu
 
 from __future__ import annotations
 
-import atexit
 import hashlib
 import logging
 import math
 import os
 import secrets
-import sys
 import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from lrplan.core import ScheduleError, bad_value, rate_label
-from lrplan.scheduler import Edit, require_in_time
+from lrplan.core import ScheduleError, bad_value, position_at, rate_label
+from lrplan.scheduler import Edit, Position, last_to_end, require_in_time
 from lrplan.steering._control import Answer, ControlFolder, Status
 from lrplan.steering._deadline import Deadline, seconds
-from lrplan.steering._finishing import finish_all
+from lrplan.steering._exit import after_the_last_line
+from lrplan.steering._finishing import finish_all, without_waiting_cooldown
 from lrplan.steering._inbox import Inbox, OpenRequest
 from lrplan.steering._protocols import Ranks, SteeredPlan
+from lrplan.steering._sender import require_loop_to_follow
 
 _PERIOD = 1.0
 """The seconds between two looks at the folder."""
 _MOST_STEPS = 20
 """The steps between two looks in a distributed job, whose pace may drop in between."""
-_LOOP_MAY_STOP = (
-    "The job's loop has never asked for scheduler.finished. If it counts to the old length, it "
-    "will stop there, before the decay has ended."
-)
 _log = logging.getLogger("lrplan")
 
-_Change = tuple[int, Edit | int]
-"""A step, and the edit made there: a request's, or the total that the deadline allows."""
+
+class _Taken(NamedTuple):
+    """A request, and the position at which it applies."""
+
+    name: str
+    edit: Edit
+    at: Position
+
+
+_Change = _Taken | int
+"""What rank 0 has done: taken a request, or moved the end to the total that the deadline allows."""
 
 
 class Steering:
@@ -115,7 +120,7 @@ class Steering:
         """Take note of a save. Once a finished run is saved, its requests can be deleted."""
         if self._inbox and step >= plan.end and not self._to_retire:
             self._to_retire = plan.requests_taken
-            atexit.register(self._at_exit)
+            after_the_last_line(self._retire_requests)
 
     def after_step(self, plan: SteeredPlan, step: int) -> None:
         """Look for what to change, if it is time to."""
@@ -139,9 +144,10 @@ class Steering:
                 self._due_time = self._expected_at
         if world > 1:
             message = changes, due, plan.run_id, plan.requests_taken
-            changes, due, plan.run_id, plan.requests_taken = self.ranks.from_rank_0(message)
-            for at, change in changes if rank else ():
-                _apply(plan, at, change)
+            changes, due, plan.run_id, taken = self.ranks.from_rank_0(message)
+            for change in changes if rank else ():
+                _apply(plan, step, change)
+            plan.requests_taken = taken
         end = plan.end
         self._step = step
         self._due_step = min(due, end if step < end else end + 1 if step == end else math.inf)
@@ -159,10 +165,15 @@ class Steering:
             with self._guarded("read"):
                 run, taken = plan.run_id or "", plan.requests_taken
                 for request in self._inbox.open_requests(run, taken):
-                    self._inbox.answer(request.name, self._take(plan, step, request, changes))
+                    if not (answer := self._take(plan, step, request, changes)):
+                        wait = 0
+                        break
+                    self._inbox.answer(request.name, answer)
         if self._deadline and step < plan.end < math.inf:
             self._deadline.note_pause(now - self._expected_at)
-            if total := self._deadline.new_total(now, step, int(plan.end)):
+            main, unhurried = last_to_end(plan.schedules), plan.unhurried_end
+            planned = main.step_at(unhurried) if unhurried else None
+            if total := self._deadline.new_total(now, step, int(plan.end), planned):
                 self._keep_time(plan, step, total, changes)
             wait = min(wait, self._deadline.round_ends - now)
         if self._inbox:
@@ -175,23 +186,39 @@ class Steering:
 
     def _take(
         self, plan: SteeredPlan, step: int, request: OpenRequest, changes: list[_Change]
-    ) -> Answer:
-        """Apply a request. One that was lost with its process goes where it was before."""
-        earlier = request.answer
-        end = plan.end
-        at = max(step, (earlier and earlier.step) or 0)
+    ) -> Answer | None:
+        """Apply a request, or give None if it has to wait for the next step.
+
+        One that was lost with its process goes where it was before, in the plan's own unit.
+        """
+        earlier, main = request.answer, last_to_end(plan.schedules)
+        at: Position = step
         try:
-            notes = _apply(plan, at, request.edit)
+            if earlier and earlier.position and main.step_at(earlier.position) > step:
+                at = earlier.position
+            if not earlier and (counted := _counted_end(plan)):
+                edited = plan.schedules | request.edit.applied(plan.schedules, at)[0]
+                if not self._has_looped and (last_to_end(edited).total or 0) > counted:
+                    return None  # A loop may ask whether it has finished only after its step.
+                require_loop_to_follow(edited, counted)
+            notes = _apply(plan, step, taken := _Taken(request.name, request.edit, at))
         except Exception as error:
             _log.warning("lrplan: Refused a request: %s", error)
             return Answer(time.time(), None, str(error))
-        changes.append((at, request.edit))
-        plan.requests_taken += (request.name,)
-        if plan.end > end and not (plan.end_is_watched or plan.loop_length):
-            notes.append(_LOOP_MAY_STOP)
+        changes.append(taken)
+        taken_at = main.step_at(at)
         again = ", again, since the checkpoint is older" * bool(earlier)
-        _log.warning("lrplan: Took a request for step %s%s: %s", f"{at:,}", again, request.edit)
-        return Answer(earlier.time if earlier else time.time(), at, None, tuple(notes))
+        _log.warning(
+            "lrplan: Took a request for step %s%s: %s", f"{taken_at:,}", again, request.edit
+        )
+        when = earlier.time if earlier else time.time()
+        position = position_at(main, step) if at == step else at
+        return Answer(when, taken_at, None, tuple(notes), position)
+
+    @property
+    def _has_looped(self) -> bool:
+        """Whether the job has been through its whole loop, which takes a second look."""
+        return len(self._looks) > 1
 
     def _keep_time(self, plan: SteeredPlan, step: int, total: int, changes: list[_Change]) -> None:
         before = plan.end
@@ -200,7 +227,7 @@ class Steering:
         except ScheduleError as error:
             self._say_once(f"Cannot change the plan for finish_in. {error}")
             return
-        changes.append((step, total))
+        changes.append(total)
         if plan.end != before:
             _log.warning("lrplan: To use its time, the run now ends at step %s.", f"{total:,}")
 
@@ -221,11 +248,11 @@ class Steering:
             seconds_per_step=self._pace(),
             limit=plan.loop_length,
             deadline=deadline,
+            counted_end=_counted_end(plan) if self._has_looped else None,
         )
 
-    def _at_exit(self) -> None:
-        # After a crash, the last checkpoint may be missing.
-        if self._inbox and not hasattr(sys, "last_value"):
+    def _retire_requests(self) -> None:
+        if self._inbox:
             self._inbox.retire(self._to_retire)
 
     @contextmanager
@@ -243,12 +270,25 @@ class Steering:
             _log.warning("lrplan: %s", message)
 
 
-def _apply(plan: SteeredPlan, at: int, change: Edit | int) -> list[str]:
-    """Make a change, and give what it warns of."""
+def _counted_end(plan: SteeredPlan) -> int | None:
+    """Give the step at which a loop that knows nothing of edits would stop."""
+    end = max(plan.end, plan.first_end)
+    return None if plan.end_is_watched or plan.loop_length or end == math.inf else int(end)
+
+
+def _apply(plan: SteeredPlan, step: int, change: _Change) -> list[str]:
+    """Make a change in a job that is at `step`, and give what it warns of."""
+    main = last_to_end(plan.schedules)
     if isinstance(change, int):
-        plan.replace_schedules(finish_all(plan.schedules, at, change))
+        unhurried = plan.unhurried_end or position_at(main, int(plan.end))
+        schedules = plan.schedules
+        if plan.unhurried_end:  # The edit that has moved the end last is the deadline's own.
+            earlier = {name: without_waiting_cooldown(s, step) for name, s in schedules.items()}
+            schedules = earlier if (last_to_end(earlier).total or 0) >= change else schedules
+        plan.follow(schedules | finish_all(schedules, step, change), step)
+        plan.unhurried_end = unhurried if plan.end < main.step_at(unhurried) else None
         return []
-    edited, notes = change.applied(plan.schedules, at)
+    edited, notes = change.edit.applied(plan.schedules, change.at)
     require_in_time(plan.schedules, edited, plan.loop_length)
-    plan.replace_schedules(edited)
+    plan.take_request(change.name, edited, step, main.step_at(change.at))
     return notes

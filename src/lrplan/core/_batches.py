@@ -2,43 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
+from itertools import groupby
 from typing import Any
 
-from lrplan.core import (
-    Call,
-    Run,
-    Schedule,
-    ScheduleError,
-    Timeline,
-    UnresolvedError,
-    call_of,
-    duration,
-    known_facts,
-)
-
-
-def units_of(schedule: Schedule) -> set[str]:
-    """Collect the units, such as "tokens", that a schedule's arguments and runs are written in."""
-    return _units_in(call_of(schedule))
-
-
-def _units_in(value: object) -> set[str]:
-    match value:
-        case Call():
-            return _units_in((*value.of, value.args, known_facts(value.run)))
-        case Mapping():
-            return _units_in(tuple(value.items()))
-        case tuple():
-            return {unit for part in value for unit in _units_in(part)}
-        case str():
-            with contextlib.suppress(ScheduleError):  # It is a word, such as a shape's name.
-                return {duration(value).unit}
-    return set()
+from lrplan.core._calls import Call
+from lrplan.core._own_unit import units_of
+from lrplan.core._run import Run
+from lrplan.core._schedule import Schedule, call_of
+from lrplan.core._timeline import Timeline
+from lrplan.core._units import duration
 
 
 def _with_runs(call: Call, change: Callable[[Run], Run]) -> Call:
@@ -83,7 +59,7 @@ def with_new_batch_size(schedule: Schedule, old: Run, run: Run, step: int) -> Sc
     for at, size in Timeline(run).sizes:
         position = timeline.advance(Fraction(0), timeline.measure(duration(at)))
         sizes[step if position < step + Fraction(1, 2) else at] = size
-    changes: dict[str, object] = {"batch_size": list(sizes.items())}
+    changes: dict[str, object] = {"batch_size": _without_repeats(sizes)}
     if old.steps_per_epoch not in (None, run.steps_per_epoch):
         samples = old.dataset_size or round(_epoch_samples(old) or 0)
         changes |= {"steps_per_epoch": None, "dataset_size": samples}
@@ -93,6 +69,10 @@ def with_new_batch_size(schedule: Schedule, old: Run, run: Run, step: int) -> Sc
         return replace(inner, **changes) if knows else inner  # type: ignore[arg-type]
 
     return Schedule(_with_runs(call_of(schedule), change))
+
+
+def _without_repeats(sizes: dict[int | str, int | str]) -> list[tuple[int | str, int | str]]:
+    return [next(alike) for _, alike in groupby(sizes.items(), key=lambda pair: pair[1])]
 
 
 def with_common_seq_len(*schedules: Schedule) -> tuple[Schedule, ...]:
@@ -117,14 +97,3 @@ def with_common_seq_len(*schedules: Schedule) -> tuple[Schedule, ...]:
         return Schedule(_with_runs(call_of(schedule), change))
 
     return tuple(map(shortened, schedules))
-
-
-def data_seen(run: Run, step: int) -> tuple[int | None, int | None]:
-    """Count the samples and tokens before a step. Each is None if the run lacks a fact for it."""
-    try:
-        seen = (timeline := Timeline(run)).samples_at(step)
-    except UnresolvedError:
-        return None, None
-    if timeline.unit == "tokens":
-        return None, round(seen)
-    return round(seen), round(seen * run.seq_len) if run.seq_len else None

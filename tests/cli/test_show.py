@@ -171,3 +171,58 @@ def test_several_sources_share_one_picture_and_one_table(show, capsys):
 def test_sources_without_a_common_axis_are_refused(refused):
     assert "--steps-per-epoch" in refused("cosine(1, total=9 epochs)", "linear(1, total=50)")
     assert "limit of 10" in refused(*["cosine(1, total=9)"] * 11)
+
+
+# 200 steps of 10 tokens, then 200 steps of 40.
+IN_TOKENS = (
+    "wsd(1, warmup=1k tokens)"
+    ".over(Run(10k tokens, batch_size=[[0, 10 tokens], [2k tokens, 40 tokens]]))"
+)
+
+
+def test_json_in_a_plans_own_unit(show):
+    shown = show(IN_TOKENS, "--at", "9000 tokens,5%,7")
+    assert (shown["unit"], shown["total"], shown["total_amount"]) == ("tokens", 400, 10_000)
+    spans = [(each["start"], each["start_amount"], each["end_amount"]) for each in shown["phases"]]
+    assert spans == [(0, 0, 1000), (100, 1000, 8000), (350, 8000, 10_000)]
+    assert shown["batch_sizes"] == [
+        {"step": 0, "size": 10, "unit": "tokens"},
+        {"step": 200, "size": 40, "unit": "tokens"},
+    ]
+    assert shown["at_steps"] == {"9k tokens": 375, "5%": 50, "7": 7}
+    assert shown["at"] == approx({"9k tokens": 0.5, "5%": 0.5, "7": 0.07})
+
+
+def test_the_report_in_a_plans_own_unit():
+    text = run(IN_TOKENS, "--at", "9k tokens", COLUMNS="80", PYTHONIOENCODING="ascii")
+    lines = text.splitlines()
+    words = [" ".join(line.split()) for line in lines]
+    assert "stable 100 350 1k to 8k 1 1" in words
+    assert "9k tokens (step 375) 0.5" in words
+    assert "batch size in tokens against step" in words
+    assert "400 steps (10k tokens)" in text
+    assert "starts at 10 tokens, and is 40 from step 200 (2k tokens) on." in text
+    steps = lines[words.index("step") - 1]
+    tokens = lines[words.index("tokens") - 1]
+    assert steps.index("200") == tokens.index("2k")
+    assert steps.index("300") == tokens.index("6k")
+
+
+def test_a_narrow_terminal_keeps_the_plans_own_unit():
+    text = run(IN_TOKENS, COLUMNS="60")
+    assert "stable: 100 to 350 (tokens 1k to 8k), rate 1 to 1" in text
+    assert max(map(len, text.splitlines())) <= 60
+
+
+def test_a_position_that_needs_a_fact_names_its_flag(show, capsys):
+    args = "linear(1, total=100)", "--at", "2 epochs"
+    assert main(["show", *args]) == 0
+    assert "pass --steps-per-epoch" in capsys.readouterr().out
+    shown = show(*args)
+    assert (shown["at"], shown["needs"]) == ({"2 epochs": None}, ["steps_per_epoch"])
+    assert show(*args, "--steps-per-epoch", 10)["at"] == approx({"2 epochs": 0.8})
+
+
+def test_each_source_finds_its_own_step_for_a_position(show):
+    found = show("linear(1, total=100)", "linear(1, total=400)", "--at", "25%")["schedules"]
+    assert [each["at_steps"] for each in found] == [{"25%": 25}, {"25%": 100}]

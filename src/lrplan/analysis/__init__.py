@@ -33,8 +33,10 @@ if TYPE_CHECKING:
     from lrplan.analysis._rules import RULES
     from lrplan.analysis._side_by_side import on_one_axis
     from lrplan.analysis._summary import (
+        BatchSize,
         DisplayUnit,
         PhaseSummary,
+        Reading,
         ScheduleSummary,
         require_steps,
         steps_to_show,

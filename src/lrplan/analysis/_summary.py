@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,9 +18,14 @@ from lrplan.core import (
     ProvisionalCurve,
     Schedule,
     ScheduleError,
+    Timeline,
+    UnresolvedError,
     brief,
+    call_of,
+    constant,
     highest,
     level_of,
+    own_unit,
     provisional_of,
     round_digits,
     sample,
@@ -38,6 +45,27 @@ class PhaseSummary(NamedTuple):
 
     phase: Phase
     certain: frozenset[str]
+
+
+class BatchSize(NamedTuple):
+    """From `step` on, each update takes `size` samples or tokens."""
+
+    step: int
+    size: float
+    unit: str
+
+
+class Reading(NamedTuple):
+    """The value at a position that a user asked for, such as 4000 or "500B tokens".
+
+    The step and the value are None if they depend on a missing fact. `needs` lists the facts
+    without which the position has no step.
+    """
+
+    position: int | str
+    step: int | None
+    value: float | None
+    needs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -73,6 +101,39 @@ class ScheduleSummary:
         return DisplayUnit("percent", total / 100) if assumed and total else DisplayUnit("steps", 1)
 
     @cached_property
+    def own_unit(self) -> str:
+        """The unit of the plan's lengths, to show beside the steps. Without one, it is "steps"."""
+        return "steps" if self.provisional.assumed else own_unit(self.schedule)
+
+    def amount_at(self, step: int) -> float:
+        """Return how much of the plan's own unit comes before a step."""
+        return _plain_number(self._timeline.amount_at(Fraction(step), self.own_unit).amount)
+
+    @cached_property
+    def _timeline(self) -> Timeline:
+        """One clock for all amounts. Building it walks through every change of the batch size."""
+        return Timeline(self.schedule.run)
+
+    @cached_property
+    def batch_sizes(self) -> list[BatchSize]:
+        """The batch sizes that the run reaches. The list is empty unless the size changes."""
+        if self.provisional.assumed or not isinstance(self.schedule.run.batch_size, tuple):
+            return []
+        if call_of(self.schedule).has_mixed_batches:
+            return []
+        try:
+            stages = self._timeline.stages
+        except UnresolvedError:  # A plan in steps resolves even if its batch sizes do not.
+            return []
+        total = self.provisional.curve.total
+        reached = [
+            BatchSize(stage.step, _plain_number(stage.size), self._timeline.unit)
+            for stage in stages
+            if total is None or stage.step < total
+        ]
+        return reached if len(reached) > 1 else []
+
+    @cached_property
     def notes(self) -> list[str]:
         """The schedule's notes, and what its picture has to assume."""
         curve, assumed = self.provisional.curve, self.provisional.assumed
@@ -104,6 +165,26 @@ class ScheduleSummary:
     def value_at(self, step: int) -> float | None:
         """Give the value at a step, or None if it depends on a missing fact."""
         return self.provisional.certain(lambda curve: curve.value(step))
+
+    def reading_at(self, position: int | str) -> Reading:
+        """Return the step and the value at a position in any unit."""
+        try:
+            step = self._step_at(position)
+        except UnresolvedError as error:
+            return Reading(position, None, None, error.needs)
+        return Reading(position, step, self.value_at(step))
+
+    def _step_at(self, position: int | str) -> int:
+        if isinstance(position, int):
+            return position
+        if self.stop and position.endswith("%"):
+            return constant().over(self.stop).step_at(position)
+        return self.schedule.step_at(position)
+
+    def needs_for(self, readings: Iterable[Reading]) -> list[str]:
+        """List the facts that are missing to draw the run, or to find the readings' steps."""
+        for_readings = [fact for reading in readings for fact in reading.needs]
+        return list(dict.fromkeys([*self.needs, *for_readings]))
 
     @cached_property
     def numbers(self) -> dict[str, float | None]:
@@ -145,6 +226,10 @@ class ScheduleSummary:
             same = (f for f, a, b in zip(Phase._fields, phase, other, strict=False) if a == b)
             summaries.append(PhaseSummary(phase, frozenset(same)))
         return summaries
+
+
+def _plain_number(amount: Fraction) -> float:
+    return int(amount) if amount.denominator == 1 else float(amount)
 
 
 def require_steps(schedule: Schedule, *, total: bool = False) -> Schedule:

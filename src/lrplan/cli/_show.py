@@ -8,7 +8,7 @@ from typing import Any
 from lrplan.analysis import ScheduleSummary, on_one_axis
 from lrplan.cli import _flags, _sources
 from lrplan.configs import IncompleteError
-from lrplan.core import ScheduleError, count
+from lrplan.core import ScheduleError, count, duration
 from lrplan.render import (
     MOST_COMPARED,
     comparison_chart,
@@ -42,45 +42,52 @@ def add_at_flag(parser: argparse.ArgumentParser) -> None:
         metavar="N,N",
         action="append",
         default=[],
-        help="also give the values at these steps",
+        help='also print the values at these positions, such as 4000, 50%% or "500B tokens"',
     )
 
 
-def steps_asked_for(args: argparse.Namespace) -> list[int]:
-    """Read `--at`."""
+def positions_asked_for(args: argparse.Namespace) -> list[int | str]:
+    """Read `--at`. A position is a step, or an amount with its unit."""
+    texts = [text for listed in args.at for text in listed.split(",")]
+    return list(dict.fromkeys(map(_position, texts)))
+
+
+def _position(text: str) -> int | str:
     with _flags.blaming("at", "--at"):
-        return [count("at", step, least=0) for text in args.at for step in text.split(",")]
+        if text.strip().replace(".", "", 1).isdecimal():
+            return count("at", text, least=0)
+        return duration(text, "at").written
 
 
 def _run(args: argparse.Namespace) -> int:
-    steps = steps_asked_for(args)
+    positions = positions_asked_for(args)
     if args.sources[1:]:
-        return _compare(args, steps)
+        return _compare(args, positions)
     try:
         source = _sources.read(args.sources[0], args)
     except IncompleteError as error:
         if args.plot:
             raise
         if args.json:
-            print_json(incomplete_schedule_fields(error, steps, error.message(_flags.as_flag)))
+            print_json(incomplete_schedule_fields(error, positions, error.message(_flags.as_flag)))
         else:
             print(printable(_flags.worded(error)))
         return 0
     summary = ScheduleSummary(source.schedule)
-    values = {step: summary.value_at(step) for step in steps}
+    readings = [summary.reading_at(position) for position in positions]
     if args.plot:
         save_chart(schedule_chart(summary), args.plot)
     if args.json:
-        print_json(schedule_fields(source, summary, values))
+        print_json(schedule_fields(source, summary, readings))
     else:
         from lrplan.render import report_schedule
 
-        missing = {fact: _flags.flag_for(fact) for fact in summary.needs}
-        report_schedule(source, summary, values, missing)
+        missing = {fact: _flags.flag_for(fact) for fact in summary.needs_for(readings)}
+        report_schedule(source, summary, readings, missing)
     return 0
 
 
-def _compare(args: argparse.Namespace, steps: list[int]) -> int:
+def _compare(args: argparse.Namespace, positions: list[int | str]) -> int:
     """`--select NAME` is for all sources, and `--select A,B` picks one for each."""
     if (count := len(args.sources)) > MOST_COMPARED:
         raise ScheduleError(
@@ -92,13 +99,13 @@ def _compare(args: argparse.Namespace, steps: list[int]) -> int:
     sources = on_one_axis(_sources.read_several(args.sources, args, (names * count)[:count]))
     summaries = [ScheduleSummary(each.schedule) for each in sources]
     chart = comparison_chart(summaries, [str(each.path or each.schedule) for each in sources])
-    values = [{step: each.value_at(step) for step in steps} for each in summaries]
+    readings = [[each.reading_at(position) for position in positions] for each in summaries]
     if args.plot:
         save_chart(chart, args.plot)
     if args.json:
-        print_json({"schedules": [*map(schedule_fields, sources, summaries, values)]})
+        print_json({"schedules": [*map(schedule_fields, sources, summaries, readings)]})
     else:
         from lrplan.render import report_comparison
 
-        report_comparison(sources, summaries, values, chart)
+        report_comparison(sources, summaries, readings, chart)
     return 0

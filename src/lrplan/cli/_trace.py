@@ -9,13 +9,13 @@ from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lrplan.analysis import ScheduleSummary, require_steps
+from lrplan.analysis import Reading, ScheduleSummary, require_steps
 from lrplan.cli import _flags, _identify, _show, _sources
 from lrplan.core import ScheduleError, constant
 from lrplan.render import print_json, printable, save_chart, schedule_chart, schedule_fields
 
 if TYPE_CHECKING:
-    from lrplan.tracing import PlanWatcher, PreviewOptions, Recording
+    from lrplan.tracing import JobPreview, PlanWatcher, PreviewOptions, Recording
 
 _WAIT = 60
 _NO_UPDATE = "No update was seen. lrplan sees only the optimizers of torch. "
@@ -105,11 +105,11 @@ def _preview(command: list[str], args: argparse.Namespace) -> int:
     from lrplan.render import ProgressLine
     from lrplan.tracing import previewed, read_preview
 
-    at = _show.steps_asked_for(args)
+    positions = _show.positions_asked_for(args)
     with previewed(command, _preview_options(args), ProgressLine().show) as job:
         preview = read_preview(job)
     summary = ScheduleSummary(preview.source.schedule, preview.source.stop)
-    values = {step: summary.value_at(step) if preview.covers(step) else None for step in at}
+    readings = [_reading(preview, position, args) for position in positions]
     if args.plot:
         save_chart(schedule_chart(summary), args.plot)
     if args.json:
@@ -118,14 +118,25 @@ def _preview(command: list[str], args: argparse.Namespace) -> int:
         source = replace(preview.source, notes=tuple(notes))
         more = {name: getattr(preview, name) for name in _PREVIEW_KEYS}
         found = [*map(asdict, preview.findings)]
-        print_json(schedule_fields(source, summary, values) | more | {"findings": found})
+        print_json(schedule_fields(source, summary, readings) | more | {"findings": found})
     else:
         from lrplan.render import report_preview
 
-        report_preview(preview, summary, values)
+        report_preview(preview, summary, readings)
     if preview.limit:
         _tell(preview.limit)
     return preview.exit_status
+
+
+def _reading(preview: JobPreview, position: int | str, args: argparse.Namespace) -> Reading:
+    """Read the previewed rate at a position. The flags supply the facts that its unit needs."""
+    schedule = preview.source.schedule
+    if isinstance(position, str):
+        schedule = schedule.over(replace(_sources.facts(args), length=None))
+    reading = ScheduleSummary(schedule, preview.source.stop).reading_at(position)
+    if reading.step is not None and not preview.covers(reading.step):
+        return reading._replace(value=None)
+    return reading
 
 
 def _record(command: list[str], args: argparse.Namespace) -> int:

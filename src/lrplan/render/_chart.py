@@ -47,6 +47,48 @@ class Axis(NamedTuple):
         return ticks[:: math.ceil(len(ticks) / most)] if ticks[1:] else [self.low, self.high]
 
 
+class SecondAxis(NamedTuple):
+    """The horizontal axis in another unit, such as tokens beside steps.
+
+    Attributes:
+        axis: Its label, range and ticks, in that unit.
+        positions: Rising places on the chart's own horizontal axis, from one end to the other.
+        amounts: The amount at each of those places. Between two of them, it grows linearly.
+    """
+
+    axis: Axis
+    positions: tuple[float, ...]
+    amounts: tuple[float, ...]
+
+    def amount_at(self, positions: Any) -> Any:
+        """Convert from the chart's own horizontal axis."""
+        return _interpolate(positions, self.positions, self.amounts)
+
+    def position_of(self, amounts: Any) -> Any:
+        """Convert to the chart's own horizontal axis."""
+        return _interpolate(amounts, self.amounts, self.positions)
+
+
+def _interpolate(x: Any, xs: Sequence[float], ys: Sequence[float]) -> Any:
+    """Follow straight lines through points. The outer lines run on, as a user may zoom out."""
+    known_x = np.array(xs, dtype=float)
+    known_y = np.array(ys, dtype=float)
+    slopes = np.diff(known_y) / np.diff(known_x)
+    line = np.searchsorted(known_x[1:-1], x, side="right")
+    return known_y[line] + (x - known_x[line]) * slopes[line]
+
+
+class Stairs(NamedTuple):
+    """A second quantity with a vertical axis of its own, such as the batch size.
+
+    `values[i]` holds from `edges[i]` to `edges[i + 1]` on the chart's horizontal axis.
+    """
+
+    axis: Axis
+    edges: tuple[float, ...]
+    values: tuple[float, ...]
+
+
 class DataSeries(NamedTuple):
     """One line, or one set of dots. Each series gets the next colour.
 
@@ -86,6 +128,8 @@ class Chart(NamedTuple):
         legend: Whether the series' labels are listed.
         title: A line above a figure. It may be a user's text.
         caption: The line below a terminal's plot. The default is the horizontal axis's label.
+        second_x: It is drawn below the horizontal axis.
+        stairs: A figure shades them behind the series, and a terminal plots them below.
     """
 
     x: Axis
@@ -96,3 +140,5 @@ class Chart(NamedTuple):
     legend: bool = False
     title: str = ""
     caption: str = ""
+    second_x: SecondAxis | None = None
+    stairs: Stairs | None = None

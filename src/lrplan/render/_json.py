@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lrplan.analysis import DisplayUnit, PhaseSummary, ScheduleSummary
+    from lrplan.analysis import PhaseSummary, Reading, ScheduleSummary
     from lrplan.configs import IncompleteError
     from lrplan.forecast import Candidate, Ranking
     from lrplan.sources import Source
@@ -19,18 +19,24 @@ def print_json(fields: Mapping[str, Any]) -> None:
 
 
 def schedule_fields(
-    source: Source, summary: ScheduleSummary, values: Mapping[int, float | None]
+    source: Source, summary: ScheduleSummary, readings: Sequence[Reading]
 ) -> dict[str, Any]:
     """Give the keys of `show`."""
+    total = summary.provisional.curve.total if summary.numbers["total"] else None
+    history = ["metric_history"] if source.schedule.plateau else []
     return {
         "schedule": source.schedule,
         "relative": source.schedule.relative,
         **summary.numbers,
-        "at": values,
+        "unit": summary.own_unit,
+        "total_amount": total and summary.amount_at(total),
+        "batch_sizes": [each._asdict() for each in summary.batch_sizes],
+        "at": {each.position: each.value for each in readings},
+        "at_steps": {each.position: each.step for each in readings},
         "axis": summary.unit.name,
-        "phases": [_phase_fields(phase, summary.unit) for phase in summary.phases],
+        "phases": [_phase_fields(phase, summary) for phase in summary.phases],
         "notes": [*source.notes, *summary.notes],
-        "needs": [*summary.needs, *(["metric_history"] if source.schedule.plateau else [])],
+        "needs": [*summary.needs_for(readings), *history],
         "format": source.format,
         "keys": [
             {"key": key.key, "value": key.value, "line": key.line, "file": key.file}
@@ -39,23 +45,31 @@ def schedule_fields(
     }
 
 
-def _phase_fields(summary: PhaseSummary, unit: DisplayUnit) -> dict[str, Any]:
-    phase, known = summary.phase, summary.certain | {"name"}
+def _phase_fields(phase_summary: PhaseSummary, summary: ScheduleSummary) -> dict[str, Any]:
+    phase, certain = phase_summary
+    known = certain | {"name"}
     fields = {name: value if name in known else None for name, value in phase._asdict().items()}
-    return fields | {"from": phase.start / unit.steps, "to": phase.end and phase.end / unit.steps}
+    fields["from"] = phase.start / summary.unit.steps
+    fields["to"] = phase.end and phase.end / summary.unit.steps
+    if summary.own_unit != "steps":
+        fields["start_amount"] = summary.amount_at(phase.start)
+        fields["end_amount"] = phase.end and summary.amount_at(phase.end)
+    return fields
 
 
 def incomplete_schedule_fields(
-    error: IncompleteError, steps: Iterable[int], message: str
+    error: IncompleteError, positions: Sequence[int | str], message: str
 ) -> dict[str, Any]:
     """Give the keys of `show` for a config that lacks a value without which there is no curve."""
     numbers = ("total", "peak", "highest", "warmup", "final", "floor")
     return {
-        **dict.fromkeys(("schedule", "relative", *numbers, "axis")),
+        **dict.fromkeys(("schedule", "relative", *numbers, "unit", "total_amount", "axis")),
         "notes": [message],
         "needs": error.needs,
         "format": error.format,
-        "at": dict.fromkeys(steps),
+        "batch_sizes": [],
+        "at": dict.fromkeys(positions),
+        "at_steps": {each: each if isinstance(each, int) else None for each in positions},
         "phases": [],
         "keys": [],
     }

@@ -10,8 +10,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from lrplan.core import ScheduleError, rate_label, requires_extra
-from lrplan.render._chart import Axis, Chart, DataSeries, Region
+from lrplan.render._chart import Axis, Chart, DataSeries, Region, SecondAxis, Stairs
 from lrplan.render._output import printable, write_whole
 
 if TYPE_CHECKING:
@@ -32,14 +34,17 @@ _COLOURS = (
     "#8fae1b",
 )
 _TEXT, _MUTED, _GRID = "#555555", "#777777", "#e3e3e3"
-_REGION_ID = "lrplan-region"
+_SHADE = "#8c8c8c26"
+_SECOND_AXIS_POINTS = 36
+_ANNOTATION_ID = "lrplan-region"
+"""Marks what is true of one chart only: its regions, its second axis and its stairs."""
 
 
 def plot(chart: Chart, ax: Axes | None) -> Axes:
     """Draw on the given axes, or on a new figure of pyplot's."""
     with requires_extra("plot", "matplotlib"):
         import matplotlib.pyplot as plt
-    ax = ax or plt.subplots(figsize=_SIZE, layout="constrained")[1]
+    ax = ax or plt.subplots(figsize=(_SIZE[0], _height(chart)), layout="constrained")[1]
     _draw(chart, ax)
     return ax
 
@@ -69,7 +74,7 @@ def _file_content(chart: Chart, file_format: str, above: Chart | None = None) ->
         from matplotlib import rc_context
         from matplotlib.figure import Figure
     charts, buffer = [above, chart] if above else [chart], io.BytesIO()
-    figure = Figure(figsize=(_SIZE[0], _SIZE[1] * len(charts)), layout="constrained")
+    figure = Figure(figsize=(_SIZE[0], sum(map(_height, charts))), layout="constrained")
     for each, (ax,) in zip(charts, figure.subplots(len(charts), squeeze=False), strict=True):
         _draw(each, ax)
     if title := charts[0].title:
@@ -83,10 +88,15 @@ def _file_content(chart: Chart, file_format: str, above: Chart | None = None) ->
     return buffer.getvalue()
 
 
+def _height(chart: Chart) -> float:
+    """Return a figure's height in inches, with room for a second axis."""
+    return _SIZE[1] + (_SECOND_AXIS_POINTS / 72 if chart.second_x else 0)
+
+
 def _draw(chart: Chart, ax: Axes) -> None:
     """Draw a chart. Axes that hold lines already keep their labels, and grow to fit."""
-    # The regions of an earlier chart would mislead about this one.
-    for artist in ax.findobj(lambda artist: artist.get_gid() == _REGION_ID):
+    # The annotations of an earlier chart would mislead about this one.
+    for artist in ax.findobj(lambda artist: artist.get_gid() == _ANNOTATION_ID):
         artist.remove()
     earlier_lines = len(ax.lines)
     margin = 0.06 * (chart.y.high - chart.y.low)
@@ -104,6 +114,10 @@ def _draw(chart: Chart, ax: Axes) -> None:
         ax.axvline(position, color=_COLOURS[1], linewidth=1, linestyle="--")
     if not earlier_lines:
         _draw_regions(chart.regions, chart.x, ax)
+        if chart.second_x:
+            _draw_second_axis(chart.second_x, ax)
+        if chart.stairs:
+            _draw_stairs(chart.stairs, chart.y, ax)
     if earlier_lines:  # The figure is the user's, and may have no room above.
         ax.legend(fontsize=7)
     elif chart.legend:
@@ -154,6 +168,53 @@ def _draw_series(series: DataSeries, colour: str, chart: Chart, ax: Axes) -> Non
         ax.fill_between(series.x, *series.band, color=colour, alpha=0.15, linewidth=0)
 
 
+def _draw_second_axis(second: SecondAxis, ax: Axes) -> None:
+    below = ax.secondary_xaxis("bottom", functions=(second.amount_at, second.position_of))
+    below.set_gid(_ANNOTATION_ID)
+    below.spines["bottom"].set_position(("outward", _SECOND_AXIS_POINTS))
+    below.set_xticks(_spaced_ticks(second))
+    below.tick_params(labelsize=9)
+    _label_axis(second.axis, below.xaxis)
+
+
+def _spaced_ticks(second: SecondAxis) -> list[float]:
+    """Choose round amounts, and leave out those that a large batch size crowds together."""
+    from matplotlib.ticker import MaxNLocator
+
+    least_gap = 0.07 * second.positions[-1]
+    first, *others = MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(0, second.axis.high)
+    ticks = [first]
+    for amount in others:
+        if second.position_of(amount) - second.position_of(ticks[-1]) >= least_gap:
+            ticks.append(amount)
+    return ticks
+
+
+def _draw_stairs(stairs: Stairs, y: Axis, ax: Axes) -> None:
+    """Shade the stairs behind the series, with their own scale on the right."""
+    # They stay below the series' top, so that they do not run along a stable phase.
+    scale = 0.8 * y.high / stairs.axis.high
+    heights = [value * scale for value in stairs.values]
+    ax.stairs(heights, stairs.edges, fill=True, color=_SHADE, linewidth=0, gid=_ANNOTATION_ID)
+    conversions = (lambda height: np.divide(height, scale), lambda size: np.multiply(size, scale))
+    right = ax.secondary_yaxis("right", functions=conversions)
+    right.set_gid(_ANNOTATION_ID)
+    right.set_yticks(_stair_ticks(stairs))
+    right.tick_params(labelsize=9, colors=_MUTED)
+    right.spines["right"].set_color(_MUTED)
+    right.yaxis.label.set_color(_MUTED)
+    _label_axis(stairs.axis, right.yaxis)
+
+
+def _stair_ticks(stairs: Stairs) -> list[float]:
+    """Choose the stairs' own values as ticks, from the highest down, where there is room."""
+    ticks = [stairs.axis.high]
+    for value in sorted(stairs.values, reverse=True):
+        if ticks[-1] - value >= 0.09 * stairs.axis.high:
+            ticks.append(value)
+    return ticks
+
+
 def _legend_label(text: str) -> str:
     """Keep a user's text from being read as mathematics, or as a label to hide."""
     label = printable(text, 90).replace("$", r"\$")
@@ -164,7 +225,7 @@ def _draw_regions(regions: Sequence[Region], axis: Axis, ax: Axes) -> None:
     """Rule off the regions, and name those whose label has room."""
     for edge in sorted({edge for start, end, _ in regions for edge in (start, end)}):
         if axis.low < edge < axis.high:
-            ax.axvline(edge, color=_TEXT, linewidth=0.6, linestyle=(0, (2, 3)), gid=_REGION_ID)
+            ax.axvline(edge, color=_TEXT, linewidth=0.6, linestyle=(0, (2, 3)), gid=_ANNOTATION_ID)
     free_from = 0.0  # Like all positions below, a share of the axis.
     for region in regions:
         start, end = axis.share(region.start), axis.share(region.end)
@@ -179,6 +240,6 @@ def _draw_regions(regions: Sequence[Region], axis: Axis, ax: Axes) -> None:
                 ha="center",
                 fontsize=8.5,
                 color=_TEXT,
-                gid=_REGION_ID,
+                gid=_ANNOTATION_ID,
             )
             free_from = left + width + 0.01

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from lrplan.analysis import ScheduleSummary, steps_to_show
 from lrplan.core import SUFFIXES, Schedule, ScheduleError, rate_label, sample, values_at
 from lrplan.render import _matplotlib
-from lrplan.render._chart import Axis, Chart, DataSeries, Region
+from lrplan.render._chart import Axis, Chart, DataSeries, Region, SecondAxis, Stairs
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,7 +19,15 @@ if TYPE_CHECKING:
     from lrplan.analysis import LoggedRates
     from lrplan.forecast import Candidate, PastRun
 
-_UNIT_LABELS = {"steps": "step", "epochs": "epoch", "percent": "percent of the run"}
+Part = TypeVar("Part", SecondAxis, Stairs)
+
+_UNIT_LABELS = {
+    "steps": "step",
+    "epochs": "epoch",
+    "samples": "samples",
+    "tokens": "tokens",
+    "percent": "percent of the run",
+}
 LETTERS = "ABCDEFGHIJ"
 MOST_COMPARED = len(LETTERS)
 FORECASTS_DRAWN = 6
@@ -42,7 +50,7 @@ def schedule_svg(schedule: Schedule) -> str | None:
 
 def schedule_chart(summary: ScheduleSummary) -> Chart:
     """Chart one schedule, with its phases."""
-    chart, unit = _rate_chart(summary, [_rate_series(summary)]), summary.unit.steps
+    chart, unit = _rate_chart([summary], [_rate_series(summary)]), summary.unit.steps
     phases = [
         Region(phase.start / unit, phase.end / unit if phase.end else chart.x.high, phase.name)
         for phase, _ in summary.phases
@@ -55,7 +63,7 @@ def difference_chart(a: Schedule, b: Schedule) -> Chart:
     """Chart two schedules, the first over the second."""
     first, second = ScheduleSummary(a), ScheduleSummary(b)
     series = [_rate_series(first), _rate_series(second)._replace(dashed=True, symbol="o")]
-    return _rate_chart(first, series)
+    return _rate_chart([first, second], series)
 
 
 def comparison_chart(summaries: Sequence[ScheduleSummary], labels: Sequence[str]) -> Chart:
@@ -66,14 +74,14 @@ def comparison_chart(summaries: Sequence[ScheduleSummary], labels: Sequence[str]
             zip(summaries, labels, LETTERS, strict=False)
         )
     ]
-    return _rate_chart(summaries[0], series)
+    return _rate_chart(summaries, series)
 
 
 def log_chart(schedule: Schedule, rows: LoggedRates) -> Chart:
     """Chart a schedule over the rates in a log."""
     summary, shown = ScheduleSummary(schedule), rows.thinned(2000)
     logged = DataSeries(shown.x, shown.y, "log", "dots", symbol="o")
-    return _rate_chart(summary, [_rate_series(summary), logged])
+    return _rate_chart([summary], [_rate_series(summary), logged])
 
 
 def identification_chart(schedule: Schedule, rows: LoggedRates) -> Chart:
@@ -93,20 +101,60 @@ def _rate_series(summary: ScheduleSummary) -> DataSeries:
     return DataSeries(x, y, str(summary.schedule), "stairs" if end <= 200 else "line")
 
 
-def _rate_chart(summary: ScheduleSummary, series: Sequence[DataSeries]) -> Chart:
-    """Put rates on axes that start at 0, in the units of one schedule."""
+def _rate_chart(summaries: Sequence[ScheduleSummary], series: Sequence[DataSeries]) -> Chart:
+    """Put rates on axes that start at 0, in the units of the first schedule.
+
+    The plans' own unit and their batch sizes are drawn only if they are the same for all.
+    """
+    summary = summaries[0]
     end = float(max(each.x[-1] for each in series))
     top = float(max(each.y.max() for each in series)) or 1.0
     quantity = "multiple of the optimizer's rate" if summary.schedule.relative else "learning rate"
     rates = Axis(quantity, 0, top, tick_label=rate_label)
-    return Chart(_time_axis(summary.unit.name, end), rates, series, legend=len(series) > 1)
+    return Chart(
+        _time_axis(summary.unit.name, end),
+        rates,
+        series,
+        legend=len(series) > 1,
+        second_x=_shared([_own_axis(each, math.ceil(end)) for each in summaries]),
+        stairs=_shared([_batch_stairs(each, math.ceil(end)) for each in summaries]),
+    )
+
+
+def _shared(parts: Sequence[Part | None]) -> Part | None:
+    return parts[0] if all(part == parts[0] for part in parts) else None
+
+
+def _own_axis(summary: ScheduleSummary, end: int) -> SecondAxis | None:
+    """Map steps to the plan's own unit. The map bends wherever the batch size changes."""
+    if summary.own_unit == "steps":
+        return None
+    changes = [each.step for each in summary.batch_sizes if 0 < each.step < end]
+    steps = (0, *changes, end)
+    amounts = tuple(map(summary.amount_at, steps))
+    axis = Axis(_UNIT_LABELS[summary.own_unit], 0, amounts[-1], tick_label=position_label)
+    return SecondAxis(axis, steps, amounts)
+
+
+def _batch_stairs(summary: ScheduleSummary, end: int) -> Stairs | None:
+    shown = [each for each in summary.batch_sizes if each.step < end]
+    if len(shown) < 2:
+        return None
+    sizes = tuple(each.size for each in shown)
+    label = f"batch size in {shown[0].unit}"
+    axis = Axis(label, 0, max(sizes), tick_label=_size_label, integer=True)
+    return Stairs(axis, (*(each.step for each in shown), end), sizes)
+
+
+def _size_label(size: float) -> str:
+    return f"{size:,.6g}" if size < 100_000 else position_label(size)
 
 
 def _time_axis(unit: str, end: float) -> Axis:
-    return Axis(_UNIT_LABELS[unit], 0, end, tick_label=_position_label, integer=unit == "steps")
+    return Axis(_UNIT_LABELS[unit], 0, end, tick_label=position_label, integer=unit == "steps")
 
 
-def _position_label(value: float) -> str:
+def position_label(value: float) -> str:
     """Write a position briefly, as in 0.06, 2.5k or 1.5M."""
     for suffix, size in SUFFIXES.items():
         if value >= size:

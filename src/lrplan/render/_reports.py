@@ -12,10 +12,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from lrplan.analysis import DisplayUnit, PhaseSummary, ScheduleSummary
-from lrplan.core import format_number, kind_of, rate_label, round_digits
+from lrplan.analysis import DisplayUnit, PhaseSummary, Reading, ScheduleSummary
+from lrplan.core import Phase, format_number, kind_of, rate_label, round_digits
 from lrplan.render._output import printable
-from lrplan.render._plots import FORECASTS_DRAWN, schedule_chart
+from lrplan.render._plots import FORECASTS_DRAWN, position_label, schedule_chart
 from lrplan.render._terminal import COLOURS, open_console, print_chart
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ _PHASES_LISTED = 20
 def report_schedule(
     source: Source,
     summary: ScheduleSummary,
-    values: Mapping[int, float | None],
+    readings: Sequence[Reading],
     missing: Mapping[str, str],
 ) -> None:
     """Print the report of `show`. `missing` gives the flag for each fact that is not known."""
@@ -45,11 +45,9 @@ def report_schedule(
         print_chart(console, schedule_chart(summary))
         console.print(f"\n{_headline(summary)}\n")
         _print_phases(console, summary)
-        at_steps = (
-            (f"step {step:,}", "unknown" if value is None else format_number(value))
-            for step, value in values.items()
-        )
-        _print_section(console, "Values", at_steps)
+        if summary.batch_sizes:
+            console.print(f"\n{_batch_sentence(summary)}")
+        _print_section(console, "Values", map(_reading_row, readings))
         print_notes(console, (*source.notes, *summary.notes))
         hints = (("-", f"{fact}: pass {flag}") for fact, flag in missing.items())
         _print_section(console, "Missing", hints)
@@ -61,12 +59,12 @@ def report_schedule(
 
 
 def report_preview(
-    preview: JobPreview, summary: ScheduleSummary, values: Mapping[int, float | None]
+    preview: JobPreview, summary: ScheduleSummary, readings: Sequence[Reading]
 ) -> None:
     """Print a job's run ahead, what that rests on, and its mistakes."""
     print()
     notes = tuple(note for note in preview.source.notes if not kind_of(note))
-    report_schedule(replace(preview.source, notes=notes), summary, values, {})
+    report_schedule(replace(preview.source, notes=notes), summary, readings, {})
     with open_console() as console:
         for title, lines in (("Observed", preview.observed), ("Assumed", preview.assumed)):
             _print_section(console, title, (("-", line) for line in dict.fromkeys(lines)))
@@ -85,19 +83,73 @@ def _headline(summary: ScheduleSummary) -> str:
     }
     if rates.get("highest") == rates["peak"]:
         del rates["highest"]
-    length = [f"{total:,} steps"] if (total := summary.numbers["total"]) else []
+    length = []
+    if total := summary.numbers["total"]:
+        length.append(f"{total:,} steps{_in_own_unit(summary, int(total))}")
     return ", ".join(length + [f"{name} {rate}" for name, rate in rates.items()])
 
 
+def _in_own_unit(summary: ScheduleSummary, step: int) -> str:
+    """Write " (500B tokens)" to follow a step, or nothing for a plan in steps."""
+    if summary.own_unit == "steps":
+        return ""
+    amount = position_label(summary.amount_at(step))
+    unit = summary.own_unit.removesuffix("s") if amount == "1" else summary.own_unit
+    return f" ({amount} {unit})"
+
+
+def _batch_sentence(summary: ScheduleSummary) -> str:
+    first, *_, last = summary.batch_sizes
+    return (
+        f"The batch size starts at {first.size:,.10g} {first.unit}, and is {last.size:,.10g} "
+        f"from step {last.step:,}{_in_own_unit(summary, last.step)} on."
+    )
+
+
+def _reading_row(reading: Reading) -> tuple[str, str]:
+    value = "unknown" if reading.value is None else format_number(reading.value)
+    if isinstance(reading.position, int):
+        return f"step {reading.position:,}", value
+    if reading.step is None:
+        return reading.position, value
+    return f"{reading.position} (step {reading.step:,})", value
+
+
 def _print_phases(console: Console, summary: ScheduleSummary) -> None:
-    rows = [_phase_row(each, summary.unit) for each in summary.phases[:_PHASES_LISTED]]
-    if console.width < 56:  # Too narrow for the table.
-        for name, start, end, first, last in rows:
-            console.print(f"{name}: {start} to {end}, rate {first} to {last}")
+    listed = summary.phases[:_PHASES_LISTED]
+    if console.width < (56 if summary.own_unit == "steps" else 76):  # Too narrow for the table.
+        for each in listed:
+            console.print(_phase_line(each, summary))
     else:
-        console.print(plain_table(rows, ("phase", "from", "to", "first rate", "last rate")))
-    if left_out := len(summary.phases) - len(rows):
+        console.print(_phase_table(listed, summary))
+    if left_out := len(summary.phases) - len(listed):
         console.print(f"and {left_out:,} more phases, which --json lists")
+
+
+def _phase_line(phase: PhaseSummary, summary: ScheduleSummary) -> str:
+    name, start, end, first, last = _phase_row(phase, summary.unit)
+    span = f"{start} to {end}"
+    if summary.own_unit != "steps":
+        span += f" ({summary.own_unit} {_own_span(phase.phase, summary)})"
+    return f"{name}: {span}, rate {first} to {last}"
+
+
+def _phase_table(phases: Sequence[PhaseSummary], summary: ScheduleSummary) -> Table:
+    header = ["phase", "from", "to", "first rate", "last rate"]
+    rows = [list(_phase_row(each, summary.unit)) for each in phases]
+    if summary.own_unit != "steps":
+        header[1:3] = "from step", "to step", summary.own_unit
+        for row, (phase, _) in zip(rows, phases, strict=True):
+            row.insert(3, _own_span(phase, summary))
+    return plain_table(rows, header)
+
+
+def _own_span(phase: Phase, summary: ScheduleSummary) -> str:
+    """Write where a phase lies in the plan's own unit, as in "2B to 800B"."""
+    start = position_label(summary.amount_at(phase.start))
+    if phase.end is None:
+        return f"from {start}"
+    return f"{start} to {position_label(summary.amount_at(phase.end))}"
 
 
 def _phase_row(summary: PhaseSummary, unit: DisplayUnit) -> tuple[str, ...]:

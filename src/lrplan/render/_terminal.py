@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import cycle, pairwise
@@ -16,7 +16,7 @@ from rich.console import Console
 from rich.text import Text
 
 from lrplan.core import rate_label
-from lrplan.render._chart import Axis, Chart, DataSeries
+from lrplan.render._chart import Axis, Chart, DataSeries, Stairs
 
 COLOURS = (
     "cyan",
@@ -30,6 +30,7 @@ COLOURS = (
     "hot_pink",
     "chartreuse1",
 )
+_STAIRS_ROWS = 5
 _EMPTY_BRAILLE = 0x2800
 _BRAILLE_ROWS = (0x09, 0x12, 0x24, 0xC0)  # The bits of a cell's four rows of dots, from the top.
 
@@ -50,30 +51,74 @@ def open_console(stream: TextIO | None = None) -> Iterator[Console]:
 
 def print_chart(console: Console, chart: Chart, rows: int = 11) -> None:
     """Print a chart as wide as the console, with so many rows above its horizontal axis."""
-    labels = {
+    panels = [(chart, rows)]
+    if chart.stairs:
+        panels.append((_stairs_chart(chart.stairs, chart.x), _STAIRS_ROWS))
+    margin = max(len(text) for each, height in panels for text in _y_labels(each, height).values())
+    for index, (panel, height) in enumerate(panels):
+        if index:
+            console.print()
+        for line in _panel_lines(console, panel, height, margin):
+            console.print(line, no_wrap=True, overflow="crop")
+
+
+def _stairs_chart(stairs: Stairs, x: Axis) -> Chart:
+    corners = DataSeries(np.repeat(stairs.edges, 2)[1:-1], np.repeat(stairs.values, 2), muted=True)
+    # On so few rows, an axis from 0 would put the lowest stair on the row that is labelled 0.
+    lowest = min(stairs.values)
+    y = stairs.axis._replace(low=lowest) if lowest < stairs.axis.high else stairs.axis
+    return Chart(x, y, [corners], caption=f"{y.label} against {x.label}")
+
+
+def _y_labels(chart: Chart, rows: int) -> dict[int, str]:
+    """Return the labels of the top, middle and bottom rows."""
+    return {
         row: _tick_label(chart.y, chart.y.low + share * (chart.y.high - chart.y.low))
         for row, share in ((0, 1), (rows // 2, 0.5), (rows - 1, 0))
     }
-    margin = max(map(len, labels.values()))
-    columns = max(console.width - margin - 2, 4)
-    side, side_tick, corner, rule, rule_tick = "|++-+" if console.options.ascii_only else "│┤└─┬"
 
-    lines = []
+
+def _panel_lines(console: Console, chart: Chart, rows: int, margin: int) -> Iterator[Text]:
+    """Yield a plot and its horizontal axes. `margin` is the width of the labels on the left."""
+    labels = _y_labels(chart, rows)
+    columns = max(console.width - margin - 2, 4)
+    side, side_tick, corner = "|++" if console.options.ascii_only else "│┤└"
     for row, cells in enumerate(_plot_area(console, chart, columns, rows)):
         frame = f"{labels.get(row, ''):>{margin}} {side_tick if row in labels else side}"
-        lines.append(Text.assemble((frame, "dim"), *cells))
+        yield Text.assemble((frame, "dim"), *cells)
 
-    axis_line, numbers = [rule] * columns, ""
-    for value in _ticks(chart.x, max(columns // 10, 1)):
-        column, text = round(chart.x.share(value) * (columns - 1)), _tick_label(chart.x, value)
-        start = margin + 2 + min(column - len(text) // 2, columns - len(text))
-        if start > len(numbers):
-            axis_line[column], numbers = rule_tick, numbers.ljust(start) + text
-    caption = " " * (margin + 2) + (chart.caption or chart.x.label).center(columns).rstrip()
-    for text in (" " * (margin + 1) + corner + "".join(axis_line), numbers, caption):
-        lines.append(Text(text, "dim"))
-    for line in lines:
-        console.print(line, no_wrap=True, overflow="crop")
+    most_gaps = max(columns // 10, 1)
+    ticks = [(chart.x.share(at), _tick_label(chart.x, at)) for at in _ticks(chart.x, most_gaps)]
+    start = " " * (margin + 1) + corner
+    yield from _ruler(console, start, columns, ticks, chart.caption or chart.x.label)
+    if second := chart.second_x:
+        ticks = [
+            (chart.x.share(second.position_of(amount)), _tick_label(second.axis, amount))
+            for amount in _ticks(second.axis, most_gaps)
+        ]
+        yield from _ruler(console, " " * len(start), columns, ticks, second.axis.label)
+
+
+def _ruler(
+    console: Console, start: str, columns: int, ticks: Sequence[tuple[float, str]], caption: str
+) -> Iterator[Text]:
+    """Yield a horizontal axis, its numbers and its caption.
+
+    `start` precedes the axis on its line. A tick is a share of the axis and a label, and it is left
+    out if its label has no room.
+    """
+    rule, rule_tick = "-+" if console.options.ascii_only else "─┬"
+    axis_line = [rule] * columns
+    numbers = ""
+    for share, text in ticks:
+        column = round(share * (columns - 1))
+        left = len(start) + min(column - len(text) // 2, columns - len(text))
+        if left > len(numbers):
+            axis_line[column] = rule_tick
+            numbers = numbers.ljust(left) + text
+    yield Text(start + "".join(axis_line), "dim")
+    yield Text(numbers, "dim")
+    yield Text(" " * len(start) + caption.center(columns).rstrip(), "dim")
 
 
 def _plot_area(

@@ -156,6 +156,31 @@ def test_lrplans_own_calls(call, tmp_path):
     assert read(tmp_path, {"a.py": text}).schedule.values() == approx([0.5, 0.375, 0.25, 0.125])
 
 
+@pytest.mark.parametrize(
+    ("line", "edit"),
+    [
+        ("scheduler.scale(0.5)", "scale"),
+        ("scheduler.new_stage(lp.cosine(0.1, warmup=2, total=9))", "new_stage"),
+        ("scheduler.switch(to=lp.constant(0.1))", "switch"),
+        ("torch.amp.GradScaler().scale(loss).backward()", None),
+    ],
+)
+def test_an_edit_of_a_running_scheduler_is_noted(line, edit, tmp_path):
+    text = (
+        "import torch\nimport lrplan as lp\nfrom lrplan.adapters.torch import Scheduler\n"
+        f"scheduler = Scheduler(opt, lp.linear(0.5, total=4))\n{line}"
+    )
+    found = read(tmp_path, {"a.py": text})
+    assert found.schedule.values() == approx([0.5, 0.375, 0.25, 0.125])
+    assert list(found.notes) == [f"This is the plan before the script calls {edit}."] * bool(edit)
+
+
+def test_edits_of_a_schedule_are_read(tmp_path):
+    call = "lp.constant(1.0).new_stage(2, lp.linear(0.8, total=4)).scale(at=4, by=0.5)"
+    found = read(tmp_path, {"a.py": f"import lrplan as lp\ns = {call}"})
+    assert found.schedule.values() == approx([1, 1, 0.8, 0.6, 0.2, 0.1])
+
+
 def test_a_script_without_a_schedule_is_refused_with_what_it_says_of_the_rate(tmp_path, capsys):
     path = write(tmp_path, {"a.py": "import mine\ntop_lr = 3e-4\nmine.fit(top_lr, n_warmup=50)"})
     assert main(["show", str(path)]) == 2

@@ -15,6 +15,7 @@ _NO_RATE = re.compile(
     r"init|activ|weight_decay|(\b|_)(wd|momentum|noise|eps\w*|betas?|dropout|temp\w*|ema)(\b|_)"
 )
 _TAKE_TEXT = ("Scheduler", "attach", "configure", "prepare", "schedule", "LearningRate")
+_EDITS = ("extend", "cooldown", "switch", "scale", "new_stage")
 _STEPS = ("max_steps", "max_iters", "total_steps", "train_steps", "num_steps", "steps")
 _EPOCHS = ("max_epochs", "num_train_epochs", "num_epochs", "epochs")
 
@@ -107,7 +108,7 @@ def _in_script(script: Script) -> Iterator[tuple[str, Mapping[str, Any]]]:
         id(value)
         for call in calls
         for key, value in (("", call.receiver), *(("", arg) for arg in call.args), *call.items())
-        if _is_schedule(call) or _NO_RATE.search(key)
+        if _is_schedule(call) or _NO_RATE.search(key) or call.name in _EDITS
     }
     for call in calls:
         given = [*call.args, call.get("schedule")] if call.name in _TAKE_TEXT else []
@@ -119,7 +120,7 @@ def _in_script(script: Script) -> Iterator[tuple[str, Mapping[str, Any]]]:
                 first = user.args[0] if user.name == "Scheduler" and user.args else None
                 if isinstance(first, PythonCall) and "lr" in first:
                     tree.put("lr", script.plain(first["lr"]), first.lines.get("lr"))
-            edits = (each for each in calls if each.name in ("extend", "cooldown", "switch"))
+            edits = (each for each in calls if each.name in _EDITS)
             for edit in (each for each in edits if not _is_schedule(each)):
                 tree.put("_edit_", edit.name, edit.site.line)
             yield f"line-{call.site.line}", tree

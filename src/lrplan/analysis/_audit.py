@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -131,6 +132,8 @@ Cause = tuple[str, float | None, str]
 
 def _other(plan: Schedule, log: Log, causes: _Causes) -> Cause:
     """Try another total before a resume: an early decay looks like a jump between sparse rows."""
+    if missed := _missed_edit(plan, causes):
+        return missed
     used = identify(log).schedule
     instead = "No schedule fits the log." if used is None else f"The log follows {used}."
     totals = {log.total, used and used.total} if plan.total and log.unit == "step" else set()
@@ -147,7 +150,38 @@ def _other(plan: Schedule, log: Log, causes: _Causes) -> Cause:
         if skips is not None and (skips[-1] <= 32 or not used or used.total == plan.total):
             return "skipped", float(skips[-1]), describe_skips(skips)
     unknown = "other", None, f"No usual fault explains it. {instead}"
-    return next(causes.at_a_resume(), unknown)
+    explanations = chain(
+        causes.restarted(), causes.scaled_later(), _unplanned_edit(used, causes), causes.jumped()
+    )
+    return next(explanations, unknown)
+
+
+def _missed_edit(plan: Schedule, causes: _Causes) -> Cause | None:
+    """Detect a log that follows the plan as it was before one of its edits."""
+    call = call_of(plan)
+    while call.name == "edited":
+        edit, call = call.last_edit, call.before_last_edit
+        with suppress(ScheduleError):
+            if causes.is_followed(Schedule(call).over(replace(plan.run, length=None))):
+                name = f"{edit.name}(at={edit.args['at']})"
+                return "other", None, f"The log follows the plan as it was before its {name}."
+    return None
+
+
+def _unplanned_edit(used: Schedule | None, causes: _Causes) -> Iterator[Cause]:
+    """Name an edit of the log's own schedule, if it was made where the log leaves the plan."""
+    if used is None or not causes.first or call_of(used).name != "edited":
+        return
+    # The stage's first row may still be on the plan, as when both are at 0.
+    earliest, latest = causes.rows.x[[max(causes.first - 2, 0), causes.first]]
+    for edit in call_of(used).of[1:]:
+        if not earliest <= (at := edit.args["at"]) <= latest + 1:
+            continue
+        where = f"near step {at:,}. The log follows {used}."
+        if edit.name == "new_stage":
+            yield "other", None, f"A new stage begins {where}"
+        elif edit.name == "scale":
+            yield "jump", edit.args["by"], f"The rate is scaled by {edit.args['by']:g} {where}"
 
 
 def _lasting(plan: Schedule, total: int) -> list[Schedule]:
@@ -222,7 +256,7 @@ class _Causes:
                 words = "Its lengths may count micro-batches, or be multiplied by the processes."
                 yield "too-slow", k, f"The schedule runs {k} times too slowly. {words}"
 
-    def at_a_resume(self) -> Iterator[Cause]:
+    def restarted(self) -> Iterator[Cause]:
         rows, first = self.rows, self.first
         if not first:
             return
@@ -233,6 +267,27 @@ class _Causes:
             if self._gives(rest, lambda x, start: self.plan(x - start), start):
                 words = "The run was resumed there without the scheduler's state."
                 yield "restart", None, f"The schedule starts again near step {start:,}. {words}"
+
+    def scaled_later(self) -> Iterator[Cause]:
+        rest = self.rows.only(slice(self.first, None)).thinned(1000)
+        planned = self.plan(rest.x + self.offset)
+        if not self.first or len(rest) < 3 or not planned.any():
+            return
+        ratio = rest.y.sum() / planned.sum()
+        for k in dict.fromkeys(round_digits(ratio, count) for count in range(1, 9)):
+            if k not in (0, 1) and self._gives(rest, lambda x, k: k * self.plan(x), k):
+                words = (
+                    f"From step {int(rest.x[0]):,} on, the rate is {k:g} times the plan's. The run "
+                    "was scaled there, or was resumed with the optimizer loaded before the "
+                    "scheduler was built."
+                )
+                yield "jump", k, words
+
+    def jumped(self) -> Iterator[Cause]:
+        rows, first = self.rows, self.first
+        if not first:
+            return
+        before, at = int(rows.x[first - 1]), int(rows.x[first])
         (last, planned), used = self.plan(np.array([before, at]) + self.offset), rows.y[first]
         if abs(used - planned) > max(0.05 * planned, 1e-3 * rows.peak, 2 * abs(planned - last)):
             words = (

@@ -29,6 +29,9 @@ from lrplan.sources import (
 _MISTAKES = ("invalid", "refused", "misspelt")
 """The kinds of error that are a config's own fault, wherever that config stands."""
 _ABOUT_RATES = ("flat-decay", "warmup-jump")
+_RATE_EDITS = ("scale", "new_stage")
+_CAUSED_BY_RATE_EDITS = (*_ABOUT_RATES, "climbs-again")
+"""What those edits do on purpose. It is a mistake only if the plan before them has it too."""
 
 
 @dataclass(frozen=True)
@@ -185,7 +188,19 @@ def _review_curve(schedule: Schedule, stop: int | None) -> _CurveReview:
         test = rule.test if name in rules else None
         if test and (message := test(runs[0])) and all(map(test, runs[1:])):
             broken[name] = message
+    call = call_of(schedule)
+    if broken.keys() & _CAUSED_BY_RATE_EDITS and (unedited := _before_rate_edits(call)) != call:
+        plan = Schedule(unedited).over(replace(schedule.run, length=None))
+        for name in set(_CAUSED_BY_RATE_EDITS) - _review_curve(plan, stop).broken.keys():
+            broken.pop(name, None)
     return _CurveReview(summary, broken)
+
+
+def _before_rate_edits(call: Call) -> Call:
+    """Return a call as it was before its first `scale` or `new_stage`."""
+    while call.name == "edited" and any(edit.name in _RATE_EDITS for edit in call.of[1:]):
+        call = call.before_last_edit
+    return replace(call, of=tuple(map(_before_rate_edits, call.of)))
 
 
 def _is_meant_to_climb(call: Call) -> bool:

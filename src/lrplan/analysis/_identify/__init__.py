@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from lrplan.analysis._identify._fitting import ScheduleFit, digits
 from lrplan.analysis._identify._rows import LoggedRates
 from lrplan.analysis._identify._search import close_fit, exact_fit, plain_fit
+from lrplan.analysis._identify._stages import fit_stages
 from lrplan.core import Note, Schedule, ScheduleError, curve_of, kind_of, rate_label, round_digits
 from lrplan.logs import Log, LogSource, read_log
 
@@ -110,9 +113,15 @@ def _search(rows: LoggedRates, log: Log) -> ScheduleFit | None:
         clocks.insert(0, skips)
     if log.unit == "row" and (fit := _with_logging_interval(rows)):
         return fit
-    for search in (exact_fit, close_fit):
+    in_epochs = log.unit == "epoch"
+    searches: list[Callable[[LoggedRates, int | None], ScheduleFit | None]] = [
+        partial(exact_fit, in_epochs=in_epochs),
+        partial(close_fit, in_epochs=in_epochs),
+        fit_stages,  # It is last, because it would also take stairs, restarts and odd warm-ups.
+    ]
+    for search in searches:
         for clock, note in clocks:
-            if fit := search(clock, log.total, log.unit == "epoch"):
+            if fit := search(clock, log.total):
                 own = {"rows": fit.rows or clock, "notes": (*fit.notes, note)} if note else {}
                 return fit._replace(**own)  # type: ignore[arg-type]
     return None

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from lrplan.analysis._identify._breaks import find_jumps
 from lrplan.analysis._identify._families import constant, smooth_families
 from lrplan.analysis._identify._fitting import ScheduleFit, first_fit
 from lrplan.analysis._identify._rows import LoggedRates
@@ -26,6 +27,7 @@ from lrplan.core import (
 _MOST_EDITS = 4
 _FEWEST_ROWS = 4
 """An edit has two numbers, and must explain more rows than that."""
+INFERRED = "The rates leave their first plan. The edits were inferred from where."
 
 
 class Edit(NamedTuple):
@@ -35,21 +37,23 @@ class Edit(NamedTuple):
     rate: Callable[[int, int], float]
 
 
-def fit_edits(rows: LoggedRates) -> ScheduleFit | None:
-    """Fit the start of the run, and explain each departure from that."""
+def fit_edits(rows: LoggedRates, *, scales: bool = False) -> ScheduleFit | None:
+    """Fit the start of the run, and explain each departure from it. `scales` allows jumps."""
     if rows.creeps:
         return None
+    jumps = {jump.row for jump in find_jumps(rows) if jump.row >= _FEWEST_ROWS}
+    head = rows.only(slice(min(jumps, default=None)))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # Of a late extension.
         for share in (2, 5, 16):
-            start = rows.only(slice(rows.top + max((len(rows) - rows.top) // share, 6)))
+            start = head.only(slice(head.top + max((len(rows) - head.top) // share, 6)))
             plain = (f for f in smooth_families(start, None) if f.name in ("linear", "cosine"))
             if first := first_fit([constant(start), *plain], start, None):
-                return _with_edits(first, rows)
+                return _with_edits(first, rows, jumps if scales else set())
     return None
 
 
-def _with_edits(fit: ScheduleFit, rows: LoggedRates) -> ScheduleFit | None:
+def _with_edits(fit: ScheduleFit, rows: LoggedRates, jumps: set[int]) -> ScheduleFit | None:
     offset, schedule = fit.numbers["offset"], fit.schedule
 
     def followed(candidate: Schedule) -> int:
@@ -60,16 +64,25 @@ def _with_edits(fit: ScheduleFit, rows: LoggedRates) -> ScheduleFit | None:
         if row > len(rows) - _FEWEST_ROWS:
             return None
         best, reach = schedule, row
-        for candidate in _candidates(schedule, rows, row, offset):
+        propose = _scalings if row in jumps else _candidates
+        for candidate in propose(schedule, rows, row, offset):
             if (count := followed(candidate)) > reach:
                 best, reach = candidate, count
             if reach == len(rows):
-                note = "The rates leave their first plan. The edits were inferred from where."
-                return ScheduleFit(fit.family, best, {"offset": offset}, (note,))
+                return ScheduleFit(fit.family, best, {"offset": offset}, (INFERRED,))
         if reach < row + max(_FEWEST_ROWS, len(rows) // 20):  # Short pieces would fit any curve.
             return None
         schedule = best
     return None
+
+
+def _scalings(schedule: Schedule, rows: LoggedRates, row: int, offset: float) -> Iterator[Schedule]:
+    """Yield scales made just before `row` that put it on the curve, the roundest first."""
+    before, step = rows.x[[row - 1, row]] + offset
+    planned = curve_of(schedule).value(round(step))
+    for count in range(1, 5) if planned else ():
+        with suppress(ScheduleError):
+            yield schedule.scale(roundest(before, step), round_digits(rows.y[row] / planned, count))
 
 
 def _candidates(

@@ -87,6 +87,14 @@ def rising(rows: LoggedRates) -> CurveFamily:
     return CurveFamily("warmup_only", guess, values, called(recipes.constant, warmup=end))
 
 
+def without_decay(rows: LoggedRates) -> CurveFamily:
+    """A hold, or a line that is still rising if the rows show no hold."""
+    held = rows.x[-1] - rows.x[rows.top]
+    # With few digits, a rising rate repeats too, but no longer than it did before.
+    repeats = np.diff(rows.x[np.flatnonzero(np.diff(rows.y))]).max(initial=0)
+    return rising(rows) if held < repeats or not held else constant(rows)
+
+
 def fall(shape: Callable[[Numbers], Shape]) -> Body:
     """A decay from the peak to the floor."""
     return lambda x, p: ramp(x, p["peak"], p["floor"], p["total"] - p["warmup"], shape(p))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -61,11 +62,11 @@ class LoggedRates:
         """Allow each row its rounding error, and next to no slack."""
         return replace(self, error=self.error * 1.02 / SLACK)
 
-    def thinned(self, count: int = 150) -> LoggedRates:
-        """Keep enough rows to fit on: evenly spread, early ones, and those around the top."""
+    def thinned(self, count: int = 150, around: Sequence[int] = ()) -> LoggedRates:
+        """Keep enough rows to fit on: evenly spread, early ones, those at the top and `around`."""
         last = len(self) - 1
         spread = np.linspace(0, last, count), np.geomspace(1, last + 1, count // 4) - 1
-        near = np.add.outer([self.top, self.last_top, last], np.arange(-3, 4)).ravel()
+        near = np.add.outer([self.top, self.last_top, last, *around], np.arange(-3, 4)).ravel()
         return self.only(np.unique(np.concatenate([*spread, near]).clip(0, last).astype(int)))
 
     @cached_property

@@ -9,10 +9,11 @@ import numpy as np
 
 from lrplan.analysis._identify._cycles import turning_families
 from lrplan.analysis._identify._edits import fit_edits
-from lrplan.analysis._identify._families import constant, rising, smooth_families
-from lrplan.analysis._identify._fitting import CurveFamily, ScheduleFit, first_fit
+from lrplan.analysis._identify._families import smooth_families, without_decay
+from lrplan.analysis._identify._fitting import ScheduleFit, first_fit
 from lrplan.analysis._identify._rows import LoggedRates
 from lrplan.analysis._identify._skips import fit_with_skips
+from lrplan.analysis._identify._stages import fit_stages
 from lrplan.analysis._identify._stairs import fit_held, fit_stairs
 from lrplan.analysis._identify._warmups import curved_warmups
 from lrplan.core import Note, curve_of
@@ -28,14 +29,18 @@ def exact_fit(
 ) -> ScheduleFit | None:
     """Find a schedule that gives every row, to its digits. The search for `edits` is slow."""
     fit = next(filter(None, _exact_fits(rows, total, in_epochs)), None)
-    return fit or (fit_edits(rows) if edits else None)
+    if not edits:
+        return fit
+    if fit and _pauses_at_zero(fit):
+        return fit_stages(rows, total) or fit
+    return fit or fit_edits(rows)
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def plain_fit(rows: LoggedRates, total: int | None) -> ScheduleFit | None:
     """Try only the commonest schedules, which is quick."""
     decays = (f for f in smooth_families(rows, total) if f.name in ("linear", "cosine"))
-    return first_fit(chain([_without_decay(rows)], decays), rows, total)
+    return first_fit(chain([without_decay(rows)], decays), rows, total)
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -44,17 +49,16 @@ def close_fit(rows: LoggedRates, total: int | None, in_epochs: bool = False) -> 
     return _near(rows, total) or _after_warmup(rows, total, in_epochs)
 
 
-def _without_decay(rows: LoggedRates) -> CurveFamily:
-    held = rows.x[-1] - rows.x[rows.top]
-    # With few digits, a rising rate repeats too, but no longer than it did before.
-    repeats = np.diff(rows.x[np.flatnonzero(np.diff(rows.y))]).max(initial=0)
-    return rising(rows) if held < repeats or not held else constant(rows)
+def _pauses_at_zero(fit: ScheduleFit) -> bool:
+    """Return whether a fit is of lines that meet at 0, which read better as two stages."""
+    values = [value for name, value in fit.numbers.items() if name.startswith("value")]
+    return 0 in values[1:-1]
 
 
 def _exact_fits(
     rows: LoggedRates, total: int | None, in_epochs: bool
 ) -> Iterator[ScheduleFit | None]:
-    yield first_fit([_without_decay(rows)], rows, total)
+    yield first_fit([without_decay(rows)], rows, total)
     if rows.creeps:  # So few digits would pass a line for a cosine, given any slack.
         yield plain_fit(rows.tightened(), total)
         yield fit_stairs(rows.tightened(), in_epochs, any_levels=False)
@@ -69,7 +73,7 @@ def _exact_fits(
 
 
 def _near(rows: LoggedRates, total: int | None) -> ScheduleFit | None:
-    families = chain([_without_decay(rows)], smooth_families(rows, total))
+    families = chain([without_decay(rows)], smooth_families(rows, total))
     fit = first_fit(families, rows.loosened(_NEAR), total)
     return fit and fit._replace(notes=(_CLOSE,))
 

@@ -10,7 +10,7 @@ from lrplan.cli import main
 
 HERE = Path(__file__).parent
 CARD = re.compile(r"\(img/(.+\.svg)\)\s+`(.+)`")
-EDIT = re.compile(r"\.(?:extend|cooldown|switch)\(")
+EDIT = re.compile(r"\.(?:extend|cooldown|switch|scale|new_stage)\(")
 
 
 def card(path: Path, text: str) -> None:

@@ -214,7 +214,7 @@ def test_the_state_of_a_plateau_is_refused():
 
 
 def test_a_finished_run_is_not_continued_at_rates_near_0():
-    with pytest.raises(lp.ScheduleError, match=r"run its course.*chain\(.*total=500"):
+    with pytest.raises(lp.ScheduleError, match=r"run its course.*new_stage\(.*total=500"):
         resume(at(1000, COSINE.over(1000)), COSINE.over(1500), on_change="continue")
     second = lp.cosine(1e-3, warmup=10, total=500)
     scheduler = resume(at(1000, COSINE.over(1000)), lp.chain(COSINE.over(1000), second))

@@ -363,7 +363,7 @@ def test_a_stored_state_from_after_a_hand_over_leaves_the_rate_to_the_other_sche
     assert first(applied(*pair, 2)) == [0.25, 0.25]
 
 
-@pytest.mark.parametrize("seq_len", [None, 4096])
+@pytest.mark.parametrize("seq_len", [None, 4000])
 def test_a_batch_size_in_tokens_may_change_at_a_resume(seq_len):
     def built(size):
         run = lp.Run("100M tokens", batch_size=size, seq_len=seq_len)

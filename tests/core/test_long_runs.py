@@ -51,6 +51,8 @@ def test_a_stage_takes_the_peak_the_length_and_the_rate_that_it_leaves_open():
     assert staged.values()[600:] == approx(lp.linear(1e-3, warmup=40, total=400).values())
     assert [phase.name for phase in staged.phases] == ["warm-up", "decay", "rise", "decay"]
     assert COSINE.new_stage(550, lp.ramp(to=1e-3, over=10))(555) == approx(7.5e-4)
+    for edited in COSINE.scale(100, 2), COSINE.scale(500, 0.1), COSINE.new_stage(9, "hold(1)"):
+        assert edited.new_stage(600, lp.constant())(600) == 1e-3
     with pytest.raises(lp.ScheduleError, match="Give it a total"):
         COSINE.new_stage(1000, lp.cosine())
     with pytest.raises(lp.ScheduleError, match="has a peak"):

@@ -37,7 +37,7 @@ SHOWN = {
     "lrplan.adapters.lightning": "configure",
     "lrplan.adapters.accelerate": "prepare",
     "lrplan.adapters.jax": "schedule",
-    "lrplan.adapters.keras": "OnPlateau schedule",
+    "lrplan.adapters.keras": "OnPlateau get_schedule set_schedule schedule",
 }
 
 

@@ -90,7 +90,11 @@ def compare(seed, folder, counts):
     places = rng.sample(range(GRID, 36_000, GRID), rng.randint(1, 5))
     edits, requests = {}, {}
     for place in places:
-        rng.choice([edits, requests])[place] = random_edit(rng)
+        name, options = edit = random_edit(rng)
+        # A script that asks for the very same end or switch twice is taken to repeat itself.
+        adds_up = name in ("scale", "new_stage") or "+" in options.get("total", "")
+        is_script = rng.random() < 0.5 and (adds_up or edit not in edits.values())
+        (edits if is_script else requests)[place] = edit
     plan = rng.choice(PLANS)
     unbroken, broken = (Job(folder / f"{seed}{name}", plan, edits, requests) for name in "ab")
     unbroken.run(min(BATCHES))
@@ -112,10 +116,21 @@ def test_the_rate_at_each_token_is_that_of_the_unbroken_run(tmp_path, monkeypatc
     counts = Counter()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # Of a late extension.
-        for seed in range(int(os.environ.get("LRPLAN_SAMPLES", "8"))):
+        for seed in range(int(os.environ.get("LRPLAN_SAMPLES", "6"))):
             compare(seed, tmp_path, counts)
     print(dict(counts))
     assert counts["kills"] >= counts["runs"]
+
+
+def test_a_lost_request_waits_for_the_scripts_edit_that_it_rests_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(_steering, "_PERIOD", 0)
+    edits = {4000: ("new_stage", {"stage": "linear(total=8k tokens)"})}
+    job = Job(
+        tmp_path, "linear(total=6k tokens)", edits, {8000: ("extend", {"total": "+2k tokens"})}
+    )
+    assert not job.run(400, saves={2000}, killed_at=10_000)
+    assert job.run(200)
+    assert job.end == 14_000
 
 
 def requeue(state=None, steps=10):

@@ -354,7 +354,8 @@ def test_a_module_that_accumulates_by_hand_reaches_the_end_of_its_plan(tmp_path)
 @pytest.mark.parametrize(
     "text", ["linear()", "linear(warmup=10)", "linear(1, start=1%, warmup=10)"]
 )
-def test_it_trains_at_the_rate_that_the_finder_finds(text, tmp_path):
+@pytest.mark.parametrize("is_bare", [False, True])
+def test_it_trains_at_the_rate_that_the_finder_finds(text, is_bare, tmp_path):
     def findable(base):
         class Findable(base):
             lr = 1.0
@@ -370,7 +371,10 @@ def test_it_trains_at_the_rate_that_the_finder_finds(text, tmp_path):
 
             def configure_optimizers(self):
                 modules.append(self)
-                return configure(self, recording(self.model, moves), text)
+                optimizer = recording(self.model, moves)
+                if is_bare:
+                    return [optimizer], [Scheduler(optimizer, lp.parse(text).over(40))]
+                return configure(self, optimizer, text)
 
         return Findable
 
@@ -378,7 +382,9 @@ def test_it_trains_at_the_rate_that_the_finder_finds(text, tmp_path):
     finder = LearningRateFinder(max_lr=0.1, num_training_steps=20, early_stop_threshold=None)
     fit(tmp_path, None, module=findable, callbacks=finder, max_epochs=2, data=80)
     assert modules[0].lr < 0.1
-    assert moves[-40:] == approx(modules[0].lr * lp.parse(text).over(40).values(), rel=1e-5)
+    # A bare scheduler sees the found rate only once the first update is made at it.
+    planned = modules[0].lr * lp.parse(text).over(40).values()[is_bare:]
+    assert moves[-len(planned) :] == approx(planned, rel=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -142,15 +142,15 @@ def _cooldown(
     return cooled.replace(phase_starts=tuple(phases)).derived_from(curve)
 
 
-def _on_rates_of(curve: Curve, new: Curve) -> Curve:
-    """Give a curve without a peak that of the curve which it takes over from."""
+def _on_rates_of(curve: Curve, new: Curve, peak: float) -> Curve:
+    """Give a curve that has no peak this one, if the curve that it takes over from has a peak."""
     if curve.relative and new.peak and not new.relative:
         raise ScheduleError(
             "The new schedule has a peak, and the old one has none to compare it with. Leave "
             "the peak out, as in constant() * 0.1, or give the old one its own with replace."
         )
     if new.relative and not curve.relative:
-        return scaled(new, curve.peak).replace(relative=False)
+        return scaled(new, peak).replace(relative=False)
     return new
 
 
@@ -159,7 +159,9 @@ def _switch(span: Span, curve: Curve, to: Call, at: Length, blend: Length = 0) -
     old, now = _position(span, curve, at)
     step, end = old.step(now), old.after(now, blend)
     still_running = curve.total is not None and step < curve.total
-    new = _on_rates_of(curve, to.place(span if span.length or not still_running else old))
+    new = _on_rates_of(
+        curve, to.place(span if span.length or not still_running else old), curve.peak
+    )
     if new.total is not None and (new.total <= step or new.total < old.step(end)):
         raise ScheduleError(
             f"The new schedule ends at step {new.total}, before the switch at={at} and its "
@@ -203,7 +205,7 @@ def _new_stage(span: Span, curve: Curve, stage: Call, at: Length) -> Curve:
             f"The plan leaves no steps after at={at} for the stage to fill. Give it a total.",
             key="stage",
         ) from None
-    new = _on_rates_of(curve, new)
+    new = _on_rates_of(curve, new, curve.first_peak or curve.peak)
     if step:  # Only a rise that the run opens with is a warm-up.
         phases = tuple(
             (first, RISE if kind == WARMUP else kind) for first, kind in new.phase_starts
@@ -226,13 +228,9 @@ def _scale(span: Span, curve: Curve, at: Length, by: Positive, blend: Length = 0
     step, end = span.step(now), span.after(now, blend)
     fading = Combine("*", _times_from(curve.node, step, 1.0), span.ramp(1.0, by, now, end))
     pieces = (BLEND, span.step(end), fading), (STABLE, None, _times_from(curve.node, step, by))
-    if (rate := curve.value(span.step(end)) * by) > 1e18:
-        raise OverflowError
     return curve.replace(
         node=_then(curve, step, *pieces, peak=curve.peak).node,
         breakpoints=(*curve.breakpoints, step, span.step(end)),
-        peak=max(curve.peak, rate),
-        first_peak=curve.first_peak or curve.peak,
         floor=curve.floor and curve.floor * by,
     )
 
@@ -244,5 +242,7 @@ def _times_from(node: Node, step: int, by: float) -> Node:
         parts = tuple(_times_from(part, step, by) for part in node.parts[now:])
         return Chain((0, *node.starts[now + 1 :]), parts) if parts[1:] else parts[0]
     if isinstance(node, Combine) and node.how == "*" and isinstance(node.right, Const):
+        if node.right.value * by > 1e18:
+            raise OverflowError
         return replace(node, right=Const(node.right.value * by))
     return Combine("*", node, Const(by))

@@ -19,6 +19,8 @@ from lrplan.core._ops import Clock, Evaluable, Ops, Value
 VARIABLE = re.compile(r"\b(v\d+)_\d+\b")
 """A variable that is set in one place. Those with the same first number can share a name."""
 _MAX_INDENT = 50  # Python's compiler stops at 100.
+_MOST_BRANCHES = 8
+"""The parts of a longer chain are generated on first use, or each edit would redo all before it."""
 _FUNCTIONS = {
     **{name: getattr(math, name) for name in ("cos", "sin", "sqrt", "exp", "log", "floor")},
     **{f.__name__: f for f in (bisect_right, type, int, OverflowError)},
@@ -160,10 +162,34 @@ class _Writer(Ops):
     def nested(self, formula: Evaluable, t: Clock) -> Value:
         if self.indent < _MAX_INDENT:
             return formula.at(t, self)
-        inner = _Writer(self.scope)
-        clock = Clock(_Symbol(inner, "n"), None if t.part is None else _Symbol(inner, "part"))
-        function = self.constant(inner.define(formula, clock, "def rate(n, part):\n{}"))
+        function = self.constant(self.function_of(formula, t))
         return self.emit("{}({}, {})", function, t.n, 0 if t.part is None else t.part)
+
+    def function_of(self, formula: Evaluable, t: Clock) -> Callable[..., float]:
+        """Generate a function of a clock's two numbers."""
+        inner = type(self)(self.scope)
+        clock = Clock(_Symbol(inner, "n"), None if t.part is None else _Symbol(inner, "part"))
+        return inner.define(formula, clock, "def rate(n, part):\n{}")
+
+
+class _OnFirstUse(dict[int, Callable[..., float]]):
+    """The functions of a chain's parts, by their index."""
+
+    def __init__(self, parts: Sequence[Evaluable], t: Clock) -> None:
+        self._parts, self._clock = parts, t
+
+    def __missing__(self, index: int) -> Callable[..., float]:
+        writer = _LazyWriter({"__builtins__": {}, **_FUNCTIONS})
+        return self.setdefault(index, writer.function_of(self._parts[index], self._clock))
+
+
+class _LazyWriter(_Writer):
+    def choose(self, t: Clock, starts: Sequence[int], parts: Sequence[Evaluable]) -> Value:
+        if len(parts) <= _MOST_BRANCHES:
+            return super().choose(t, starts, parts)
+        functions = self.constant(_OnFirstUse(parts, t))
+        index = self.emit("bisect_right({}, {})", self.constant(starts[1:]), t.n)
+        return self.emit("{}[{}]({}, {})", functions, index, t.n, 0 if t.part is None else t.part)
 
 
 def source_of(formula: Evaluable) -> tuple[str, dict[str, Any]]:
@@ -175,5 +201,5 @@ def source_of(formula: Evaluable) -> tuple[str, dict[str, Any]]:
 
 def scalar(formula: Evaluable, otherwise: Callable[[Any], Any]) -> Callable[[int], float]:
     """Generate the function of one step. Anything but a valid `int` is passed to `otherwise`."""
-    writer = _Writer({"__builtins__": {}, "otherwise": otherwise, **_FUNCTIONS})
+    writer = _LazyWriter({"__builtins__": {}, "otherwise": otherwise, **_FUNCTIONS})
     return writer.define(formula, Clock(_Symbol(writer, "n")), _GUARDED)

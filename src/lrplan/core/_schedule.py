@@ -288,7 +288,7 @@ class Schedule:
     def scale(self, at: float | str, by: float, blend: float | str = 0) -> Schedule:
         """Multiply the rest of the plan by a factor, from step `at` on, as after a loss spike.
 
-        With a `blend`, the factor takes that long to get from 1 to `by`.
+        With a `blend`, the factor takes that long to get from 1 to `by`. The nominal `peak` stays.
 
         >>> lp.linear(1.0, total=4).scale(at=2, by=0.5).values()
         array([1.   , 0.75 , 0.25 , 0.125])
@@ -298,7 +298,8 @@ class Schedule:
     def new_stage(self, at: float | str, stage: Schedule | str) -> Schedule:
         """Follow `stage` from step `at` on, which is its own step 0, so its warm-up is ahead.
 
-        Without a total, it fills what is left of this plan. Without a peak, it takes this one's.
+        Without a total, it fills what is left of this plan. Without a peak, it takes the one that
+        the run began with.
 
         >>> lp.constant(1.0).new_stage(at=2, stage=lp.linear(0.5, warmup=2, total=4)).values()
         array([1.  , 1.  , 0.  , 0.25, 0.5 , 0.25])

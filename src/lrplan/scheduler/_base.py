@@ -88,7 +88,7 @@ class BaseScheduler(Clock):
     def new_stage(self, stage: RateSchedules) -> None:
         """Follow `stage`, whose step 0 is the next update, as `Schedule.new_stage` does."""
         key = edit_key("new_stage", *schedules_by_name(stage).values())
-        self._edit(key, begin_stage_of_all, stage)
+        self._edit(key, begin_stage_of_all, stage, adds_up=True)
 
     def _edit(
         self, key: str, edit: Callable[..., dict[str, Schedule]], *args: Any, adds_up: bool = False

@@ -56,7 +56,9 @@ class Clock:
     def seek(self, step: int) -> None:
         """Go to where `step` updates are done, at the same cost for any step."""
         step = count("step", step, least=0)
-        self._driver.keep_outside_rates(self._updates_done)
+        now = self._updates_done
+        is_resume = step < now or (step > 1 and self._is_fresh)
+        self._driver.keep_outside_rates_for(step, now, since=step if is_resume else now)
         self._check.note_seek()
         self._go_to(step)
 

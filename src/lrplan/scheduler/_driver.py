@@ -90,6 +90,8 @@ class Driver:
     """The step that a pickle holds. The scheduler sets it, as it is being pickled."""
     loop_length: int | None = None
     """The updates that the job's loop makes at most, if that is known."""
+    may_be_built_after_a_load = True
+    """Whether the groups may have held a checkpoint's rates when it read them."""
     end_is_watched = False
     """Whether the job's loop asks if the plan has ended."""
     unhurried_end: int | str | None = None
@@ -319,6 +321,16 @@ class Driver:
             self.groups.keep(rates, step, as_peaks=as_peaks)
         return bool(rates)
 
+    def keep_outside_rates_for(self, step: int, now: int, since: int) -> None:
+        """Do so before a jump from `now` to `step`, taking the rates as those of step `since`.
+
+        A rate that is the planned one of `step` was restored from there, and changes nothing.
+        """
+        if rates := self.set_by_others(now):
+            planned = self.rates(step)
+            changed = {at: r for at, r in rates.items() if not math.isclose(r, planned[at])}
+            self.groups.keep(changed, since)
+
     def keep_current_rate(self, place: int, step: int) -> None:
         """Have one group go on from the rate that it holds."""
         self._bound().keep({place: self.current_rates()[place]}, step)
@@ -351,14 +363,13 @@ class Driver:
 
     def save(self, step: int) -> str:
         """Return the state at a step, as versioned JSON. It has any rate that other code set."""
-        self.keep_outside_rates(step)
         plan = self.plan_at(step)
         return State(
             step,
             self._first_schedules,
             plan.schedules,
             self._reference,
-            self._bound().saved,
+            self._bound().going_on_from(self.set_by_others(step), step),
             self.plateau.state_dict() if self.plateau else None,
             step >= 0,
             self.recent_edits.to_save(),
@@ -371,7 +382,9 @@ class Driver:
         """Continue a saved run. On an error, nothing has changed."""
         groups, script = self._optimizer.param_groups, self._script_schedules
         state = State.from_json(text)
-        script_groups = as_the_script_built(self._script_groups, state)
+        script_groups = self._script_groups
+        if self.may_be_built_after_a_load:
+            script_groups = as_the_script_built(script_groups, state)
         state = resume_state(state, script, script_groups, self.on_change)
         for index, group in enumerate(groups):
             schedule_name_for(state.schedules, index, group)

@@ -147,21 +147,28 @@ class GroupRates:
         pairs = enumerate(zip(self.slots, expected, strict=True))
         return {at: float(slot.group["lr"]) for at, (slot, rate) in pairs if not slot.holds(rate)}
 
-    def keep(self, rates: dict[int, float], step: int, *, as_peaks: bool = False) -> None:
-        """Have groups, by their place, go on from these rates at a step, or else peak at them.
+    def going_on_from(
+        self, rates: dict[int, float], step: int, *, as_peaks: bool = False
+    ) -> list[Group]:
+        """Return the saved groups, of which some, by their place, have these rates or peaks.
 
         Where a curve is at 0 there is nothing to scale. The rate then stays until the curve rises,
         and is the group's peak from there on.
         """
+        saved = list(self.saved)
         for at, rate in rates.items():
             slot = self.slots[at]
             value = 0 if as_peaks else slot.curve(step)
             ratio = rate / (value or slot.peak or 1)
             held = None if value or as_peaks else rate
-            self.saved[slot.index] = replace(
-                self.saved[slot.index], ratio=ratio, fade=None, held=held
-            )
-            slot.remember(rate)
+            saved[slot.index] = replace(saved[slot.index], ratio=ratio, fade=None, held=held)
+        return saved
+
+    def keep(self, rates: dict[int, float], step: int, *, as_peaks: bool = False) -> None:
+        """Have groups, by their place, go on from these rates at a step, or else peak at them."""
+        self.saved[:] = self.going_on_from(rates, step, as_peaks=as_peaks)
+        for at, rate in rates.items():
+            self.slots[at].remember(rate)
         self._prepare_to_hurry()
 
     def write(self, step: int, fill: FillTensors, places: Iterable[int] | None = None) -> None:

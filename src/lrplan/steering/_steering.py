@@ -165,10 +165,11 @@ class Steering:
             with self._guarded("read"):
                 run, taken = plan.run_id or "", plan.requests_taken
                 for request in self._inbox.open_requests(run, taken):
-                    if not (answer := self._take(plan, step, request, changes)):
+                    if answer := self._take(plan, step, request, changes):
+                        self._inbox.answer(request.name, answer)
+                    elif not request.answer:  # Newer requests wait behind it, for one step.
                         wait = 0
                         break
-                    self._inbox.answer(request.name, answer)
         if self._deadline and step < plan.end < math.inf:
             self._deadline.note_pause(now - self._expected_at)
             main, unhurried = last_to_end(plan.schedules), plan.unhurried_end
@@ -187,7 +188,7 @@ class Steering:
     def _take(
         self, plan: SteeredPlan, step: int, request: OpenRequest, changes: list[_Change]
     ) -> Answer | None:
-        """Apply a request, or give None if it has to wait for the next step.
+        """Apply a request, or give None if it has to wait.
 
         One that was lost with its process goes where it was before, in the plan's own unit.
         """
@@ -203,6 +204,8 @@ class Steering:
                 require_loop_to_follow(edited, counted)
             notes = _apply(plan, step, taken := _Taken(request.name, request.edit, at))
         except Exception as error:
+            if at != step:
+                return None  # It may rest on an edit that the script has yet to repeat.
             _log.warning("lrplan: Refused a request: %s", error)
             return Answer(time.time(), None, str(error))
         changes.append(taken)

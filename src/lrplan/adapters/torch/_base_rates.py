@@ -19,18 +19,23 @@ class FoundOptimizers(NamedTuple):
         rates: Each group's `lr`, or 0 where that cannot be what the script means to start from.
         are_restored: Whether a checkpoint of a scheduled run has been loaded into them.
         may_have_decayed: Whether they may hold the rates of a checkpoint, without its `initial_lr`.
+        may_hold_a_run: Whether they may have trained, with no scheduler that left a trace in them.
     """
 
     rates: list[float]
     are_restored: bool
     may_have_decayed: bool
+    may_hold_a_run: bool
 
 
 def read_optimizers(optimizers: list[Optimizer]) -> FoundOptimizers:
     """Look at the optimizers, and make a rate that was set for a new stage its `initial_lr`."""
     rates = [rate for each in optimizers for rate in _rates_to_start_from(each)]
     return FoundOptimizers(
-        rates, any(map(_is_restored, optimizers)), any(map(_may_have_decayed, optimizers))
+        rates,
+        any(map(_is_restored, optimizers)),
+        any(map(_may_have_decayed, optimizers)),
+        any(map(_may_hold_a_run, optimizers)),
     )
 
 
@@ -52,6 +57,10 @@ def _is_restored(optimizer: Optimizer) -> bool:
     may_have_trained = has_trained(optimizer) or keeps_no_state(optimizer)
     has_had_one = has_had_a_scheduler(optimizer) or OptimizerWatcher.of(optimizer).has_had_owner
     return is_scheduled and may_have_trained and not has_had_one
+
+
+def _may_hold_a_run(optimizer: Optimizer) -> bool:
+    return "initial_lr" not in optimizer.param_groups[0] and has_trained(optimizer)
 
 
 def _may_have_decayed(optimizer: Optimizer) -> bool:

@@ -30,7 +30,8 @@ def missing_names() -> list[str]:
 
 def has_hooks(optimizer: Optimizer) -> bool:
     """Return whether an optimizer takes hooks. A wrapper may skip the constructor for that."""
-    return hasattr(optimizer, "_optimizer_step_post_hooks")
+    kinds = "step_post", "state_dict_pre", "load_state_dict_pre", "load_state_dict_post"
+    return all(hasattr(optimizer, f"_optimizer_{kind}_hooks") for kind in kinds)
 
 
 def version_of(tensor: Tensor) -> int:

@@ -169,7 +169,7 @@ def _train(
             inner.register_step_post_hook(lambda updated, *_: not_updated.discard(updated))
     # The driver starts on a constant, as it would refuse a `high` that equals a lower group's rate.
     driver = Driver(optimizers, hold(1), {}, None, "error")
-    driver.follow({"lr": sweep}, 0)
+    driver.follow({"lr": sweep}, step=-1)
     for n in range(steps):
         driver.write(n)
         written = _rates(optimizers)

@@ -22,7 +22,7 @@ from lrplan.adapters.torch._base_rates import FoundOptimizers, read_optimizers
 from lrplan.adapters.torch._cuda_graphs import require_tensors
 from lrplan.adapters.torch._watcher import OptimizerWatcher
 from lrplan.core import Plateau, Schedule, ScheduleError, as_metric
-from lrplan.scheduler import BETAS, BaseScheduler, Driver, RateSchedules, is_our_state
+from lrplan.scheduler import BETAS, BaseScheduler, Driver, RateSchedules, is_our_state, is_rate
 from lrplan.steering import Steering
 
 _STEPS_TO_WATCH_WEIGHTS = 3
@@ -69,6 +69,8 @@ class Scheduler(BaseScheduler, LRScheduler):
     """Accelerate's `GradientState`, in a job that uses it."""
     _may_have_decayed = False
     """Whether the base rates may be those of a checkpoint, until a load or an update settles it."""
+    _decayed_setting: str | None = None
+    """Another hyperparameter of which that may be so. No saved state holds its first value."""
     _weight_versions: list[int] | None = None
     """How often each weight had changed when a step came without an update."""
 
@@ -115,7 +117,19 @@ class Scheduler(BaseScheduler, LRScheduler):
             self._doubts.doubt_base(message, may_be_a_resume=found.are_restored)
             if not found.are_restored:
                 self._look_at = 1  # A compiled update cannot be refused.
-        self._may_have_decayed = found.may_have_decayed and self.schedule.relative
+        relative = [name for name, s in self._driver.schedules.items() if s.relative]
+        if "lr" in self._driver.schedules:
+            self._may_have_decayed = found.may_have_decayed and "lr" in relative
+        else:  # That one group is at the stated rate says nothing of the others.
+            is_suspect = found.may_have_decayed or found.may_hold_a_run
+            self._may_have_decayed = is_suspect and any(map(is_rate, relative))
+        if found.may_hold_a_run:
+            self._decayed_setting = next((name for name in relative if not is_rate(name)), None)
+        self._driver.may_be_built_after_a_load = (
+            found.are_restored or found.may_hold_a_run or found.may_have_decayed
+        )
+        if found.are_restored:
+            self._loaded_rates = found.rates
 
     def _prepare_betas(self) -> None:
         for each in self.optimizers if BETAS.keys() & self._driver.schedules.keys() else ():
@@ -188,7 +202,17 @@ class Scheduler(BaseScheduler, LRScheduler):
                 "which have decayed. Build the scheduler before you load the optimizer, or set "
                 "each group's initial_lr to the rate that the run began with."
             )
+        if step:
+            self._require_first_settings()
         super().seek(step)
+
+    def _require_first_settings(self) -> None:
+        if name := self._decayed_setting:
+            raise ScheduleError(
+                f"The schedule of {name} has no peak, and the optimizer may hold the value of a "
+                "checkpoint, which has decayed. Build the scheduler before you load the optimizer, "
+                "or give that schedule a peak."
+            )
 
     def _go_to(self, step: int) -> None:
         super()._go_to(step)
@@ -210,6 +234,7 @@ class Scheduler(BaseScheduler, LRScheduler):
 
         The state of one of torch's own schedulers gives the step, if it counted updates.
         """
+        self._require_first_settings()
         super().load_state_dict(state_dict)
         if self._steering:
             has_id = is_our_state(state_dict) and bool(self._driver.run_id)
@@ -245,9 +270,11 @@ class Scheduler(BaseScheduler, LRScheduler):
         if self._doubts.refusal_at(self.last_epoch) and _optimizers.is_idle_step(optimizer):
             return
         self._require_no_doubts()
-        self._may_have_decayed = False
+        self._may_have_decayed, self._decayed_setting = False, None
         if not self._check.has_begun and (trainer := lightning.running_trainer()):
             lightning.step_every_update(trainer, self)
+            if not self.last_epoch:  # Its rate finder may have put a peak into the groups.
+                self._driver.keep_outside_rates(0, as_peaks=True)
         groups = optimizer.param_groups
         if not groups[0].get("capturable"):  # Its first updates may only warm up for a capture.
             # DeepSpeed calls `step` for each shard, and shows that shard's parameters alone.

@@ -192,6 +192,15 @@ def edits() -> Iterator[Row]:
     yield "s(n) after 1,000 extensions / after one", many / one, 2, f"{many / 2e-5:.0f} ns"
     yield "s(n) after one extension / before it", one / none, None, ""
 
+    def switch_and_read(times: int) -> None:
+        s = plan(10**5)
+        for i in range(1, times + 1):
+            s = s.switch(at=10 * i, to=lp.cosine(PEAK / i), blend=5)
+            s(10 * i)
+
+    many, few = race(partial(switch_and_read, 200), partial(switch_and_read, 20), rounds=3)
+    yield "200 switches, each with a value read / 20", many / few, 20, f"{many * 1e3:.0f} ms"
+
 
 def arrays() -> Iterator[Row]:
     """Time and weigh the values of a whole run."""

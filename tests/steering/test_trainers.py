@@ -34,6 +34,21 @@ def test_the_trainer(moves, tmp_path):
     assert rest == pytest.approx(moves[5:], abs=1e-6)
 
 
+@pytest.mark.parametrize("trainer", ["hf", "lightning"])
+def test_trainers_take_a_new_stage_and_a_scale(trainer, steer, tmp_path):
+    def act():
+        steer("--new-stage", "linear(warmup=2, total=6)")
+        steer("--scale", 0.5)
+
+    moves = Moves(act)
+    if trainer == "hf":
+        attach(job := hf_trainer(tmp_path, moves, max_steps=30), "linear(1)", control=tmp_path)
+        job.train()
+    else:
+        lightning_fit(tmp_path, moves, "linear(1)", max_epochs=3, options={"control": tmp_path})
+    assert moves[4:] == pytest.approx([0, 0.25, 0.5, 0.375, 0.25, 0.125], abs=1e-6)
+
+
 def test_the_trainer_ends_on_time(tmp_path, monkeypatch):
     moves = []
     monkeypatch.setattr(time, "monotonic", lambda: 60.0 * len(moves))

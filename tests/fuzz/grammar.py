@@ -10,6 +10,7 @@ import lrplan as lp
 from lrplan.core._calls import BUILDERS, dialects
 
 METHODS = ("warmup", "staircase", "clip", "repeat", "extend", "cooldown", "switch")
+METHODS += ("scale", "new_stage")
 _RUNS = [
     {"length": 1000},
     {"length": 1000, "steps_per_epoch": 100, "batch_size": 8, "seq_len": 16},
@@ -88,7 +89,8 @@ def _expression(rng, depth, odds):
         other = rng.choice([json.dumps(awkward(rng, 0)), _expression(rng, 0, odds / 2)])
         return f"({inner}) * {other}"
     name = rng.choice(METHODS)
-    to = f"to={_expression(rng, 0, odds / 2)}, " if name == "switch" else ""
+    option = {"switch": "to", "new_stage": "stage"}.get(name)
+    to = f"{option}={_expression(rng, 0, odds / 2)}, " if option else ""
     return f"({inner}){_over(rng, odds / 2)}.{name}({to}{_arguments(options(rng, name, odds))})"
 
 

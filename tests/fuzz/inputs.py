@@ -13,8 +13,8 @@ from cases import DATA
 from fuzz import grammar, seeds
 from fuzz.mutate import awkward, places, pump, saved, spoil_bytes, spoil_data, spoil_text
 
+from lrplan.core import ON_CHANGE
 from lrplan.libraries._index import targets
-from lrplan.scheduler._resume import CHOICES
 
 _REFERENCES = ("${KEY}", "${KEY}", "${.KEY}", "${KEY}${KEY}", "${${KEY}}", "${eval:KEY}")
 _BOMBS = [
@@ -55,7 +55,7 @@ def state(rng):
     inner, action = json.loads(stored["lrplan"]), rng.randrange(10)
     if action < 2:
         stock = {"last_epoch": 5, "base_lrs": [1.0, 0.5], "_last_lr": [0.9, 0.45]}
-        return rng.choice(CHOICES), spoil_data(rng, rng.choice([stock, {"_schedulers": [stock]}]))
+        return rng.choice(ON_CHANGE), spoil_data(rng, rng.choice([stock, {"_schedulers": [stock]}]))
     if action < 5:
         place = inner[rng.choice(["schedules", "began"])]
         name = rng.choice(["lr", "lr", "momentum", "lr[0]", "params", "nesterov", "beta3"])
@@ -63,7 +63,7 @@ def state(rng):
     if action == 5:
         inner |= spoil_data(rng, {k: v for k, v in inner.items() if k != "schedules"})
     spoilt = json.dumps(inner) if action in (2, 3, 5) else _document(rng, inner)
-    return rng.choice(CHOICES), stored | {"lrplan": spoilt}
+    return rng.choice(ON_CHANGE), stored | {"lrplan": spoilt}
 
 
 def plateau_state(rng):

@@ -175,3 +175,13 @@ def test_a_cooldown_after_a_deadline_is_not_grown_back(monkeypatch):
     first = _requeued(monkeypatch, PLANS[1], 500, stop=200)
     first.cooldown(100)
     assert _requeued(monkeypatch, PLANS[1], "24 hours", first.state_dict()).last_epoch == 300
+
+
+@pytest.mark.parametrize("recipe", [lp.wsd, lp.cosine])
+def test_a_scaled_plan_grows_back_too_and_keeps_its_stable_phase(recipe, monkeypatch):
+    plan = recipe(1, warmup=10, total=1000)
+    first = _requeued(monkeypatch, plan, 500, stop=360 if recipe is lp.wsd else 200)
+    first.scale(0.1)
+    regrown = _requeued(monkeypatch, plan, 5000, first.state_dict()).schedule
+    assert regrown.total == 1000
+    assert recipe is lp.cosine or regrown == plan.scale(360, 0.1)

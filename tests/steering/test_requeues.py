@@ -168,3 +168,43 @@ def test_a_scale_goes_on_from_a_rate_that_other_code_has_set():
     optimizer.param_groups[0]["lr"] = 0.2
     scheduler.scale(0.5)
     assert first(applied(optimizer, scheduler, 2)) == approx([0.1, 0.1])
+
+
+def wsd(total, batch=10):
+    return lp.wsd(1.0, warmup=10, total=total).over(lp.Run(batch_size=batch, seq_len=10))
+
+
+@pytest.mark.parametrize("updates_since", [0, 5])
+def test_a_scale_is_neither_lost_nor_repeated_when_the_script_gets_longer(updates_since):
+    scheduler = Scheduler(optimizer := sgd(), wsd(1000))
+    scheduler.seek(100)
+    scheduler.scale(0.5)
+    applied(optimizer, scheduler, updates_since)
+    with pytest.raises(lp.ScheduleError, match="first differ at step 100"):
+        Scheduler(sgd(), wsd(2000)).load_state_dict(scheduler.state_dict())
+    longer = Scheduler(sgd(), wsd(2000), on_change="continue")
+    longer.load_state_dict(scheduler.state_dict())
+    longer.scale(0.5)
+    assert longer.schedule == wsd(2000).scale(100, 0.5)
+
+
+@pytest.mark.parametrize("wrap", [lambda s: s, lambda s: s * 0.5, lambda s: s * lp.constant()])
+def test_an_extension_in_percent_keeps_the_unit_of_every_schedule(wrap):
+    def build(batch):
+        plan = wrap(lp.wsd(1.0, total="100k tokens")).over(lp.Run(batch_size=batch, seq_len=10))
+        return Scheduler(sgd(), plan, weight_decay=lp.linear(0.1))
+
+    (before := build(10)).seek(200)
+    before.extend("+20%")
+    (after := build(5)).load_state_dict(before.state_dict())
+    after.seek(1200)
+    assert after.schedule.total == 2200
+    assert after.optimizer.param_groups[0]["weight_decay"] == approx(0.04)
+
+
+def test_a_group_that_has_ended_does_not_hold_up_an_extension():
+    scheduler = Scheduler(sgd(1.0, 1.0), [wsd(1000), lp.cosine(0.1, total=500)])
+    scheduler.seek(600)
+    scheduler.extend("+100")
+    scheduler.seek(850)
+    assert scheduler.get_last_lr() == [1, 0]

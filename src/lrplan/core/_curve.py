@@ -50,6 +50,8 @@ class Curve:
     """How many steps a plot should cover when there is no total."""
     first_peak: float | None = None
     """The peak that the run began with, if an edit may have raised it."""
+    latest_peak: float | None = None
+    """The peak of what it follows now, if a `scale` or a new stage has set that apart."""
     relative: bool = False
     """Whether its values multiply rates that are set elsewhere."""
     stride: int = 1

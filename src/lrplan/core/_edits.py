@@ -87,7 +87,8 @@ def _extend(span: Span, curve: Curve, at: Length, total: NewTotal) -> Curve:
     origin, ends = span.whole_step(span.start).at, map(span.whole_step, (span.end, end))
     warp = Warp(span.timeline, origin, now.at, now.at, *ends)
     rate, last = curve.value(step), curve.value(curve.total or 0)
-    low = steps > (curve.total or 0) and 0 < rate - last < _LOW * (curve.peak - last)
+    peak = curve.latest_peak or curve.peak
+    low = steps > (curve.total or 0) and 0 < rate - last < _LOW * (peak - last)
     breakpoints = (step, steps, *warp.moved(curve.breakpoints[:10_000]))
     starts, phases = zip(*curve.phase_starts, strict=True)
     return curve.replace(
@@ -100,7 +101,7 @@ def _extend(span: Span, curve: Curve, at: Length, total: NewTotal) -> Curve:
         low
         and Note(
             f"Step {step} is late in the decay, so the rest of the run will be at a low rate, from "
-            f"{rate / curve.peak:.1%} of the peak down. Consider extending from an earlier "
+            f"{rate / peak:.1%} of the peak down. Consider extending from an earlier "
             "checkpoint.",
             "late-extension",
         )
@@ -133,6 +134,7 @@ def _cooldown(
         (FLOOR, None, Const(low)),
         peak=curve.peak,
         first_peak=curve.first_peak,
+        latest_peak=curve.latest_peak,
         floor=low,
         length=span.between(span.start, end),
     )
@@ -217,6 +219,7 @@ def _new_stage(span: Span, curve: Curve, stage: Call, at: Length) -> Curve:
         (None, None, new.after(step)),
         peak=max(curve.peak, new.peak),
         first_peak=curve.first_peak or curve.peak,
+        latest_peak=new.peak,
         floor=new.floor,
         length=new.length and old.between(old.start, old.after(now, new.length)),
     ).derived_from(curve, new)
@@ -231,6 +234,7 @@ def _scale(span: Span, curve: Curve, at: Length, by: Positive, blend: Length = 0
     return curve.replace(
         node=_then(curve, step, *pieces, peak=curve.peak).node,
         breakpoints=(*curve.breakpoints, step, span.step(end)),
+        latest_peak=(curve.latest_peak or curve.peak) * by,
         floor=curve.floor and curve.floor * by,
     )
 

@@ -15,6 +15,7 @@ from lrplan.core._phases import DECAY, FLOOR, STABLE
 from lrplan.core._span import Span
 from lrplan.core._timeline import Timeline
 from lrplan.core._units import Duration, duration, has_plus
+from lrplan.core._written_units import data_unit
 
 _WARMUPS = {"one_cycle": "rise", "warmup": "length", "ramp": "over"}
 """The option that holds a builder's warm-up, where it is not `warmup`."""
@@ -40,11 +41,9 @@ def _total_after(call: Call, asked: str) -> int | str:
     more = duration(asked.removeprefix("+"))
     if more.unit == "%":
         return Duration(100 + more.amount, "%").written
-    span = Span(Timeline(call.facts))
     try:
         length = call.resolve().length
-        end = span.after(span.start, length) if length else None
-        so_far = end and span.timeline.amount_at(end.at, more.unit).rounded()
+        so_far = length and _total_in(more.unit, call, length)
     except UnresolvedError as error:
         raise error.final() from None
     if so_far is None:
@@ -134,11 +133,20 @@ def _keeping_warmup(call: Call, span: Span, steps: int) -> Call:
 
 
 def stated_total(call: Call, curve: Curve) -> int | str | None:
-    """Give the total in the user's own unit, where the call states it plainly."""
-    call, _ = _under_scales(call)
-    call = call.last_edit if call.name == "edited" else call
-    stated = call.args.get("total") or call.run.length
-    return stated if isinstance(stated, str) and not stated.endswith("%") else curve.total
+    """Give the total in the user's own unit."""
+    under, _ = _under_scales(call)
+    last = under.last_edit if under.name == "edited" else under
+    stated = last.args.get("total") or last.run.length
+    if isinstance(stated, str) and not stated.endswith("%"):
+        return stated
+    if isinstance(stated, int) or not curve.length:
+        return curve.total
+    return _total_in(data_unit(call), call, curve.length).written
+
+
+def _total_in(unit: str, call: Call, length: Duration) -> Duration:
+    span = Span(Timeline(call.facts))
+    return span.timeline.amount_at(span.after(span.start, length).at, unit).rounded()
 
 
 def _rounded(length: Duration, steps: int) -> int | str:

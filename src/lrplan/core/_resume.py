@@ -35,7 +35,9 @@ def resume_schedule(
 
     from lrplan.core._sampling import first_difference
 
-    differs = first_difference(curve_of(saved), curve_of(new), step)
+    # An edit that was made just before the save may have changed the next update's rate too.
+    settled = step + (saved(step) != first(step))
+    differs = first_difference(curve_of(saved), curve_of(new), settled)
     if differs is None or on_change == "new":
         return script, new, False
     if on_change == "saved":

@@ -17,6 +17,7 @@ from lrplan.core import (
     call_of,
     from_json,
     one_of,
+    position_at,
     trainable_curve,
     with_options,
     write_text,
@@ -32,10 +33,18 @@ _log = logging.getLogger("lrplan")
 def extend_all(
     schedules: Mapping[str, Schedule], at: Position, total: float | str
 ) -> dict[str, Schedule]:
-    """Extend the learning rates, and each other schedule that ends when they do."""
-    old_total = next(iter(schedules.values())).total
-    edited = {name: s.extend(at, total) for name, s in schedules.items() if is_rate(name)}
-    end = next(iter(edited.values())).total if str(total).rstrip().endswith("%") else total
+    """Extend the learning rates, and each other schedule that ends when they do.
+
+    A group that has ended before the run's end stays as it is.
+    """
+    main = last_to_end(schedules)
+    old_total, step = next(iter(schedules.values())).total, main.step_at(at)
+    rates = {name: s for name, s in schedules.items() if is_rate(name)}
+    running = {name: s for name, s in rates.items() if main.total and (s.total or 0) > step}
+    edited = {name: s.extend(at, total) for name, s in (running or rates).items()}
+    end, first = total, next(iter(edited.values()))
+    if str(total).rstrip().endswith("%"):
+        end = position_at(first, first.total or 0)
     for name, schedule in schedules.items():
         if not is_rate(name) and schedule.total == old_total:
             with contextlib.suppress(ScheduleError):  # It has stopped changing, so it can stay.

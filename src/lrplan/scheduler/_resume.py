@@ -62,7 +62,9 @@ def resume_state(
             name, *saved, script[name], step, on_change
         )
         if is_rate(name) and not kept:  # Edits of a new schedule repeat none of the saved ones.
-            state = replace(state, requests=[], unhurried_end=None)
+            lasting = [key for key in state.requests if key.startswith(("scale(", "new_stage("))]
+            requests = lasting if on_change == "continue" else []  # It goes on from their rate.
+            state = replace(state, requests=requests, unhurried_end=None)
     state = replace(state, began=began, schedules=schedules)
     return _resume_ratios(state, new_groups, names, reference, on_change)
 

@@ -66,14 +66,21 @@ class Deadline:
         is_far = shortened_to is not None and step - first > 1.5 * _ROUND * (shortened_to - first)
         return is_far or now >= self.round_ends
 
-    def new_total(self, now: float, step: int, total: int, planned: int | None) -> int | None:
+    def new_total(
+        self, now: float, step: int, total: int, planned: int | None, turn: int
+    ) -> int | None:
         """Give the total that the run should have, or None to leave it.
 
-        If a deadline has shortened the run, `planned` is the total that it had before.
+        If a deadline has shortened the run, `planned` is the total that it had before. A
+        resumed job then measures its pace before the `turn`, where the shortened decay begins.
+
         Two rounds in a row must agree, so neither a slow start nor one pause passes for the pace.
         """
         began = self._marks[-1] if self._marks and self._marks[-1][0] <= step else None
-        shortened_to = total if planned else None
+        shortened_to = None
+        if planned:
+            is_resumed = began and len(self._marks) < 3 and turn > began[0]
+            shortened_to = turn if is_resumed else total
         if began and (step == began[0] or not self._is_over(began[0], now, step, shortened_to)):
             return None
         left = max(self.end - now - _RESERVE * self._budget - self._pause, 0)

@@ -100,5 +100,5 @@ class Sender:
         if (total := last_to_end(status.schedules).total) and status.step == total:
             raise ScheduleError(
                 f"The run has finished, at step {total:,}. To train on, resume from an earlier "
-                "checkpoint, or chain a second stage."
+                "checkpoint, or call scheduler.new_stage in the script."
             )

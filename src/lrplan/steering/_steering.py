@@ -174,7 +174,8 @@ class Steering:
             self._deadline.note_pause(now - self._expected_at)
             main, unhurried = last_to_end(plan.schedules), plan.unhurried_end
             planned = main.step_at(unhurried) if unhurried else None
-            if total := self._deadline.new_total(now, step, int(plan.end), planned):
+            turn = main.phases[-1].start if unhurried else 0
+            if total := self._deadline.new_total(now, step, int(plan.end), planned, turn):
                 self._keep_time(plan, step, total, changes)
             wait = min(wait, self._deadline.round_ends - now)
         if self._inbox:

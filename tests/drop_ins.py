@@ -95,10 +95,6 @@ def check_loops(job):
     """Each job has a relative warm-up of 10 steps, on an optimizer at 0.1."""
     sound, rushed, idle, restored = (job() for _ in range(4))
     assert [row[0] for row in sound.train(3)] == pytest.approx([0, 0.01, 0.02], abs=1e-7)
-    sound.scheduler.scale(0.5)
-    assert [row[0] for row in sound.train(2)] == pytest.approx([0.015, 0.02], abs=1e-7)
-    sound.scheduler.new_stage(lp.linear(total=2))
-    assert [row[0] for row in sound.train(2)] == pytest.approx([0.1, 0.05], abs=1e-7)
     with pytest.raises(lp.ScheduleError, match="called 2 times"):
         [rushed.scheduler.step() for _ in rushed.train(9)]
     idle.scheduler.step = lambda: None
@@ -107,3 +103,7 @@ def check_loops(job):
     restored.optimizer.load_state_dict(sound.optimizer.state_dict())
     with pytest.raises(lp.ScheduleError, match="seek"):
         next(restored.train(1))
+    sound.scheduler.scale(0.5)
+    assert [row[0] for row in sound.train(2)] == pytest.approx([0.015, 0.02], abs=1e-7)
+    sound.scheduler.new_stage(lp.linear(total=2))
+    assert [row[0] for row in sound.train(2)] == pytest.approx([0.1, 0.05], abs=1e-7)

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import sysconfig
 import venv
-from functools import partial
 from pathlib import Path
 
 import launcher
@@ -131,10 +130,8 @@ def test_a_long_preview_shows_its_progress_and_ctrl_c_what_it_has_seen():
     )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     # A shell has its background jobs ignore Ctrl-C, and the tests may be one.
-    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen(
-        command, start_new_session=True, preexec_fn=heed_ctrl_c, **pipes
-    ) as process:
+    command = "env", "--default-signal=INT", *command
+    with subprocess.Popen(command, start_new_session=True, **pipes) as process:
         assert "updates so far" in process.stderr.readline()
         os.killpg(process.pid, signal.SIGINT)
         out, err = process.communicate(timeout=60)

@@ -28,7 +28,6 @@ from lrplan.core._arguments import (
 )
 from lrplan.core._calls import (
     BUILDERS,
-    EDITS,
     SCHEDULE_OPTIONS,
     Call,
     Parameters,

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from lrplan.core._arguments import level_of, require_share
 from lrplan.core._nodes import Chain, Node, Table
 from lrplan.core._ops import value_at
-from lrplan.core._phases import LEVEL, STABLE, WARMUP, PhaseKind
+from lrplan.core._phases import LEVEL, RISE, STABLE, WARMUP, PhaseKind
 from lrplan.core._units import Duration
 
 
@@ -104,6 +104,11 @@ class Curve:
             breakpoints=tuple(point + steps for point in self.breakpoints),
             preview_steps=self.preview_steps and self.preview_steps + steps,
         )
+
+    def as_later_part(self) -> Curve:
+        """Call its warm-up a rise. Only a rise that the run opens with is a warm-up."""
+        phases = tuple((at, RISE if kind == WARMUP else kind) for at, kind in self.phase_starts)
+        return self.replace(phase_starts=phases)
 
     def phases(self) -> tuple[Phase, ...]:
         """List the phases that the run reaches."""

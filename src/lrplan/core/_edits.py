@@ -13,7 +13,7 @@ from lrplan.core._diagnostics import Note, ScheduleError, UnresolvedError, kind_
 from lrplan.core._methods import scaled
 from lrplan.core._nodes import Chain, Combine, Const, Node
 from lrplan.core._numbers import format_number
-from lrplan.core._phases import BLEND, COOLDOWN, FLOOR, RISE, STABLE, WARMUP
+from lrplan.core._phases import BLEND, COOLDOWN, FLOOR, RISE, STABLE
 from lrplan.core._replan import decay_end, simplified_extension
 from lrplan.core._shapes import SHAPES
 from lrplan.core._span import Point, Span
@@ -145,7 +145,7 @@ def _cooldown(
 
 
 def _on_rates_of(curve: Curve, new: Curve, peak: float) -> Curve:
-    """Give a curve that has no peak this one, if the curve that it takes over from has a peak."""
+    """Prepare `new` to take over from `curve`. If only `curve` has a peak, `new` gets `peak`."""
     if curve.relative and new.peak and not new.relative:
         raise ScheduleError(
             "The new schedule has a peak, and the old one has none to compare it with. Leave "
@@ -161,9 +161,8 @@ def _switch(span: Span, curve: Curve, to: Call, at: Length, blend: Length = 0) -
     old, now = _position(span, curve, at)
     step, end = old.step(now), old.after(now, blend)
     still_running = curve.total is not None and step < curve.total
-    new = _on_rates_of(
-        curve, to.place(span if span.length or not still_running else old), curve.peak
-    )
+    new = to.place(span if span.length or not still_running else old)
+    new = _on_rates_of(curve, new, curve.peak)
     if new.total is not None and (new.total <= step or new.total < old.step(end)):
         raise ScheduleError(
             f"The new schedule ends at step {new.total}, before the switch at={at} and its "
@@ -208,11 +207,8 @@ def _new_stage(span: Span, curve: Curve, stage: Call, at: Length) -> Curve:
             key="stage",
         ) from None
     new = _on_rates_of(curve, new, curve.first_peak or curve.peak)
-    if step:  # Only a rise that the run opens with is a warm-up.
-        phases = tuple(
-            (first, RISE if kind == WARMUP else kind) for first, kind in new.phase_starts
-        )
-        new = new.replace(phase_starts=phases)
+    if step:
+        new = new.as_later_part()
     return _then(
         curve,
         step,

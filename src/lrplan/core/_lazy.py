@@ -1,4 +1,4 @@
-"""The only imports that point down the layers: the core finds dialects and plots here by name."""
+"""The only imports that point down the layers: dialects, plots and resuming, found by name."""
 
 from __future__ import annotations
 

@@ -136,11 +136,8 @@ def _chain(span: Span, *parts: Call) -> Curve:
             place = place.with_length(_remaining(span, point, lengths[i + 1 :]))
         curve = part.place(place)
         start = span.step(point)
-        if start != warmed:  # Only a rise that the run opens with is a warm-up.
-            phases = tuple(
-                (at, RISE if kind == WARMUP else kind) for at, kind in curve.phase_starts
-            )
-            curve = curve.replace(phase_starts=phases)
+        if start != warmed:
+            curve = curve.as_later_part()
         warmed += curve.warmup
         curves.append(curve)
         if curve.length is not None:

@@ -58,7 +58,7 @@ class Clock:
         step = count("step", step, least=0)
         now = self._updates_done
         is_resume = step < now or (step > 1 and self._is_fresh)
-        self._driver.keep_outside_rates_for(step, now, since=step if is_resume else now)
+        self._driver.keep_outside_rates_for_seek(now, step, is_resume=is_resume)
         self._check.note_seek()
         self._go_to(step)
 

@@ -321,15 +321,16 @@ class Driver:
             self.groups.keep(rates, step, as_peaks=as_peaks)
         return bool(rates)
 
-    def keep_outside_rates_for(self, step: int, now: int, since: int) -> None:
-        """Do so before a jump from `now` to `step`, taking the rates as those of step `since`.
+    def keep_outside_rates_for_seek(self, now: int, target: int, *, is_resume: bool) -> None:
+        """Go on from the rates that other code has set, before the clock jumps to `target`.
 
-        A rate that is the planned one of `step` was restored from there, and changes nothing.
+        In a resume they are the rates of `target`, and otherwise those of `now`. A rate that the
+        plan has at `target` anyway changes nothing.
         """
         if rates := self.set_by_others(now):
-            planned = self.rates(step)
+            planned = self.rates(target)
             changed = {at: r for at, r in rates.items() if not math.isclose(r, planned[at])}
-            self.groups.keep(changed, since)
+            self.groups.keep(changed, target if is_resume else now)
 
     def keep_current_rate(self, place: int, step: int) -> None:
         """Have one group go on from the rate that it holds."""

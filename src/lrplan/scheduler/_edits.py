@@ -178,7 +178,7 @@ class RecentEdits:
         self._asked: set[str] = set()
         """Every edit that the script has asked of this scheduler."""
         self._asked_before: frozenset[str] = frozenset()
-        """Those from before the latest load, which was therefore a rewind and no restart."""
+        """Those asked before the latest load. A restarted script would have a new scheduler."""
 
     def after_load(self, saved: Iterable[str], start: int) -> RecentEdits:
         """Return the edits to expect once a state has been loaded."""

@@ -29,7 +29,7 @@ def seconds(name: str, value: Any) -> float:
     text, amount = value.strip() if isinstance(value, str) else "", 0.0
     if isinstance(value, timedelta):
         amount = value.total_seconds()
-    elif not isinstance(value, str):  # To Slurm, the text "90" is minutes.
+    elif not isinstance(value, str):  # The text "90" is refused, since Slurm reads it as minutes.
         amount = float(min(as_fraction(value) or 0, 10**15))
     elif slurm := _SLURM.fullmatch(text):
         parts = zip(slurm.groups("0"), _SECONDS.values(), strict=True)

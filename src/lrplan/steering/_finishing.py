@@ -27,9 +27,10 @@ _LONGEST_WARMUP = 0.5
 
 def finish_all(schedules: Mapping[str, Schedule], at: int, total: int) -> dict[str, Schedule]:
     """Move the end to `total`, without a jump. Late in a decay, it is not moved further out."""
-    if last_to_end(schedules).total == total:
+    main = last_to_end(schedules)
+    if main.total == total:
         return {}
-    extension = Edit("extend", {"total": position_at(last_to_end(schedules), total)})
+    extension = Edit("extend", {"total": position_at(main, total)})
     longer = {name: s for name, s in schedules.items() if is_rate(name) and (s.total or 0) > total}
     if not longer:
         edited, warnings = extension.applied(schedules, at)

@@ -100,6 +100,7 @@ class Scheduler(BaseScheduler, LRScheduler):
         self._connect()
         super().__init__(optimizers[0])
         self._doubt(found)
+        self._note_loaded_values(found)
         if not found.are_restored:
             self._driver.measure_added_groups_against(found.rates)
         self.base_lrs = [group["initial_lr"] for group in self._groups]
@@ -117,6 +118,9 @@ class Scheduler(BaseScheduler, LRScheduler):
             self._doubts.doubt_base(message, may_be_a_resume=found.are_restored)
             if not found.are_restored:
                 self._look_at = 1  # A compiled update cannot be refused.
+
+    def _note_loaded_values(self, found: FoundOptimizers) -> None:
+        """Note which of the groups' values may be a checkpoint's, for a later load or `seek`."""
         relative = [name for name, s in self._driver.schedules.items() if s.relative]
         if "lr" in self._driver.schedules:
             self._may_have_decayed = found.may_have_decayed and "lr" in relative

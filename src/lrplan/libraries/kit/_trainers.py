@@ -61,11 +61,13 @@ class Trainer:
     Attributes:
         format: Its name in `--format` and in results.
         read: Finds the schedule. A trainer that is `like` another needs none.
+        checked_against: The upstream release or commit whose source the reader was compared with,
+            such as "torchtitan 0.5.0". `show` prints it.
         like: The library whose reader it uses.
         keys: Its own keys for that reader's options, or a function of the config that gives them.
         defaults: Its own defaults for them, or such a function.
         ignores: A pattern of its keys that seem to be about the rate, and leave its curve as it is.
-            Any other such key that is not read gets a note.
+            Any other such key that is not read is refused, or at least named in a note.
         refuses: Its keys that shape the curve in a way that is not drawn, and how they do.
         epoch: How it rounds an epoch to whole updates, such as `math.ceil`.
         adjust: Changes what that reader found, where tables are not enough.
@@ -78,6 +80,7 @@ class Trainer:
 
     format: str
     read: Callable[[Config], Schedule | SchedulerCall] | None = None
+    checked_against: str = ""
     like: str = ""
     keys: Spellings | Callable[[Config], Spellings] = field(default_factory=dict)
     defaults: Mapping[str, Any] | Callable[[Config], Mapping[str, Any]] = field(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -16,6 +17,7 @@ from lrplan.core import (
     Curve,
     Phase,
     ProvisionalCurve,
+    Run,
     Schedule,
     ScheduleError,
     Timeline,
@@ -82,9 +84,19 @@ class ScheduleSummary:
     def provisional(self) -> ProvisionalCurve:
         """The curve, with made-up values for the facts that are missing."""
         provisional = provisional_of(self.schedule)
+        if provisional.assumed.keys() == {"batch_size"}:
+            provisional = self._with_most_steps(provisional)
         if self.stop and not provisional.assumed:
             stopped = provisional.curve.replace(total=self.stop)
             return provisional._replace(curve=stopped, other=stopped)
+        return provisional
+
+    def _with_most_steps(self, provisional: ProvisionalCurve) -> ProvisionalCurve:
+        """Assume a batch of 1 if the data is so small that whole steps would distort the shares."""
+        if (provisional.curve.total or 1000) < 1000:
+            with suppress(ScheduleError):
+                finest = provisional_of(self.schedule.over(Run(batch_size=1)))
+                return ProvisionalCurve(finest.curve, provisional.curve, {"batch_size": 1})
         return provisional
 
     @cached_property

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,6 +33,20 @@ _DOES_NOT_TRAIN = re.compile(r"(\b|_)(test|eval|infer|export|merge|deploy|demo|p
 _LAUNCHERS_FLAG = re.compile(
     r"nproc|nnodes|node_rank|master_|rdzv|standalone|num_(proc|mach|gpus)|multi_gpu|[mu]$"
 )
+_OWN_CONFIG_FLAG = re.compile(r"c|(train_|training_|yaml_)?(config|cfg|recipe|args)(_file|_path)?")
+"""The flags that name the job's config. Another flag's file is for the data, say, or the model."""
+_COMES_WITH_VERL = re.compile(r"\b(ppo(_megatron)?_trainer|sft_trainer(_engine)?)\.yaml$")
+_PARTS = {
+    "rate": re.compile(r"(^|[._])(lr0?|learning_rate|arguments)$"),
+    "warm-up": re.compile(r"warm"),
+    "shape": re.compile(r"sched(ule|uler)?(_type|\.name|\.type)?$|(decay|warmup)_style$|cos_lr"),
+    "length": re.compile(r"epochs$|^(?!.*(warm|decay|accum)).*(steps|iters|update|samples)$"),
+}
+"""How the key for each part of a schedule is named."""
+_NOT_TORCH = re.compile(
+    r"(?i)(\b|_)(jax|flax|optax|maxtext|levanter|t5x|keras|tensorflow|mlx|libai|oneflow|megengine"
+    r"|paddle\w*|mindspore|mindformers?|msrun)(\b|_)"
+)
 _SHOWN = 3
 """How many causes an error lists."""
 
@@ -46,7 +61,7 @@ class _Job(NamedTuple):
 
 
 def commands_in(script: str, path: Path | None = None) -> Tree:
-    """Give the flags of each command of a script, under the command's number."""
+    """Return the flags of each command of a script, under the command's number."""
     lines = [trainer.command for trainer in trainers().values() if trainer.command]
     syntax = FlagSyntax(
         {short: flag for line in lines for short, flag in line.aliases.items()},
@@ -70,7 +85,7 @@ def read_command(config: Config) -> kit.Schedule:
             named = job.file[1] if job.file else job.script and job.script.state.main
             alike.setdefault(repr((about_rate, named, id(job.trainer))), []).append(job)
     if not alike:
-        raise _no_training_command(list(config.file.values()))
+        raise _no_training_command(config, list(config.file.values()))
     by_line = {f"line-{jobs[0].flags.line}": jobs for jobs in alike.values()}
     name = config.select(list(by_line), "commands") if len(by_line) > 1 else next(iter(by_line))
     flags, trainer, file, script = by_line[name][0]
@@ -88,15 +103,42 @@ def read_command(config: Config) -> kit.Schedule:
     config.notes += config.gaps
     gaps, config.gaps = config.gaps, [*config.gaps, *causes.values()]
     try:
-        return trainer.schedule(config)
+        schedule = trainer.schedule(config)
     except NotSetError as error:
         reasons = [causes[error.key]] if error.key in causes else gaps[:_SHOWN]
         error.parts += tuple(f" {reason}" for reason in reasons)
         raise
+    if "*" not in trainer.refines:  # lrplan's own text form leaves nothing to a default.
+        _refuse_defaults(config, flags)
+    return schedule
+
+
+def _refuse_defaults(config: Config, flags: Flags) -> None:
+    """Refuse a default for any part of the schedule if the command's config is not found."""
+    missing = [name for name in flags.configs if _is_own_config(flags, name)]
+    if not missing:
+        return
+    stated = [key for key in config.keys.values() if key.value is not None]
+    unset = [part for part, name in _PARTS.items() if not any(name.search(k.key) for k in stated)]
+    if unset and not (unset == ["length"] and config.facts.length):
+        raise kit.UnreadableError(
+            f"{kit.brief(missing[0])} is not found or cannot be read, and it may set the "
+            f"{' and the '.join(unset)}. Put it where the command looks for it, or pass that file "
+            "itself. For the curve without it, remove it from the command."
+        )
+
+
+def _is_own_config(flags: Flags, name: str) -> bool:
+    """Return whether a file that a command names is the config of the job itself."""
+    keys = [key for key, value in flags.items() if value == name]
+    is_accelerate = "accelerate launch" in flags.launch and "config_file" in flags
+    if is_accelerate and keys in ([], ["config_file"]) and not name.endswith(".toml"):
+        return False  # It describes the machines.
+    return not keys or any(map(_OWN_CONFIG_FLAG.fullmatch, keys))
 
 
 def _job(config: Config, flags: Flags) -> _Job | None:
-    """Tell a command's trainer by its flags, or by the files that it names."""
+    """Detect a command's trainer by its flags, or by the files that it names."""
     nested(flags)
     found = most_specific(t for t in trainers().values() if t.command and t.command.matches(flags))
     if len(found) > 1:
@@ -108,7 +150,10 @@ def _job(config: Config, flags: Flags) -> _Job | None:
     program = " ".join(word for word in flags.program if word not in flags.configs)
     if not by_flags and _DOES_NOT_TRAIN.search(program) and not _TRAINS.search(program):
         return None
-    named, file = list(flags.configs), _named_config(config, flags)
+    named = list(flags.configs)
+    file = _named_config(
+        config, flags, has_config_files=bool(by_flags and (by_flags.matches or by_flags.like))
+    )
     by_file = file and trainer_for(config.includes.lay(flags, file[0], None, ""))
     if by_flags or by_file:
         refines = by_flags and (not by_file or by_flags.supersedes(by_file))
@@ -136,18 +181,24 @@ def _script_job(
     return _Job(flags, None, script=script) if is_whole and schedules_in(script) else None
 
 
-def _named_config(config: Config, flags: Flags) -> tuple[Tree, Path] | None:
+def _named_config(
+    config: Config, flags: Flags, *, has_config_files: bool
+) -> tuple[Tree, Path] | None:
     """Read the files that a command names. Those that are not found stay in `flags.configs`."""
     merged: tuple[Tree, Path] | None = None
     if isinstance(name := flags.get("config_name"), str) and flags.configs[-1:] != [name]:
         folder = flags.get("config_dir") or flags.get("config_path")
-        is_hydra = isinstance(folder, str)
-        flags.configs += [f"{folder}/{name.removesuffix('.yaml')}.yaml"] if is_hydra else []
+        # The Trainer's scripts have a --config_name too, which is the model's.
+        if folder or "verl" in flags.launch or "actor_rollout_ref" in flags:
+            file = f"{name.removesuffix('.yaml')}.yaml"
+            flags.configs.append(f"{folder}/{file}" if isinstance(folder, str) else file)
     for name in list(flags.configs):
         # Hydra's --config-path starts at the folder of the program's file.
         scripts = [Path(word).parent for word in flags.program if word.endswith(".py")]
         paths = (config.includes.locate(folder / name) for folder in (Path(), *scripts[:1]))
         if not (path := next(filter(None, paths), None)):
+            if _COMES_WITH_VERL.search(name):  # Its reader knows these files' values.
+                flags.configs.remove(name)
             continue
         flags.configs.remove(name)
         if path.suffix == ".py":
@@ -158,7 +209,8 @@ def _named_config(config: Config, flags: Flags) -> tuple[Tree, Path] | None:
             except kit.ScheduleError:
                 flags.configs.append(name)
                 continue
-        if path.suffix == ".py" or describe_rate_keys(tree) or trainer_for(tree):
+        is_own = has_config_files and _is_own_config(flags, name)
+        if is_own or path.suffix == ".py" or describe_rate_keys(tree) or trainer_for(tree):
             tree = config.includes.lay({}, tree, path, "")
             merged = config.includes.lay(tree, merged[0], None, "") if merged else tree, path
     return merged
@@ -185,7 +237,7 @@ def _gaps(commands: list[Flags]) -> list[str]:
     ]
 
 
-def _no_training_command(commands: list[Flags]) -> UnrecognisedError:
+def _no_training_command(config: Config, commands: list[Flags]) -> UnrecognisedError:
     launches = [flags for flags in commands if flags or _LAUNCHES.search(flags.launch)]
     for flags in commands if len(commands) == 1 else launches:
         if flags.configs:
@@ -203,6 +255,25 @@ def _no_training_command(commands: list[Flags]) -> UnrecognisedError:
             )
     hints = next(filter(None, map(describe_rate_keys, launches)), "")
     gaps = "".join(f" {gap}" for gap in _gaps(launches)[:2])
+    advice = (
+        WAY_FORWARD
+        if all(_may_use_torch(config, flags) for flags in launches or commands)
+        else "To see the rates that the job has logged, run: lrplan identify YOUR_LOG"
+    )
     return UnrecognisedError(
-        f"No command of a trainer that lrplan knows was found.{hints}{gaps} {WAY_FORWARD}"
+        f"No command of a trainer that lrplan knows was found.{hints}{gaps} {advice}"
+    )
+
+
+def _may_use_torch(config: Config, flags: Flags) -> bool:
+    """Return whether neither a command nor its script's imports name another framework."""
+    scripts = (config.includes.locate(word) for word in flags.program if word.endswith(".py"))
+    imports = ""
+    for path in filter(None, scripts):
+        with suppress(kit.ScheduleError):
+            imports += " ".join(
+                re.findall(r"(?m)^(?:import|from) +\w+", config.includes.text(path))
+            )
+    return "torch" in f"{flags.launch} {imports}" or not _NOT_TORCH.search(
+        f"{flags.launch} {imports}"
     )

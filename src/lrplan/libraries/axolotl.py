@@ -41,6 +41,7 @@ def _adjust(config: Config, call: kit.SchedulerCall) -> kit.Schedule | kit.Sched
     if not isinstance(call.length, int) or not config.peek("max_steps"):
         call.length = _epochs(config)
     _round_warmup(config, call)
+    _report_refusals(config, name)
     if call.replaced_by:
         return call
     floor, decay = (kit.rate(key, config.get(key, 0)) for key in (_FLOOR, _DECAY))
@@ -50,7 +51,9 @@ def _adjust(config: Config, call: kit.SchedulerCall) -> kit.Schedule | kit.Sched
     elif decay and not floor:
         message = f"{_DECAY} has no effect without cosine and a {_FLOOR} above 0. Set those."
         config.report("no-effect", _DECAY, message)
-    if config.get("jagged_restart_steps", None):
+    # Axolotl passes the restarts and the quadratic warm-up to its supervised trainers only.
+    is_quadratic = is_quadratic and not config.peek("rl")
+    if config.get("jagged_restart_steps", None) and not config.peek("rl"):
         if decay or name not in _SHAPES or name == "rex":
             cause = "jagged_restart_steps is drawn only over a plain cosine, line or constant."
             raise kit.UnreadableError(cause, key="jagged_restart_steps")
@@ -63,6 +66,16 @@ def _adjust(config: Config, call: kit.SchedulerCall) -> kit.Schedule | kit.Sched
             call, _factor(call, floor, is_quadratic, "(step + 1)" if name == "rex" else "step")
         )
     return _cosine(config, call, floor, decay) if floor and name == "cosine" else call
+
+
+def _report_refusals(config: Config, name: str) -> None:
+    """Report the options with which Axolotl's validators stop the run before it starts."""
+    if config.peek("rl") == "simpo" and config.peek("warmup_ratio"):
+        message = "Axolotl refuses warmup_ratio with simpo. Use warmup_steps."
+        config.report("refused", "warmup_ratio", message)
+    if config.peek("relora") and name == "one_cycle":
+        message = "Axolotl refuses one_cycle with relora. Use another scheduler."
+        config.report("refused", "lr_scheduler", message)
 
 
 def _round_warmup(config: Config, call: kit.SchedulerCall) -> None:
@@ -147,7 +160,7 @@ def _restarts(config: Config, low: float) -> str:
 
 
 def _split(call: kit.SchedulerCall) -> tuple[float, int | str, dict[str, Any]]:
-    """Give the rate, the warm-up as a length, and the scheduler's own options."""
+    """Return the rate, the warm-up as a length, and the scheduler's own options."""
     own = dict(call.options)
     lr, steps, share = own.pop("lr"), own.pop("num_warmup_steps", 0), own.pop("warmup_ratio", 0)
     return lr, f"{100 * share:.10g}%" if share else steps, own
@@ -190,14 +203,20 @@ def _one_cycle(config: Config, call: kit.SchedulerCall) -> kit.Schedule:
 TRAINER = kit.Trainer(
     "axolotl",
     like="transformers",
-    keys=_KEYS,
+    checked_against="Axolotl 0.21.0",
+    keys={
+        **_KEYS,
+        "num_generations": "trl.num_generations",
+        "num_iterations": "trl.num_iterations",
+    },
     defaults={
         "learning_rate": REQUIRED,
         "lr_scheduler_type": "cosine",
         "warmup_ratio": 0.03,
         "num_train_epochs": 1,
     },
-    ignores="jagged_restart_",
+    ignores="jagged_restart_|^lr_div_factor$",
+    refuses={"relora_steps": "is an older key for restarts (now jagged_restart_steps)"},
     epoch=float,
     adjust=_adjust,
     matches=_matches,

@@ -121,6 +121,9 @@ def _read_pretraining(config: Config) -> kit.Schedule:
 def _read_finetuning(config: Config) -> kit.Schedule:
     warmup = config.get("train.lr_warmup_steps", 100)
     schedule = kit.dialect("transformers.cosine", lr=_rate(config), num_warmup_steps=warmup)
+    if kit.as_fraction(warmup) == 0:
+        message = "Finetuning divides by lr_warmup_steps, and stops at 0. Use 1 or more."
+        config.report("refused", "train.lr_warmup_steps", message)
     unused = "Finetuning decays to 0, and train.min_lr has no effect."
     if (floor := kit.as_fraction(config.peek("train.min_lr"))) == _USUAL_MIN_LR:
         config.notes.append(unused)
@@ -142,7 +145,8 @@ def _read_finetuning(config: Config) -> kit.Schedule:
 TRAINER = kit.Trainer(
     "litgpt",
     _read,
-    ignores=r"train\.(min_lr|lr_warmup_fraction)",
+    checked_against="LitGPT 0.5.13",
+    ignores=r"train\.(min_lr|lr_warmup_fraction|max_steps|epochs)",
     epoch=math.floor,
     matches=_matches,
     refines=("lightning",),

@@ -32,9 +32,11 @@ def _default_stages(config: Config, call: kit.SchedulerCall) -> kit.SchedulerCal
 
 TRAINER = kit.Trainer(
     "llama-factory",
+    checked_against="LLaMA-Factory 0.9.5",
     like="transformers",
+    keys={"num_iterations": "ppo_buffer_size"},
     defaults={"warmup_ratio": 0},
-    ignores="loraplus_lr_embedding",
+    ignores="loraplus_lr_embedding|^ppo_epochs$",
     adjust=_default_stages,
     matches=_matches,
     command=kit.CommandLine(_matches),

@@ -4,6 +4,7 @@ from lrplan.libraries import kit
 
 TRAINER = kit.Trainer(
     "llama-factory-v1",
+    checked_against="LLaMA-Factory 0.9.5",
     like="transformers",
     defaults={"learning_rate": 1e-4, "lr_scheduler_type": "constant"},
     ignores="lr_scheduler_config",

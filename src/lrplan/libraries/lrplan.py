@@ -131,6 +131,8 @@ def _read(config: Config) -> kit.Schedule:
     key = _chosen_place(config)
     value = config.get(key) if key else {name: config.get(name, None) for name in config.tree}
     schedule = kit.parse(value if isinstance(value, str) else _text(value))
+    if key.endswith("lr_scheduler_type"):
+        _review_trainer_arguments(config, key)
     if edit := config.get("_edit_", None):
         config.notes.append(f"This is the plan before the script calls {edit}.")
     if schedule.relative and (rate := _number_near(config, key, ("lr", "learning_rate"))):
@@ -142,6 +144,18 @@ def _read(config: Config) -> kit.Schedule:
     length = kit.trainer_length(config, steps_key, epochs_key) or config.facts.length
     _compare_lengths(config, kit.steps_in(config, length), schedule.over(config.facts).total)
     return kit.with_length(schedule, length)
+
+
+def _review_trainer_arguments(config: Config, key: str) -> None:
+    """Report a schedule that is written as the Trainer's `lr_scheduler_type`."""
+    config.ignored.append(r"(^|\.)(learning_rate|warmup_|lr_scheduler_kwargs|num_train_epochs)")
+    # The arguments that an attached Trainer has saved are complete, and so have this key too.
+    if config.peek(key.replace("lr_scheduler_type", "dataloader_pin_memory")) is None:
+        message = (
+            "The Trainer refuses a schedule as lr_scheduler_type. Pass it to "
+            "lrplan.adapters.hf.attach, or run lrplan convert --to transformers for its arguments."
+        )
+        config.report("refused", key, message)
 
 
 def _chosen_place(config: Config) -> str:

@@ -27,6 +27,10 @@ def _read(config: Config) -> kit.Schedule:
     )
     defaults: dict[str, Any] = {"lr": 1e-5 if tuner == "full" else 1e-4, "lr_decay_style": "cosine"}
     config.defaults = defaults
+    if config.peek("lr_warmup_fraction") is not None and config.peek("lr_warmup_iters"):
+        message = "lr_warmup_iters has no effect beside lr_warmup_fraction. Remove one."
+        config.report("no-effect", "lr_warmup_iters", message)
+        config.enter("", {**config.tree, "lr_warmup_iters": None})
     length = kit.read_epochs(
         config, kit.first_set(config, "num_train_epochs", "max_epochs"), None, math.floor
     )
@@ -36,6 +40,12 @@ def _read(config: Config) -> kit.Schedule:
             key="train_iters",
         )
     if length is not None and config.peek("train_iters") is None:
+        if config.peek("rlhf_type") == "grpo" and config.facts.dataset_size:
+            raise kit.UnreadableError(
+                "num_generations multiplies an epoch's steps. In place of the data's size, pass ",
+                kit.Argument("steps_per_epoch"),
+                ".",
+            )
         if kit.steps_in(config, length) is None and _is_in_shares(config):
             warmup = (
                 f"{100 * kit.rate('lr_warmup_fraction', config.get('lr_warmup_fraction', 0)):.10g}%"
@@ -48,7 +58,7 @@ def _read(config: Config) -> kit.Schedule:
 
 
 def _is_in_shares(config: Config) -> bool:
-    """Tell whether the curve is the same cosine on a run of any length."""
+    """Return whether the curve is the same cosine on a run of any length."""
     counts = ("lr_warmup_iters", "lr_decay_iters", "lr_warmup_init")
     return config.get("lr_decay_style") == "cosine" and not any(map(config.peek, counts))
 
@@ -60,6 +70,8 @@ def _is_command(flags: Flags) -> bool:
 TRAINER = kit.Trainer(
     "megatron-swift",
     _read,
+    checked_against="ms-swift 4.6.0",
+    refuses={"muon_lr": "replaces the rate of the weight matrices"},
     epoch=float,
     matches=_matches,
     command=kit.CommandLine(_is_command),

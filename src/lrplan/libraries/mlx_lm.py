@@ -24,14 +24,19 @@ def _matches(keys: Mapping[str, Any]) -> bool:
 
 
 def _is_command(flags: Flags) -> bool:
-    return "train" in flags and "mlx_lm.lora" in flags.launch.replace("_lm lora", "_lm.lora")
+    may_train = "train" in flags or ("test" not in flags and bool(flags.configs))
+    return may_train and "mlx_lm.lora" in flags.launch.replace("_lm lora", "_lm.lora")
 
 
 def _read(config: Config) -> kit.Schedule:
     batches = kit.count("iters", kit.read_or_default(config, "iters", 1000))
-    total = max(
-        batches // kit.count("grad_accumulation_steps", config.get("grad_accumulation_steps", 1)), 1
-    )
+    accumulation = kit.count("grad_accumulation_steps", config.get("grad_accumulation_steps", 1))
+    total = max(batches // accumulation, 1)
+    switch = "optimizer_config.adafactor.relative_step"
+    is_adafactor = str(config.get("optimizer", "adam")).lower() == "adafactor"
+    if is_adafactor and kit.boolean(switch, config.get(switch, True)):
+        cause = "MLX's Adafactor sets its own rate. For the curve that it then ignores, pass "
+        raise kit.UnreadableError(cause, kit.override(switch, "false"), ".", key="optimizer")
     if config.peek("lr_schedule") is None:
         return kit.constant(kit.read_or_default(config, "learning_rate", 1e-5)).over(total)
     name = kit.read_choice(config, "lr_schedule.name", _FORMULAS)
@@ -42,6 +47,11 @@ def _read(config: Config) -> kit.Schedule:
             "arguments", list(given), f"are not the {_FORMULAS[name][0]} that {name} takes."
         )
     warmup = kit.count("warmup", config.get("lr_schedule.warmup", 0), least=0)
+    if accumulation > 1:
+        config.notes.append(
+            f"lr_schedule counts updates. With grad_accumulation_steps={accumulation}, "
+            f"{batches:,} iters make {total:,} of them."
+        )
     text = _FORMULAS[name][1].format(
         *arguments, pi=math.pi, n=f"(step - {warmup + 1})" if warmup else "step"
     )
@@ -54,6 +64,7 @@ def _read(config: Config) -> kit.Schedule:
 TRAINER = kit.Trainer(
     "mlx-lm",
     _read,
+    checked_against="mlx-lm 0.32.2",
     ignores="^learning_rate$",
     matches=_matches,
     command=kit.CommandLine(_is_command),

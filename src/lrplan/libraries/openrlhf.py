@@ -26,6 +26,7 @@ def _keys(config: Config) -> dict[str, Any]:
         "lr_scheduler_type": (f"{at}lr_scheduler", "lr_scheduler"),
         "warmup_ratio": (f"{at}lr_warmup_ratio", "lr_warmup_ratio"),
         "min_lr_rate": f"{at}min_lr_ratio",
+        "num_generations": ("rollout.n_samples_per_prompt", "n_samples_per_prompt"),
         "num_train_epochs": ("train.num_episodes", "num_episodes")
         if at
         else ("train.max_epochs", "max_epochs"),
@@ -59,9 +60,11 @@ def _is_command(flags: Flags) -> bool:
 
 TRAINER = kit.Trainer(
     "openrlhf",
+    checked_against="OpenRLHF 0.11.2",
     like="transformers",
     keys=_keys,
     defaults=_defaults,
+    ignores=r"^critic[._]|(adam|muon)\.lr$|min_lr_ratio$",
     epoch=math.floor,
     adjust=_adjust,
     command=kit.CommandLine(_is_command),

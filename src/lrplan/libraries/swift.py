@@ -26,17 +26,55 @@ def _is_command(flags: Flags) -> bool:
 
 
 def _defaults(config: Config) -> dict[str, Any]:
-    defaults: dict[str, Any] = {"lr_scheduler_type": "cosine"}
+    defaults: dict[str, Any] = {"lr_scheduler_type": "cosine", "num_train_epochs": 3}
     if config.peek("learning_rate") is None:
         tuner = config.get(kit.first_set(config, "tuner_type", "train_type"), "lora")
         defaults["learning_rate"] = 1e-5 if tuner == "full" else 1e-4
+    if config.peek("rlhf_type") == "grpo":
+        defaults["num_generations"] = 8
     return defaults
+
+
+def _adjust(config: Config, call: kit.SchedulerCall) -> kit.SchedulerCall:
+    share = kit.rate("warmup_ratio", config.get("warmup_ratio", 0))
+    if share >= 1 or (share and kit.rate("warmup_steps", config.get("warmup_steps", 0))):
+        message = "ms-swift refuses warmup_ratio beside warmup_steps, or of 1. Keep warmup_steps."
+        config.report("refused", "warmup_ratio", message)
+    if kit.boolean("freeze_llm", config.get("freeze_llm", False)):
+        _use_vision_rate(config, call)
+    if last_epoch := kit.read_epochs(config, "max_epochs"):
+        _stop_at(config, call, last_epoch)
+    return call
+
+
+def _use_vision_rate(config: Config, call: kit.SchedulerCall) -> None:
+    """With the language model frozen, take the rate of the first part that is still trained."""
+    for part in ("vit", "aligner"):
+        if not kit.boolean(f"freeze_{part}", config.get(f"freeze_{part}", True)):
+            call.options["lr"] = config.get(f"{part}_lr", call.options["lr"])
+            config.notes.append(f"The language model is frozen, so this is the {part}'s rate.")
+            return
+
+
+def _stop_at(config: Config, call: kit.SchedulerCall, last_epoch: int | str) -> None:
+    """End the run after `max_epochs`, which leaves the schedule as long as it was."""
+    if last_epoch == call.length:
+        return
+    stop = kit.required_steps(config, last_epoch, "max_epochs may end the run before its schedule.")
+    planned = kit.required_steps(config, call.length, "The run is given in epochs.")
+    if stop < planned:
+        call.options["num_training_steps"] = planned
+        call.length = stop
+        config.notes.append(f"max_epochs ends the run at step {stop:,}, before its schedule ends.")
 
 
 TRAINER = kit.Trainer(
     "ms-swift",
+    checked_against="ms-swift 4.6.0",
     like="transformers",
     defaults=_defaults,
+    ignores="^fipo_decay_rate$",
+    adjust=_adjust,
     matches=_matches,
     command=kit.CommandLine(_is_command),
 )

@@ -72,5 +72,10 @@ def _length(config: Config) -> int | str | None:
 
 
 TRAINER = kit.Trainer(
-    "torchtune", _read, epoch=math.floor, matches=_matches, refines=("transformers",)
+    "torchtune",
+    _read,
+    checked_against="torchtune 0.6.1",
+    epoch=math.floor,
+    matches=_matches,
+    refines=("transformers",),
 )

@@ -13,10 +13,11 @@ _RATES = {
     "sft": 2e-5,
     "gkd": 2e-5,
     "reward": 1e-4,
-    "onlinedpo": 5e-7,
-    **dict.fromkeys(("dpo", "grpo", "kto", "rloo", "orpo", "cpo", "distillation"), 1e-6),
+    "gold": 1e-7,
+    **dict.fromkeys(("dpo", "grpo", "kto", "rloo", "gmpo", "orpo", "cpo", "distillation"), 1e-6),
 }
-"""As in TRL 1.20."""
+_GENERATIONS = {"grpo": 8, "gmpo": 8, "rloo": 2}
+"""How many completions each prompt gets by default."""
 _COMMAND = re.compile(r"\btrl(?: |[./]scripts[./])(\w+)")
 _CLASS = r"(?:trl|unsloth)\.(?:[\w.]+\.)?(?!Model|Script|Dataset|Lora|Merge|PPO|DDPO)(\w+)Config"
 
@@ -31,11 +32,13 @@ def _defaults(config: Config) -> dict[str, Any]:
     method = by_class or _COMMAND.search(config.launch)
     name = method[1].lower() if method else ""
     own = {"lr_scheduler_type": "constant"} if name == "asyncgrpo" else {}
-    return {"learning_rate": _RATES.get(name.removeprefix("async"), REQUIRED), **own}
+    rate = _RATES.get(name.removeprefix("async"), REQUIRED)
+    return {"learning_rate": rate, "num_generations": _GENERATIONS.get(name, 1), **own}
 
 
 TRAINER = kit.Trainer(
     "trl",
+    checked_against="TRL 1.21.0",
     like="transformers",
     defaults=_defaults,
     command=kit.CommandLine(_is_command),

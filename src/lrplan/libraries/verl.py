@@ -7,10 +7,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from lrplan.configs import Config, Flags, compose
+from lrplan.configs import Config, Flags, Tree, compose, nested
 from lrplan.libraries import kit
 
-_ACTOR = "actor_rollout_ref.actor.optim"
+_ACTOR = "actor_rollout_ref.actor"
+_MODULE = re.compile(r"\bverl\.trainer\.(main_ppo|(fsdp_)?sft_trainer)")
+_OTHER_ENGINE = re.compile(r"(?i)veomni|torchtitan|automodel")
+"""The engines that take their scheduler from another package."""
+_RATES = {_ACTOR: 1e-6, "critic": 1e-5, "": 1e-3}
 
 
 def _matches(tree: Mapping[str, Any]) -> bool:
@@ -19,91 +23,164 @@ def _matches(tree: Mapping[str, Any]) -> bool:
 
 
 def _is_command(flags: Flags) -> bool:
-    return _matches(flags) or bool(re.search(r"\bverl\.trainer\.(fsdp_)?sft_trainer", flags.launch))
+    return _matches(flags) or bool(_MODULE.search(flags.launch))
 
 
 def _read(config: Config) -> kit.Schedule | kit.SchedulerCall:
-    compose(config)
-    is_old_sft = "fsdp_sft" in config.launch or bool(config.peek("optim.lr_scheduler"))
-    if "actor_rollout_ref" not in config.tree:
-        at, lr = "optim", config.get("optim.lr", 1e-5) if is_old_sft else config.get("optim.lr")
-    else:
-        has_critic = config.peek("critic.optim") and config.wants_selection
-        role = config.select(["actor", "critic"], "models", "actor") if has_critic else "actor"
-        if config.peek("critic.optim.lr") and role == "actor":
-            config.notes.append("This is the actor's rate. --select critic gives the critic's.")
-        at = _ACTOR if role == "actor" else "critic.optim"
-        lr = config.get(f"{at}.lr", 1e-6 if role == "actor" else 1e-5)
-    steps = None if is_old_sft else config.get("trainer.total_training_steps", None)
-    length = (
-        kit.whole("total_training_steps", steps)
-        if steps
-        else kit.read_epochs(config, "trainer.total_epochs", 4 if at == "optim" else 30)
-    )
-    share = kit.rate(
-        "lr_warmup_steps_ratio", config.get(f"{at}.lr_warmup_steps_ratio", 0.1 * is_old_sft)
-    )
-    warmup = (
-        -1 if is_old_sft else kit.whole("lr_warmup_steps", config.get(f"{at}.lr_warmup_steps", -1))
-    )
-    style, start = (
-        config.get(f"{at}.lr_decay_style", "constant"),
-        config.get(f"{at}.lr_warmup_init", 0),
-    )
-    if style != "constant" or kit.rate("lr_warmup_init", start):  # Megatron's own scheduler.
-        return _megatrons(config, at, lr, warmup, share, length)
-    if not warmup and share:
-        config.notes.append("lr_warmup_steps=0 wins over the ratio, except in the engine workers.")
-    options = {"lr": lr, "num_warmup_steps": max(warmup, 0)}
-    if warmup < 0 and share:
-        total = kit.steps_in(config, length)
-        options |= {"num_warmup_steps": int(share * total)} if total else {"warmup_ratio": share}
-    names = ("lr_scheduler",) if is_old_sft else ("warmup_style", "lr_scheduler_type")
-    key = kit.first_set(config, *(f"{at}.{name}" for name in names))
-    name = kit.read_choice(
-        config, key, ("constant", "cosine", "wsd"), "cosine" if is_old_sft else "constant"
-    )
-    if name == "constant":
-        return kit.SchedulerCall("transformers", "constant_with_warmup", options, length, key)
-    if name == "wsd":
-        left = (
-            kit.required_steps(config, length, "wsd is counted from the run's steps.")
-            - options["num_warmup_steps"]
-        )
-        options["num_decay_steps"] = left - int(0.9 * left)
-        return kit.SchedulerCall("transformers", "warmup_stable_decay", options, length, key)
-    own = {
-        "min_lr_rate": config.get(f"{at}.min_lr_ratio", 0),
-        "num_cycles": config.get(f"{at}.num_cycles", 0.5),
+    _compose(config)
+    model = _model(config)
+    config.spellings = {
+        name: (f"{model}.{name}".lstrip("."),) for name in ("strategy", "optim", "optim._target_")
     }
-    return kit.SchedulerCall("transformers", "cosine_with_min_lr", options | own, length, key)
+    _refuse_other_engines(config)
+    at = config.key("optim")
+    if "fsdp_sft" in config.launch or config.peek("optim.lr_scheduler"):
+        return _older_fine_tuning(config)
+    lr = kit.read_or_default(config, f"{at}.lr", _RATES[model])
+    length, run = _lengths(config, 30 if model else 4)
+    warmup = max(0, kit.whole("lr_warmup_steps", config.get(f"{at}.lr_warmup_steps", 0)))
+    share = kit.rate("lr_warmup_steps_ratio", config.get(f"{at}.lr_warmup_steps_ratio", 0))
+    if (
+        config.get(f"{at}.lr_decay_style", "constant") != "constant"
+        or kit.rate("lr_warmup_init", config.get(f"{at}.lr_warmup_init", 0))
+        or config.peek(f"{at}.lr_decay_steps")
+    ):
+        return kit.with_length(_megatrons_scheduler(config, at, lr, warmup, share, length), run)
+    options = {"num_warmup_steps": warmup} if warmup else _share(config, share, length)
+    options["lr"] = lr
+    key = kit.first_set(config, f"{at}.warmup_style", f"{at}.lr_scheduler_type")
+    if kit.read_choice(config, key, ("constant", "cosine"), "constant") == "constant":
+        return kit.SchedulerCall("transformers", "constant_with_warmup", options, run, key)
+    if not kit.boolean("zero_indexed_step", config.get(f"{at}.zero_indexed_step", True)):
+        raise kit.UnreadableError(
+            "zero_indexed_step=false moves the curve one step earlier, which is not drawn. For the "
+            "curve without that, pass ",
+            kit.override(f"{at}.zero_indexed_step", "true"),
+            ".",
+            key=f"{at}.zero_indexed_step",
+        )
+    options["min_lr_rate"] = config.get(f"{at}.min_lr_ratio", 0)
+    options["num_cycles"] = config.get(f"{at}.num_cycles", 0.5)
+    if run != length:
+        options["num_training_steps"] = length
+    return kit.SchedulerCall("transformers", "cosine_with_min_lr", options, run, key)
 
 
-def _megatrons(
-    config: Config, at: str, lr: Any, warmup: int, share: float, length: Any
+def _compose(config: Config) -> None:
+    """Merge the files under `defaults`. Only those that come with verl may be missing."""
+    for name in compose(config):
+        if _OTHER_ENGINE.search(name) or not re.search(r"/|^(ppo|sft)_\w*trainer", name):
+            raise kit.UnreadableError(
+                f"{name} is listed under defaults and is not found, so the schedule is not known. "
+                "Put that file beside this one."
+            )
+    if isinstance(group := config.peek("optim"), str):  # As in `optim=megatron optim.lr=1e-5`.
+        tree = config.includes.lay(config.tree, Tree(), None, "")
+        tree["optim"] = Tree()
+        tree.put("optim._target_", group, None)
+        config.flags = {}
+        config.enter("", nested(tree))
+
+
+def _model(config: Config) -> str:
+    """Return the section of the model whose rate is wanted. Fine-tuning has none."""
+    if "actor_rollout_ref" not in config.tree and "main_ppo" not in config.launch:
+        return ""
+    has_choice = config.peek("critic.optim") and config.wants_selection
+    if has_choice and config.select(["actor", "critic"], "models") == "critic":
+        return "critic"
+    if config.peek("critic.optim.lr"):
+        config.notes.append("This is the actor's rate. --select critic shows the critic's.")
+    if kit.whole("critic_warmup", config.get("trainer.critic_warmup", 0)) > 1:
+        raise kit.UnreadableError(
+            "trainer.critic_warmup holds back the actor's first updates, which is not drawn. For "
+            "the curve without it, pass ",
+            kit.override("trainer.critic_warmup", "0"),
+            ".",
+            key="trainer.critic_warmup",
+        )
+    return _ACTOR
+
+
+def _refuse_other_engines(config: Config) -> None:
+    for option in ("model_engine", "engine", "strategy", "optim._target_", "config_name"):
+        value = config.peek(option)
+        if isinstance(value, str) and (engine := _OTHER_ENGINE.search(value)):
+            raise kit.UnreadableError(
+                f"{config.key(option)} chooses the {engine[0]} engine, whose own scheduler is not "
+                "drawn. To see the rates, run: lrplan identify YOUR_LOG",
+                key=config.key(option),
+            )
+    if config.peek("trainer.v1.trainer_mode") == "separate_async" or config.peek("async_training"):
+        raise kit.UnreadableError(
+            "Asynchronous training (trainer_mode or async_training) steps the scheduler on a clock "
+            "of its own, which is not drawn. To see the rates, run: lrplan identify YOUR_LOG"
+        )
+
+
+def _lengths(config: Config, default_epochs: int) -> tuple[kit.RunLength, kit.RunLength]:
+    """Return the length of the schedule, and that of the run, which never outlasts its epochs."""
+    steps = config.get("trainer.total_training_steps", None)
+    epochs = kit.read_epochs(config, "trainer.total_epochs", default_epochs)
+    if steps is None:
+        return epochs, epochs
+    total = kit.count("total_training_steps", steps)
+    if (last := kit.steps_in(config, epochs)) is None:
+        config.notes.append(f"The run ends earlier if {epochs} take fewer than {total:,} steps.")
+    elif last < total:
+        config.notes.append(f"The epochs end at step {last:,}, before total_training_steps.")
+    return total, min(total, last or total)
+
+
+def _share(config: Config, share: float, length: kit.RunLength) -> dict[str, Any]:
+    """Return the option for a warm-up that is a share of the run, which verl rounds down."""
+    total = kit.steps_in(config, length)
+    if total is None:
+        return {"warmup_ratio": share} if share else {}
+    return {"num_warmup_steps": int(share * total)}
+
+
+def _older_fine_tuning(config: Config) -> kit.SchedulerCall:
+    """Read the options of `fsdp_sft_trainer`, which verl 0.6 has and 0.9 does not."""
+    length = kit.read_epochs(config, "trainer.total_epochs", 4)
+    ratio = kit.first_set(config, "optim.lr_warmup_steps_ratio", "optim.warmup_steps_ratio")
+    options = {"lr": config.get("optim.lr", 1e-5)}
+    options |= _share(config, kit.rate(ratio, config.get(ratio, 0.1)), length)
+    name = kit.read_choice(config, "optim.lr_scheduler", ("cosine", "wsd"), "cosine")
+    if name == "wsd":
+        total = kit.required_steps(config, length, "wsd is counted from the run's steps.")
+        left = total - options["num_warmup_steps"]
+        options["num_decay_steps"] = left - int(0.9 * left)
+        name = "warmup_stable_decay"
+    return kit.SchedulerCall("transformers", name, options, length, "optim.lr_scheduler")
+
+
+def _megatrons_scheduler(
+    config: Config, at: str, lr: Any, warmup: int, share: float, length: kit.RunLength
 ) -> kit.Schedule:
     decay = config.get(f"{at}.lr_decay_steps", None)
     decay = kit.whole(
         "lr_decay_steps", decay or kit.required_steps(config, length, "The decay lasts the run.")
     )
-    schedule = kit.dialect(
+    return kit.dialect(
         "megatron.OptimizerParamScheduler",
         init_lr=config.get(f"{at}.lr_warmup_init", 0),
         max_lr=lr,
         min_lr=config.get(f"{at}.min_lr", 0),
-        lr_warmup_steps=warmup if warmup > 0 else int(share * decay),
+        lr_warmup_steps=warmup or int(share * decay),
         lr_decay_steps=decay,
         lr_decay_style=config.get(f"{at}.lr_decay_style", "constant"),
         wsd_decay_steps=config.get(f"{at}.lr_wsd_decay_steps", None),
         lr_wsd_decay_style=config.get(f"{at}.lr_wsd_decay_style", "exponential"),
     )
-    return kit.with_length(schedule, length)
 
 
 TRAINER = kit.Trainer(
     "verl",
     _read,
-    ignores=r"^(critic|actor_rollout_ref)\.(actor\.)?optim\.lr(_sch|_warm|_decay_sty|_wsd|$)|optim\.(min_lr|lr_decay_steps)",
+    checked_against="verl 0.9.1",
+    ignores=r"^(critic|actor_rollout_ref|reward_model|algorithm|global_profiler)\.|ppo_epochs"
+    r"|^optim\.(min_lr|lr_wsd_|lr_scheduler_type|total_training_steps|use_checkpoint_)",
     epoch=math.floor,
     matches=_matches,
     command=kit.CommandLine(_is_command),

@@ -88,4 +88,10 @@ def _fill(config: Config, options: dict[str, Any], lr: Any) -> None:
             config.notes.append(f'{key} is "auto", which transformers would fill with {value}.')
 
 
-TRAINER = kit.Trainer("deepspeed", _read, matches=_matches, refines=("transformers",))
+TRAINER = kit.Trainer(
+    "deepspeed",
+    _read,
+    checked_against="DeepSpeed 0.20.4",
+    matches=_matches,
+    refines=("transformers",),
+)

@@ -36,6 +36,8 @@ _RATIO_BY_VERSION = (
     "This is as in transformers 4, where warmup_steps wins unless it is 0. In transformers 5.2 any "
     "warmup_ratio replaces it, even 0, and 5.27 refuses warmup_ratio.",
 )
+_TRL_KEYS = ("num_generations", "max_completion_length", "loss_type", "use_peft")
+"""Keys of TRL's trainers, each of which has a default rate of its own."""
 _OWN_SCALE = re.compile(r"(?i)prodigy|adadelta|dadapt|dog|mecha")
 """The optimizers that find their own step size, and take a rate of about 1."""
 
@@ -96,9 +98,9 @@ def _read(config: Config) -> kit.SchedulerCall:
 
 
 def _rate(config: Config) -> float:
-    # The default would be a guess where the rate may be among flags that are not known.
     key = config.key("learning_rate")
-    lr = kit.rate(key, config.get("learning_rate", REQUIRED if config.gaps else 5e-5))
+    is_default_a_guess = config.gaps or any(map(config.peek, _TRL_KEYS))
+    lr = kit.rate(key, config.get("learning_rate", REQUIRED if is_default_a_guess else 5e-5))
     if config.peek("learning_rate") is None:
         name, shown = key.removeprefix(config.prefix), kit.format_number(lr)
         config.notes.append(f"{name} is not set, so this is the trainer's default of {shown}.")
@@ -117,6 +119,10 @@ def _review(config: Config, call: kit.SchedulerCall) -> None:
     if "schedule_free" in optimizer and call.name not in ("constant", "constant_with_warmup"):
         message = f"{optimizer} is meant to run without a decay. Use the scheduler constant."
         config.report("suspect-value", "lr_scheduler_type", message)
+    evaluation = kit.first_set(config, "eval_strategy", "evaluation_strategy")
+    if call.name in ("reduce_lr_on_plateau", "greedy") and config.peek(evaluation) in ("no", False):
+        message = f"The Trainer refuses {call.name} without evaluations. Set {evaluation} to steps."
+        config.report("refused", evaluation, message)
     if str(config.peek("warmup_steps")) == "1.0":
         message = "1.0 is one step, while 0.99 is 99% of the run. Write 1 if one step is meant."
         config.report("suspect-value", "warmup_steps", message)
@@ -129,7 +135,8 @@ def _deepspeeds_scheduler(config: Config, call: kit.SchedulerCall) -> kit.Schedu
     warmup, share = (call.options.get(key, 0) for key in ("num_warmup_steps", "warmup_ratio"))
     if share or config.peek("deepspeed.scheduler.params.total_num_steps") == "auto":
         why = "The deepspeed config's scheduler is counted from the run's steps."
-        known["total_num_steps"] = total = kit.required_steps(config, call.length, why)
+        planned = call.options.get("num_training_steps", call.length)
+        known["total_num_steps"] = total = kit.required_steps(config, planned, why)
         warmup = warmup or math.ceil(share * total)
     outer = config.prefix
     config.prefix, config.spellings = f"{outer}deepspeed.", {}
@@ -174,7 +181,8 @@ def _warmup(config: Config, name: str) -> dict[str, Any]:
     written = [key for key in (steps, ratio) if config.peek(key) is not None]
     if not written and name in _WITHOUT_WARMUP:
         return {}
-    if ratio in written and config.defaults.keys() <= {"learning_rate"}:  # Others keep a ratio.
+    keeps_a_ratio = config.defaults.keys() & {"lr_scheduler_type", "warmup_ratio"}
+    if ratio in written and not keeps_a_ratio:
         config.notes.append(_RATIO_BY_VERSION[len(written) - 1])
     values = {key: kit.rate(key, config.get(key, 0)) for key in written or (steps, ratio)}
     if not (used := [key for key, value in values.items() if value]):
@@ -236,7 +244,29 @@ def _length(config: Config) -> kit.RunLength:
         return int(steps)
     if config.default("num_train_epochs") is REQUIRED and config.peek("num_train_epochs") is None:
         return config.facts.length or config.get("num_train_epochs")
+    _refuse_repeated_samples(config)
     return kit.read_epochs(config, "num_train_epochs", 3)
+
+
+def _refuse_repeated_samples(config: Config) -> None:
+    """Refuse to count an epoch from the data's size if each sample is used more than once in it."""
+    facts = config.facts
+    if not facts.dataset_size:
+        return
+    if facts.steps_per_epoch and not (
+        isinstance(facts.batch_size, int)
+        and abs(facts.steps_per_epoch - facts.dataset_size / facts.batch_size) < 1
+    ):
+        return  # The user has counted the steps.
+    options = ("num_generations", "num_iterations")
+    if keys := [config.key(name) for name in options if kit.count(name, config.get(name, 1)) > 1]:
+        raise kit.UnreadableError(
+            f"With {' and '.join(keys)}, the steps of an epoch do not follow from the size of the "
+            "data. Pass ",
+            kit.Argument("steps_per_epoch"),
+            ".",
+            key=keys[0],
+        )
 
 
 def _abbreviations() -> dict[str, str]:
@@ -251,12 +281,13 @@ def _abbreviations() -> dict[str, str]:
 TRAINER = kit.Trainer(
     "hf-args",
     _read,
+    checked_against="transformers 5.27.1",
     keys={
         "lr_scheduler_type": ("lr_scheduler_type", "lr_scheduler"),
         "warmup_steps": ("warmup_steps", "num_warmup_steps", "lr_warmup_steps"),
         "max_steps": ("max_steps", "max_train_steps"),
     },
-    ignores=r"^deepspeed\.|(^|\.)hf_deepspeed",
+    ignores=r"^deepspeed\.|(^|\.)(hf_deepspeed|num_iterations$|num_train_epochs$)",
     epoch=math.ceil,
     matches=_matches,
     command=kit.CommandLine(_is_command, aliases=_abbreviations()),

@@ -218,7 +218,8 @@ def test_a_mistake_is_reported_at_its_key(tmp_path, files, kind, key):
 
 
 def test_the_arguments_that_an_attached_trainer_saved_are_no_mistake(tmp_path):
-    text = TRAINER + "lr_scheduler_type: wsd(1, warmup=3%)\ndataloader_pin_memory: true"
+    text = TRAINER + "lr_scheduler_type: linear\nwarmup_steps: 3\n"
+    text += "lr_scheduler_kwargs:\n  needs_lrplan_attach: wsd(1, warmup=3%)"
     source = source_of(tmp_path, {"a.yaml": text})
     assert source.schedule(50) == 1
     assert not any(getattr(note, "kind", "") == "refused" for note in source.notes)

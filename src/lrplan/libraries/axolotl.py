@@ -215,7 +215,7 @@ TRAINER = kit.Trainer(
         "warmup_ratio": 0.03,
         "num_train_epochs": 1,
     },
-    ignores="jagged_restart_|^lr_div_factor$",
+    ignores="jagged_restart_|^(lr_div_factor|eta_min)$",
     refuses={"relora_steps": "is an older key for restarts (now jagged_restart_steps)"},
     epoch=float,
     adjust=_adjust,

@@ -105,7 +105,7 @@ TRAINER = kit.Trainer(
         "num_train_epochs": ("num_train_epochs", "num_epochs"),
     },
     defaults=_defaults,
-    ignores="lr_num_cycles|lr_power|lr_warmup_steps|safeguard_warmup|^discr?_|^ddpm_",
+    ignores="lr_num_cycles|lr_power|lr_warmup_steps|safeguard_warmup|^discr?_|^(ddpm|validation)_",
     adjust=_adjust,
     matches=_matches,
     command=kit.CommandLine(_is_command, switches=("scale_lr",)),

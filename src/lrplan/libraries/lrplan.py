@@ -128,10 +128,11 @@ def _in_script(script: Script) -> Iterator[tuple[str, Mapping[str, Any]]]:
 
 def _read(config: Config) -> kit.Schedule:
     compose(config)
+    config.has_defaults = False
     key = _chosen_place(config)
     value = config.get(key) if key else {name: config.get(name, None) for name in config.tree}
     schedule = kit.parse(value if isinstance(value, str) else _text(value))
-    if key.endswith("lr_scheduler_type"):
+    if key.endswith(("lr_scheduler_type", "lr_scheduler_kwargs.needs_lrplan_attach")):
         _review_trainer_arguments(config, key)
     if edit := config.get("_edit_", None):
         config.notes.append(f"This is the plan before the script calls {edit}.")
@@ -147,10 +148,9 @@ def _read(config: Config) -> kit.Schedule:
 
 
 def _review_trainer_arguments(config: Config, key: str) -> None:
-    """Report a schedule that is written as the Trainer's `lr_scheduler_type`."""
-    config.ignored.append(r"(^|\.)(learning_rate|warmup_|lr_scheduler_kwargs|num_train_epochs)")
-    # The arguments that an attached Trainer has saved are complete, and so have this key too.
-    if config.peek(key.replace("lr_scheduler_type", "dataloader_pin_memory")) is None:
+    """Pass over the Trainer arguments that a schedule replaces, and report it if misplaced."""
+    config.ignored.append(r"(^|\.)(learning_rate|warmup_|lr_scheduler_|num_train_epochs)")
+    if key.endswith("lr_scheduler_type"):
         message = (
             "The Trainer refuses a schedule as lr_scheduler_type. Pass it to "
             "lrplan.adapters.hf.attach, or run lrplan convert --to transformers for its arguments."

@@ -46,8 +46,8 @@ def _read(config: Config) -> kit.Schedule | kit.SchedulerCall:
         or config.peek(f"{at}.lr_decay_steps")
     ):
         return kit.with_length(_megatrons_scheduler(config, at, lr, warmup, share, length), run)
-    options = {"num_warmup_steps": warmup} if warmup else _share(config, share, length)
-    options["lr"] = lr
+    options: dict[str, Any] = {"lr": lr}
+    options |= {"num_warmup_steps": warmup} if warmup else _share(config, share, length)
     key = kit.first_set(config, f"{at}.warmup_style", f"{at}.lr_scheduler_type")
     if kit.read_choice(config, key, ("constant", "cosine"), "constant") == "constant":
         return kit.SchedulerCall("transformers", "constant_with_warmup", options, run, key)

@@ -50,9 +50,11 @@ def _steps(span: kit.Span, time: str) -> Fraction:
     if unit == "%" and amount:
         if span.length is None:
             raise kit.UnresolvedError("total_steps")
-        share, (length, unit) = float(amount / 100), span.length
+        share = float(amount / 100)
+        length, unit = span.length
         if unit == "epochs":
-            share, unit = share * span.steps_per_epoch(math.floor), "steps"
+            share *= span.steps_per_epoch(math.floor)
+            unit = "steps"
         amount = Fraction(int(share * length))
     return _measured(span, kit.Duration(amount, unit)) if amount else amount
 
@@ -83,7 +85,8 @@ def _with_warmup(
 def _decay(
     span: kit.Span, peak: float, floor: float, t_warmup: str, t_max: str, shape: kit.Shape
 ) -> kit.Curve:
-    warm, end = _steps(span, t_warmup), _steps(span, t_max)
+    warm = _steps(span, t_warmup)
+    end = _steps(span, t_max)
     if end <= warm:
         curve = _with_warmup(span, warm, peak, (kit.STABLE, None, kit.Const(peak)), floor=peak)
         return curve.with_notes("The warm-up lasts to t_max, so the rate never decays.")
@@ -96,7 +99,9 @@ def _decay(
     return curve.replace(horizon=kit.first_length(float(end))).with_notes(
         curve.length is not None
         and math.ceil(end) < curve.length.amount
-        and "t_max is shorter than the run, which recent versions of Composer refuse."
+        and kit.mistake(
+            "refused", "t_max", "Composer refuses a t_max below max_duration. Raise it."
+        )
     )
 
 
@@ -173,7 +178,8 @@ def inverse_sqrt(
         f"t_scale={t_scale} divides by zero. Use a time above 0.",
         key="t_scale",
     )
-    low, turn = alpha_f_decay * lr, max(warm, end - cool)
+    low = alpha_f_decay * lr
+    turn = max(warm, end - cool)
     root = kit.Combine("+", kit.Const(low), kit.InverseSqrt(lr - low, float(scale)))
     reached = low + (lr - low) * math.sqrt(scale / (scale + turn - warm))
     floor = alpha_f_cooldown * lr if cool else reached
@@ -225,10 +231,11 @@ def _read(config: Config) -> kit.Schedule:
     options = kit.read_section(config, known[name], "scheduler", ("name", *foreign))
     for key in kit.read_options(config, foreign, "scheduler"):
         config.report("no-effect", f"scheduler.{key}", f"{name} has no option {key}. Remove it.")
+    limit = "train_subset_num_batches"
+    kit.limit_epoch(config, limit, kit.whole(limit, config.get(limit, -1)))
     length = config.get("max_duration", None)
     times = [time.strip() for time in (length, *options.values()) if isinstance(time, str)]
-    if name != "constant_with_warmup":
-        _report_mixed_units(config, options.get("t_warmup"), options.get("t_max", "dur"), length)
+    _report_mixed_units(config, options.get("t_warmup"), options.get("t_max", "dur"), length)
     facts = {
         fact: kit.count(key, value)
         for fact, (key, units) in _FACTS.items()
@@ -258,4 +265,12 @@ def _length(value: Any) -> int | str:
     return time.written
 
 
-TRAINER = kit.Trainer("llm-foundry", _read, matches=_matches, refines=("hydra",))
+TRAINER = kit.Trainer(
+    "llm-foundry",
+    _read,
+    checked_against="LLM Foundry 0.22.0 with Composer 0.32.1",
+    ignores=r"^callbacks\.scheduled_gc\.|^optimizer\.lr_penalty$",
+    refuses={"callbacks.global_lr_scaling.lr_scale": "scales the rate when the job starts"},
+    matches=_matches,
+    refines=("hydra",),
+)

@@ -9,6 +9,8 @@ from typing import Annotated, Any
 from lrplan.configs import Config
 from lrplan.libraries import kit
 
+_SHAPES = ("cosine", "linear", "constant")
+
 
 def _steps(length: float, whole: int) -> int:
     """Lengths up to and including 1 are shares."""
@@ -20,7 +22,7 @@ def schedule(
     span: kit.Span,
     *,
     learning_rate: kit.Rate = 6e-4,
-    lr_schedule: Annotated[str, kit.one_of("cosine", "linear", "constant")] = "cosine",
+    lr_schedule: Annotated[str, kit.one_of(*_SHAPES)] = "cosine",
     min_lr_ratio: kit.Rate = 0.1,
     warmup: kit.Rate = 0.01,
     decay: kit.Rate | None = None,
@@ -28,7 +30,8 @@ def schedule(
     cycles: Any = None,
 ) -> kit.Curve:
     """In each cycle a warm-up, a hold if `decay` leaves room, and a decay."""
-    total, lr = span.step(span.end), learning_rate
+    total = span.step(span.end)
+    lr = learning_rate
     if isinstance(cycles, tuple):
         ends = list(kit.list_of(kit.count, most=1000)("cycles", cycles))
     else:
@@ -39,10 +42,8 @@ def schedule(
     for start, end in pairwise(sorted({0, *(end for end in ends if end < total), total})):
         rising = _steps(rewarmup if start else warmup, end - start)
         falling = end - start - rising if decay is None else _steps(decay, end - start)
-        rise, shape = (
-            kit.Ramp(floor if start else 0.0, lr, rising),
-            kit.SHAPES.get(lr_schedule, kit.LINEAR),
-        )
+        rise = kit.Ramp(floor if start else 0.0, lr, rising)
+        shape = kit.SHAPES.get(lr_schedule, kit.LINEAR)
         cycle = kit.trapezoid(lr, rise, rising, end - start - falling, falling, floor, shape)
         pieces.append(
             (kit.CYCLES if start else None, end if end < total else None, cycle.after(start))
@@ -52,26 +53,50 @@ def schedule(
 
 def _matches(tree: Mapping[str, Any]) -> bool:
     own = ("mp", "num_train_steps", "per_device_parallelism", "model_axis_size", "tracker")
-    return kit.has_keys(tree, "trainer", *own) and isinstance(tree.get("optimizer"), Mapping)
+    optimizer = tree.get("optimizer")
+    has_optimizer = isinstance(optimizer, Mapping) or str(optimizer).endswith(".yaml")
+    return kit.has_keys(tree, "trainer", *own) and has_optimizer
 
 
 def _read(config: Config) -> kit.Schedule:
+    for key in ("optimizer", "trainer"):
+        if isinstance(file := config.peek(key), str) and not config.expand(key):
+            cause = f"{key} includes {kit.brief(file)}, which is not found. Put it by the config."
+            raise kit.UnreadableError(cause, key=key)
     options = kit.read_options(config, kit.options_of("levanter.schedule"), "optimizer")
-    if options.get("lr_schedule") in ("inv", "inv_sqrt") or isinstance(
-        options.get("lr_schedule"), Mapping
-    ):
-        raise kit.UnreadableError(
-            "Levanter's inverse and custom schedules are not drawn.", key="lr_schedule"
-        )
+    if (name := options.get("lr_schedule", "cosine")) not in _SHAPES:
+        cause = f"lr_schedule={kit.brief(name)} is not drawn. For {', '.join(_SHAPES)}, pass "
+        fix = kit.override("optimizer.lr_schedule", "NAME")
+        raise kit.UnreadableError(cause, fix, ".", key="lr_schedule")
+    if config.peek("optimizer.type") in ("namo", "namoD"):
+        options["learning_rate"] = kit.read_or_default(config, "optimizer.learning_rate", 0.01)
+    for key in ("warmup", "decay", "rewarmup"):
+        if (amount := kit.rate(key, options.get(key, 0))) > 1 and amount % 1:
+            message = f"Levanter refuses a {key} that is neither a share nor whole steps. Round it."
+            config.report("refused", f"optimizer.{key}", message)
     steps = kit.read_or_default(config, "trainer.num_train_steps", 400_000, config.facts.length)
+    if options.get("cycles", 1) == 1 and isinstance(steps, int):
+        _cut_to_run(options, steps)
     return kit.dialect("levanter.schedule", **options).over(steps)
+
+
+def _cut_to_run(options: dict[str, Any], total: int) -> None:
+    """Cut the warm-up to the run, and the decay to the steps that follow the warm-up."""
+    warmup = _steps(kit.rate("warmup", options.get("warmup", 0.01)), total)
+    if warmup > total:
+        options["warmup"] = total
+    if warmup + _steps(kit.rate("decay", options.get("decay", 0)), total) > total:
+        options.pop("decay", None)
 
 
 TRAINER = kit.Trainer(
     "levanter",
     _read,
+    checked_against="marin-levanter 0.2.227.dev40316220070",
+    ignores=r"^trainer\.model_averaging\.|\.(preconditioner_lr|scion_to_signum_lr)$",
     refuses={
         "optimizer.cooldown": "adds a last decay",
+        "optimizer.stable": "holds the peak in older releases",
         **dict.fromkeys(("optimizer.cycle_length", "optimizer.haps"), "cuts the run into cycles"),
     },
     matches=_matches,

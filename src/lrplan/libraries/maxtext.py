@@ -1,4 +1,4 @@
-"""MaxText: its one schedule, and its configs and commands."""
+"""MaxText: its one schedule, and its configs."""
 
 from __future__ import annotations
 
@@ -23,7 +23,8 @@ def schedule(
 ) -> kit.Curve:
     """The last step of the schedule is at the floor, and any later ones are at 0."""
     total = learning_rate_schedule_steps or span.step(span.end)
-    warmup, floor = int(total * warmup_steps_fraction), learning_rate * learning_rate_final_fraction
+    warmup = int(total * warmup_steps_fraction)
+    floor = learning_rate * learning_rate_final_fraction
     is_wsd = lr_schedule_type == "wsd"
     length = int(total * wsd_decay_steps_fraction) if is_wsd else total - warmup
     shape = kit.SHAPES[wsd_decay_style if is_wsd else "cosine"]
@@ -42,21 +43,34 @@ def _matches(tree: Mapping[str, Any]) -> bool:
 
 def _read(config: Config) -> kit.Schedule:
     config.inherit("base_config")
-    config.spellings = {
-        "learning_rate_final_fraction": (
-            "learning_rate_final_fraction",
-            "cosine_learning_rate_final_fraction",
-        )
-    }
     options = kit.read_options(config, kit.options_of("maxtext.schedule"))
     timed = kit.whole(
         "learning_rate_schedule_steps", options.pop("learning_rate_schedule_steps", -1)
     )
     steps = kit.whole("steps", config.get("steps"))
     options |= {"learning_rate_schedule_steps": timed} if timed > 0 and timed != steps else {}
+    keys = ("warmup_steps_fraction", "wsd_decay_steps_fraction")
+    shares = [kit.rate(key, options.get(key, 0.1)) for key in keys]
+    if shares[0] > 1 or (options.get("lr_schedule_type") == "wsd" and sum(shares) > 1):
+        message = "MaxText refuses a warm-up and a decay that outlast the schedule. Shorten one."
+        raise kit.RefusalError(message, key=keys[0])
     return kit.dialect("maxtext.schedule", **options).over(
         kit.count("steps", timed if steps == -1 else steps)
     )
 
 
-TRAINER = kit.Trainer("maxtext", _read, matches=_matches, refines=("transformers",))
+_FLOOR = "learning_rate_final_fraction"
+
+TRAINER = kit.Trainer(
+    "maxtext",
+    _read,
+    checked_against="MaxText 0.2.7",
+    keys={_FLOOR: (_FLOOR, f"cosine_{_FLOOR}")},
+    ignores=r"^(warmup_(programs|skip)_\w+|enable_model_warmup|moe_\w+|use_batch_split_schedule)$",
+    refuses={
+        "num_batches": "belongs to reinforcement learning, with a schedule of its own",
+        "student_overrides": "belongs to distillation, with a schedule of its own",
+    },
+    matches=_matches,
+    refines=("transformers",),
+)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise, permutations
 from typing import Any
@@ -23,6 +24,19 @@ _OPTIONS: dict[Any, dict[str, Any]] = {
 """Each type's own options, with their defaults."""
 _SHARED = ("type", "begin", "end", "by_epoch", "convert_to_iter_based", "verbose", "_scope_")
 _LONGEST_OVERLAP = 200_000
+_HOOK = "ParamSchedulerHook"
+_RATE_HOOK = re.compile(r"ParamScheduler|L[Rr](?![a-z])|LearningRate")
+_REFUSED: dict[str, Callable[[Mapping[str, Any]], object]] = {
+    "convert_to_iter_based with by_epoch=False. Remove one.": lambda entry: (
+        entry.get("convert_to_iter_based") and entry.get("by_epoch") is False
+    ),
+    "eta_min beside eta_min_ratio. Remove one.": lambda entry: (
+        "eta_min" in entry and "eta_min_ratio" in entry
+    ),
+    "a factor above 1. Raise lr instead.": lambda entry: any(
+        kit.real(key, entry.get(key, 1)) > 1 for key in ("factor", "start_factor", "end_factor")
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -47,7 +61,8 @@ class _Part:
 
 def _factor(name: str, options: Mapping[str, Any], k: str, length: int, scale: int) -> str:
     """Write what a scheduler has multiplied the rate by, once it has taken the steps up to `k`."""
-    o, last = options, max(length - 1, 1)
+    o = options
+    last = max(length - 1, 1)
     match name:
         case "LinearLR":
             return f"{o['start_factor']} + {o['end_factor'] - o['start_factor']} * {k} / {last}"
@@ -69,7 +84,8 @@ def _part(span: kit.Span, lr: float, entry: Any, is_by_epoch: bool) -> _Part:
     name = entry.get("type") if isinstance(entry, Mapping) else entry
     if not isinstance(entry, Mapping) or name not in _OPTIONS:
         raise kit.UnreadableError(
-            f"The scheduler {kit.brief(name)} is not drawn. These are: {', '.join(_OPTIONS)}."
+            f"The scheduler {kit.brief(name)} is not drawn. These are: {', '.join(_OPTIONS)}. "
+            + kit.TRACE_IT
         )
     for key in entry:
         is_known = key in _SHARED or key in _OPTIONS[name]
@@ -115,7 +131,8 @@ def param_scheduler(
     """A config's list of schedulers. `by_epoch` is that of the training loop."""
     entries = schedulers if isinstance(schedulers, tuple) else (schedulers,)
     kit.require(len(entries) <= 50, ValueError, "schedulers is over the limit of 50 entries.")
-    parts, total = [_part(span, lr, entry, by_epoch) for entry in entries], span.step(span.end)
+    parts = [_part(span, lr, entry, by_epoch) for entry in entries]
+    total = span.step(span.end)
     for part, other in permutations(parts, 2):
         if part.trough + part.stride < min(part.stop, other.stop, total):
             raise kit.UnreadableError(
@@ -176,6 +193,9 @@ def _matches(tree: Mapping[str, Any]) -> bool:
 
 
 def _read(config: Config) -> kit.Schedule:
+    _refuse_hooks(config)
+    if config.peek(limit := "train_dataloader.num_batch_per_epoch"):
+        kit.limit_epoch(config, limit, kit.whole(limit, config.get(limit)))
     lr = kit.optimizer_rate(
         config, "optim_wrapper.optimizer.lr", config.peek("optim_wrapper.optimizer.type")
     )
@@ -191,19 +211,54 @@ def _read(config: Config) -> kit.Schedule:
     key = kit.first_set(config, "train_cfg.max_epochs", "train_cfg.max_iters")
     if "IterBased" in loop or config.peek("train_cfg.by_epoch") is False:
         key = "train_cfg.max_iters"
-    by_epoch, length = key.endswith("epochs"), kit.count(key, config.get(key))
+    by_epoch = key.endswith("epochs")
+    length = kit.count(key, config.get(key))
     schedulers = [entry for entry in entries if entry]
+    _review(config, schedulers)
     schedule = kit.dialect(
         "mmengine.param_scheduler", lr=lr, schedulers=schedulers, by_epoch=by_epoch
     )
     return schedule.over(f"{length} epochs" if by_epoch else length)
 
 
+def _refuse_hooks(config: Config) -> None:
+    """Refuse a config in which MMEngine's own hook is not the only one that sets the rate."""
+    hooks = config.peek("default_hooks")
+    if isinstance(hooks, Mapping) and hooks.get("param_scheduler", {}) is None:
+        cause = "default_hooks.param_scheduler is None, so no scheduler is ever stepped."
+        raise kit.UnreadableError(f"{cause} {kit.TRACE_IT}")
+    key = "default_hooks.param_scheduler.type"
+    if (name := _class_name(config.get(key, _HOOK))) != _HOOK:
+        cause = f"The hook {kit.brief(name)} sets the rate by its own code. {kit.TRACE_IT}"
+        raise kit.UnreadableError(cause, key=key)
+    custom = config.peek("custom_hooks")
+    for index in range(len(custom) if isinstance(custom, list) else 0):
+        name = _class_name(config.peek(f"custom_hooks.{index}.type"))
+        if _RATE_HOOK.search(name):
+            cause = f"The custom hook {kit.brief(name)} may set the rate. {kit.TRACE_IT}"
+            raise kit.UnreadableError(cause)
+
+
+def _review(config: Config, schedulers: list[Any]) -> None:
+    """Report what MMEngine refuses when it builds the loop and the schedulers."""
+    if config.peek("train_cfg.type") and config.peek("train_cfg.by_epoch") is not None:
+        message = "MMEngine refuses a train_cfg with both type and by_epoch. Remove one."
+        config.report("refused", "train_cfg.by_epoch", message)
+    for entry in schedulers:
+        for what, is_refused in _REFUSED.items():
+            if isinstance(entry, Mapping) and is_refused(entry):
+                config.report("refused", "param_scheduler", f"MMEngine refuses {what}")
+
+
+def _class_name(value: Any) -> str:
+    return str(value).rpartition(".")[2]
+
+
 def _for_the_rate(entry: Any) -> Any:
-    """Give a scheduler under the name of its type for rates, or None if it sets no rate."""
+    """Return a scheduler under the name of its type for rates, or None if it sets no rate."""
     if not isinstance(entry, Mapping):
         return entry
-    name = str(entry.get("type")).rpartition(".")[2]
+    name = _class_name(entry.get("type"))
     if name.endswith(("Momentum", "WeightDecay")) or entry.get("param_name", "lr") != "lr":
         return None
     options = {
@@ -215,6 +270,7 @@ def _for_the_rate(entry: Any) -> Any:
 TRAINER = kit.Trainer(
     "mmengine",
     _read,
+    checked_against="MMEngine 0.10.7",
     ignores=r"^optim_wrapper\.paramwise_cfg",
     epoch=math.ceil,
     matches=_matches,

@@ -10,6 +10,10 @@ from typing import Any
 from lrplan.configs import Config, compose
 from lrplan.libraries import kit
 
+_TORCH_INTERVALS = {"ExponentialLR": "epoch", "StepLR": "step"}
+_NO_EFFECT = ("name", "last_epoch", "monitor", "reduce_on_plateau", "cycle")
+"""Keys of `sched` that leave the curve as it is. A second `cycle` would begin after the run."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class _Warmup(kit.SharedOptions):
@@ -48,7 +52,8 @@ class _Warmup(kit.SharedOptions):
 
     def falling(self, shape: kit.Shape, hold: int = 0, end: int = 0) -> kit.Curve:
         """Fall to `min_lr`, from `hold` steps after the warm-up to `end` steps before the total."""
-        start, rise = self.steps + hold, kit.Ramp(0.0, self.lr, self.steps) if end else self.rise
+        start = self.steps + hold
+        rise = kit.Ramp(0.0, self.lr, self.steps) if end else self.rise
         curve = kit.trapezoid(
             self.lr, rise, self.steps, start, self.total - end - start, self.min_lr, shape
         )
@@ -92,7 +97,8 @@ def polynomial_after_hold(
     """Hold the peak, and then fall as the share of the run that is left, to a power."""
     if (hold_steps, hold_ratio) == (None, None) and args.steps:
         raise kit.UnreadableError(
-            "Without a hold, this decay starts under the warm-up. It is not drawn."
+            "Without a hold, this decay starts under the warm-up, which is not drawn. "
+            "For a decay that starts after the warm-up, set hold_steps to 0."
         )
     return args.falling(kit.Polynomial(power), hold=args.length(hold_steps, hold_ratio))
 
@@ -148,65 +154,80 @@ def noam(span: kit.Span, *, args: _Warmup, d_model: kit.Count) -> kit.Curve:
 
 def _place(tree: Mapping[str, Any]) -> str | None:
     """Find the optimizer's section, which has the scheduler's inside it."""
-    return next(
-        (
-            at
-            for at, s in kit.sections(tree)
-            if at.endswith("optim.") and kit.has_keys(s, "sched", "name")
-        ),
-        None,
-    )
+    for at, section in kit.sections(tree):
+        if at.endswith("optim.") and kit.has_keys(section, "sched", "name"):
+            return at
+    return None
 
 
 def _read(config: Config) -> kit.Schedule:
     compose(config)
     at = _place(config.tree) or "model.optim."
-    options = config.section(at + "sched")
-    name, lr = options.pop("name", None) or config.get(at + "sched.name"), config.get(at + "lr")
-    for key in ("last_epoch", "monitor", "reduce_on_plateau"):
-        options.pop(key, None)
+    name = config.get(at + "sched.name")
+    lr = kit.rate("lr", config.get(at + "lr"))
+    options = {k: v for k, v in config.section(at + "sched").items() if k not in _NO_EFFECT}
     if "args" in options:
         raise kit.UnreadableError(
             "The options under sched.args are not read. Move them up.", key="args"
         )
-    steps = kit.real("max_steps", config.get("trainer.max_steps", -1))
-    length = (
-        int(steps)
-        if steps > 0
-        else kit.read_epochs(config, "trainer.max_epochs")
-        if config.peek("trainer.max_epochs") != -1
-        else None
-    )
-    if name in ("ExponentialLR", "StepLR"):
-        options.pop("max_steps", None)
-        if own_keys := options.keys() - kit.options_of(f"torch.{name}"):
-            raise kit.UnreadableError(
-                f"Only a model's own code reads sched.{min(own_keys)}.", key="sched.name"
-            )
-        interval = "epoch" if name == "ExponentialLR" else "step"
-        return kit.with_length(
-            kit.dialect(f"torch.{name}", lr=lr, interval=interval, **options), length
-        )
+    _limit_epoch(config)
+    steps = kit.whole("max_steps", config.get("trainer.max_steps", -1))
+    length = _length(config, steps)
+    if name in _TORCH_INTERVALS:
+        return kit.with_length(_from_torch(name, lr, options), length)
     if name not in kit.schedulers_of("nemo"):
-        raise kit.UnreadableError(
-            f"NeMo's scheduler {kit.brief(name)} is not drawn.", key="sched.name"
-        )
-    own = kit.real("max_steps", options.get("max_steps", 1))
-    if steps > 0 and options.pop("max_steps", None) is not None and own != steps:
+        cause = f"NeMo's scheduler {kit.brief(name)} is not drawn. {kit.TRACE_IT}"
+        raise kit.UnreadableError(cause, key="sched.name")
+    own_steps = kit.real("max_steps", options.get("max_steps", 1))
+    if steps > 0 and options.pop("max_steps", None) is not None and own_steps != steps:
         config.notes.append("trainer.max_steps replaces the scheduler's own max_steps.")
-    elif steps <= 0 and own < 0:
-        config.report(
-            "no-effect",
-            at + "sched.max_steps",
-            "With max_steps=-1, NeMo builds no scheduler. Set it to null.",
-        )
+    elif steps <= 0 and own_steps < 0:
+        message = "With max_steps=-1, NeMo builds no scheduler. Set it to null."
+        config.report("no-effect", at + "sched.max_steps", message)
         return kit.with_length(kit.constant(lr), length)
+    if name == "NoamAnnealing" and kit.rate("min_lr", options.get("min_lr", 0)) > lr:
+        config.report("refused", at + "sched.min_lr", "NeMo refuses a min_lr above lr. Lower it.")
     return kit.with_length(kit.dialect(f"nemo.{name}", lr=lr, **options), length)
+
+
+def _from_torch(name: str, lr: float, options: dict[str, Any]) -> kit.Schedule:
+    options.pop("max_steps", None)
+    if own_keys := options.keys() - kit.options_of(f"torch.{name}"):
+        cause = f"Only a model's own code reads sched.{min(own_keys)}. {kit.TRACE_IT}"
+        raise kit.UnreadableError(cause, key="sched.name")
+    return kit.dialect(f"torch.{name}", lr=lr, interval=_TORCH_INTERVALS[name], **options)
+
+
+def _length(config: Config, max_steps: int) -> kit.RunLength:
+    """Read the schedule's length. `max_steps` sets it even if `max_epochs` ends the run first."""
+    has_epochs = kit.whole("max_epochs", config.get("trainer.max_epochs", -1)) != -1
+    epochs = kit.read_epochs(config, "trainer.max_epochs") if has_epochs else None
+    if max_steps <= 0:
+        return epochs
+    if epochs:
+        kit.stop_early(config, "trainer.max_epochs", epochs, max_steps)
+    return max_steps
+
+
+def _limit_epoch(config: Config) -> None:
+    """Shorten the epoch to `limit_train_batches`, which is a number of batches or a share."""
+    key = "trainer.limit_train_batches"
+    updates = config.facts.steps_per_epoch
+    if not updates or (limit := config.get(key, None)) is None:
+        return
+    batches_key = "trainer.accumulate_grad_batches"
+    batches_per_update = kit.count(batches_key, config.get(batches_key, 1))
+    amount = kit.positive(key, limit)
+    is_share = amount <= 1 and not isinstance(limit, int)
+    batches = int(updates * batches_per_update * amount) if is_share else amount
+    kit.limit_epoch(config, key, math.ceil(batches / batches_per_update))
 
 
 TRAINER = kit.Trainer(
     "nemo",
     _read,
+    checked_against="NeMo 3.0.0",
+    refuses=dict.fromkeys(("trainer.overfit_batches", "trainer.fast_dev_run"), "shortens the run"),
     epoch=math.ceil,
     matches=lambda tree: bool(_place(tree)),
     refines=("transformers",),

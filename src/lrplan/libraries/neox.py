@@ -44,8 +44,12 @@ def _annealing(
     lr_decay_iters: kit.Steps | None = None,
     lr_decay_fraction: kit.Rate | None = None,
     train_iters: kit.Total[kit.Count] | None = None,
+    skip_zero: bool = False,
 ) -> kit.Curve:
-    """Rise from 0 over the share `warmup` of the decay's length, then follow a style."""
+    """Rise from 0 over the share `warmup` of the decay's length, then follow a style.
+
+    With `skip_zero`, update 0 has the rate of update 1, as in GPT-NeoX since commit 19f294d.
+    """
     end = lr_decay_iters
     if end is None:
         share = 1 if lr_decay_fraction is None else lr_decay_fraction
@@ -53,8 +57,11 @@ def _annealing(
     end = max(end, 1)
     warm = kit.as_written(warmup) * end
     flat = style is _constant or min_lr >= lr or warm >= end
+    rise: kit.Node = kit.Ramp(0.0, lr, float(warm))
+    if skip_zero:
+        rise = kit.at_least(rise, lr / max(float(warm), 1))
     curve = kit.join_phases(
-        (kit.WARMUP, math.ceil(warm), kit.Ramp(0.0, lr, float(warm))),
+        (kit.WARMUP, math.ceil(warm), rise),
         *(_constant if flat else style)(lr, min_lr, warm, Fraction(end)),
         peak=lr,
         floor=max(lr, min_lr) if flat else (min_lr or None) if style is _exponential else min_lr,
@@ -115,15 +122,27 @@ def _read(config: Config) -> kit.Schedule:
     style = kit.read_choice(config, key("lr_decay_style"), _STYLES, "linear")
     options = {name: config.get(key(name), None) for name in _OPTIONS}
     options = {name: value for name, value in options.items() if value is not None}
-    schedule = kit.dialect(f"neox.{style}", lr=config.get("optimizer.params.lr"), **options)
-    config.notes.append("Since commit 19f294d, GPT-NeoX gives update 0 the rate of update 1.")
+    lr = config.get("optimizer.params.lr")
+    schedule = kit.dialect(f"neox.{style}", lr=lr, skip_zero=True, **options)
     if config.peek(key("use_mup")) is True:
         config.notes.append("With use_mup, each layer's rate is divided by its width multiplier.")
+    if kit.rate("min_lr", options.get("min_lr", 0)) > kit.rate("lr", lr):
+        config.report("refused", key("min_lr"), "GPT-NeoX refuses a min_lr above lr. Lower it.")
+    length: kit.RunLength = None
     if (steps := config.get(key("train_iters"), None)) is not None:
-        return schedule.over(kit.count(key("train_iters"), steps))
-    if (epochs := config.get(key("train_epochs"), None)) is not None:
-        return schedule.over(f"{kit.count(key('train_epochs'), epochs)} epochs")
-    return schedule
+        length = kit.count(key("train_iters"), steps)
+    elif (epochs := config.get(key("train_epochs"), None)) is not None:
+        length = f"{kit.count(key('train_epochs'), epochs)} epochs"
+    if stop := config.get(key("exit_interval"), None):
+        kit.stop_early(config, key("exit_interval"), stop, length)
+    return kit.with_length(schedule, length)
 
 
-TRAINER = kit.Trainer("gpt-neox", _read, matches=_matches, refines=("deepspeed",))
+TRAINER = kit.Trainer(
+    "gpt-neox",
+    _read,
+    checked_against="GPT-NeoX at ea7aefd",
+    ignores=r"^(mmap.warmup|(override|use.checkpoint).lr.scheduler)$",
+    matches=_matches,
+    refines=("deepspeed",),
+)

@@ -128,7 +128,8 @@ def _scheduler(
 ) -> kit.Curve:
     """Rise from `warmup_min_lr`, by default a tenth of `lr`, then follow the main curve."""
     options = _Options(span, units, lr, lr * alpha_f, t_warmup if warms else 0, t_max)
-    rest, start = main(options), lr * 0.1 if warmup_min_lr is None else warmup_min_lr
+    rest = main(options)
+    start = lr * 0.1 if warmup_min_lr is None else warmup_min_lr
     message = (
         f"warmup_min_lr={kit.format_number(start)} is not below the rate of "
         f"{kit.format_number(lr)}. Lower it."
@@ -184,6 +185,9 @@ def _read(config: Config) -> kit.Schedule:
                 options.setdefault("t_max", amount)
             amount = -(-amount // math.prod(batch.values()))
         run = kit.Run(f"{amount} epochs" if unit == "ep" else amount, **batch)
+    for key in ("stop_at", "stop_after"):
+        if kit.as_fraction(config.peek(key)):
+            kit.stop_early(config, key, config.get(key), run.length)
     lr = kit.read_or_default(config, "optimizer.learning_rate", 1e-4)
     return kit.dialect(f"olmo.{name}", lr=lr, **options).over(run)
 
@@ -213,11 +217,10 @@ def _review(config: Config, name: str, options: Mapping[str, Any]) -> None:
     if name == "constant" and kit.as_fraction(options.get("t_warmup")):
         message = 't_warmup has no effect with the name "constant". Use "constant_with_warmup".'
         config.report("warmup-ignored", "scheduler.t_warmup", message)
-    for key in ("stop_at", "stop_after"):
-        if (steps := kit.as_fraction(config.peek(key))) is not None:
-            config.notes.append(f"{key} ({steps} steps) stops the run, but leaves the schedule be.")
     if config.peek("load_path") and config.peek("reset_trainer_state") is not True:
         config.notes.append("If load_path is a checkpoint, the run joins this curve at its step.")
 
 
-TRAINER = kit.Trainer("olmo", _read, matches=_matches, refines=("hydra",))
+TRAINER = kit.Trainer(
+    "olmo", _read, checked_against="OLMo 0.6.0", matches=_matches, refines=("hydra",)
+)

@@ -29,13 +29,13 @@ def scheduler(
     """A class of `olmo_core.optim` by its name. `decay` and what follows it are for `WSD`."""
     total = t_max or span.step(span.end)
     warmup = warmup or round(total * warmup_fraction)
-    length, floor = total - warmup, lr if name == "ConstantWithWarmup" else lr * alpha_f
+    length = total - warmup
+    floor = lr if name == "ConstantWithWarmup" else lr * alpha_f
     if name == "WSD":
-        length, floor = round(total * decay_fraction) if decay is None else decay, decay_min_lr
-    rise, shape = (
-        kit.Ramp(warmup_min_lr, lr, warmup).after(-1),
-        kit.COSINE if name[:3] == "Cos" else kit.LINEAR,
-    )
+        length = round(total * decay_fraction) if decay is None else decay
+        floor = decay_min_lr
+    rise = kit.Ramp(warmup_min_lr, lr, warmup).after(-1)
+    shape = kit.COSINE if name == "CosWithWarmup" else kit.LINEAR
     curve = kit.trapezoid(lr, rise, warmup - 1, total - length - 1, length, floor, shape)
     return curve.replace(horizon=kit.first_length(t_max))
 
@@ -52,6 +52,8 @@ def _in_script(script: Script) -> Iterator[tuple[str, Mapping[str, Any]]]:
         calls = {call.site.line: call for call in script.calls(rf"olmo_core\.[\w.]*\b{name}")}
         for line, call in calls.items() if len(calls) == 1 else ():
             tree.put(key, script.options(call), line)
+    for call in script.calls(r"olmo_core\.[\w.]*\bBatchSizeSchedulerCallback"):
+        tree.put(call.name, True, call.site.line)
     if "train_module" in tree and "trainer" in tree:
         yield "", tree
 
@@ -59,14 +61,12 @@ def _in_script(script: Script) -> Iterator[tuple[str, Mapping[str, Any]]]:
 def _length(config: Config, key: str) -> int | str:
     unit = str(config.get(f"{key}._target_")).rpartition(".")[2]
     if unit not in ("steps", "tokens", "epochs"):
-        raise kit.UnreadableError(
-            f"{key} is given by {kit.brief(unit)}, which is not read.", key=key
-        )
+        cause = f"{key} is given by {kit.brief(unit)}, which is not read. {kit.TRACE_IT}"
+        raise kit.UnreadableError(cause, key=key)
     amount = kit.count(key, config.get(f"{key}._args_.0"))
     if unit == "tokens":
-        return -(
-            -amount // kit.count("global_batch_size", config.get("data_loader.global_batch_size"))
-        )
+        batch = kit.count("global_batch_size", config.get("data_loader.global_batch_size"))
+        return -(-amount // batch)
     return amount if unit == "steps" else f"{amount} epochs"
 
 
@@ -79,22 +79,36 @@ def _read(config: Config) -> kit.Schedule:
         or "tokens" in str(options.pop("units", ""))
     ):
         raise kit.UnreadableError(
-            f"{kit.brief(name)} is drawn only if it is one of {', '.join(_NAMES)}, in steps."
+            f"{kit.brief(name)} is drawn only if it is one of {', '.join(_NAMES)}, in steps. "
+            + kit.TRACE_IT
         )
     options = {key.removesuffix("_steps"): value for key, value in options.items()}
-    length = (
-        _length(config, "trainer.max_duration")
-        if config.peek("trainer.max_duration")
-        else "1 epoch"
-    )
-    schedule = kit.dialect(
-        "olmo_core.scheduler", name=name, lr=config.get("train_module.optim.lr"), **options
-    )
-    if config.peek("trainer.hard_stop") and isinstance(
-        stop := _length(config, "trainer.hard_stop"), int
-    ):
-        config.notes.append(f"hard_stop ends the run at step {stop:,}, and leaves the schedule be.")
-    return schedule.over(length)
+    _review(config, options)
+    key = "trainer.max_duration"
+    length = _length(config, key) if config.peek(key) else "1 epoch"
+    if config.peek("trainer.hard_stop"):
+        kit.stop_early(config, "trainer.hard_stop", _length(config, "trainer.hard_stop"), length)
+    lr = config.get("train_module.optim.lr")
+    return kit.dialect("olmo_core.scheduler", name=name, lr=lr, **options).over(length)
 
 
-TRAINER = kit.Trainer("olmo-core", _read, script=_in_script)
+def _review(config: Config, options: Mapping[str, Any]) -> None:
+    """Report the lengths that are given both in steps and as a share, or in neither way."""
+    section = "train_module.scheduler"
+    if ("warmup" in options) == ("warmup_fraction" in options):
+        message = "OLMo-core needs exactly one of warmup and warmup_fraction. Set one."
+        config.report("refused", section, message)
+    written = config.peek(section)
+    has_share = not isinstance(written, Mapping) or written.get("decay_fraction", 0.1) is not None
+    if ("decay" in options) == has_share:
+        message = "WSD needs exactly one of decay and decay_fraction, which is 0.1 unless None."
+        config.report("refused", section, message)
+
+
+TRAINER = kit.Trainer(
+    "olmo-core",
+    _read,
+    checked_against="OLMo-core 3.0.0",
+    refuses={"BatchSizeSchedulerCallback": "scales the rate with the batch size"},
+    script=_in_script,
+)

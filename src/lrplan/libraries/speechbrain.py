@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,45 +24,51 @@ def _schedulers(tree: Mapping[str, Any]) -> dict[str, str]:
 def _read(config: Config) -> kit.Schedule:
     found = _schedulers(config.tree)
     key = config.select(list(found), "schedulers")
-    length = kit.read_epochs(config, "number_of_epochs")
-    config.prefix = f"{key}."  # The other keys about the rate feed this one, or another optimizer.
+    if found[key] not in _READERS:
+        cause = f"SpeechBrain's {kit.brief(found[key])} is not drawn. {kit.TRACE_IT}"
+        raise kit.UnreadableError(cause, key=key)
+    length = kit.read_epochs(config, "epochs")
+    if limit := config.get("optimizer_step_limit", None):
+        kit.stop_early(config, "optimizer_step_limit", limit, length)
+    # The file's other keys about the rate feed this scheduler, or another optimizer.
+    config.ignored.append(rf"^(?!{re.escape(key)}\.)")
+    return kit.with_length(_READERS[found[key]](config, key), length)
 
-    def number(name: str, default: Any = None) -> float:
-        at = f"{key}.{name}"
-        return kit.rate(name, config.get(at) if default is None else config.get(at, default))
 
-    match found[key]:
-        case "NoamScheduler":
-            lr, warmup = number("lr_initial"), number("n_warmup_steps")
-            scale = (
-                kit.positive("model_size", number("model_size")) ** -0.5
-                if config.peek(f"{key}.model_size")
-                else warmup**0.5
-            )
-            at = "max(step, 1)"
-            text = f"{lr * scale} * min(1 / sqrt({at}), {at} / {warmup**1.5})"
-            config.notes.append("Update 0 has the optimizer's own rate, which is not drawn.")
-            schedule = kit.dialect("python.formula", rate=text)
-        case "CyclicLRScheduler":
-            bounds = {"base_lr": number("base_lr", 0.001), "max_lr": number("max_lr", 0.006)}
-            own = {"mode": config.get(f"{key}.mode", "triangular"), "gamma": number("gamma", 1)}
-            schedule = kit.dialect(
-                "torch.CyclicLR",
-                lr=bounds["base_lr"],
-                step_size_up=number("step_size", 2000),
-                **bounds,
-                **own,
-            )
-        case name:
-            follows = (
-                " It follows a metric." if name in ("NewBobScheduler", "ReduceLROnPlateau") else ""
-            )
-            raise kit.UnreadableError(
-                f"SpeechBrain's {kit.brief(name)} is not drawn.{follows}", key=key
-            )
-    return kit.with_length(schedule, length)
+def _noam(config: Config, key: str) -> kit.Schedule:
+    lr = kit.rate("lr_initial", config.get(f"{key}.lr_initial"))
+    warmup = kit.positive("n_warmup_steps", config.get(f"{key}.n_warmup_steps"))
+    size = config.get(f"{key}.model_size", None)
+    scale = warmup**0.5 if size is None else kit.positive("model_size", size) ** -0.5
+    at = "max(step, 1)"
+    config.notes.append("Update 0 has the optimizer's own rate, which is not drawn.")
+    text = f"{lr * scale} * min(1 / sqrt({at}), {at} / {warmup**1.5})"
+    return kit.dialect("python.formula", rate=text)
 
+
+def _cyclic(config: Config, key: str) -> kit.Schedule:
+    if config.peek(f"{key}.scale_fn") is not None:
+        raise kit.UnreadableError(f"{key}.scale_fn is code, which is never run. {kit.TRACE_IT}")
+    base = config.get(f"{key}.base_lr", 0.001)
+    return kit.dialect(
+        "torch.CyclicLR",
+        lr=base,
+        base_lr=base,
+        max_lr=config.get(f"{key}.max_lr", 0.006),
+        step_size_up=config.get(f"{key}.step_size", 2000),
+        mode=config.get(f"{key}.mode", "triangular"),
+        gamma=config.get(f"{key}.gamma", 1),
+    )
+
+
+_READERS = {"NoamScheduler": _noam, "CyclicLRScheduler": _cyclic}
 
 TRAINER = kit.Trainer(
-    "speechbrain", _read, matches=lambda tree: bool(_schedulers(tree)), refines=("transformers",)
+    "speechbrain",
+    _read,
+    checked_against="SpeechBrain 1.1.2",
+    keys={"epochs": ("epoch_counter.limit", "number_of_epochs")},
+    refuses={"stage_one_epochs": "hands the later epochs to another optimizer"},
+    matches=lambda tree: bool(_schedulers(tree)),
+    refines=("transformers",),
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -66,62 +67,103 @@ def before_decay_types(
 
 
 _OPTIONS = ("warmup_steps", "decay_ratio", "decay_type", "min_lr_factor", "lr_min", "total_steps")
-_RATE_KEYS = ("optimizer.lr", "optimizer._args_.0", "optimizer.param_groups.0.optimizer_kwargs.lr")
+_GROUPS = {"optim.optimizer.optimizers": "lr", "optimizer.param_groups": "optimizer_kwargs.lr"}
+"""The lists of parameter groups, from the newest layout back, and the key of each group's rate."""
+_DEFAULT_RATES = {"AdamW": 8e-4, "Adam": 1e-3, "DistMuon": 1e-3}
 _TYPES = ("linear", "sqrt", "cosine")
 
 
 def _matches(tree: Mapping[str, Any]) -> bool:
-    named = kit.has_keys(tree, "job", "dump_folder", "description") or kit.has_keys(
-        tree, "model", "flavor"
-    )
-    if named and any(table in tree for table in ("optimizer", "lr_scheduler", "training")):
-        return True
-    plain = not kit.has_keys(
-        tree, "lr_scheduler", "name", "type", "_name", "_target_", "class_path"
-    )
-    return (
-        plain
-        and kit.has_keys(tree, "training", "steps")
-        and kit.has_keys(tree, "lr_scheduler", *_OPTIONS)
-    )
+    is_named = kit.has_keys(tree, "job", "dump_folder", "description")
+    if is_named or kit.has_keys(tree, "model", "flavor"):
+        return any(table in tree for table in ("optim", "optimizer", "lr_scheduler", "training"))
+    if kit.has_keys(tree, "lr_scheduler", "name", "type", "_name", "_target_", "class_path"):
+        return False
+    return kit.has_keys(tree, "training", "steps") and kit.has_keys(tree, "lr_scheduler", *_OPTIONS)
 
 
 def _recipes(script: Script) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    """Give the config that each function of a `config_registry.py` returns."""
+    """Yield the config that each function in a file of recipes returns, with its name."""
     for name, result in script.recipes() if "torchtitan" in script.text else ():
         tree = script.plain(result)
-        if isinstance(tree, Tree) and str(tree.get("_target_")).endswith("Trainer.Config"):
+        if isinstance(tree, Tree) and str(tree.pop("_target_", "")).endswith("Trainer.Config"):
+            tree["_recipe_"] = name
             yield name, tree
+        elif re.search(rf"def {name}\([^)]*\) -> \w*Trainer\.Config:", script.text):
+            yield name, {"_recipe_": name, "_is_unknown_": True}
 
 
 def _read(config: Config) -> kit.Schedule:
+    config.selected = config.selected or config.peek("_recipe_")
+    if config.peek("_is_unknown_"):
+        cause = f"{config.selected} builds its config with code that is not followed."
+        raise kit.UnreadableError(f"{cause} {kit.TRACE_IT}")
     report_misspelt(config, ["lr_scheduler"])
     report_misspelt(config, ["lr"], under="optimizer")
-    if config.peek("lr_scheduler") is None and config.peek("training.warmup_steps") is not None:
-        name, options = (
-            "linear_warmup_linear_decay",
-            kit.read_options(config, ["warmup_steps"], "training"),
-        )
+    steps = kit.read_or_default(config, "training.steps", 10_000, config.facts.length)
+    section = "lr_scheduler" if config.peek("optim") is None else "optim.lr_scheduler"
+    if config.peek(section) is None and config.peek("training.warmup_steps") is not None:
+        name = "linear_warmup_linear_decay"
+        options = kit.read_options(config, ["warmup_steps"], "training")
     else:
-        name = kit.read_choice(config, "lr_scheduler.decay_type", _TYPES, "linear")
-        options = kit.read_section(config, _OPTIONS, "lr_scheduler", ("_target_", "_args_"))
-        if "total_steps" in options:  # It times the schedule, and the run may end elsewhere.
-            options["steps"] = options.pop("total_steps")
-        options.pop("decay_type", None)
-        if "lr_min" in options:  # The older name, which is a factor too.
-            options.setdefault("min_lr_factor", options.pop("lr_min"))
-            config.notes.append("lr_min is a share of the peak, and not a rate.")
-        if config.peek("training.warmup_steps") is not None:
-            message = "training.warmup_steps has no effect beside lr_scheduler. Move it there."
-            config.report("no-effect", "training.warmup_steps", message)
-    steps = kit.period(
-        "training.steps", kit.read_or_default(config, "training.steps", 10_000, config.facts.length)
-    )
+        name = kit.read_choice(config, f"{section}.decay_type", _TYPES, "linear")
+        options = _scheduler_options(config, section)
+    schedule = kit.dialect(f"torchtitan.{name}", lr=_rate(config), **options)
+    steps = kit.period("training.steps", steps)
     if isinstance(steps, int) and steps > kit.count("total_steps", options.get("steps", steps)):
-        cause = "Past total_steps, torchtitan's decay climbs again or goes below 0. Raise it."
-        raise kit.ScheduleError(cause, key="total_steps")
-    lr = kit.read_or_default(config, kit.first_set(config, *_RATE_KEYS), 8e-4)
-    return kit.dialect(f"torchtitan.{name}", lr=lr, **options).over(steps)
+        config.notes.append("The rate is held after total_steps. In older releases it is not.")
+    return schedule.over(steps)
 
 
-TRAINER = kit.Trainer("torchtitan", _read, matches=_matches, script=_recipes, refines=("hydra",))
+def _scheduler_options(config: Config, section: str) -> dict[str, Any]:
+    """Read the scheduler's section, under the names that the dialect has for its options."""
+    target = config.peek(f"{section}._target_")
+    if target and not str(target).endswith("LRSchedulersContainer.Config"):
+        cause = f"{section} is a {kit.brief(target)}, which is not drawn. {kit.TRACE_IT}"
+        raise kit.UnreadableError(cause)
+    options = kit.read_section(config, _OPTIONS, section, ("_target_", "_args_"))
+    options.pop("decay_type", None)
+    if "total_steps" in options:  # It times the schedule, and the run may end elsewhere.
+        options["steps"] = options.pop("total_steps")
+    if "lr_min" in options:  # The older name, which is a factor too.
+        options.setdefault("min_lr_factor", options.pop("lr_min"))
+        config.notes.append("lr_min is a share of the peak, and not a rate.")
+    for key in ("decay_ratio", "min_lr_factor"):
+        if kit.real(key, options.get(key, 0)) > 1:
+            message = f"torchtitan refuses a {key} above 1. Write a share, such as 0.1."
+            config.report("refused", f"{section}.{key}", message)
+    if config.peek("training.warmup_steps") is not None:
+        message = "training.warmup_steps has no effect beside lr_scheduler. Move it there."
+        config.report("no-effect", "training.warmup_steps", message)
+    return options
+
+
+def _rate(config: Config) -> Any:
+    """Read the peak. If the parameter groups have different ones, the user selects a group."""
+    key = kit.first_set(config, *_GROUPS)
+    if config.peek("optim") is None and config.peek(key) is None:
+        key = kit.first_set(config, "optimizer.lr", "optimizer._args_.0")
+        return kit.read_or_default(config, key, _DEFAULT_RATES["AdamW"])
+    groups = config.peek(key)
+    rates = {}
+    for index in range(len(groups) if isinstance(groups, list) and groups else 1):
+        group = f"{key}.{index}"
+        name = str(config.peek(f"{group}._target_")).removesuffix(".Config").rpartition(".")[2]
+        lr = f"{group}.{_GROUPS[key]}"
+        default = _DEFAULT_RATES.get(name)
+        rate = kit.read_or_default(config, lr, default) if default else config.get(lr)
+        rates[f"group-{index}"] = kit.rate(lr, rate)
+    if len(set(rates.values())) == 1:
+        return rates["group-0"]
+    return rates[config.select(list(rates), "parameter groups with their own rates")]
+
+
+TRAINER = kit.Trainer(
+    "torchtitan",
+    _read,
+    checked_against="torchtitan 0.5.0",
+    ignores=r"\.adjust_lr_fn$|lr_scheduler\._target_$",
+    matches=_matches,
+    script=_recipes,
+    refines=("hydra",),
+)

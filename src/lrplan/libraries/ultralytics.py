@@ -57,7 +57,10 @@ def _read(config: Config) -> kit.Schedule:
     is_v5 = "hyp" in config.tree or "anchor_t" in config.tree
     if is_v5 and config.peek("lr0") is None:
         config.get("lr0")  # Its file of hyperparameters was not found.
-    facts, steps_per_epoch = config.facts, config.facts.steps_per_epoch
+    if not is_v5:  # YOLOv5's cfg describes the model.
+        config.inherit("cfg")
+    facts = config.facts
+    steps_per_epoch = facts.steps_per_epoch
     known = (
         math.ceil(facts.length / steps_per_epoch)
         if isinstance(facts.length, int) and steps_per_epoch
@@ -76,9 +79,8 @@ def _read(config: Config) -> kit.Schedule:
 
 def _automatic_rate(config: Config, epochs: int, options: Mapping[str, Any]) -> float:
     """Under `optimizer: auto`, a long run has 0.01, and a short one's rate follows its classes."""
-    batch, nominal = (
-        max(kit.real(key, config.get(key, usual)), 1) for key, usual in (("batch", 16), ("nbs", 64))
-    )
+    batch = max(kit.real("batch", config.get("batch", 16)), 1)
+    nominal = kit.real("nbs", config.get("nbs", 64))
     if (config.facts.steps_per_epoch or 0) * batch / max(batch, nominal) * epochs <= 10_000:
         raise kit.UnreadableError(
             "With optimizer=auto, lr0 is ignored. Runs of up to 10,000 updates get a rate of "
@@ -97,8 +99,13 @@ def _automatic_rate(config: Config, epochs: int, options: Mapping[str, Any]) -> 
 TRAINER = kit.Trainer(
     "ultralytics",
     _read,
-    ignores="warmup_bias_lr",
-    refuses={"time": "fits the epochs to a number of hours"},
+    checked_against="Ultralytics 8.4.190",
+    ignores="^warmup_bias_lr$",
+    refuses={
+        "time": "fits the epochs to a number of hours",
+        "resume": "takes the settings from a checkpoint",
+        "evolve": "changes the settings for each run",
+    },
     epoch=math.ceil,
     matches=_matches,
     command=kit.CommandLine(_is_command, switches=("cos_lr",)),

@@ -12,7 +12,7 @@ from lrplan.libraries.detectron2._schedulers import FUDGE
 
 
 def is_lazy(tree: Mapping[str, Any]) -> bool:
-    """Tell a lazy config that trains."""
+    """Return whether this is a lazy config that trains."""
     return "lr_multiplier" in tree and kit.has_keys(tree, "train", "max_iter")
 
 

@@ -20,7 +20,7 @@ _KNOWN = sorted({"LR_SCHEDULER_NAME", "BASE_LR", "MAX_ITER", *_WARMUP}.union(*_O
 
 
 def _is_a_relative(tree: Mapping[str, Any]) -> bool:
-    """Tell the look-alikes with other defaults, such as SlowFast and maskrcnn-benchmark."""
+    """Detect the look-alikes with other defaults, such as SlowFast and maskrcnn-benchmark."""
     by_epoch = kit.has_keys(tree, "SOLVER", "LR_POLICY", "SCHED", "MAX_EPOCH", "MAX_EPOCHS")
     return by_epoch or kit.has_keys(tree, "MODEL", "WEIGHT")
 
@@ -78,6 +78,7 @@ def _review(config: Config, name: str) -> None:
 TRAINER = kit.Trainer(
     "detectron2",
     _read,
+    checked_against="detectron2 at 02b5c4e",
     ignores=r"^SOLVER\.(BASE_LR_END|POLY_|BIAS_LR_FACTOR)|^optimizer\.params",
     matches=_matches,
     script=kit.variables_if(is_lazy),

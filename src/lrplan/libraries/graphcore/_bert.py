@@ -13,28 +13,30 @@ _ON_IPUS = ("layers_per_ipu", "ipus_per_replica", "replication_factor", "device_
 
 
 def matches(entry: Mapping[str, Any]) -> bool:
-    """Tell whether a config gives this layout away."""
+    """Return whether a config has keys that only this layout has."""
     return "lr_warmup" in entry and "lr_schedule" in entry and any(k in entry for k in _ON_IPUS)
 
 
 def trains(entry: Mapping[str, Any]) -> bool:
-    """Tell whether a config of this layout describes a run."""
+    """Return whether a config of this layout describes a run."""
     return "learning_rate" in entry
 
 
 def read(config: Config) -> kit.Schedule:
     """Read the config that was entered."""
     report_misspelt(config, _OPTIONS)
-    name, lr = (
-        kit.read_choice(config, "lr_schedule", ("constant", "linear")),
-        config.get("learning_rate"),
-    )
+    name = kit.read_choice(config, "lr_schedule", ("constant", "linear"))
+    lr = config.get("learning_rate")
     length: int | str
     if (epochs := config.get("num_epochs", None)) is None:
         length = steps = kit.count("training_steps", config.get("training_steps"))
-    else:
+    else:  # Only the SQuAD script counts epochs.
         length = f"{kit.count('num_epochs', epochs)} epochs"
         steps = kit.count("num_epochs", epochs) * int(config.facts.steps_per_epoch or 0)
+        if name == "constant":
+            message = 'The SQuAD script decays in a line whatever lr_schedule says. Write "linear".'
+            config.report("no-effect", "lr_schedule", message)
+            name = "linear"
     if name == "constant":
         if kit.as_fraction(config.get("lr_warmup", 0)):
             message = 'lr_warmup has no effect with lr_schedule "constant". Set it to 0.'
@@ -42,10 +44,8 @@ def read(config: Config) -> kit.Schedule:
         return kit.constant(lr).over(length)
     share = kit.rate("lr_warmup", config.get("lr_warmup"))
     if steps:
-        return kit.dialect("transformers.linear", lr=lr, num_warmup_steps=int(share * steps)).over(
-            length
-        )
-    config.notes.append("The trainer rounds the warm-up down, so it may be a step shorter.")
-    return kit.dialect("transformers.linear", lr=lr, num_warmup_steps=0, warmup_ratio=share).over(
-        length
-    )
+        schedule = kit.dialect("transformers.linear", lr=lr, num_warmup_steps=int(share * steps))
+    else:
+        config.notes.append("The trainer rounds the warm-up down, so it may be a step shorter.")
+        schedule = kit.dialect("transformers.linear", lr=lr, num_warmup_steps=0, warmup_ratio=share)
+    return schedule.over(length)

@@ -37,13 +37,13 @@ _IMAGENET_EXPONENTS = {
 
 
 def matches(entry: Mapping[str, Any]) -> bool:
-    """Tell whether a config gives this layout away."""
+    """Return whether a config has keys that only this layout has."""
     on_ipus = "model_size" in entry and ("replicas" in entry or "shards" in entry)
     return on_ipus or _EXPONENT in entry or "abs_learning_rate" in entry
 
 
 def trains(entry: Mapping[str, Any]) -> bool:
-    """Tell whether a config of this layout describes a run."""
+    """Return whether a config of this layout describes a run."""
     return any(key in entry for key in ("model", "dataset", "epochs", "lr_schedule", _EXPONENT))
 
 

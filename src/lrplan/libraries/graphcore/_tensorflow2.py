@@ -12,12 +12,12 @@ _TRAINING_KEYS = ("lr-schedule", "lr-schedule-params", "micro-batch-size", "num-
 
 
 def matches(entry: Mapping[str, Any]) -> bool:
-    """Tell whether a config gives this layout away."""
+    """Return whether a config has keys that only this layout has."""
     return "lr-schedule-params" in entry
 
 
 def trains(entry: Mapping[str, Any]) -> bool:
-    """Tell whether a config of this layout describes a run."""
+    """Return whether a config of this layout describes a run."""
     return any(key in entry for key in _TRAINING_KEYS) and entry.get("training") is not False
 
 

@@ -55,5 +55,9 @@ def _review_merge(config: Config, name: str) -> None:
 
 
 TRAINER = kit.Trainer(
-    "graphcore", _read, matches=lambda tree: _layout(tree) is not None, refines=("transformers",)
+    "graphcore",
+    _read,
+    checked_against="Graphcore's examples at 3cc8f81",
+    matches=lambda tree: _layout(tree) is not None,
+    refines=("transformers",),
 )

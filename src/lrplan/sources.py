@@ -6,6 +6,7 @@ training log or a run's folder.
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -21,12 +22,14 @@ from lrplan.configs import (
     Config,
     Key,
     MalformedError,
+    Script,
     Tree,
     UnrecognisedError,
+    account_for_unread_keys,
     describe_rate_keys,
-    note_unread,
     read_document,
     read_text,
+    refuse_misspelt,
     tidy,
 )
 from lrplan.core import (
@@ -35,7 +38,7 @@ from lrplan.core import (
     Run,
     Schedule,
     ScheduleError,
-    brief,
+    UnreadableError,
     from_json,
     one_of,
     parse,
@@ -66,7 +69,10 @@ _SAVED = re.compile(r'\s*\{.*?"format"\s*:\s*"lrplan\.', re.DOTALL)
 _SCRIPT_FILES = (".sh", ".bash", ".zsh", ".slurm", ".sbatch")
 _STARTS_PYTHON = re.compile(r"#!.*python|(?:\s*#.*\n)*\s*(?:from [\w.]+ )?import [\w(*]")
 _MAY_HOLD_A_RATE = re.compile(
-    r"learning.rate|warmup|lr_sched|\blr\b|_base_\b|\boptim(izer)?\b|lrplan"
+    r"(?i)learning.rate|warmup|lr_sched|\blr\b|_base_\b|\boptim(izer)?\b|trainer\b|lrplan"
+)
+_SETS_A_RATE = re.compile(
+    r"""(?im)^[^#\n]*(learning.rate|(?<![a-z])b?lr)([-_.][\w.-]*)?[ =:]+["'[]?(\.?\d|\$)"""
 )
 _NOT_ENTERED = ("node_modules", "site-packages", "__pycache__")
 _SAVED_PLANS = ("schedule.json", "checkpoint-*/schedule.json")
@@ -83,18 +89,29 @@ _NOT_TRAINING = re.compile(r"(^|[-_])(infer|inference|eval|predict)($|[-_])")
 
 @dataclass(frozen=True)
 class Request:
-    """What a user supplies beside a source. `columns` names those of a log, by their role."""
+    """What a user supplies beside a source.
+
+    Attributes:
+        columns: The names of a log's columns, by their role.
+        lists_mistakes: Whether a misspelt key is noted among the mistakes, rather than refused.
+    """
 
     format: str | None = None
     select: str | None = None
     overrides: Mapping[str, Any] = field(default_factory=dict)
     facts: Run = NOTHING_KNOWN
     columns: Mapping[str, str | None] = field(default_factory=dict)
+    lists_mistakes: bool = False
 
 
 @dataclass(frozen=True)
 class Source:
-    """A schedule, and how it was found. `stop` is where its run ends, if that is before it does."""
+    """A schedule, and how it was found.
+
+    Attributes:
+        stop: The step at which the run ends, if that is before the end of its schedule.
+        checked_against: The upstream versions that the trainer's reader was compared with.
+    """
 
     schedule: Schedule
     format: str
@@ -103,6 +120,7 @@ class Source:
     keys: tuple[Key, ...] = ()
     notes: tuple[str, ...] = ()
     stop: int | None = None
+    checked_against: tuple[str, ...] = ()
 
 
 def formats() -> list[str]:
@@ -142,21 +160,37 @@ def is_law(source: str) -> bool:
 
 
 def is_log(source: str, request: Request) -> bool:
-    """Tell whether a source names a training log, or a run's folder."""
+    """Return whether a source is a training log, or a folder that holds one."""
     is_config = request.format or source.endswith((".yaml", ".yml", ".toml", ".sh", *PYTHON_FILES))
     if is_config or not os.path.exists(source):  # noqa: PTH110 - Path raises on long names
         return False
     from lrplan import logs  # It loads NumPy.
 
-    return logs.is_log(Path(source))
+    path = Path(source)
+    return logs.is_log(path) or (path.is_dir() and bool(logs.other_logs_in(path)))
 
 
 def open_log(source: str, request: Request) -> Log:
-    """Read a source that has to be a log."""
-    from lrplan.logs import read_log
+    """Read a source that has to be a log, or a folder that holds one."""
+    from lrplan import logs
 
-    with expecting_a_log(source):
-        return read_log(source, select=request.select, **request.columns)
+    def read(path: str | Path) -> Log:
+        return logs.read_log(path, select=request.select, **request.columns)
+
+    if not os.path.isdir(source):  # noqa: PTH112 - Path raises on long names
+        with expecting_a_log(source):
+            return read(source)
+    match logs.other_logs_in(Path(source)):
+        case []:
+            return logs.with_trainers_total(read(source), Path(source))
+        case [file]:
+            log = read(file)
+            note = f"Read {file.relative_to(source).as_posix()} in the folder."
+            return replace(log, notes=(note, *log.notes))
+        case files:
+            names = ", ".join(map(str, files[:5])) + ", ..." * (len(files) > 5)
+            cause = f"The folder holds several logs: {names}. Give the path of one."
+            raise UnreadableError(cause).at(source)
 
 
 def saved_plan(source: str) -> Path | None:
@@ -167,18 +201,14 @@ def saved_plan(source: str) -> Path | None:
     return None
 
 
-def plan_of_run(folder: str, request: Request) -> Source:
-    """Read the plan in a run's folder: the saved schedule, or else the trainer's config."""
-    if path := saved_plan(folder):
-        return read_file(path, request)
-    for path in (Path(folder, name) for name in SAVED_CONFIGS):
-        if os.path.isfile(path):  # noqa: PTH113 - Path raises on long names
-            return read_file(path, request)
-    names = ", ".join((_SAVED_PLANS[0], *SAVED_CONFIGS))
-    raise UnrecognisedError(
-        f"This is no run's folder with a plan in it ({names}). Give a second source to compare "
-        "it with."
-    ).at(brief(folder, 200).strip("'"))
+def read_arguments(values: Mapping[str, Any], path: Path, request: Request) -> Source:
+    """Read the arguments that a tracker or a model card recorded at `path`, as a config."""
+    try:
+        source = _read(json.dumps(values, default=str), request, path.with_name("arguments.json"))
+    except ScheduleError as error:
+        error.file = None
+        raise error.at(path) from None
+    return replace(source, path=path)
 
 
 @contextmanager
@@ -214,7 +244,7 @@ def read_source(source: str, request: Request) -> Source:
 def read_all(source: str, request: Request) -> Iterator[Source | ScheduleError]:
     """Read a source, or each of its named configs if none is selected. Errors are yielded too."""
     try:
-        yield read_source(source, request)
+        yield read_source(source, replace(request, lists_mistakes=True))
     except ChoiceError as error:
         if request.select or not error.names:
             yield error
@@ -234,23 +264,32 @@ def files_in(root: str) -> Iterator[str]:
         yield from (str(path) for path in paths if path.is_file())
 
 
-def may_be_code_only(source: str) -> bool:
-    """Tell a Python file, which is as likely a library or a test as it is a job."""
-    return source.lower().endswith(PYTHON_FILES)
+def is_script(source: str) -> bool:
+    """Return whether a file is Python, a notebook or a shell script, as opposed to a config."""
+    return source.lower().endswith((*PYTHON_FILES, *_SCRIPT_FILES))
 
 
 def is_worth_reading(source: str) -> bool:
-    """Tell quickly whether a file that was not asked for by name may hold a job's schedule."""
-    if not may_be_code_only(source):
+    """Return whether a file in a folder may hold a job's schedule, without parsing it."""
+    if not source.lower().endswith(PYTHON_FILES):
         return True
     is_test = re.search(r"(^|[/\\])(test_[^/\\]*|[^/\\]*_test\.py|conftest\.py)$", source)
     return not is_test and mentions_a_rate(source)
 
 
 def mentions_a_rate(source: str) -> bool:
-    """Tell whether a file has any word that a config of a schedule would have."""
+    """Return whether a file has a word such as "lr", "warmup" or "optimizer"."""
+    return _contains(source, _MAY_HOLD_A_RATE)
+
+
+def launches_with_a_rate(source: str) -> bool:
+    """Return whether a file is a shell script that sets a rate, as in `--lr 3e-4` or `LR=$1`."""
+    return source.lower().endswith(_SCRIPT_FILES) and _contains(source, _SETS_A_RATE)
+
+
+def _contains(source: str, pattern: re.Pattern[str]) -> bool:
     with suppress(ScheduleError):
-        return bool(_MAY_HOLD_A_RATE.search(read_text(Path(source))))
+        return bool(pattern.search(read_text(Path(source))))
     return False
 
 
@@ -290,12 +329,7 @@ def _read(text: str, request: Request, path: Path | None) -> Source:
         kind = request.format and one_of(*formats())("format", request.format)
         kind = kind or _kind_of_text(text, path)
         if kind in ("text", "saved"):
-            if request.select or request.overrides:
-                raise ScheduleError(
-                    "Selecting and setting keys is for configs. Edit the schedule itself."
-                )
-            schedule = parse(text) if kind == "text" else from_json(text)
-            return Source(schedule.over(request.facts), kind, path)
+            return _own_format(text, kind, request, path)
         kind, tree = _parsed(text, kind, path)
         overrides = request.overrides
         if kind in ("command", "python"):
@@ -306,20 +340,45 @@ def _read(text: str, request: Request, path: Path | None) -> Source:
             with suppress(UnrecognisedError):
                 return _read(script.commands, replace(request, format="command"), path)
     try:
-        if script:
-            kind, schedule = read_script(config, script)
-        else:
-            schedule = (
-                read_command(config) if kind == "command" else trainers()[kind].schedule(config)
-            )
-        schedule = schedule if config.facts == NOTHING_KNOWN else schedule.over(config.facts)
+        source = _read_config(config, kind, script)
+        if not request.lists_mistakes:
+            refuse_misspelt(config)
     except ScheduleError as error:
         key = config.key_named(error.key)
         raise error.at(key.file or path, key.line) if path and key and key.line else error from None
+    return replace(source, path=path)
+
+
+def _own_format(text: str, kind: str, request: Request, path: Path | None) -> Source:
+    """Read lrplan's text form, or a schedule that it saved."""
+    if request.select or request.overrides:
+        raise ScheduleError("Selecting and setting keys is for configs. Edit the schedule itself.")
+    schedule = parse(text) if kind == "text" else from_json(text)
+    return Source(schedule.over(request.facts), kind, path)
+
+
+def _read_config(config: Config, kind: str, script: Script | None) -> Source:
+    """Let the trainer's reader find the schedule, and then account for what it left unread."""
+    if script:
+        kind, schedule = read_script(config, script)
+    elif kind == "command":
+        schedule = read_command(config)
+    else:
+        schedule = trainers()[kind].schedule(config)
+    has_own_length = schedule.run.length not in (None, config.facts.length)
+    if config.facts != NOTHING_KNOWN:
+        schedule = schedule.over(config.facts)
     config.require_all_used()
-    note_unread(config)
-    keys = tuple(key for key in config.keys.values() if key.value is not None)
-    return Source(schedule, kind, path, config.selected, keys, tuple(config.notes), config.stop)
+    account_for_unread_keys(config, has_own_length=has_own_length)
+    return Source(
+        schedule,
+        kind,
+        selected=config.selected,
+        keys=tuple(key for key in config.keys.values() if key.value is not None),
+        notes=tuple(config.notes),
+        stop=config.stop,
+        checked_against=tuple(config.checked_against),
+    )
 
 
 def _kind_of_text(text: str, path: Path | None) -> str | None:

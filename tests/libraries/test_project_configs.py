@@ -173,7 +173,7 @@ def test_each_base_is_found_from_the_file_that_names_it(file, refused):
     ],
 )
 def test_mistakes_are_flagged(file, text, select, flaws):
-    notes = read_file(file(text), Request(select=select)).notes
+    notes = read_file(file(text), Request(select=select, lists_mistakes=True)).notes
     assert [f"{note.kind} {note.key}" for note in notes if isinstance(note, Note)] == flaws
 
 

@@ -27,7 +27,9 @@ def read(tmp_path):
     def run(text, name="run.yaml", **overrides):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
-        request = Request(overrides=overrides, facts=lp.Run(steps_per_epoch=10))
+        request = Request(
+            overrides=overrides, facts=lp.Run(steps_per_epoch=10), lists_mistakes=True
+        )
         return read_file(tmp_path / name, request)
 
     return run

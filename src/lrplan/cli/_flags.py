@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -49,12 +50,13 @@ def as_flag(argument: Argument) -> str:
     """Write an argument of `load` or `read_log` as the flag that stands for it."""
     value = "" if argument.value == "..." else argument.value.strip("'\"")
     if argument.name == "select" and argument.keys:
-        return f"--select {argument.keys[0]}={value}"
+        return "--select " + shlex.quote(f"{argument.keys[0]}={value}")
     if argument.keys:
         value = "null" if value == "None" else value or "VALUE"
-        return " ".join(f"--set {key}={value}" for key in argument.keys)
+        return " ".join("--set " + shlex.quote(f"{key}={value}") for key in argument.keys)
     column = "-column" if argument.name in COLUMNS else ""
-    return f"--{argument.name.replace('_', '-')}{column} {value}".rstrip()
+    flag = f"--{argument.name.replace('_', '-')}{column}"
+    return f"{flag} {shlex.quote(value)}" if value else flag
 
 
 def examples(*lines: str) -> str:

@@ -89,6 +89,10 @@ class Config:
         ignored: Patterns of keys that seem to be about the rate, and do not shape its curve.
         used: The overrides that have had their effect before any key was read.
         stop: The step at which the run ends, if that is before the end of its schedule.
+        has_defaults: Whether the trainer fills in what the file leaves out. lrplan's own text
+            form states a whole schedule, so no other key can stand for a part of it.
+        unset: The keys that a reader asked for, and that have no value.
+        checked_against: The upstream versions that the readers in use were compared with.
     """
 
     def __init__(
@@ -109,13 +113,15 @@ class Config:
         self.defaults: Mapping[str, Any] = {}
         self.prefix = ""
         self.is_command = self.is_composed = False
+        self.has_defaults = True
         self.launch = ""
         self.gaps: list[str] = []
         self.ignored: list[str] = []
         self.used: set[str] = set()
         self.stop: int | None = None
         self.flags: dict[str, Any] = {}
-        self._unset: list[str] = []
+        self.unset: list[str] = []
+        self.checked_against: list[str] = []
         self._budget = Budget("Resolving its references", UnreadableError)
         self.file, self.overrides, self._select = tree, overrides, select
         self._root(tree, "")
@@ -123,6 +129,7 @@ class Config:
     def _root(self, tree: Mapping[str, Any], prefix: str) -> None:
         self.overrides = {key.removeprefix(prefix): v for key, v in self.overrides.items()}
         self.tree = self.includes.lay(self.flags, tree, None, "") if self.flags else tree
+        self._count_removals(self.tree)
         for key, value in self.overrides.items():
             self.tree = _with(self.tree, key.split(".", MAX_DEPTH), value, key)
 
@@ -184,6 +191,7 @@ class Config:
                     fix = " To do without it, pass ", override(key, "None"), "."
                     raise UnreadableError(*error.parts, *fix) from None
                 tree, path = self.includes.open(found, by), found
+            self._count_removals(tree)
             self.tree = self.includes.lay(self.tree, tree, path, "")
             self.inherit(key, tree)
 
@@ -228,7 +236,7 @@ class Config:
         if name not in parent and (gap := getattr(parent, "gap", None)):
             self._resolved(gap, path, 0)
         if parent.get(name) is None:
-            self._unset.append(path)
+            self.unset.append(path)
             if name in parent:
                 self.keys[path] = self._key(path, None)
             if (default := self.default(option, default)) is REQUIRED:
@@ -282,10 +290,15 @@ class Config:
             if key not in self.used and not any(
                 f"{a}.".startswith(f"{b}.") for k in self.keys for a, b in ((k, key), (key, k))
             ):
-                known = dict.fromkeys((*self.keys, *self._unset))
+                known = dict.fromkeys((*self.keys, *self.unset))
                 raise UnreadableError(
                     f"Setting {brief(key)} has no effect on the schedule. ", suggest(key, known)
                 )
+
+    def _count_removals(self, tree: Mapping[str, Any]) -> None:
+        """Count an override of None as used if it takes a key of this tree away."""
+        removed = (key for key, value in self.overrides.items() if value is None)
+        self.used.update(key for key in removed if _holds(tree, key))
 
     def _written(self, path: str) -> Any:
         parent, name = self._parent(path)
@@ -369,6 +382,13 @@ def _keys_of(node: Any, name: str) -> Mapping[str, Any]:
         at = int(name) if re.fullmatch(r"[0-9]{1,9}", name) else len(node)
         return {name: node[at]} if at < len(node) else {}
     return node if isinstance(node, Mapping) else {}
+
+
+def _holds(tree: Mapping[str, Any], key: str) -> bool:
+    node: Any = tree
+    for name in key.split(".", MAX_DEPTH):
+        node = _keys_of(node, name).get(name)
+    return node is not None
 
 
 def _with(tree: Any, names: list[str], value: Any, key: str) -> Any:

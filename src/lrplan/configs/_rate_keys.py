@@ -1,15 +1,15 @@
-"""Finding the keys that seem to be about the rate, so that none goes unread without a word."""
+"""Recognising keys about the rate by their words, and the rule for those that were not read."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache, partial
 from typing import Any
 
 from lrplan.configs._config import Config, Key
 from lrplan.configs._tree import sections
-from lrplan.core import brief
+from lrplan.core import UnreadableError, brief, override
 
 _RATE = re.compile(
     r"(^|_)lr[sf0]?(_|$)|learning_?ra|warm_?up|(^|_)sched(ule|uler)?(_|$)|decay_(ep|it|mi|ra|st)"
@@ -21,27 +21,201 @@ _LENGTH = re.compile(
 _OTHER_SCHEDULE = re.compile(
     r"(^|[._])(ema|kl|wd|weight_decay|momentum|beta\d?|noise|timestep|temp|temperature|dropout|loss"
     r"|pipeline|pp|profiler?|profiling|augment|aug|eval|val|valid|cuda_graph|clip|critic_warmup"
-    r"|splash|turn|diloco|distill|chord|load|sampling|sampler|rollout|inference|hydra|mask|data|dataset|dataloader)([._]|$)"
+    r"|splash|turn|diloco|distill|chord|load|sampling|sampler|rollout|inference|hydra|mask|data"
+    r"|dataset|dataloader|defaults|tag)([._]|$)"
 )
-"""Words which show that a key schedules something else than the rate."""
+"""Words which show that a key schedules something other than the rate."""
+
+_SHAPE, _LENGTH_OF_RUN = "shape", "length"
+_MEANINGS = {
+    "warm-up": re.compile(r"warm_?up"),
+    "floor": re.compile(
+        r"(min|minimum|end|final)_(decay_)?(lr|learning_rate)|(lr|learning_rate)_(min|end|final)|eta_min"
+        r"|^lrf$"
+    ),
+    "decay": re.compile(
+        r"sched|cooldown|anneal|milestones|phase_ratio|(hold|stable)_(steps|ratio)"
+        r"|(^|(lr|rate|num)_)decay_(ep|it|ra|st|ty)|(lr|rate)_(decay|drop|gamma|policy|step)"
+    ),
+    "peak rate": re.compile(r"(^|_)(b?lr[s0]?|learning_?rate)$|^lr_(max|peak|base|init|float)$"),
+    _LENGTH_OF_RUN: re.compile(
+        r"^((n|num|number_of|max|total)_?)?(train_|training_)?(epochs?|steps|iter(ation)?s|updates)$"
+        r"|^(max|total|train)_(iter|update|duration)$"
+    ),
+}
+"""What a key may stand for. The first pattern that is found in its name counts."""
+_SHAPE_WORD = re.compile(
+    r"(^|_)(cosine|wsd|one_?cycle|plateau|noam|inv(erse)?_sqrt|(cos|linear|constant|flat|decay)_lr"
+    r"|use_(lr_)?sched(uler?)?)(_|$)"
+)
+_CHOOSES_A_SHAPE = re.compile(
+    r"(^|[._])((lr|rate)_(policy|decay)|sched(uler?)?(_name|_type|_class)?"
+    r"|decay_(style|type|shape))$"
+)
+"""A key that chooses the shape if its value is a name."""
+_IN_A_SCHEDULER = re.compile(r"(^|[._])(sched(uler?)?|annealing)\.")
+_OFF: tuple[object, ...] = (0, "0", "", [], "false", "False", "none", "None")
+"""Values that set nothing, such as a warm-up of 0."""
 _SHOWN = 4
 
 
 @lru_cache(maxsize=4096)
 def is_about_the_rate(key: str, *, or_length: bool = False) -> bool:
-    """Tell by its words whether a dotted key is about the rate, or else the run's length."""
-    key = key[-200:].lower().replace("-", "_")
-    name = key.rpartition(".")[2]
+    """Return whether the words of a dotted key are about the rate, or about the run's length."""
+    name = _last_name(key)
     found = _RATE.search(name) or (or_length and _LENGTH.search(name))
-    return bool(found) and not _OTHER_SCHEDULE.search(key)
+    return bool(found) and not _OTHER_SCHEDULE.search(_plain(key))
 
 
-def _rate_keys(tree: Mapping[str, Any], *, or_length: bool) -> Iterator[Key]:
-    for prefix, section in sections(tree):
+def describe_rate_keys(tree: Mapping[str, Any]) -> str:
+    """Write a sentence on the keys of an unknown trainer that seem to be about the rate."""
+    keys = list(_keys_set_in(tree, partial(is_about_the_rate, or_length=True)))
+    keys.sort(key=lambda key: not is_about_the_rate(key.key))
+    return f" It has {_listed(keys)}." if keys else ""
+
+
+def account_for_unread_keys(config: Config, *, has_own_length: bool) -> None:
+    """Refuse a curve that an unread key may change, and name the other unread keys in a note.
+
+    A key may change the curve if it could choose the shape, or if it could stand for something
+    that the reader did not find, so that the curve has a default in its place.
+
+    Args:
+        config: A config whose reader has finished.
+        has_own_length: Whether the curve has a length that the user did not supply.
+    """
+    missing = {_signature(key): key for key in reversed(config.unset)}
+    unread = _unread_keys(config, lambda key: _may_matter(key) or _signature(key) in missing)
+    if not unread:
+        return
+    settled = {None, *_meanings_read(config)}
+    if not has_own_length:
+        settled.add(_LENGTH_OF_RUN)
+    doubtful = [
+        key for key in unread if _signature(key.key) in missing or _meaning(key) not in settled
+    ]
+    if doubtful and config.has_defaults:
+        raise _refusal(config, doubtful, missing.get(_signature(doubtful[0].key)))
+    _note(config, unread)
+
+
+def _refusal(config: Config, keys: list[Key], own_key: str | None) -> UnreadableError:
+    """Name the first of the keys that may change the curve, and the ways to settle all of them.
+
+    `own_key` is the trainer's key that the first one looks like, if there is such a key.
+    """
+    first = keys[0]
+    meaning = _meaning(first)
+    if meaning and not own_key:
+        alike = (key for key in config.unset if _meaning_of_name(_last_name(key)) == meaning)
+        own_key = next(alike, None)
+    effect = "shape the curve" if meaning == _SHAPE else f"set the {meaning or 'curve'}"
+    config.keys[first.key] = first  # The error then has its line.
+    parts = [
+        f"{_listed([first._replace(line=None)])} may {effect}, and lrplan does not read that key "
+        "for this trainer. If it has no effect, pass ",
+        override([key.key for key in keys[: 2 * _SHOWN]], "None"),
+        ".",
+    ]
+    if own_key:
+        parts += [f" If it stands for {own_key}, pass ", override(own_key), " too."]
+    return UnreadableError(*parts, key=first.key)
+
+
+def _note(config: Config, unread: list[Key]) -> None:
+    """Name the unread keys, a few in each note. A flag is named also if it is about the length."""
+    keys = [key for key in unread if is_about_the_rate(key.key, or_length=key.key in config.flags)]
+    for start in range(0, min(len(keys), 5 * _SHOWN), _SHOWN):
+        listed = _listed(keys[start : start + _SHOWN if start < 4 * _SHOWN else None])
+        config.notes.append(f"Not read, and so not in this curve: {listed}.")
+
+
+def _unread_keys(config: Config, is_wanted: Callable[[str], bool]) -> list[Key]:
+    """List the wanted keys that the trainer neither read nor declares to be harmless."""
+    read = tuple(f"{key}." for key in config.keys)
+    return [
+        key
+        for key in _keys_set_in(config.tree, is_wanted)
+        if key.key.startswith(config.prefix)
+        and not f"{key.key}.".startswith(read)
+        and not any(re.search(pattern, key.key) for pattern in config.ignored)
+    ]
+
+
+def _keys_set_in(tree: Mapping[str, Any], is_wanted: Callable[[str], bool]) -> Iterator[Key]:
+    for prefix, section in sections(tree, in_lists=True):
         for name, value in section.items():
-            is_set = value is not None and value is not False and not isinstance(value, dict)
-            if is_set and is_about_the_rate(prefix + name, or_length=or_length):
-                yield Key(prefix + name, value, getattr(section, "lines", {}).get(name))
+            if is_wanted(prefix + name) and _is_set(value):
+                line = getattr(section, "lines", {}).get(name)
+                yield Key(prefix + name, value, line, getattr(section, "files", {}).get(name))
+
+
+@lru_cache(maxsize=4096)
+def _signature(key: str) -> str:
+    """Return what stays the same when a key is moved to another section.
+
+    That is its name if the name is about the rate. A name such as `gamma` needs its section too.
+    """
+    if is_about_the_rate(key):
+        return _last_name(key)
+    return ".".join(_plain(key).split(".")[-2:])
+
+
+def _is_set(value: object) -> bool:
+    return value is not None and value is not False and not isinstance(value, dict)
+
+
+@lru_cache(maxsize=4096)  # A project's configs share most of their keys.
+def _may_matter(key: str) -> bool:
+    key = _plain(key)
+    if _OTHER_SCHEDULE.search(key):
+        return False
+    name = key.rpartition(".")[2]
+    return bool(
+        is_about_the_rate(key, or_length=True)
+        or _meaning_of_name(name)
+        or _SHAPE_WORD.search(name)
+        or _CHOOSES_A_SHAPE.search(key)
+        or _IN_A_SCHEDULER.search(key)
+    )
+
+
+def _meaning(key: Key) -> str | None:
+    """Return what an unread key could set, judged by its name and its value."""
+    path = _plain(key.key)
+    name = path.rpartition(".")[2]
+    if key.value in _OFF:
+        return None
+    is_switch = key.value in (True, "true", "True")
+    if _IN_A_SCHEDULER.search(path) or (is_switch and _SHAPE_WORD.search(name)):
+        return _SHAPE
+    if isinstance(key.value, str) and _CHOOSES_A_SHAPE.search(path) and "warm" not in name:
+        return _SHAPE
+    return _meaning_of_name(name) or ("decay" if _SHAPE_WORD.search(name) else None)
+
+
+def _meanings_read(config: Config) -> set[str | None]:
+    """List the parts of the curve that came from the file, or from the user's settings."""
+    names = (
+        name
+        for key in config.keys.values()
+        if key.value is not None
+        for name in (*_plain(key.key).split("."), _plain(key.option))
+    )
+    return set(map(_meaning_of_name, names))
+
+
+@lru_cache(maxsize=4096)
+def _meaning_of_name(name: str) -> str | None:
+    return next((meaning for meaning, words in _MEANINGS.items() if words.search(name)), None)
+
+
+def _plain(key: str) -> str:
+    return key[-200:].lower().replace("-", "_")
+
+
+def _last_name(key: str) -> str:
+    return _plain(key).rpartition(".")[2]
 
 
 def _listed(keys: list[Key]) -> str:
@@ -52,25 +226,3 @@ def _listed(keys: list[Key]) -> str:
         for key in keys[:_SHOWN]
     ]
     return ", ".join(shown) + (f" and {len(keys) - _SHOWN} more" if len(keys) > _SHOWN else "")
-
-
-def describe_rate_keys(tree: Mapping[str, Any]) -> str:
-    """Write a sentence on the keys of an unknown trainer that seem to be about the rate."""
-    keys = sorted(_rate_keys(tree, or_length=True), key=lambda k: not is_about_the_rate(k.key))
-    return f" It has {_listed(keys)}." if keys else ""
-
-
-def note_unread(config: Config) -> None:
-    """Name each key about the rate that was not read, and may shape the curve."""
-    read = tuple(f"{key}." for key in config.keys)
-    unread = [
-        key
-        for key in _rate_keys(config.tree, or_length=bool(config.flags))
-        if key.key.startswith(config.prefix)
-        and (key.key in config.flags or is_about_the_rate(key.key))
-        and not f"{key.key}.".startswith(read)
-        and not any(re.search(pattern, key.key) for pattern in config.ignored)
-    ]
-    for start in range(0, min(len(unread), 5 * _SHOWN), _SHOWN):
-        keys = _listed(unread[start : start + _SHOWN if start < 4 * _SHOWN else None])
-        config.notes.append(f"Not read, and so not in this curve: {keys}.")

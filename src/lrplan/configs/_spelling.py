@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from lrplan.configs._config import Config
+from lrplan.core import Note, ScheduleError, override
 
 _SHORTEST = 6
 """Shorter names lie too close to unrelated words for most typos to be told from them."""
@@ -50,10 +51,20 @@ def report_misspelt(
     return found
 
 
+def refuse_misspelt(config: Config) -> None:
+    """Refuse a config with a misspelt key, as its curve would have a default in that place."""
+    for note in config.notes:
+        if isinstance(note, Note) and note.kind == "misspelt":
+            without = override(note.key, "None")
+            raise ScheduleError(
+                note, " For the curve without it, pass ", without, ".", key=note.key
+            )
+
+
 def misspelt(
     keys: Any, options: Collection[str], others: Collection[str] = (), *, reworded: bool = False
 ) -> dict[str, str]:
-    """Give each key of a mapping that is nearly an unset option, with the option that is meant."""
+    """Map each key that is nearly an unset option to the option that is meant."""
     if not isinstance(keys, Mapping):
         return {}
     unset = tuple(option for option in options if keys.get(option) is None)
@@ -84,7 +95,7 @@ def _words(key: str) -> frozenset[str]:
 
 
 def _is_typo(word: str, option: str) -> bool:
-    """Tell whether they differ by case, separators, and one letter that is off or two swapped."""
+    """Return whether they differ only in case, separators, and one wrong or swapped letter."""
     a, b = (re.sub(r"[-_ ]", "", text[:100].lower()) for text in (word, option))
     if a == b:
         return True

@@ -15,6 +15,9 @@ MAX_DEPTH = 100
 """The levels of any nesting: of values, references, included files or a script's blocks."""
 MAX_WORK = 1_000_000
 """The units in a `Budget`. One is about the work of copying a key, or a script's character."""
+# Beyond these limits, a file is data and no config.
+_DEEPEST_SECTION = 8
+_MOST_SECTIONS = 5000
 
 
 class MalformedError(ScheduleError):
@@ -94,16 +97,33 @@ def nested(tree: Tree) -> Tree:
     return tree
 
 
-def sections(tree: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    """Give each mapping with the prefix of its keys, such as "a.b.", the shallowest first."""
-    queue, seen = [("", tree)], {id(tree)}
+def sections(
+    tree: Mapping[str, Any], *, in_lists: bool = False
+) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """List each mapping with the prefix of its keys, such as "a.b.", the shallowest first.
+
+    With `in_lists`, the mappings in a list are included under their numbers, as in "a.0.".
+    """
+    queue = [("", tree)]
+    seen = {id(tree)}
     for prefix, section in queue:
         yield prefix, section
-        # Beyond six levels or 5,000 sections, a file is data and no config.
-        for key, value in section.items() if prefix.count(".") < 6 else ():
-            if isinstance(value, dict) and id(value) not in seen and "." not in key:
-                seen.add(id(value))
-                queue += [(f"{prefix}{key}.", value)] if len(queue) < 5000 else []
+        if prefix.count(".") >= _DEEPEST_SECTION or len(queue) >= _MOST_SECTIONS:
+            continue
+        for key, inner in _inner_sections(section, in_lists):
+            if id(inner) not in seen:
+                seen.add(id(inner))
+                queue.append((f"{prefix}{key}.", inner))
+
+
+def _inner_sections(section: Mapping[str, Any], in_lists: bool) -> Iterator[tuple[str, Any]]:
+    for key, value in section.items():
+        if isinstance(value, dict) and "." not in key:
+            yield key, value
+        elif in_lists and isinstance(value, list) and "." not in key:
+            for number, item in enumerate(value[:_MOST_SECTIONS]):
+                if isinstance(item, dict):
+                    yield f"{key}.{number}", item
 
 
 class Budget:

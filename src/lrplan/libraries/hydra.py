@@ -70,13 +70,26 @@ def _read(config: Config) -> kit.Schedule:
         other = kit.trainer_of(name)  # Its keys may be in one of the defaults.
         if other.matches and other.matches(config.tree):
             return other.schedule(config)
-    if lost := [name for name in missing if re.search("optim|model|train|exp", name)]:
-        config.notes.append(f"These defaults were not found, and may set the rate: {lost[0]}.")
     if not (schedulers or optimizers):
         absent = f" These defaults were not found: {', '.join(missing[:5])}." if missing else ""
         raise UnrecognisedError(
             f"No schedule found. Looked for an optimizer or a scheduler with a _target_.{absent}"
         )
+    schedule = _schedule(config, schedulers, optimizers)
+    if lost := [name for name in missing if re.search("optim|model|train|exp", name)]:
+        _account_for_lost_file(config, lost[0])
+    return schedule
+
+
+def _account_for_lost_file(config: Config, name: str) -> None:
+    """Refuse the optimizer's default rate while a file that may set the rate is missing."""
+    cause = f"These defaults were not found, and may set the rate: {name}."
+    if keys := [key for key in config.unset if re.search(r"(^|\.)(lr|learning_rate)$", key)]:
+        raise kit.UnreadableError(f"{cause} Pass ", kit.override(keys[0]), ".")
+    config.notes.append(cause)
+
+
+def _schedule(config: Config, schedulers: list[str], optimizers: list[str]) -> kit.Schedule:
     length = _length(config)
     if not schedulers:
         _refuse_unnamed(config)
@@ -112,7 +125,12 @@ def _read(config: Config) -> kit.Schedule:
 
 
 def _pick(config: Config, places: list[str], what: str) -> str:
-    return places[0] if len(places) == 1 else config.select([at[:-1] for at in places], what) + "."
+    """Choose one of several sections. The others belong to another optimizer, and are ignored."""
+    if len(places) == 1:
+        return places[0]
+    chosen = config.select([at[:-1] for at in places], what) + "."
+    config.ignored += [f"^{re.escape(at)}" for at in places if not chosen.startswith(at)]
+    return chosen
 
 
 def _options(config: Config, at: str) -> dict[str, Any]:
@@ -159,4 +177,10 @@ def _refuse_unnamed(config: Config) -> None:
                 )
 
 
-TRAINER = kit.Trainer("hydra", _read, matches=_matches)
+TRAINER = kit.Trainer(
+    "hydra",
+    _read,
+    checked_against="hydra-core 1.3.8",
+    ignores=rf"\.(_\w+_|{'|'.join(kit.NOT_OPTIONS)})$",
+    matches=_matches,
+)

@@ -138,5 +138,10 @@ def _rate(config: Config, root: str, optimizer: str) -> float:
 
 
 TRAINER = kit.Trainer(
-    "lightning-cli", _read, epoch=math.ceil, matches=_matches, refines=("transformers",)
+    "lightning-cli",
+    _read,
+    checked_against="Lightning 2.6.6",
+    epoch=math.ceil,
+    matches=_matches,
+    refines=("transformers",),
 )

@@ -38,6 +38,7 @@ def schedule_fields(
         "notes": [*source.notes, *summary.notes],
         "needs": [*summary.needs_for(readings), *history],
         "format": source.format,
+        "checked_against": source.checked_against,
         "keys": [
             {"key": key.key, "value": key.value, "line": key.line, "file": key.file}
             for key in source.keys
@@ -67,6 +68,7 @@ def incomplete_schedule_fields(
         "notes": [message],
         "needs": error.needs,
         "format": error.format,
+        "checked_against": [],
         "batch_sizes": [],
         "at": dict.fromkeys(positions),
         "at_steps": {each: each if isinstance(each, int) else None for each in positions},

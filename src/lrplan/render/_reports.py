@@ -56,6 +56,9 @@ def report_schedule(
             for key in source.keys
         )
         _print_section(console, "Keys read", keys)
+        if source.checked_against:
+            versions = " and ".join(source.checked_against)
+            console.print(f"\nThis reader was checked against {versions}.")
 
 
 def report_preview(

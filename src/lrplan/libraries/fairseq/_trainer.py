@@ -190,6 +190,7 @@ def _chosen_by_defaults(config: Config) -> Any:
 TRAINER = kit.Trainer(
     "fairseq",
     _read,
+    checked_against="fairseq 0.12.2",
     ignores=r"reset_lr_scheduler|^optimizer\.groups\.|^optimization\.lr$",
     epoch=math.ceil,
     matches=_matches,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -14,7 +15,6 @@ from lrplan.core import (
     UnreadableError,
     UnresolvedError,
     bad_value,
-    brief,
     constant,
     find_builder,
     one_of,
@@ -50,14 +50,16 @@ def read_options(config: Config, names: Collection[str], under: str = "") -> dic
 def read_section(
     config: Config, names: Collection[str], under: str, others: Collection[str] = ()
 ) -> dict[str, Any]:
-    """Read the named keys of a section that is all about the schedule, and note any other key."""
+    """Read the named keys of a section that is all about the schedule.
+
+    `others` are the section's keys that are read elsewhere, or have no effect on the curve.
+    """
     keys = config.peek(under) or {}
     if not isinstance(keys, Mapping):
         raise bad_value(under, keys, "is not a mapping. Write its options out.")
-    typos = report_misspelt(config, names, under=under, others=others)
-    for key, value in keys.items():
-        if value is not None and key not in (*names, *others, *typos):
-            config.notes.append(f"{brief(key)} is no known option of {under}, and is left out.")
+    report_misspelt(config, names, under=under, others=others)
+    section = re.escape(config.key(under))
+    config.ignored += [rf"^{section}\.{re.escape(key)}(\.|$)" for key in others]
     return read_options(config, names, under)
 
 

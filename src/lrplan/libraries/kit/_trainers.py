@@ -123,7 +123,9 @@ class Trainer:
         defaults = self.defaults(config) if callable(self.defaults) else self.defaults
         config.defaults = {**defaults, **config.defaults}
         config.ignored += [self.ignores] if self.ignores else []
-        facts, samples = config.facts, config.facts.dataset_size
+        config.checked_against += [self.checked_against] if self.checked_against else []
+        facts = config.facts
+        samples = facts.dataset_size
         if self.epoch and samples and isinstance(facts.batch_size, int):
             updates = facts.steps_per_epoch or max(1, self.epoch(samples / facts.batch_size))
             config.facts = replace(facts, steps_per_epoch=updates)

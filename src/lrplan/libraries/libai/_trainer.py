@@ -66,6 +66,7 @@ def _length(config: Config) -> int | str | None:
 TRAINER = kit.Trainer(
     "libai",
     _read,
+    checked_against="LiBai at 9dcbe3b",
     ignores=r"^optim\.params",
     epoch=float,
     matches=_matches,

@@ -286,7 +286,8 @@ def _run_with_batch_ramp(config: Config, samples: int, sizes: list[tuple[int, in
 TRAINER = kit.Trainer(
     "megatron",
     _read,
-    ignores="opt_param_scheduler|lr_scheduler$|^lr_wsd",
+    checked_against="megatron-core 0.21.0",
+    ignores="opt_param_scheduler|lr_scheduler$|^lr_wsd|^overlap_p2p|^ft_num_warmup",
     refuses={"step_lr_rescale_warmup_samples": "fades from one factor of the rate to the next"},
     matches=lambda tree: _flags_in(tree) is not None,
     command=kit.CommandLine(_matches, lists=("rampup_batch_size",)),

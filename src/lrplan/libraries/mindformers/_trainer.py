@@ -128,6 +128,7 @@ def _scale(config: Config) -> float:
 TRAINER = kit.Trainer(
     "mindformers",
     _read,
+    checked_against="MindFormers 1.6.0",
     ignores=r"optimizer\.learning_rate|lr_scale|^grouped_|^lr_schedule\.",
     keys={"runner_config.epochs": ("epochs", "runner_config.epochs")},  # A flag, and its key.
     matches=_matches,

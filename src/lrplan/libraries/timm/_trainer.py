@@ -226,6 +226,7 @@ _LAUNCHER = re.compile(r"distributed_train\.sh (\d{1,6})\b")
 TRAINER = kit.Trainer(
     "timm",
     _read,
+    checked_against="timm 1.0.32",
     ignores="|".join(("^lr_(base|noise)", *(f"^{key}$" for key in _DEFAULTS))),
     epoch=math.ceil,
     matches=_matches,

@@ -213,13 +213,13 @@ CASES = {
         100,
         {9: 1, 49: 0.55, 89: 0.1, 90: 0},
     ),
-    "nanotron: a decay leaves out the warm-up and its start": (
+    "nanotron: a decay leaves out the warm-up, and not its start": (
         {
             "a.yaml": "tokens: {train_steps: 100}\noptimizer: {learning_rate_scheduler: {"
             "learning_rate: 1, lr_warmup_steps: 10, lr_decay_starting_step: 50, min_decay_lr: 0}}"
         },
         100,
-        {50: 1, 70: 0.5, 90: 0},
+        {50: 1, 95: 0.5},
     ),
     "levanter: cycles": (
         {

@@ -20,7 +20,12 @@ from lrplan.configs._python._values import (
     is_number,
 )
 from lrplan.configs._python._values import Call as PythonCall
-from lrplan.configs._rate_keys import account_for_unread_keys, describe_rate_keys, is_about_the_rate
+from lrplan.configs._rate_keys import (
+    account_for_unread_keys,
+    describe_rate_keys,
+    is_about_the_rate,
+    parts_left_to_defaults,
+)
 from lrplan.configs._shell._flags import Flags, FlagSyntax, read_commands
 from lrplan.configs._spelling import misspelt, refuse_misspelt, report_misspelt
 from lrplan.configs._tree import MalformedError, Tree, Unknown, UnrecognisedError, nested, sections

@@ -21,7 +21,7 @@ _LENGTH = re.compile(
 _OTHER_SCHEDULE = re.compile(
     r"(^|[._])(ema|kl|wd|weight_decay|momentum|beta\d?|noise|timestep|temp|temperature|dropout|loss"
     r"|pipeline|pp|profiler?|profiling|augment|aug|eval|val|valid|cuda_graph|clip|critic_warmup"
-    r"|splash|turn|diloco|distill|chord|load|sampling|sampler|rollout|inference|hydra|mask|data"
+    r"|splash|turn|diloco|distill|chord|load|sampling|sampler|rollout(?!_ref)|inference|hydra|mask|data"
     r"|dataset|dataloader|defaults|tag)([._]|$)"
 )
 """Words which show that a key schedules something other than the rate."""
@@ -40,7 +40,7 @@ _MEANINGS = {
     "peak rate": re.compile(r"(^|_)(b?lr[s0]?|learning_?rate)$|^lr_(max|peak|base|init|float)$"),
     _LENGTH_OF_RUN: re.compile(
         r"^((n|num|number_of|max|total)_?)?(train_|training_)?(epochs?|steps|iter(ation)?s|updates)$"
-        r"|^(max|total|train)_(iter|update|duration)$"
+        r"|^(max|total|train)_(iter|update|duration)$|^train_samples$"
     ),
 }
 """What a key may stand for. The first pattern that is found in its name counts."""
@@ -97,6 +97,15 @@ def account_for_unread_keys(config: Config, *, has_own_length: bool) -> None:
     if doubtful and config.has_defaults:
         raise _refusal(config, doubtful, missing.get(_signature(doubtful[0].key)))
     _note(config, unread)
+
+
+def parts_left_to_defaults(config: Config) -> list[str]:
+    """List the main parts of a curve for which no key was read, and the user supplied nothing."""
+    settled = _meanings_read(config)
+    if config.facts.length:
+        settled.add(_LENGTH_OF_RUN)
+    parts = ("peak rate", "warm-up", "decay", _LENGTH_OF_RUN)
+    return [part for part in parts if part not in settled]
 
 
 def _refusal(config: Config, keys: list[Key], own_key: str | None) -> UnreadableError:

@@ -20,6 +20,7 @@ from lrplan.configs import (
     describe_rate_keys,
     is_about_the_rate,
     nested,
+    parts_left_to_defaults,
     read_commands,
     sections,
 )
@@ -35,14 +36,6 @@ _LAUNCHERS_FLAG = re.compile(
 )
 _OWN_CONFIG_FLAG = re.compile(r"c|(train_|training_|yaml_)?(config|cfg|recipe|args)(_file|_path)?")
 """The flags that name the job's config. Another flag's file is for the data, say, or the model."""
-_COMES_WITH_VERL = re.compile(r"\b(ppo(_megatron)?_trainer|sft_trainer(_engine)?)\.yaml$")
-_PARTS = {
-    "rate": re.compile(r"(^|[._])(lr0?|learning_rate|arguments)$"),
-    "warm-up": re.compile(r"warm"),
-    "shape": re.compile(r"sched(ule|uler)?(_type|\.name|\.type)?$|(decay|warmup)_style$|cos_lr"),
-    "length": re.compile(r"epochs$|^(?!.*(warm|decay|accum)).*(steps|iters|update|samples)$"),
-}
-"""How the key for each part of a schedule is named."""
 _NOT_TORCH = re.compile(
     r"(?i)(\b|_)(jax|flax|optax|maxtext|levanter|t5x|keras|tensorflow|mlx|libai|oneflow|megengine"
     r"|paddle\w*|mindspore|mindformers?|msrun)(\b|_)"
@@ -108,7 +101,7 @@ def read_command(config: Config) -> kit.Schedule:
         reasons = [causes[error.key]] if error.key in causes else gaps[:_SHOWN]
         error.parts += tuple(f" {reason}" for reason in reasons)
         raise
-    if "*" not in trainer.refines:  # lrplan's own text form leaves nothing to a default.
+    if config.has_defaults:
         _refuse_defaults(config, flags)
     return schedule
 
@@ -118,9 +111,7 @@ def _refuse_defaults(config: Config, flags: Flags) -> None:
     missing = [name for name in flags.configs if _is_own_config(flags, name)]
     if not missing:
         return
-    stated = [key for key in config.keys.values() if key.value is not None]
-    unset = [part for part, name in _PARTS.items() if not any(name.search(k.key) for k in stated)]
-    if unset and not (unset == ["length"] and config.facts.length):
+    if unset := parts_left_to_defaults(config):
         raise kit.UnreadableError(
             f"{kit.brief(missing[0])} is not found or cannot be read, and it may set the "
             f"{' and the '.join(unset)}. Put it where the command looks for it, or pass that file "
@@ -151,9 +142,7 @@ def _job(config: Config, flags: Flags) -> _Job | None:
     if not by_flags and _DOES_NOT_TRAIN.search(program) and not _TRAINS.search(program):
         return None
     named = list(flags.configs)
-    file = _named_config(
-        config, flags, has_config_files=bool(by_flags and (by_flags.matches or by_flags.like))
-    )
+    file = _named_config(config, flags, by_flags)
     by_file = file and trainer_for(config.includes.lay(flags, file[0], None, ""))
     if by_flags or by_file:
         refines = by_flags and (not by_file or by_flags.supersedes(by_file))
@@ -182,22 +171,18 @@ def _script_job(
 
 
 def _named_config(
-    config: Config, flags: Flags, *, has_config_files: bool
+    config: Config, flags: Flags, trainer: kit.Trainer | None
 ) -> tuple[Tree, Path] | None:
     """Read the files that a command names. Those that are not found stay in `flags.configs`."""
     merged: tuple[Tree, Path] | None = None
-    if isinstance(name := flags.get("config_name"), str) and flags.configs[-1:] != [name]:
-        folder = flags.get("config_dir") or flags.get("config_path")
-        # The Trainer's scripts have a --config_name too, which is the model's.
-        if folder or "verl" in flags.launch or "actor_rollout_ref" in flags:
-            file = f"{name.removesuffix('.yaml')}.yaml"
-            flags.configs.append(f"{folder}/{file}" if isinstance(folder, str) else file)
+    own_configs = trainer.command.own_configs if trainer and trainer.command else ""
+    _add_hydra_config(flags, is_hydra=bool(own_configs))
     for name in list(flags.configs):
         # Hydra's --config-path starts at the folder of the program's file.
         scripts = [Path(word).parent for word in flags.program if word.endswith(".py")]
         paths = (config.includes.locate(folder / name) for folder in (Path(), *scripts[:1]))
         if not (path := next(filter(None, paths), None)):
-            if _COMES_WITH_VERL.search(name):  # Its reader knows these files' values.
+            if own_configs and re.search(own_configs, name):
                 flags.configs.remove(name)
             continue
         flags.configs.remove(name)
@@ -209,11 +194,28 @@ def _named_config(
             except kit.ScheduleError:
                 flags.configs.append(name)
                 continue
-        is_own = has_config_files and _is_own_config(flags, name)
+        is_own = trainer and (trainer.matches or trainer.like) and _is_own_config(flags, name)
         if is_own or path.suffix == ".py" or describe_rate_keys(tree) or trainer_for(tree):
             tree = config.includes.lay({}, tree, path, "")
             merged = config.includes.lay(tree, merged[0], None, "") if merged else tree, path
     return merged
+
+
+def _add_hydra_config(flags: Flags, *, is_hydra: bool) -> None:
+    """Count the file of `--config-name` among a command's configs.
+
+    The Trainer's scripts have that flag too, for the model. So it counts only beside a folder, or
+    for a trainer that is known to use Hydra.
+    """
+    name = flags.get("config_name")
+    if not isinstance(name, str) or flags.configs[-1:] == [name]:
+        return
+    file = f"{name.removesuffix('.yaml')}.yaml"
+    folder = flags.get("config_dir") or flags.get("config_path")
+    if isinstance(folder, str):
+        flags.configs.append(f"{folder}/{file}")
+    elif is_hydra:
+        flags.configs.append(file)
 
 
 def _cut_off(key: str) -> str:

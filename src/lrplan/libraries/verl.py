@@ -29,6 +29,7 @@ def _is_command(flags: Flags) -> bool:
 def _read(config: Config) -> kit.Schedule | kit.SchedulerCall:
     _compose(config)
     model = _model(config)
+    config.ignored.append("^actor_rollout_ref" if model == "critic" else "^critic")
     config.spellings = {
         name: (f"{model}.{name}".lstrip("."),) for name in ("strategy", "optim", "optim._target_")
     }
@@ -179,10 +180,13 @@ TRAINER = kit.Trainer(
     "verl",
     _read,
     checked_against="verl 0.9.1",
-    ignores=r"^(critic|actor_rollout_ref|reward_model|algorithm|global_profiler)\.|ppo_epochs"
-    r"|^optim\.(min_lr|lr_wsd_|lr_scheduler_type|total_training_steps|use_checkpoint_)",
+    ignores=r"^(actor_rollout_ref\.ref|reward_model|algorithm|global_profiler)\.|ppo_epochs"
+    r"|(^|\.)optim\.(min_lr|lr_wsd_|lr_decay_style|lr_warmup_init|warmup_style"
+    "|lr_scheduler_type|total_training_steps|use_checkpoint_)",
     epoch=math.floor,
     matches=_matches,
-    command=kit.CommandLine(_is_command),
+    command=kit.CommandLine(
+        _is_command, own_configs=r"\b(ppo(_megatron)?_trainer|sft_trainer(_engine)?)\.yaml$"
+    ),
     refines=("transformers",),
 )

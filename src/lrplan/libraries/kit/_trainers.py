@@ -45,6 +45,8 @@ class CommandLine:
         aliases: Short forms, and the abbreviations that argparse completes.
         switches: The flags that take no value.
         lists: The flags that take several numbers.
+        own_configs: A pattern of the Hydra configs that come with the trainer. Its reader knows
+            their values, so they need not be found.
     """
 
     matches: Callable[[Flags], bool]
@@ -52,6 +54,7 @@ class CommandLine:
     aliases: Mapping[str, str] = field(default_factory=dict)
     switches: tuple[str, ...] = ()
     lists: tuple[str, ...] = ()
+    own_configs: str = ""
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ EXACT = {
     f"step({WARM}, every=30, factor=0.5)": "torch timm optax fairseq libai",
     "step(0.1, every=30, total=200)": "torch timm optax keras fairseq libai graphcore megengine",
     "multistep(0.1, at=[50, 90, 90], total=200)": "torch timm optax keras graphcore megengine",
+    f"step({WARM}, every=30, factor=0.5, floor=10%)": "fairseq",
     f"exponential({WARM}, factor=0.98)": "torch timm optax fairseq",
     "exponential(0.1, floor=1%, total=200)": "torch timm optax keras fairseq libai",
     "one_cycle(0.1, total=200)": "torch",
@@ -103,9 +104,40 @@ def test_any_schedule_gets_a_true_verdict_from_every_target(s):
         except lp.ScheduleError as error:
             assert "refuses every scheduler" in str(error)  # noqa: PT017
             continue
+        if result.name == "LambdaLR":
+            assert result.exact
+            assert_runs(result, to, s)
+            continue
         theirs = lp.dialect(f"{to}.{result.name}", **result.params).values(s.total)
         error = abs(theirs - s.values()).max() / (s.peak or 1)
         assert (result.max_error, result.exact) == (pytest.approx(error), error <= 1e-9)
+
+
+@pytest.mark.parametrize(("peak", "bases"), [("3e-4, ", [3e-4, 3e-4]), ("", [7.0, 0.5])])
+def test_an_inverse_square_root_becomes_a_lambda_lr(peak, bases):
+    result = lp.convert(f"inverse_sqrt({peak}warmup=20)", "torch")
+    assert (result.exact, result.name, result.params) == (True, "LambdaLR", None)
+    scope = {"optimizer": sgd(7.0, 0.5)}
+    exec(result.code, scope)  # noqa: S102
+    factors = [min(n / 20, (20 / max(n, 1)) ** 0.5) for n in range(100)]
+    rates = applied(scope["optimizer"], scope["scheduler"], 100)
+    np.testing.assert_allclose(rates, np.outer(factors, bases), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"wsd({WARM}, shape=rex)",
+        f"wsd({WARM}, shape=1-sqrt)",
+        "cosine(0.1, total=40).repeat(shrink=0.5).over(200)",
+        "chain(cosine(0.1, total=50), inverse_sqrt(0.05, warmup=10, total=150))",
+        "timm.TanhLRScheduler(lr=0.1, t_initial=200, t_in_epochs=False)",
+    ],
+)
+def test_any_curve_that_torch_has_no_class_for_becomes_a_lambda_lr(text):
+    result = lp.convert(text, "torch")
+    assert (result.exact, result.name) == (True, "LambdaLR")
+    assert_runs(result, "torch", lp.parse(text))
 
 
 @pytest.mark.parametrize("to", ["optax", "keras"])
@@ -180,6 +212,21 @@ def test_a_scheduler_that_counts_epochs_converts_to_its_own_library(text):
     [
         ("transformers.cosine(lr=3e-4, num_warmup_steps=20)", "cosine(3e-4, warmup=20, total=200)"),
         ("torch.StepLR(lr=0.1, step_size=30)", "step(0.1, every=30, total=200)"),
+        ("torch.StepLR(lr=0.1, step_size=80)", "step(0.1, every=80, total=200)"),
+        (
+            "torch.MultiStepLR(lr=0.1, milestones=[80, 160])",
+            "multistep(0.1, at=[80, 160], total=200)",
+        ),
+        (
+            "fairseq.step(lr=1, lr_deacy_period=20, warmup_updates=10, min_lr=0.02)",
+            "step(1, warmup=10, start=0.02, every=20, factor=0.5, floor=0.02, total=200)",
+        ),
+        (
+            "mindformers.AnnealingLR(learning_rate=1, warmup_steps=160, num_iters=40, "
+            "total_steps=200)",
+            "chain(ramp(0, 0.05, over=8), hold(0.05, over=92), ramp(0.625, 1, over=60), "
+            "ramp(1, 0.1, over=40, shape=cosine))",
+        ),
         ("torch.ExponentialLR(lr=0.1, gamma=0.99)", "exponential(0.1, factor=0.99, total=200)"),
         (
             "torch.CosineAnnealingWarmRestarts(lr=0.1, T_0=20, T_mult=2)",
@@ -204,6 +251,16 @@ def test_to_lrplan_gives_the_simplest_recipe(text, own):
     found = lp.convert(lp.parse(text).over(200), "lrplan")
     assert (found.exact, found.code) == (True, f"{own}\n")
     assert found.params is None or getattr(lp, found.name)(**found.params) == lp.parse(own)
+
+
+@pytest.mark.parametrize("style", ["cosine", "linear", "constant"])
+@pytest.mark.parametrize("warmup", [0, 7, 100, 130, 3000])
+def test_to_lrplan_is_exact_wherever_the_cap_of_annealing_lr_ends(warmup, style):
+    options = {"warmup_steps": warmup, "num_iters": 1000, "total_steps": 4000, "decay_style": style}
+    s = lp.dialect("mindformers.AnnealingLR", learning_rate=1e-4, **options)
+    code = lp.convert(s, "lrplan").code
+    assert "mindformers" not in code
+    np.testing.assert_allclose(lp.parse(code).values(4000), s.values(), rtol=0, atol=1e-13)
 
 
 def test_to_lrplan_says_how_far_the_nearest_recipe_is(capsys):

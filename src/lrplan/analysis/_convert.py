@@ -1,7 +1,7 @@
-"""The same curve in another library's own terms.
+"""Converting a schedule to another library's own schedulers.
 
-There is one algorithm for all targets: the target proposes options, the dialect translates them
-back, and the two curves are compared.
+One algorithm serves every target. The target proposes schedulers, its dialect builds the curve of
+each, and the first curve that equals the schedule's wins.
 """
 
 from __future__ import annotations
@@ -52,13 +52,14 @@ _TOLERANCE = 1e-9
 
 @dataclass(frozen=True)
 class Conversion:
-    """A schedule in a target's terms. `name`, `params` and `code` are None if none is on offer.
+    """A schedule in a target's terms. If there is none, `name`, `params` and `code` are None.
 
     Attributes:
         exact: Whether it stays within 1e-9 of the peak throughout the run.
         name: The scheduler, such that `dialect(f"{to}.{name}", **params)` gives its curve.
-            For `lrplan`, the recipe or method.
-        params: Its options. A chain or method of lrplan's has none.
+            For `lrplan`, it is the recipe or method.
+        params: The scheduler's options. It is None for a chain or method of lrplan's, and for
+            a `LambdaLR`, which only `code` describes.
         code: What to paste: Python, a config's section, flags, or lrplan's text form.
         max_error: The widest gap of the nearest scheduler, as a share of the peak.
         first_step: Where that one departs, or None.
@@ -83,8 +84,9 @@ def convert(
 
     With `yaml`, the code is the keys of a trainer's config.
 
-    If the target has nothing exact, the result says where its nearest departs, and includes
-    that one only with `approximate`. A relative schedule gives code that multiplies the
+    If torch has no class for the curve, the code is a `LambdaLR` with the exact formula. If another
+    target has nothing exact, the result says where its nearest scheduler departs, and includes
+    that scheduler only with `approximate`. The code for a relative schedule multiplies the
     optimizer's own rate, so it needs a target that has an optimizer. For a file, pass `load(path)`.
 
     >>> result = lp.convert("cosine(3e-4, warmup=100, total=1000)", "transformers")
@@ -114,20 +116,28 @@ def _convert(schedule: Schedule, to: str, approximate: bool, yaml: bool) -> Conv
     if to == "lrplan":
         return _to_own(schedule, stop, approximate, notes)
     if to == "python":
-        code = python_code(curve.node)
-        found = compare(curve, _as_function(code), stop, _TOLERANCE, curve.peak)
-        return _conversion(found, "schedule", {}, code, notes)
-
-    target = targets()[to]
-    if curve.relative and not target.rates:
+        return _conversion(
+            _check_function(curve, stop), "schedule", {}, python_code(curve.node), notes
+        )
+    if curve.relative and not targets()[to].rates:
         raise ScheduleError(
             f"The schedule has no peak, and {to} has no optimizer's rate for it to multiply. Give "
             "it one, as in cosine(3e-4, ...), or with replace(peak=3e-4)."
         )
+    return _to_library(schedule, to, stop, approximate, yaml, notes)
+
+
+def _to_library(
+    schedule: Schedule, to: str, stop: int, approximate: bool, yaml: bool, notes: list[str]
+) -> Conversion:
+    curve = curve_of(schedule)
+    target = targets()[to]
     candidates = _candidates(schedule, to, target, stop)
     if yaml:
         candidates = _as_configs(candidates, target, curve)
     (name, params), theirs, found = _nearest(curve, stop, candidates)
+    if not found.same and (wrapped := _wrapped_function(target, curve, stop, notes)):
+        return wrapped
     if theirs.plateau:
         notes.clear()
     if theirs.stride > 1 and target.rates:
@@ -144,6 +154,21 @@ def _convert(schedule: Schedule, to: str, approximate: bool, yaml: bool) -> Conv
     else:
         code = _relative_code(target, name, params) if curve.relative else target.code(name, params)
     return _conversion(found, name, params, code, notes)
+
+
+def _wrapped_function(
+    target: Target, curve: Curve, stop: int, notes: list[str]
+) -> Conversion | None:
+    """Write the curve as a function inside a scheduler such as `LambdaLR`, if that is possible."""
+    if not target.from_function:
+        return None
+    scheduler = target.from_function(None if curve.relative else curve.peak)
+    try:
+        function = python_code(curve.node, scheduler.imports)
+    except ScheduleError:  # The curve is too large to write out.
+        return None
+    code = f"{function}\n\n{scheduler.code}"
+    return _conversion(_check_function(curve, stop), scheduler.name, None, code, notes)
 
 
 def _departure(name: str, curve: Curve, nearest: Curve, found: Difference) -> str:
@@ -189,7 +214,7 @@ def _config_text(target: Target, name: str, params: dict[str, Any], curve: Curve
 def _as_configs(
     candidates: Iterable[tuple[Proposal, Curve]], target: Target, curve: Curve
 ) -> Iterator[tuple[Proposal, Curve]]:
-    """Write each proposal as a config, and give the curve that reading it back gives."""
+    """Write each proposal as a config, and yield it with the curve that the config is read as."""
     for (name, params), _ in candidates:
         if not (curve.relative and any(params.get(key) for key in target.rates if key != "lr")):
             text = _config_text(target, name, params, curve.replace(relative=False))
@@ -231,11 +256,15 @@ def _conversion(
     )
 
 
-def _as_function(code: str) -> Any:
-    """Run the code that we wrote, to compare it too. None of a user's text is in it."""
+def _check_function(curve: Curve, stop: int) -> Difference:
+    """Compare a curve with the function that is written for it, which holds no user's text."""
     scope: dict[str, Any] = {}
-    exec(code, scope)  # noqa: S102
-    return lambda steps: np.fromiter(map(scope["schedule"], steps.tolist()), float, len(steps))
+    exec(python_code(curve.node), scope)  # noqa: S102
+
+    def values(steps: np.ndarray) -> np.ndarray:
+        return np.fromiter(map(scope["schedule"], steps.tolist()), float, len(steps))
+
+    return compare(curve, values, stop, _TOLERANCE, curve.peak)
 
 
 def _candidates(
@@ -262,7 +291,7 @@ def _candidates(
 def _nearest(
     curve: Curve, stop: int, candidates: Iterator[tuple[Offer, Curve]]
 ) -> tuple[Offer, Curve, Difference]:
-    """Take the first proposal that is exact, or else the one that is nearest on average."""
+    """Return the first proposal that is exact, or else the one that is nearest on average."""
     tried = []
     for proposal, theirs in candidates:
         if _error(curve, theirs, sample(stop, curve, theirs)) <= _TOLERANCE:

@@ -1,4 +1,4 @@
-"""A curve as a plain Python function that people can read."""
+"""Writing a curve as a plain Python function that people can read."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ _WIDEST = 70
 _MOST_VALUES = 10**6
 
 
-def python_code(node: Node) -> str:
-    """Write `schedule(step)`. Its text holds numbers and fixed names only."""
+def python_code(node: Node, more_imports: str = "") -> str:
+    """Write the function `schedule(step)`. Its code holds only numbers and fixed names."""
     text, constants = source_of(node)
     if any(callable(value) or len(value) > _MOST_VALUES for value in constants.values()):
         raise ScheduleError("The schedule is too large to write as one function. Save its JSON.")
@@ -33,7 +33,8 @@ def python_code(node: Node) -> str:
         if wanted & used
     ]
     tables = [f"{name} = {tuple(value)!r}" for name, value in constants.items()]
-    parts = "\n".join(imports), "\n".join(tables), code
+    head = "\n\n".join(filter(None, ["\n".join(imports), more_imports]))
+    parts = head, "\n".join(tables), code
     return "\n\n\n".join(part for part in parts if part) + "\n"
 
 
@@ -59,7 +60,7 @@ class _Inliner(ast.NodeTransformer):
 
 
 def _returning(body: list[Any]) -> list[Any]:
-    """Return from inside the branches, where they only set what is returned after them."""
+    """Rewrite branches that only assign the result, so that each one returns it directly."""
     match body:
         case [*rest, ast.Assign([ast.Name(name)], value), ast.Return(ast.Name(result))] if (
             name == result

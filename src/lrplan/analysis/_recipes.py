@@ -1,7 +1,8 @@
-"""The schedules of lrplan's own that might give a curve, the simplest first."""
+"""Proposals for `convert --to lrplan`: the recipes and chains that might equal a curve."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -9,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from lrplan.core import (
+    LEVEL,
     LINEAR,
     SHAPES,
     Call,
@@ -34,7 +36,7 @@ Build = Callable[[], Schedule]
 
 
 def own_schedules(schedule: Schedule, stop: int) -> Iterator[Schedule]:
-    """Yield them, each lasting as long as the schedule where it can."""
+    """Yield the proposals, the simplest first. Each is made to last for the schedule's run."""
     curve = curve_of(schedule)
     for build in _builds(schedule, curve, stop):
         with suppress(ScheduleError, ArithmeticError):
@@ -57,6 +59,7 @@ def _builds(schedule: Schedule, curve: Curve, stop: int) -> Iterator[Build]:
     if len(segments := readings[0].segments) <= _MOST_SEGMENTS and not curve.relative:
         yield partial(_lines, segments)
         yield lambda: chain(*map(_part, segments))
+        yield partial(_joining_a_cosine, readings[0])
     if not curve.relative and curve.total:
         yield partial(_fitted, curve, stop)
 
@@ -100,8 +103,11 @@ def _recipes(f: CurveFeatures) -> Iterator[Build]:
         smooth += [partial(way, kind(recipe, **fall)) for way in (overlaid, switched) if f.warmup]
         yield from smooth
         yield from (partial(held, each) for each in smooth if f.curve.stride > 1)
-    if len(f.milestones) > 3:
-        yield kind(recipes.step, **rise, every=f.every, factor=f.factor)
+    # A few drops that were listed one by one stay a list, even if they are evenly spaced.
+    is_listed = len(f.milestones) <= 3 and LEVEL in dict(f.curve.phase_starts).values()
+    if f.every > 1 and not is_listed:
+        stairs = {"every": f.every, "factor": f.step_factor}
+        yield from (kind(recipes.step, **rise, **stairs, **options) for options in ({}, bound))
     yield kind(recipes.multistep, **rise, at=f.milestones, factor=f.factor)
     yield kind(recipes.polynomial, **rise, **fall, power=f.power)
     if round_digits(f.gamma, 6) != f.gamma:  # Otherwise the factor is the rounder number.
@@ -149,8 +155,23 @@ def _part(segment: Segment) -> Schedule:
     return ramp(start, end, over=steps, shape=next(n for n, s in SHAPES.items() if s == shape))
 
 
+def _joining_a_cosine(f: CurveFeatures) -> Schedule:
+    """Chain the first segments, and then switch to a cosine that is already under way."""
+    before = [each for each in f.segments if each.start < f.decay_start]
+    peak = f.curve.peak
+    height = (f.value(f.decay_start) - f.floor) / (peak - f.floor)
+    if not (before and 0 < height < 1):
+        raise ScheduleError("The decay starts at the peak.")
+    share_left = 1 - math.acos(2 * height - 1) / math.pi
+    began = f.decay_end - round(f.decay_steps / share_left)
+    decay = recipes.cosine(peak, floor=f.floor, total=f.decay_end - began)
+    if began:
+        decay = chain(hold(peak, over=began), decay)
+    return chain(*map(_part, before)).switch(f.decay_start - 1, decay)
+
+
 def _fitted(curve: Curve, stop: int) -> Schedule:
-    """Fit one as to a log, which finds more kinds than the features do."""
+    """Fit a schedule to samples of the curve, as `identify` does. That finds some more kinds."""
     from lrplan.analysis._identify._rows import LoggedRates
     from lrplan.analysis._identify._search import exact_fit
 

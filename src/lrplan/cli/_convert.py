@@ -1,4 +1,4 @@
-"""`lrplan convert`: the same curve in another library's own terms."""
+"""`lrplan convert`: writes the same curve in another library's own terms."""
 
 from __future__ import annotations
 
@@ -21,10 +21,8 @@ _EXAMPLES = _flags.examples(
 
 def add_to(commands: Any) -> None:
     """Declare the command."""
-    usage, purpose = (
-        "convert SOURCE --to DIALECT",
-        "write a schedule in another library's terms, or in lrplan's",
-    )
+    usage = "convert SOURCE --to DIALECT"
+    purpose = "write a schedule in another library's terms, or in lrplan's"
     with _flags.command(commands, usage, purpose, _EXAMPLES, _run, plots=False) as parser:
         parser.add_argument("source", metavar="SOURCE", help=_flags.SOURCE)
         parser.add_argument(
@@ -38,7 +36,7 @@ def add_to(commands: Any) -> None:
             "--yaml", action="store_true", help="for transformers: the keys of a Trainer's config"
         )
         parser.add_argument(
-            "--approximate", action="store_true", help="give the nearest if nothing is exact"
+            "--approximate", action="store_true", help="print the nearest if nothing is exact"
         )
 
 

@@ -1,4 +1,4 @@
-"""The `scheduler` section of a DeepSpeed config."""
+"""Converting a schedule to the `scheduler` section of a DeepSpeed config."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from lrplan.libraries import kit
 
 
 def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
-    """Every class. The three with a warm-up lag by an update, so a step earlier may fit best."""
+    """Propose each class. Those with a warm-up lag by an update, so try them a step early too."""
     for lag in (1, 0):
         for shape in ("linear", "log"):
             kind = partial(

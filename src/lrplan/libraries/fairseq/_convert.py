@@ -1,4 +1,4 @@
-"""fairseq's flags."""
+"""Converting a schedule to fairseq's flags."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from lrplan.libraries import kit
 
 
 def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
-    """Every scheduler that counts updates."""
+    """Propose each scheduler that counts updates."""
     kind = partial(kit.propose, lr=[curve.peak], warmup_updates=curve.warmup)
     rising = partial(kind, warmup_init_lr=curve.start if curve.warmup else None)
     yield kind("fixed")
@@ -24,7 +24,7 @@ def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
         power=curve.power,
     )
     bound = curve.lower_bound if curve.lower_bound < curve.peak else 0.0
-    yield rising("step", lr_deacy_period=curve.every, lr_decay=curve.factor, min_lr=bound)
+    yield rising("step", lr_deacy_period=curve.every, lr_decay=curve.step_factor, min_lr=bound)
     yield kit.propose(
         "tri_stage",
         lr=[curve.peak],

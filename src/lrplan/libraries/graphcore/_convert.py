@@ -1,4 +1,4 @@
-"""Graphcore's `get_lr_scheduler`, with one update an epoch so that its epochs are steps."""
+"""Converting a schedule to Graphcore's `get_lr_scheduler`, whose epochs are set to one step."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from lrplan.libraries import kit
 
 
 def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
-    """Every base curve, under either kind of warm-up."""
+    """Propose each base curve, with each kind of warm-up."""
     warmup = {
         "warmup_mode": "shift" if curve.decay_start else "mask",
         "warmup_epochs": curve.warmup,

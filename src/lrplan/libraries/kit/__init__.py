@@ -70,4 +70,4 @@ from lrplan.core import Run, run_from
 from lrplan.libraries.kit._features import CurveFeatures, ratio
 from lrplan.libraries.kit._convert import TINY, Code, Proposal, Target, nested_scheduler, propose
 from lrplan.libraries.kit._convert import python_call, python_literal, scheduler_code
-from lrplan.libraries.kit._convert import set_rate_code, shell_flags
+from lrplan.libraries.kit._convert import FunctionCall, set_rate_code, shell_flags

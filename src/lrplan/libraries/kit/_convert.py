@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from lrplan.core import format_number
 from lrplan.libraries.kit._features import CurveFeatures
@@ -16,6 +16,14 @@ Proposal = tuple[str, dict[str, Any]]
 TINY = 1e-12
 """A share of the peak that stands for 0 where a library refuses that."""
 _LINE_WIDTH = 76
+
+
+class FunctionCall(NamedTuple):
+    """A scheduler that wraps a Python function: its name, and the code before and after that."""
+
+    name: str
+    imports: str
+    code: str
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,8 @@ class Target:
         lacks: The options of its dialect that the library's own code does not take.
         config: Writes a proposal as the keys of its trainer's config, for a run of so many steps.
             Without a rate, that key is left out.
+        from_function: Writes the library's scheduler for a function `schedule(step)`, given its
+            peak, or None for a relative schedule. It is used when no proposal is exact.
     """
 
     proposals: Callable[[CurveFeatures], Iterator[Proposal]]
@@ -38,10 +48,11 @@ class Target:
     rates: tuple[str, ...] = ()
     lacks: tuple[str, ...] = ()
     config: Callable[[str, dict[str, Any], int | None], dict[str, Any]] | None = None
+    from_function: Callable[[float | None], FunctionCall] | None = None
 
 
 class Code(str):
-    """Python that we wrote, as opposed to text that has to be quoted."""
+    """Python code that lrplan wrote. Any other string is quoted when it is written out."""
 
 
 def propose(name: str, /, **params: Any) -> Proposal:
@@ -95,7 +106,7 @@ def _enclosed(opening: str, items: list[str], closing: str) -> str:
 
 
 def set_rate_code(lr: float | None) -> str:
-    """Write the lines that give an optimizer its base rate."""
+    """Write the lines that set an optimizer's base rate."""
     if lr is None:
         return ""
     return f'for group in optimizer.param_groups:\n    group["lr"] = {python_literal(lr)}\n'

@@ -1,12 +1,13 @@
 """The numbers that schedulers are made of, measured on a curve.
 
-Nothing here decides what kind of curve it is. Targets propose all that they have from these
-numbers, and comparing the curves sorts the proposals out.
+Nothing here decides what kind of curve it is. Each target of `convert` builds all its schedulers
+from these numbers, and `convert` keeps the first one whose curve is the same.
 """
 
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -27,6 +28,8 @@ from lrplan.core import (
 )
 
 _MOST_PARTS = 1000
+_EXACT = 1e-12
+"""A gap of this share of the peak is only a rounding error."""
 
 
 def _tidy(number: float) -> float:
@@ -36,7 +39,7 @@ def _tidy(number: float) -> float:
 
 
 def ratio(a: float, b: float) -> float:
-    """Divide without rounding errors. Dividing by 0 gives 0, which fails the comparison later."""
+    """Divide without rounding errors. Division by 0 returns 0, and its proposal is rejected."""
     return _tidy(a / b) if b else 0.0
 
 
@@ -60,7 +63,7 @@ class CurveFeatures:
     floor: float
 
     def value(self, step: int) -> float:
-        """Give the curve's value, without the rounding errors of computing it."""
+        """Return the curve's value, without the rounding errors of computing it."""
         return _tidy(self.curve.value(step))
 
     @property
@@ -137,10 +140,22 @@ class CurveFeatures:
             found += [step] * min(times, 10)
         return found
 
+    @cached_property
+    def first_drop(self) -> int:
+        """The first step after the warm-up at which the rate changes, or else the total."""
+        level = self.curve.value(self.warmup)
+        steps = range(self.warmup, self.total)
+        return self.warmup + bisect_left(steps, True, key=lambda n: self.curve.value(n) != level)
+
     @property
     def every(self) -> int:
-        """The steps until the first drop."""
-        return max((self.milestones or [self.total])[0] - self.decay_start, 1)
+        """The period of a step decay."""
+        return max(self.first_drop - self.decay_start, 1)
+
+    @property
+    def step_factor(self) -> float:
+        """The factor of a step decay. The first drop shows it, as a floor may shorten the last."""
+        return ratio(self.curve.value(self.first_drop), self.curve.value(self.warmup))
 
     @cached_property
     def cycles(self) -> CycleFeatures:
@@ -162,7 +177,7 @@ class CurveFeatures:
 
     @cached_property
     def segments(self) -> list[Segment]:
-        """The curve as ramps, one for each stretch between two boundaries."""
+        """The curve as a list of ramps, which follow one another."""
         edges = sorted(
             {0, *self.curve.breakpoints[:_MOST_PARTS], *(s for s, _ in self.curve.phase_starts)}
         )
@@ -170,7 +185,7 @@ class CurveFeatures:
         edges = [*(edge for edge in edges if 0 <= edge < self.total), last]
         if self.levels and self.warmup < self.total:
             edges = sorted({*(e for e in edges if e < self.warmup), *self.levels, self.total})
-        return [Segment(a, _best_fit(self.curve, a, b)) for a, b in pairwise(edges)]
+        return [each for a, b in pairwise(edges) for each in _segments(self.curve, a, b)]
 
 
 class CycleFeatures(NamedTuple):
@@ -190,15 +205,29 @@ class CycleFeatures(NamedTuple):
 
 
 def _fitted(curve: Curve, start: int, stop: int, shape: Shape) -> Ramp:
-    """Fit a ramp's end, at which the curve may already have jumped."""
+    """Fit a ramp to the steps before `stop`, since the curve may jump at `stop` itself."""
     first, steps = curve.value(start), max(stop - start, 1)
     gone = value_at(Ramp(0.0, 1.0, steps, shape), steps - 1)
     end = first + (curve.value(start + steps - 1) - first) / (gone or 1)
     return Ramp(_tidy(first), _tidy(end) if end > 1e-13 * first else 0.0, steps, shape)
 
 
+def _segments(curve: Curve, start: int, stop: int) -> list[Segment]:
+    """Fit the stretch between two boundaries: one ramp, or two if the curve levels off in it."""
+    whole = _best_fit(curve, start, stop)
+    last = curve.value(stop - 1)
+    level_from = start + bisect_left(range(start, stop), True, key=lambda n: curve.value(n) == last)
+    if level_from in (start, stop - 1) or _misfit(curve, start, whole) <= _EXACT * curve.peak:
+        return [Segment(start, whole)]
+    edges = pairwise((start, level_from, stop))
+    return [Segment(a, _best_fit(curve, a, b)) for a, b in edges]
+
+
 def _best_fit(curve: Curve, start: int, stop: int) -> Ramp:
-    first, end, steps = _tidy(curve.value(start)), _tidy(curve.value(stop)), stop - start
+    """Return the ramp, of any shape, that is closest to the curve between two steps."""
+    first = _tidy(curve.value(start))
+    end = _tidy(curve.value(stop))
+    steps = stop - start
     ramps = [_fitted(curve, start, stop, shape) for shape in (LINEAR, COSINE)]
     height = ratio(curve.value(start + steps // 2) - end, first - end)
     if 0 < height < 1 and steps > 1:
@@ -206,17 +235,23 @@ def _best_fit(curve: Curve, start: int, stop: int) -> Ramp:
         ramps.append(Ramp(first, end, steps, Polynomial(power)))
     if min(first, end) > 0:
         ramps.append(Ramp(first, end, steps, EXPONENTIAL))
-    wanted = {step: curve.value(start + step) for step in (i * (steps - 1) // 8 for i in range(9))}
+    return min(ramps, key=lambda ramp: max(_EXACT * curve.peak, _misfit(curve, start, ramp)))
 
-    def error(ramp: Ramp) -> float:
-        return max(1e-12 * curve.peak, *(abs(value_at(ramp, n) - y) for n, y in wanted.items()))
 
-    return min(ramps, key=error)
+def _misfit(curve: Curve, start: int, ramp: Ramp) -> float:
+    """Return the widest gap at nine steps between the curve and a ramp that begins at `start`."""
+    steps = (i * (int(ramp.length) - 1) // 8 for i in range(9))
+    return max(abs(value_at(ramp, n) - curve.value(start + n)) for n in steps)
 
 
 def curve_features(curve: Curve, total: int) -> list[CurveFeatures]:
-    """Give the ways to read a curve: plainly, and with the two usual twists of a warm-up."""
-    warmup, names = curve.warmup, curve.phase_starts
+    """Measure a curve in each way that a library might count its warm-up.
+
+    The plain way comes first. In some libraries the warm-up reaches the peak one step early, and
+    in others the decay begins at step 0, underneath the warm-up.
+    """
+    warmup = curve.warmup
+    names = curve.phase_starts
     falls = [i for i, (_, name) in enumerate(names) if name in (DECAY, COOLDOWN)]
     begin = max(names[falls[0]][0], warmup) if falls else warmup
     end = names[falls[-1] + 1][0] if falls and falls[-1] + 1 < len(names) else total

@@ -1,4 +1,4 @@
-"""LiBai's scheduler functions."""
+"""Converting a schedule to LiBai's scheduler functions."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from lrplan.libraries import kit
 
 
 def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
-    """Every function. All count their decay from step 0, under the warm-up."""
+    """Propose each function. They all begin their decay at step 0, underneath the warm-up."""
     flat = curve.warmup > 1 and curve.value(1) == curve.start
     kind = partial(
         kit.propose,

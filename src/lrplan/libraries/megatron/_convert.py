@@ -1,4 +1,4 @@
-"""Megatron's flags."""
+"""Converting a schedule to Megatron's flags."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _FLAGS = {
 
 
 def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
-    """Every style."""
+    """Propose each decay style."""
     style = partial(
         kit.propose,
         "OptimizerParamScheduler",

@@ -1,4 +1,4 @@
-"""The `lr_schedule` section of a MindFormers config."""
+"""Converting a schedule to the `lr_schedule` section of a MindFormers config."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from lrplan.libraries import kit
 
 
 def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
-    """Every class but the wrapper and VisualGLM's."""
+    """Propose each class, except `LearningRateWiseLayer` and `AnnealingLR`."""
     kind = partial(
         kit.propose,
         learning_rate=curve.peak,

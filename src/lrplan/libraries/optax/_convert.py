@@ -1,4 +1,4 @@
-"""optax's schedules."""
+"""Converting a schedule to optax's schedules."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from lrplan.libraries import kit
 
 
 def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
-    """The ready-made schedules, then one schedule for each segment."""
+    """Propose optax's ready-made schedules, and then a join of one schedule for each segment."""
     rise = {"init_value": curve.start, "peak_value": curve.peak, "warmup_steps": curve.warmup}
     if curve.warmup:
         yield kit.propose("warmup_constant_schedule", **rise)
@@ -23,7 +23,7 @@ def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
     scales = {
         str(b - curve.warmup): kit.ratio(y, x) for (_, x), (b, y) in pairwise(curve.levels.items())
     }
-    stairs = {"transition_steps": curve.every, "decay_rate": curve.factor, "staircase": True}
+    stairs = {"transition_steps": curve.every, "decay_rate": curve.step_factor, "staircase": True}
     smooth = {"transition_steps": curve.decay_steps, "decay_rate": curve.total_factor}
     decay = {"init_value": curve.peak, "end_value": curve.lower_bound or None}
     for main in (

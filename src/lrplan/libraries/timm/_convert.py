@@ -1,4 +1,4 @@
-"""`timm.scheduler`."""
+"""Converting a schedule to a class of `timm.scheduler`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from lrplan.libraries import kit
 
 
 def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
-    """Every class, with the warm-up before its decay or over it."""
+    """Propose each class, with the warm-up before its decay and on top of it."""
     warmup = {"warmup_t": curve.warmup, "warmup_lr_init": curve.start} if curve.warmup else {}
     kind = partial(kit.propose, lr=curve.peak, t_in_epochs=False, **warmup)
     after = partial(kind, warmup_prefix=curve.decay_start > 0 if curve.warmup else None)
@@ -22,7 +22,7 @@ def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
     yield after("PolyLRScheduler", t_initial=curve.decay_steps, lr_min=curve.floor, **bent)
     drops = [step + 1 - curve.decay_start for step in curve.milestones]  # It drops an update early.
     if len(drops) > 3:
-        yield after("StepLRScheduler", decay_t=curve.every, decay_rate=curve.factor)
+        yield after("StepLRScheduler", decay_t=curve.every, decay_rate=curve.step_factor)
     yield after("MultiStepLRScheduler", decay_t=drops, decay_rate=curve.factor)
     yield after("StepLRScheduler", decay_t=1, decay_rate=curve.gamma)
     yield after(

@@ -1,4 +1,4 @@
-"""`torch.optim.lr_scheduler`."""
+"""Converting a schedule to the classes of `torch.optim.lr_scheduler`."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from lrplan.libraries import kit
 
 
 def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
-    """A scheduler alone, or after a warm-up; then cycles; then one scheduler for each segment."""
+    """Propose each class after the warm-up, then the cycles, then a class for each segment."""
     rise = _part(kit.Ramp(curve.start, curve.peak, curve.warmup), curve.peak)
     if curve.warmup:
         yield kit.propose("LinearLR", lr=curve.peak, **rise["params"])
     drops = [step - curve.warmup for step in curve.milestones]
     for main in (
         kit.nested_scheduler("ConstantLR", factor=1.0),
-        kit.nested_scheduler("StepLR", step_size=curve.every, gamma=curve.factor)
+        kit.nested_scheduler("StepLR", step_size=curve.every, gamma=curve.step_factor)
         if len(drops) > 3
         else None,
         kit.nested_scheduler("MultiStepLR", milestones=drops, gamma=curve.factor),
@@ -53,7 +53,7 @@ def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
 
 
 def _part(ramp: kit.Ramp, base: float) -> dict[str, Any]:
-    """Only a line can start from anything but the base rate."""
+    """Describe the scheduler for one ramp. Any but a straight line must start at the base rate."""
     steps, first, last = int(ramp.length), kit.ratio(ramp.start, base), kit.ratio(ramp.end, base)
     if first == last:
         return kit.nested_scheduler("ConstantLR", factor=first, total_iters=steps)
@@ -95,4 +95,16 @@ def _call(name: str, params: dict[str, Any]) -> kit.Code:
     return kit.python_call(f"lr_scheduler.{name}", kit.Code("optimizer"), **options)
 
 
-TARGET = kit.Target(_proposals, _code, rates=("lr", "max_lr", "base_lr", "eta_min"))
+def _lambda_lr(peak: float | None) -> kit.FunctionCall:
+    """Write a `LambdaLR` around `schedule(step)`. Without a peak, that is the factor already."""
+    factor = f"lambda step: schedule(step) / {kit.python_literal(peak)}" if peak else "schedule"
+    return kit.FunctionCall(
+        "LambdaLR",
+        imports="from torch.optim import lr_scheduler",
+        code=f"{kit.set_rate_code(peak)}scheduler = lr_scheduler.LambdaLR(optimizer, {factor})\n",
+    )
+
+
+TARGET = kit.Target(
+    _proposals, _code, rates=("lr", "max_lr", "base_lr", "eta_min"), from_function=_lambda_lr
+)

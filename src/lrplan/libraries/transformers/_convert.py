@@ -1,4 +1,4 @@
-"""`get_scheduler` of transformers."""
+"""Converting a schedule to `get_scheduler` of transformers."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from lrplan.libraries import kit
 
 
 def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
-    """Every type, on the same warm-up and length."""
+    """Propose each scheduler type, with the curve's own warm-up and length."""
     kind = partial(
         kit.propose,
         lr=curve.peak,

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from lrplan.analysis._compare import (
         LogComparison,
         ScheduleComparison,
+        compare_run,
         compare_sources,
         compare_with_log,
         diff,

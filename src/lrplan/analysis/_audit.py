@@ -1,4 +1,4 @@
-"""Planned against used: where a log leaves its plan, and the likely cause."""
+"""Comparing a log with its plan: where the log leaves the plan, and the likely cause."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class Audit(Difference):
 
 
 def complete_from_log(plan: Schedule, log: Log) -> Schedule:
-    """Complete a plan from the log. One that counts epochs, like the log, needs no steps."""
+    """Fill in the plan's length from the log. If both count epochs, an epoch is one step."""
     if log.steps_per_epoch and "steps_per_epoch" in provisional_of(plan).assumed:
         plan = plan.over(Run(steps_per_epoch=log.steps_per_epoch))
     if log.unit == "epoch":
@@ -60,7 +60,7 @@ def complete_from_log(plan: Schedule, log: Log) -> Schedule:
 
 
 def rates_by_step(plan: Schedule, log: Log) -> LoggedRates:
-    """Give a log's rows on the plan's clock."""
+    """Return a log's rows, numbered by the plan's steps."""
     require_most_rows(log)
     rows = LoggedRates.from_log(log)
     if log.epochs_per_row:
@@ -82,10 +82,11 @@ def rates_by_step(plan: Schedule, log: Log) -> LoggedRates:
 
 
 def with_logged_peak(plan: Schedule, rows: LoggedRates) -> Schedule:
-    """Give a relative plan the roundest peak with which a log follows it for longest."""
+    """Set a relative plan's peak to the roundest one with which the log follows it longest."""
     if not plan.relative:
         return plan
-    rows, peaks = rows.thinned(1000), []
+    rows = rows.thinned(1000)
+    peaks = []
     for offset in OFFSETS:
         shares = values_between(curve_of(plan).node, rows.x + offset)
         if (high := shares > shares.max() / 2).any():
@@ -102,14 +103,16 @@ def with_logged_peak(plan: Schedule, rows: LoggedRates) -> Schedule:
 
 
 def audit(plan: Schedule, log: Log, rows: LoggedRates) -> Audit:
-    """Compare a `placed` plan with a log's rows `in_steps`, which may be numbered one off."""
+    """Compare a plan that has a length with a log's rows, whose numbers may be slightly off."""
     curve = curve_of(plan)
     unit = (plan.run.steps_per_epoch or 1) if log.unit == "epoch" else 1
 
     departure = partial(rows.departure, curve.node)
     offset = max((unit * offset for offset in OFFSETS), key=departure)
-    first, gaps = departure(offset), rows.gaps(curve.node, offset)
-    same, worst = first == len(rows), int(gaps.argmax())
+    first = departure(offset)
+    same = first == len(rows)
+    gaps = rows.gaps(curve.node, offset)
+    worst = int(gaps.argmax())
     cause, factor, words = None, None, "The log follows the plan, to the digits that it prints."
     if not same:
         causes = _Causes(lambda x: values_between(curve.node, x), rows, first, offset, log.resumes)
@@ -131,7 +134,11 @@ Cause = tuple[str, float | None, str]
 
 
 def _other(plan: Schedule, log: Log, causes: _Causes) -> Cause:
-    """Try another total before a resume: an early decay looks like a jump between sparse rows."""
+    """Explain a log that no distortion of the whole plan reproduces.
+
+    Another total is tried before a resume, since between sparse rows an early decay looks like a
+    jump.
+    """
     if missed := _missed_edit(plan, causes):
         return missed
     used = identify(log).schedule
@@ -185,8 +192,9 @@ def _unplanned_edit(used: Schedule | None, causes: _Causes) -> Iterator[Cause]:
 
 
 def _lasting(plan: Schedule, total: int) -> list[Schedule]:
-    """Plan for another total: with the warm-up's length kept, and with its share kept."""
-    call, found = call_of(plan), []
+    """Return the plan for another total, with the same warm-up in steps and as a share."""
+    call = call_of(plan)
+    found = []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         with suppress(ScheduleError):
@@ -198,7 +206,15 @@ def _lasting(plan: Schedule, total: int) -> list[Schedule]:
 
 @dataclass(frozen=True)
 class _Causes:
-    """Each cause is a way to distort the plan. It is named only if that gives the log's rates."""
+    """Tries each usual fault on the plan, and names those that reproduce the log's rates.
+
+    Attributes:
+        plan: Returns the planned rates at some steps.
+        rows: The log's rows.
+        first: The index of the first row that leaves the plan.
+        offset: How far the log's step numbers are from the plan's.
+        resumes: The steps at which the log's numbering went back.
+    """
 
     plan: Callable[[Floats], Floats]
     rows: LoggedRates
@@ -213,7 +229,7 @@ class _Causes:
     def is_followed(self, schedule: Schedule) -> bool:
         return any(self.rows.fits(curve_of(schedule).node, offset) for offset in OFFSETS)
 
-    def _gives(
+    def _reproduces(
         self, rows: LoggedRates, distorted: Callable[[Floats, float], Floats], k: float
     ) -> bool:
         steps = (np.maximum(rows.x + offset, 0) for offset in {*OFFSETS, self.offset})
@@ -224,7 +240,7 @@ class _Causes:
         for k in dict.fromkeys(
             round_digits(ratio, count) for count in range(1, 9) for ratio in ratios
         ):
-            if 0 < k < 1e12 and self._gives(rows, lambda x, k: k * self.plan(x), k):
+            if 0 < k < 1e12 and self._reproduces(rows, lambda x, k: k * self.plan(x), k):
                 words = (
                     f"The rate is {k:g} times the plan's throughout. The trainer may scale it by "
                     "the batch size or the devices, or the log shows another parameter group."
@@ -238,7 +254,7 @@ class _Causes:
             low, high = ((x[changes] - 1) / counts).max(), ((x[changes + 1] + 1) / counts).min()
             lengths = [roundest(low, high), *range(int(low), int(high) + 1)[:200]]
         for n in lengths if len(changes) <= len(x) / 2 else ():
-            if n > 1 and self._gives(rows, lambda x, n: self.plan(x // n), n):
+            if n > 1 and self._reproduces(rows, lambda x, n: self.plan(x // n), n):
                 known = f"every {n:,} steps" if len(changes) else "and the log ends in the first"
                 words = (
                     f"The scheduler steps once an epoch, {known}, but the plan counts updates. "
@@ -248,11 +264,11 @@ class _Causes:
 
     def _speed(self, rows: LoggedRates) -> Iterator[Cause]:
         for k in _SPEEDS:
-            if self._gives(rows, lambda x, k: self.plan(x * k), k):
+            if self._reproduces(rows, lambda x, k: self.plan(x * k), k):
                 words = "It is stepped for each process, as under Accelerate, or each micro-batch."
                 yield "too-fast", k, f"The schedule runs {k} times too fast. {words}"
             slowed = (lambda x, k: self.plan(x / k), lambda x, k: self.plan(x // k))
-            if any(self._gives(rows, distorted, k) for distorted in slowed):
+            if any(self._reproduces(rows, distorted, k) for distorted in slowed):
                 words = "Its lengths may count micro-batches, or be multiplied by the processes."
                 yield "too-slow", k, f"The schedule runs {k} times too slowly. {words}"
 
@@ -264,7 +280,7 @@ class _Causes:
         rest = rows.only(slice(first, None)).thinned(1000)
         between = range(before, at + 2, max((at - before) // 200, 1))
         for start in dict.fromkeys([*self.resumes, roundest(before - 1, at), *between]):
-            if self._gives(rest, lambda x, start: self.plan(x - start), start):
+            if self._reproduces(rest, lambda x, start: self.plan(x - start), start):
                 words = "The run was resumed there without the scheduler's state."
                 yield "restart", None, f"The schedule starts again near step {start:,}. {words}"
 
@@ -275,7 +291,7 @@ class _Causes:
             return
         ratio = rest.y.sum() / planned.sum()
         for k in dict.fromkeys(round_digits(ratio, count) for count in range(1, 9)):
-            if k not in (0, 1) and self._gives(rest, lambda x, k: k * self.plan(x), k):
+            if k not in (0, 1) and self._reproduces(rest, lambda x, k: k * self.plan(x), k):
                 words = (
                     f"From step {int(rest.x[0]):,} on, the rate is {k:g} times the plan's. The run "
                     "was scaled there, or was resumed with the optimizer loaded before the "

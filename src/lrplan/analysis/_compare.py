@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lrplan.analysis._diff import Difference, complete_each_other, diff_schedules
 from lrplan.analysis._logs import open_schedule, schedule_of_log
 from lrplan.analysis._summary import require_steps
-from lrplan.core import Schedule, bad_value, rate
-from lrplan.sources import Request, Source, is_log, open_log, plan_of_run
+from lrplan.core import Schedule, ScheduleError, bad_value, brief, rate
+from lrplan.sources import Request, Source, is_log, open_log
 
 if TYPE_CHECKING:
     from lrplan.analysis._audit import Audit
@@ -43,12 +45,12 @@ def diff(
 ) -> Difference:
     """Compare two schedules over the longer one's run, or a plan with a training log.
 
-    One without a length, or without a peak, takes the other's. With a log, the result also has
-    `cause`, `factor` and `explanation`.
+    A schedule without a length or a peak takes the other's. If one of the two is a log, the result
+    also has `cause`, `factor` and `explanation`.
 
     Args:
         a: A schedule, its text form, a command, the path of a config, or anything that
-            `read_log` takes or gives.
+            `read_log` takes or returns.
         b: The other. Without it, `a` is a run's folder that holds both its plan and its log.
         tolerance: The gap that still counts as the same, as a share of the higher peak.
 
@@ -62,9 +64,7 @@ def diff(
     if b is None:
         if not isinstance(a, (str, os.PathLike)):
             raise bad_value("a", a, "is no run's folder, so give b to compare it with.")
-        folder, request = os.fspath(a), Request()
-        plan = plan_of_run(folder, request)
-        return compare_with_log(plan, open_log(folder, request), tolerance).difference
+        return compare_run(os.fspath(a), Request(), Request(), tolerance).difference
     second = _opened("b", b)
     if not isinstance(second, Source):
         return compare_with_log(_as_plan(a), second, tolerance).difference
@@ -102,6 +102,23 @@ def compare_sources(first: Source, second: Source, tolerance: float) -> Schedule
     if first.schedule.relative != second.schedule.relative:
         notes.append("One has no peak, so it takes the other's, and only the shapes are compared.")
     return ScheduleComparison(a, b, diff_schedules(a, b, tolerance), notes)
+
+
+def compare_run(
+    folder: str, for_plan: Request, for_log: Request, tolerance: float
+) -> LogComparison:
+    """Compare the log in a run's folder with the plan in the same folder."""
+    from lrplan.analysis import _run_plan  # It loads the log readers.
+
+    if not os.path.isdir(folder):  # noqa: PTH112 - Path raises on long names
+        cause = f"This is no run's folder. {_run_plan.SECOND_SOURCE}"
+        raise ScheduleError(cause).at(brief(folder, 200).strip("'"))
+    plan = _run_plan.plan_of_run(Path(folder), for_plan, is_last_run=not for_log.select)
+    noted = replace(plan, notes=(f"The plan is {plan.path}.", *plan.notes))
+    comparison = compare_with_log(noted, open_log(folder, for_log), tolerance)
+    if not comparison.difference.same and "lr_scheduler_kwargs" not in for_plan.overrides:
+        _run_plan.require_whole_plan(plan)
+    return comparison
 
 
 def compare_with_log(source: Source, log: Log, tolerance: float) -> LogComparison:

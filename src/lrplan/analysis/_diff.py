@@ -49,7 +49,7 @@ def diff_schedules(a: Schedule, b: Schedule, tolerance: float) -> Difference:
 
 
 def complete_each_other(a: Schedule, b: Schedule) -> tuple[Schedule, Schedule]:
-    """Give a schedule without a length the other's total, and one without a peak the other's."""
+    """Return both schedules. One that lacks a length or a peak takes the other's."""
     return _completed(a, b), _completed(b, a)
 
 

@@ -10,7 +10,7 @@ from lrplan.sources import Source
 
 
 def on_one_axis(sources: Sequence[Source]) -> list[Source]:
-    """Give a source without a length the longest of the others', and one without a peak theirs."""
+    """Fill in each missing length with the longest, and each missing peak with the first."""
     total = max((each.stop or each.schedule.total or 0 for each in sources), default=0)
     peak = next((each.schedule.peak for each in sources if not each.schedule.relative), None)
     completed = []

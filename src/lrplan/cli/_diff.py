@@ -1,16 +1,15 @@
-"""`lrplan diff`: both curves overlaid, and where they part."""
+"""`lrplan diff`: draws two curves together, and says where they part."""
 
 from __future__ import annotations
 
 import argparse
-from dataclasses import replace
 from typing import Any
 
-from lrplan.analysis import compare_sources, compare_with_log
+from lrplan.analysis import compare_run, compare_sources, compare_with_log
 from lrplan.cli import _flags, _sources
 from lrplan.core import rate
 from lrplan.render import difference_chart, log_chart, print_json, save_chart
-from lrplan.sources import is_log, open_log, plan_of_run
+from lrplan.sources import is_log, open_log
 
 _EXAMPLES = _flags.examples(
     'diff "cosine(3e-4, warmup=2%)" "wsd(3e-4, warmup=2%)" --steps 50k',
@@ -50,7 +49,7 @@ def _run(args: argparse.Namespace) -> int:
 
 
 def _two_schedules(args: argparse.Namespace) -> int:
-    """`--select NAME` is for both sources, and `--select A,B` picks one for each."""
+    """Compare two schedules. `--select NAME` is for both, and `--select A,B` names one for each."""
     names = (args.select or "").split(",")
     first, second = _sources.read_several([args.a, args.b], args, [names[0], names[-1]])
     a, b, difference, notes = comparison = compare_sources(first, second, args.tolerance)
@@ -67,16 +66,16 @@ def _two_schedules(args: argparse.Namespace) -> int:
 
 
 def _plan_and_log(plan_text: str | None, log_text: str, args: argparse.Namespace) -> int:
-    """`--select NAME` is for the plan, and `--select PLAN,RUN` picks one for each."""
+    """Compare a plan with a log. `--select PLAN,RUN` names the config and the log's run."""
     name, _, run = (args.select or "").partition(",")
     flags = _sources.changed(args, select=name or None)
+    for_log = _sources.request(_sources.changed(args, select=run or None))
     if plan_text is None:
-        source = plan_of_run(log_text, _sources.request(flags))
-        source = replace(source, notes=(f"The plan is {source.path}.", *source.notes))
+        comparison = compare_run(log_text, _sources.request(flags), for_log, args.tolerance)
     else:
         source = _sources.read(plan_text, flags)
-    log = open_log(log_text, _sources.request(_sources.changed(args, select=run or None)))
-    plan, rows, difference, notes = comparison = compare_with_log(source, log, args.tolerance)
+        comparison = compare_with_log(source, open_log(log_text, for_log), args.tolerance)
+    plan, rows, difference, notes = comparison
     chart = log_chart(plan, rows)
     if args.plot:
         save_chart(chart, args.plot)

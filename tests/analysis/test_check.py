@@ -197,3 +197,108 @@ def test_a_logs_notes_are_about_its_rates_and_say_each_thing_once(corpus, check)
     notes = check(corpus / "logs/ultralytics-csv/yolov8-linear.csv")[1]["notes"]
     assert sum("warm-up" in note for note in notes) == 1
     assert not any("--loss-column" in note for note in notes)
+
+
+UNFOLLOWED = """
+import torch
+from project import build_model, build_scheduler
+
+optimizer = torch.optim.AdamW(build_model().parameters(), lr=1e-3)
+scheduler = build_scheduler(optimizer)
+for step in range(1000):
+    optimizer.step()
+    scheduler.step()
+"""
+
+
+@pytest.fixture
+def scripts(tmp_path):
+    """Write two training scripts that cannot be read, among files that train nothing."""
+    files = {
+        "run.sh": "python -m own.trainer --max_lr 3e-4 --decay cosine\n",
+        "train.py": UNFOLLOWED,
+        "plot.py": "def label(lr):\n    return f'lr={lr}'\n",
+        "setup.sh": "# Then train with --lr 3e-4\nls -lr data\npip install -e .\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    return [str(tmp_path / "run.sh"), str(tmp_path / "train.py")]
+
+
+@pytest.mark.parametrize("configs", [0, 1])
+def test_training_scripts_that_cannot_be_read_are_counted(
+    configs, scripts, tmp_path, check, capsys
+):
+    if configs:
+        (tmp_path / "fine.yaml").write_text("schedule: cosine(1, total=100)")
+    status, report = check(tmp_path)
+    assert (status, report["checked"], report["unread_scripts"]) == (0, configs, scripts)
+    found = [(each.id, each.severity, each.source) for each in lp.check(tmp_path)]
+    assert found == [("unreadable", "note", script) for script in scripts]
+
+    assert main(["check", str(tmp_path)]) == 0
+    verdict, *listed, advice = capsys.readouterr().out.splitlines()
+    checked = "No mistakes in 1 schedule." if configs else "No schedule was checked."
+    assert verdict == f"{checked} 2 training scripts could not be read:"
+    assert [line.strip() for line in listed] == scripts
+    assert main(shlex.split(advice.partition("lrplan ")[2])) == 2
+    assert "max_lr" in capsys.readouterr().err
+
+
+def test_an_unread_script_does_not_hide_the_log_beside_it(scripts, tmp_path, check):
+    (tmp_path / "log.csv").write_text("step,lr\n" + "".join(f"{n},0.1\n" for n in range(9)))
+    status, report = check(tmp_path)
+    assert (status, report["checked"], report["unread_scripts"]) == (0, 1, scripts)
+
+
+LAMBDA_LR = """
+import math
+import torch
+
+optimizer = torch.optim.SGD(torch.nn.Linear(1, 1).parameters(), lr=0.1)
+scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda n: {})
+for step in range(1000):
+    optimizer.step()
+    scheduler.step()
+"""
+HALF_COSINE = "0.5 + 0.5 * math.cos(math.pi * {})"
+
+
+@pytest.mark.parametrize(
+    ("factor", "rule", "words"),
+    [
+        (f"n / 400 if n < 400 else {HALF_COSINE.format('n / 1000')}", "warmup-jump", "step 400"),
+        ("(n + 1) / 340 if n < 340 else 1 - n / 1000", "warmup-jump", "from 0.1 to 0.066"),
+        ("n / 100 if n <= 100 else 0.5", "warmup-jump", "step 101"),
+        ("(n // 50 + 1) / 8 if n < 400 else 1 - n // 50 / 20", "warmup-jump", "step 400"),
+        (HALF_COSINE.format("n / 4000"), "decay-cut-short", "only at step 4,000"),
+        (HALF_COSINE.format("(n // 50) / 80"), "decay-cut-short", "only at step 4,000"),
+        ("n / 90 if n < 90 else max(0, 1 - (n - 90) / 3000)", "decay-cut-short", "step 3,090"),
+        (f"n / 400 if n < 400 else {HALF_COSINE.format('(n - 400) / 600')}", None, ""),
+        (f"n / 20 if n < 20 else {HALF_COSINE.format('n / 1000')}", None, ""),
+        ("min((n + 1) / 2, (2 / (n + 1)) ** 0.5)", None, ""),
+        ("1 - 0.9 * n / 1000", None, ""),
+        ("math.cos(7 * math.pi * n / (16 * 1000))", None, ""),
+        ("max(0.999**n, 0.01)", None, ""),
+        ("0.5 ** (n // 300)", None, ""),
+        ("0.5 ** (n // 100)", None, ""),
+    ],
+)
+def test_mistakes_in_the_formula_of_a_lambda_lr(factor, rule, words, tmp_path):
+    (script := tmp_path / "train.py").write_text(LAMBDA_LR.format(factor))
+    found = lp.check(script)
+    assert [each.id for each in found] == ([rule] if rule else [])
+    assert all(words in each.message for each in found)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"), [("cosine_decay", [1e-5, 1000]), ("linear_schedule", [1e-5, 0, 1000])]
+)
+@pytest.mark.parametrize(("accumulation", "rules"), [(1, []), (4, ["decay-cut-short"])])
+def test_accumulation_cuts_a_decay_of_mlx_lm_short(name, arguments, accumulation, rules, tmp_path):
+    config = {"fine_tune_type": "lora", "iters": 1000, "grad_accumulation_steps": accumulation}
+    config["lr_schedule"] = {"name": name, "arguments": arguments}
+    (path := tmp_path / "lora.yaml").write_text(yaml.safe_dump(config))
+    found = lp.check(path)
+    assert [each.id for each in found] == rules
+    assert all("ends at step 250, but the decay only at step 1,000" in f.message for f in found)

@@ -20,18 +20,19 @@ from lrplan.sources import (
     Source,
     files_in,
     is_log,
+    is_script,
     is_worth_reading,
-    may_be_code_only,
+    launches_with_a_rate,
     mentions_a_rate,
     read_all,
 )
 
 _MISTAKES = ("invalid", "refused", "misspelt")
-"""The kinds of error that are a config's own fault, wherever that config stands."""
+"""The kinds of error that are a mistake in a config, as opposed to a limit of lrplan's reader."""
 _ABOUT_RATES = ("flat-decay", "warmup-jump")
 _RATE_EDITS = ("scale", "new_stage")
 _CAUSED_BY_RATE_EDITS = (*_ABOUT_RATES, "climbs-again")
-"""What those edits do on purpose. It is a mistake only if the plan before them has it too."""
+"""Those edits break these rules on purpose, so the rules look at the plan before the edits."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,9 @@ def check(
 ) -> list[Finding]:
     """List the mistakes in a schedule, its text form, a command, a config, a log or a folder.
 
-    Where facts of the run are missing, only what holds whatever they are is reported.
+    If a fact such as the run's length is missing, only the mistakes that do not depend on it are
+    reported. Each config or training script in a folder that could not be read is listed too, as
+    a note with the id `"unreadable"`.
 
     >>> [finding.id for finding in lp.check("cosine(3e-4, floor=100%)")]
     ['flat-decay']
@@ -81,15 +84,16 @@ def check(
 
 @dataclass
 class Review:
-    """What checking some sources has found. A file gets one verdict, named or in a folder.
+    """What checking some sources has found. A mistake is the same in a named file and in a folder.
 
     Attributes:
         request: What the user supplied for every source.
         word: Writes an argument that a finding names, for Python or as a flag.
-        findings: The mistakes, and the configs in a folder that need more to be read.
+        findings: The mistakes, and a note on each file in a folder that could not be read.
         errors: Why sources that were named could not be read at all.
         read: Each schedule, with its source, and whether the user named that source.
         unbuilt: How many configs had a mistake that left no schedule to read.
+        unread_scripts: The training scripts that were found, but could not be followed.
     """
 
     request: Request
@@ -98,36 +102,58 @@ class Review:
     errors: list[ScheduleError] = field(default_factory=list)
     read: list[tuple[str, Source, bool]] = field(default_factory=list)
     unbuilt: int = 0
+    unread_scripts: list[str] = field(default_factory=list)
     # A project's configs share few schedules, and reviewing a curve costs more than reading it.
     _curves: Callable[..., _CurveReview] = field(default_factory=lambda: cache(_review_curve))
 
     def add(self, source: str, *, named: bool = True) -> None:
-        """Check a source or a folder. One that is not `named` may hold no schedule."""
+        """Check a source or a folder. It is no error if one that is not `named` has no schedule."""
         if os.path.isdir(source):  # noqa: PTH112 - Path raises on long names
-            before = len(self.read), len(self.findings)
-            for path in files_in(source):
-                self.add(path, named=False)
-            # A project holds the logs of its runs too, and they must not hide its configs.
-            if before != (len(self.read), len(self.findings)) or not is_log(source, self.request):
-                return
-        results: list[Source | ScheduleError] = []
-        if named and is_log(source, self.request):
-            try:
-                results.append(open_schedule(source, self.request))
-            except ScheduleError as error:
+            self._add_folder(source, named)
+        elif named and is_log(source, self.request):
+            self._add_log(source)
+        elif named or is_worth_reading(source):
+            self._add_file(source, named)
+
+    def _add_folder(self, folder: str, named: bool) -> None:
+        """Check a folder's files. If they hold no schedule, check the folder's log instead."""
+        schedules = self.schedule_count
+        notes = len(self.findings)
+        for path in files_in(folder):
+            self.add(path, named=False)
+        if named and self.schedule_count == schedules and is_log(folder, self.request):
+            self._add_log(folder, required=len(self.findings) == notes)
+
+    def _add_log(self, source: str, *, required: bool = True) -> None:
+        try:
+            self._add_schedule(source, open_schedule(source, self.request), named=True)
+        except ScheduleError as error:
+            if required:
                 self.errors.append(error)
-        elif not os.path.isdir(source) and (named or is_worth_reading(source)):  # noqa: PTH112
-            results += read_all(source, self.request)
+
+    def _add_file(self, source: str, named: bool) -> None:
+        results = list(read_all(source, self.request))
         for result in results:
             if isinstance(result, Source):
-                self.read.append((source, result, named))
-                self.findings += findings(result, self._curves(result.schedule, result.stop))
-            elif result.kind in _MISTAKES or isinstance(result, IncompleteError):
-                self._add_error(source, result)
-            elif named and len(results) == 1:
+                self._add_schedule(source, result, named)
+            elif result.kind in _MISTAKES:
+                self.unbuilt += 1
+                self._add_error(source, result, result.kind)
+            elif named and len(results) == 1 and not isinstance(result, IncompleteError):
                 self.errors.append(result)
-            elif result.kind != "unrecognised" and (named or _is_likely_a_config(source)):
-                self._add_error(source, result)
+            elif _may_hold_a_schedule(source, result, named):
+                self._add_error(source, result, "unreadable")
+                if is_script(source) and source not in self.unread_scripts:
+                    self.unread_scripts.append(source)
+
+    def _add_schedule(self, text: str, source: Source, named: bool) -> None:
+        self.read.append((text, source, named))
+        self.findings += findings(source, self._curves(source.schedule, source.stop))
+
+    @property
+    def schedule_count(self) -> int:
+        """How many schedules were checked, counting those that a mistake made unusable."""
+        return len(self.read) + self.unbuilt
 
     def needs(self, source: Source) -> list[str]:
         """List the facts that are missing to check all of a source that was read."""
@@ -147,20 +173,23 @@ class Review:
         if not (self.read or self.findings or self.errors):
             self.errors.append(ScheduleError(f"No schedule found in {', '.join(sources)}."))
 
-    def _add_error(self, source: str, error: ScheduleError) -> None:
-        rule = error.kind if error.kind in _MISTAKES else "unreadable"
-        self.unbuilt += error.kind in _MISTAKES
-        severity, message = RULES[rule].severity, error.message(self.word)
-        self.findings.append(Finding(rule, severity, message, error.file or source, error.line))
+    def _add_error(self, source: str, error: ScheduleError, rule: str) -> None:
+        message = error.message(self.word)
+        file = error.file or source
+        run_by = source if rule == "unreadable" and is_script(source) and file != source else None
+        finding = Finding(rule, RULES[rule].severity, message, file, error.line, run_by=run_by)
+        self.findings.append(finding)
 
 
-def _is_likely_a_config(source: str) -> bool:
-    """Tell whether a file that cannot be read is worth a note, as data and libraries are not."""
-    return mentions_a_rate(source) if source.endswith(".json") else not may_be_code_only(source)
+def _may_hold_a_schedule(source: str, error: ScheduleError, named: bool) -> bool:
+    """Return whether a file that could not be read deserves a note. Data and libraries do not."""
+    if error.kind == "unrecognised":
+        return launches_with_a_rate(source)
+    return named or not source.endswith(".json") or mentions_a_rate(source)
 
 
 def rule_ids(names: Collection[str]) -> set[str]:
-    """Accept the ids of rules."""
+    """Return the names as a set, or raise if one is no rule's id."""
     return {one_of(*RULES)("ignore", name) for name in names}
 
 
@@ -176,19 +205,20 @@ def _review_curve(schedule: Schedule, stop: int | None) -> _CurveReview:
     summary = ScheduleSummary(schedule, stop)
     curve, other, assumed = summary.provisional
     horizon = _own_horizon(schedule)
+    call = call_of(schedule)
+    formula = call.args["rate"] if call.name == "python.formula" else None
     runs = [
-        CheckedCurve(each, horizon, summary.describe_step)
+        CheckedCurve(each, horizon, summary.describe_step, formula)
         for each in (curve, other)[: 1 + bool(assumed)]
     ]
     # A length in steps and one in epochs cannot be compared on made-up facts.
     rules = {*RULES} if not assumed or _in_proportion(curve, other) else {*_ABOUT_RATES}
-    rules -= {"climbs-again"} if _is_meant_to_climb(call_of(schedule)) else set()
+    rules -= {"climbs-again"} if _is_meant_to_climb(call) else set()
     broken: dict[str, str] = {}
     for name, rule in RULES.items():
         test = rule.test if name in rules else None
         if test and (message := test(runs[0])) and all(map(test, runs[1:])):
             broken[name] = message
-    call = call_of(schedule)
     if broken.keys() & _CAUSED_BY_RATE_EDITS and (unedited := _before_rate_edits(call)) != call:
         plan = Schedule(unedited).over(replace(schedule.run, length=None))
         for name in set(_CAUSED_BY_RATE_EDITS) - _review_curve(plan, stop).broken.keys():
@@ -204,14 +234,14 @@ def _before_rate_edits(call: Call) -> Call:
 
 
 def _is_meant_to_climb(call: Call) -> bool:
-    """Tell a range test, and a chain of lrplan's own parts, whose stages rise on purpose."""
+    """Return whether the rate rises on purpose, as in a range test or a chain of lrplan's parts."""
     if call.name == "chain":
         return all("." not in part.name for part in call.of)
     return call.name.endswith("RangeTest")
 
 
 def findings(source: Source, review: _CurveReview | None = None) -> Iterator[Finding]:
-    """Give the mistakes that were noted while reading, and then those that the curve shows."""
+    """Yield the mistakes that were noted while reading, and then those that the curve shows."""
     summary, broken = review or _review_curve(source.schedule, source.stop)
     seen: set[str] = set()
     for note in dict.fromkeys((*source.notes, *summary.notes)):
@@ -227,7 +257,7 @@ def findings(source: Source, review: _CurveReview | None = None) -> Iterator[Fin
 
 
 def _in_proportion(one: Curve, two: Curve) -> bool:
-    """Tell whether two placements of a schedule end their last phases at the same shares."""
+    """Return whether a schedule ends its last phase at the same share of two different runs."""
 
     def shares(curve: Curve) -> list[float]:
         total = curve.total or 1

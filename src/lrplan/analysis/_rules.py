@@ -1,10 +1,12 @@
-"""Mistakes that show in a curve. Each rule gives its message, with the fix, or None."""
+"""Mistakes that show in a curve. Each rule returns its message, with the fix, or None."""
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left
 from collections.abc import Callable
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from lrplan.core import (
     COOLDOWN,
     CYCLES,
     DECAY,
+    FLOOR,
     LEVEL,
     MAX_STEP,
     TABLE,
@@ -26,7 +29,12 @@ from lrplan.core import (
     values_at,
 )
 
+PhaseStarts = tuple[tuple[int, PhaseKind], ...]
+
 _FALLING = (DECAY, COOLDOWN)
+_JUMP = 0.1
+"""A change of this share of the peak, within one step, is a jump."""
+_NUMBER = re.compile(r"\d+\.?\d*(?:e[-+]?\d+)?")
 
 
 class CheckedCurve:
@@ -36,11 +44,19 @@ class CheckedCurve:
         curve: The curve on its run.
         horizon: The length that the scheduler's own options plan for, if they name one.
         place: Writes a step for a message: as an epoch or a percentage if steps are not known.
+        formula: The curve's text, if it is a formula. Its phases were only sampled within the run.
     """
 
-    def __init__(self, curve: Curve, horizon: int | None, place: Callable[[int], str]) -> None:
-        self.curve, self.horizon, self.place = curve, horizon, place
-        self.total, self.warmup, self.value = curve.total, curve.warmup, curve.value
+    def __init__(
+        self, curve: Curve, horizon: int | None, place: Callable[[int], str], formula: str | None
+    ) -> None:
+        self.curve = curve
+        self.horizon = horizon
+        self.place = place
+        self.formula = formula
+        self.total = curve.total
+        self.warmup = curve.warmup
+        self.value = curve.value
         self.steps = sample(steps_to_show(curve), curve)
 
     @cached_property
@@ -51,8 +67,48 @@ class CheckedCurve:
     def phases(self) -> list[tuple[PhaseKind, int, int | None]]:
         """Each phase's kind, start and end, also past the total."""
         starts = self.curve.phase_starts
+        if self.formula:
+            starts = self._with_formulas_end(starts)
         ends = [*(start for start, _ in starts[1:]), None]
         return [(kind, start, end) for (start, kind), end in zip(starts, ends, strict=True)]
+
+    def _with_formulas_end(self, starts: PhaseStarts) -> PhaseStarts:
+        """Let a formula's decay last until its own end, if that lies after the run."""
+        for index, (start, kind) in enumerate(starts):
+            if kind == DECAY and (end := self._end_of_decay(start)):
+                return (*starts[: index + 1], (end, FLOOR))
+        return starts
+
+    def _end_of_decay(self, start: int) -> int | None:
+        """Find the step after the run at which a formula stops falling, if it states that length.
+
+        For example, `1 - 0.9 * step / 1000` is meant to stop at a tenth of its peak. It would reach
+        0 at step 1,111, but no number in it says so, and that is not its end.
+        """
+        total = self.total
+        if not (self.formula and total) or 4 * (hold := self._hold_at(total - 1)) > total:
+            return None
+        lengths = {round(float(number)) for number in _NUMBER.findall(self.formula)}
+        # The decay may count from step 0 or from its own start, and be a step or two off.
+        ways = product(lengths, (0, start), range(-2, 3))
+        for end in sorted(origin + (length + off) * hold for length, origin, off in ways):
+            if total < end < MAX_STEP - hold and self._bottoms_out(end, hold):
+                low = self.value(end)
+                return bisect_left(range(end), True, lo=total, key=lambda n: self.value(n) <= low)
+        return None
+
+    def _bottoms_out(self, step: int, hold: int) -> bool:
+        """Return whether the rate falls until a step and no further, other than by underflow."""
+        low = self.value(step)
+        has_fallen = self.value(step - hold) - low > 1e-20 * self.curve.peak
+        return has_fallen and self.value(step + hold) >= low
+
+    def _hold_at(self, step: int) -> int:
+        """Count the steps that share this step's rate. That is 1, or an epoch for a staircase."""
+        rate = self.value(step)
+        first = bisect_left(range(step), True, lo=self.warmup, key=lambda n: self.value(n) == rate)
+        later = range(step, min(2 * step + 2, MAX_STEP))
+        return step - first + bisect_left(later, True, key=lambda n: self.value(n) != rate)
 
     def share(self, value: float) -> str:
         """Write a value as a percentage of the peak."""
@@ -79,16 +135,10 @@ def _warmup_too_long(run: CheckedCurve) -> str | None:
 
 
 def _warmup_jump(run: CheckedCurve) -> str | None:
-    if not 0 < run.warmup < (run.total or MAX_STEP):
+    if not 0 < run.warmup < (run.total or MAX_STEP) or not (step := _step_of_jump(run)):
         return None
-    before, after = run.value(run.warmup - 1), run.value(run.warmup)
-    held_from = bisect_left(range(run.warmup), True, key=lambda n: run.value(n) == before)
-    if held_from:  # A warm-up may take one more of its own steps.
-        expected = 2 * before - run.value(held_from - 1)
-    else:
-        expected = max(before, after) if run.warmup <= run.curve.stride else before
-    if min(abs(after - expected), abs(after - before)) <= 0.1 * run.curve.peak:
-        return None
+    before = run.value(step - 1)
+    after = run.value(step)
     fix = (
         "The decay already runs under the warm-up. Start it afterwards, or shorten the warm-up."
         if after < before
@@ -96,8 +146,30 @@ def _warmup_jump(run: CheckedCurve) -> str | None:
     )
     return (
         f"The rate jumps from {rate_label(before)} to {rate_label(after)} where the warm-up ends, "
-        f"at {run.place(run.warmup)}. {fix}"
+        f"at {run.place(step)}. {fix}"
     )
+
+
+def _step_of_jump(run: CheckedCurve) -> int | None:
+    """Find the step at which the rate jumps out of the warm-up, if it does."""
+    before = run.value(run.warmup - 1)
+    top = run.value(run.warmup)
+    held_from = bisect_left(range(run.warmup), True, key=lambda n: run.value(n) == before)
+    if held_from:  # A warm-up may take one more of its own steps.
+        expected = 2 * before - run.value(held_from - 1)
+    else:
+        expected = max(before, top) if run.warmup <= run.curve.stride else before
+    if min(abs(top - expected), abs(top - before)) > _JUMP * run.curve.peak:
+        return run.warmup
+    if not run.formula:
+        return None
+    # A formula's warm-up is taken to end at its highest rate, so a drop comes one change later.
+    hold = run.warmup - held_from
+    step = run.warmup + hold
+    drop = top - run.value(step)
+    next_drop = abs(run.value(step) - run.value(step + hold))
+    is_jump = drop > max(_JUMP * run.curve.peak, 3 * next_drop)
+    return step if is_jump and step < (run.total or MAX_STEP) else None
 
 
 def _decay_cut_short(run: CheckedCurve) -> str | None:
@@ -209,5 +281,5 @@ RULES = {
     "suspect-merge": CheckRule("note", "a named config inherits from an unlikely one"),
     "refused": CheckRule("error", "the trainer would refuse the options"),
     "invalid": CheckRule("error", "no schedule can be built from the options"),
-    "unreadable": CheckRule("note", "a config needs more to be read"),
+    "unreadable": CheckRule("note", "a config or script could not be read"),
 }

@@ -1,9 +1,10 @@
-"""`lrplan check`: mistakes, each with its cause and fix."""
+"""`lrplan check`: lists the mistakes in schedules and configs, each with its cause and fix."""
 
 from __future__ import annotations
 
 import argparse
 import json
+import shlex
 import sys
 from dataclasses import asdict
 from typing import Any
@@ -47,37 +48,80 @@ def _run(args: argparse.Namespace) -> int:
     if not args.skip_unknown:
         review.require_a_schedule(*args.sources)
     found = review.distinct_findings(ignored)
-    needs = {text: n for text, source, _ in review.read if (n := review.needs(source))}
-    notes = [
-        (text, note)
+    for error in review.errors:
+        print(f"lrplan: {printable(_flags.worded(error))}", file=sys.stderr)
+    has_results = review.read or review.findings
+    if args.json and (has_results or not review.errors):
+        _print_json(review, found)
+    elif has_results:
+        _report(review, found, args.sources)
+    return 2 if review.errors else int(any(finding.severity != "note" for finding in found))
+
+
+def _needs(review: Review) -> dict[str, list[str]]:
+    """Return the facts that are missing, for each source that lacks some."""
+    return {text: needs for text, source, _ in review.read if (needs := review.needs(source))}
+
+
+def _notes(review: Review, *, with_source: bool) -> list[str]:
+    """List the notes on the sources that the user named, except those that are findings."""
+    notes = (
+        f"{text}: {note}" if with_source else note
         for text, source, named in review.read
         if named
         for note in _sources.noting_flags(source, review.request.facts).notes
         if kind_of(note) not in RULES
-    ]
-    for error in review.errors:
-        print(f"lrplan: {printable(_flags.worded(error))}", file=sys.stderr)
-    with_source = [*dict.fromkeys(f"{text}: {note}" for text, note in notes)]
-    if args.json and (review.read or found or not review.errors):
-        summary = {"findings": [*map(asdict, found)], "checked": len(review.read), "needs": needs}
-        print(json.dumps(summary | {"notes": with_source}, indent=2))
-    elif review.read or found:
-        _report(found, len(review.read) + review.unbuilt, needs)
-        if notes:
-            from lrplan.render import report_notes
-
-            report_notes(with_source if len(args.sources) > 1 else [note for _, note in notes])
-    return 2 if review.errors else int(any(finding.severity != "note" for finding in found))
+    )
+    return list(dict.fromkeys(notes))
 
 
-def _report(found: list[Finding], count: int, needs: dict[str, list[str]]) -> None:
+def _print_json(review: Review, found: list[Finding]) -> None:
+    report = {
+        "findings": [*map(asdict, found)],
+        "checked": len(review.read),
+        "unread_scripts": review.unread_scripts,
+        "needs": _needs(review),
+        "notes": _notes(review, with_source=True),
+    }
+    print(json.dumps(report, indent=2))
+
+
+def _report(review: Review, found: list[Finding], named: list[str]) -> None:
+    # The reasons are long, so the scripts that were found in a folder are only listed.
+    listed = set(review.unread_scripts) - set(named)
     for finding in found:
-        place = printable(finding.source, 200) + (f":{finding.line}" if finding.line else "")
-        inside = f" (in {finding.selected})" if finding.selected else ""
-        inside += f" (as {finding.run_by} runs it)" if finding.run_by else ""
-        print(printable(f"{place}: {finding.severity} {finding.id}{inside}: {finding.message}"))
-    mistakes = sum(finding.severity != "note" for finding in found)
-    checked = f"{count} schedule{'s' * (count != 1)}"
-    print(f"{mistakes or 'No'} mistake{'s' * (mistakes != 1)} in {checked}.")
-    if flags := dict.fromkeys(_flags.flag_for(need) for each in needs.values() for need in each):
+        if finding.id != "unreadable" or (finding.run_by or finding.source) not in listed:
+            _print_finding(finding)
+    _print_verdict(review, sum(finding.severity != "note" for finding in found))
+    missing = (need for needs in _needs(review).values() for need in needs)
+    if flags := dict.fromkeys(map(_flags.flag_for, missing)):
         print(f"To check the whole run in steps, pass {' and '.join(flags)}.")
+    if notes := _notes(review, with_source=len(named) > 1):
+        from lrplan.render import report_notes
+
+        report_notes(notes)
+
+
+def _print_finding(finding: Finding) -> None:
+    place = printable(finding.source, 200) + (f":{finding.line}" if finding.line else "")
+    inside = f" (in {finding.selected})" if finding.selected else ""
+    inside += f" (as {finding.run_by} runs it)" if finding.run_by else ""
+    print(printable(f"{place}: {finding.severity} {finding.id}{inside}: {finding.message}"))
+
+
+def _print_verdict(review: Review, mistakes: int) -> None:
+    verdict = "No schedule was checked."
+    if review.schedule_count:
+        schedules = _counted(review.schedule_count, "schedule")
+        verdict = f"{_counted(mistakes, 'mistake') if mistakes else 'No mistakes'} in {schedules}."
+    if not (scripts := review.unread_scripts):
+        print(verdict)
+        return
+    print(f"{verdict} {_counted(len(scripts), 'training script')} could not be read:")
+    for script in scripts:
+        print(f"  {printable(script, 200)}")
+    print(printable(f"To see why, run: lrplan show {shlex.quote(scripts[0])}"))
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

@@ -74,6 +74,7 @@ _MAY_HOLD_A_RATE = re.compile(
 _SETS_A_RATE = re.compile(
     r"""(?im)^[^#\n]*(learning.rate|(?<![a-z])b?lr)([-_.][\w.-]*)?[ =:]+["'[]?(\.?\d|\$)"""
 )
+_MAY_TRAIN = re.compile(r"(?i)optim|train|sched|learning.rate|\.fit\(")
 _NOT_ENTERED = ("node_modules", "site-packages", "__pycache__")
 _SAVED_PLANS = ("schedule.json", "checkpoint-*/schedule.json")
 SAVED_CONFIGS = (
@@ -280,6 +281,13 @@ def is_worth_reading(source: str) -> bool:
 def mentions_a_rate(source: str) -> bool:
     """Return whether a file has a word such as "lr", "warmup" or "optimizer"."""
     return _contains(source, _MAY_HOLD_A_RATE)
+
+
+def is_about_training(source: str) -> bool:
+    """Return whether a file that cannot be parsed has the words of a job, and so is no data."""
+    if source.lower().endswith(PYTHON_FILES):
+        return _contains(source, _MAY_TRAIN)
+    return not source.endswith(".json") or mentions_a_rate(source)
 
 
 def launches_with_a_rate(source: str) -> bool:

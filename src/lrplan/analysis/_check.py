@@ -19,11 +19,11 @@ from lrplan.sources import (
     Request,
     Source,
     files_in,
+    is_about_training,
     is_log,
     is_script,
     is_worth_reading,
     launches_with_a_rate,
-    mentions_a_rate,
     read_all,
 )
 
@@ -185,7 +185,7 @@ def _may_hold_a_schedule(source: str, error: ScheduleError, named: bool) -> bool
     """Return whether a file that could not be read deserves a note. Data and libraries do not."""
     if error.kind == "unrecognised":
         return launches_with_a_rate(source)
-    return named or not source.endswith(".json") or mentions_a_rate(source)
+    return named or is_about_training(source)
 
 
 def rule_ids(names: Collection[str]) -> set[str]:

@@ -95,7 +95,7 @@ def test_among_groups_the_one_that_warms_up_is_read(read):
 @pytest.mark.parametrize(
     ("text", "flag", "choice"),
     [
-        ("step,actor_lr,critic_lr\n1,1,2\n2,2,1\n", "rate", "critic_lr"),
+        ("step,gen_lr,disc_lr\n1,1,2\n2,2,1\n", "rate", "disc_lr"),
         ("step,train/step,lr\n1,5,2\n2,10,1\n", "step", "train/step"),
         ("step,eta\n1,2\n2,1\n", "rate", "ETA"),
         ("tick,lr\n1,2\n2,1\n", "step", "tick"),

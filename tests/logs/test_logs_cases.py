@@ -18,8 +18,12 @@ COSINE = lp.cosine(2e-5, warmup=100, total=1000)
 
 
 @each([json.loads(line) for line in (CASES / "logs.jsonl").read_text("utf-8").splitlines()])
-def test_a_case(case, capsys):
-    status = main([case["command"], *case.get("before", []), str(CASES / case["source"]), "--json"])
+def test_a_case(case, capsys, tmp_path):
+    for name, text in case.get("files", {}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    source = (tmp_path if "files" in case else CASES) / case["source"]
+    status = main([case["command"], *case.get("before", []), str(source), "--json"])
     out, err = capsys.readouterr()
     if case.get("may_refuse"):
         assert (status, "Found no learning rate" in err) == (2, True)
@@ -194,7 +198,7 @@ def test_ranks_that_print_out_of_order_are_one_run(log):
 def test_no_verdict_on_what_is_left_of_a_log(log, steps):
     lines = [f"step {n} lr {math.sin(i) ** 2 + 1}" for i, n in enumerate(steps)]
     for judge in (lp.identify, lambda path: lp.diff(COSINE, path)):
-        with pytest.raises(lp.ScheduleError, match="Name a column that counts on"):
+        with pytest.raises(lp.ScheduleError, match="a column that counts on"):
             judge(log(lines))
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lrplan.core import MAX_STEP, Argument, ScheduleError, brief, roundest
-from lrplan.logs._names import as_words, role_of
+from lrplan.logs._names import ROW, as_words, role_of
 from lrplan.logs._precision import last_place
 from lrplan.logs._table import Floats, Indices, LogTable
 
@@ -38,10 +38,23 @@ def read_clock(table: LogTable, counter: str, rate: str, rows: Indices) -> Clock
             f"{brief(counter)} holds {invalid[0]:g}, which is not a whole number of steps or "
             "epochs. Name a column that counts them with ",
             Argument("step"),
-            ", or give a log that has one.",
+            ", or number the rows in their order with ",
+            Argument("step", ROW),
+            ".",
             key="step",
         )
     return clock
+
+
+def row_clock(table: LogTable, rate: str) -> Clock:
+    """Number the rates in their order, and likewise a loss that is logged apart but as often."""
+    has_rate = np.isfinite(table.columns[rate])
+    numbers = np.full(len(has_rate), np.nan)
+    for values in (*table.columns.values(), table.columns[rate]):
+        present = np.isfinite(values)
+        if present.sum() == has_rate.sum():
+            numbers[present] = np.arange(present.sum())
+    return Clock(ROW, numbers, "row")
 
 
 def skipped_updates(table: LogTable, rows: Indices) -> Floats | None:
@@ -91,7 +104,8 @@ def _epoch_that_resets(table: LogTable, step: str, rows: Indices) -> str | None:
         epochs = values[rows]
         if name != step and role_of(name) == "epoch" and not (epochs % 1 > 0).any():
             at_new_epoch = np.diff(table.columns[step][rows])[np.diff(epochs) > 0]
-            resets = 2 * (at_new_epoch <= 0).sum() > len(at_new_epoch) and (at_new_epoch < 0).any()
+            resets = 2 * (at_new_epoch <= 0).sum() > len(at_new_epoch)
+            resets &= (at_new_epoch < 0).any() or step in table.counter_totals
             if resets or (table.counts_batches and (epochs == epochs[0]).all()):
                 return name
     return None

@@ -9,10 +9,12 @@ import numpy as np
 
 from lrplan.configs import UnrecognisedError
 from lrplan.core import Argument, Note, ScheduleError, brief, suggest
-from lrplan.logs._names import ColumnNames, Role, as_words, classify, role_of
-from lrplan.logs._table import Floats, LogTable
+from lrplan.logs._names import ROW, ColumnNames, Role, as_words, classify, role_of
+from lrplan.logs._table import Floats, LogTable, Mask
 
 _GROUP_WORDS = re.compile(r"\b(?:pg|groups?|layers?|params?|\d+)\b")
+_ACTOR = re.compile(r"\b(?:actor|act|policy|pi)\b")
+_CRITIC = re.compile(r"\b(?:critic|cri|value|vf|qf?|reward)\b")
 
 
 class MissingColumnError(UnrecognisedError):
@@ -25,11 +27,10 @@ def quote_names(names: Iterable[str], most: int = 8) -> str:
     return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" * (len(quoted) > most))
 
 
-def not_found(what: str, table: LogTable) -> MissingColumnError:
-    """Make the error for a log that lacks a step or a rate."""
+def _no_rate(table: LogTable) -> MissingColumnError:
     return MissingColumnError(
-        f"Found no {what}. Looked for rows with a step (step, iteration, epoch, ...) and a rate "
-        "(lr, learning_rate, ...), as CSV, JSON, text or TensorBoard events. ",
+        "Found no learning rate. Looked for rows with a step (step, iteration, epoch, ...) and a "
+        "rate (lr, learning_rate, ...), as CSV, JSON, text or TensorBoard events. ",
         f"It has {quote_names(table.names, 12)}. " if table.names else "",
         "If they have other names, give ",
         Argument("step"),
@@ -39,8 +40,20 @@ def not_found(what: str, table: LogTable) -> MissingColumnError:
     )
 
 
+def no_step(rate: str, table: LogTable) -> MissingColumnError:
+    """Make the error for a log in which no row has both a step and a rate."""
+    return MissingColumnError(
+        f"Found no step beside the rate {brief(rate)}. The log has {quote_names(table.names, 12)}. "
+        "If the step has another name, give ",
+        Argument("step"),
+        ". To number the rows in their order, give ",
+        Argument("step", ROW),
+        ".",
+    )
+
+
 def rate_column(table: LogTable, named: ColumnNames) -> str:
-    """Choose the rate. Of several parameter groups, it is the highest late in the log."""
+    """Choose the rate. An actor's beats its critic's, and of parameter groups the highest wins."""
     if (given := named.rate or table.rate) is not None:
         return _look_up(table, given, "rate")
     ranks = _ranks(table, "rate")
@@ -48,10 +61,11 @@ def rate_column(table: LogTable, named: ColumnNames) -> str:
         for name, note in table.column_notes.items():
             if role_of(name) == "rate":
                 raise MissingColumnError(f"No rate is a plain number. {note}")
-        raise not_found("learning rate", table)
+        raise _no_rate(table)
     counts = {name: _count_finite(table.columns[name]) for name in ranks}
     # A rate that is printed once is a setting, if another is printed throughout.
-    names = _best_ranked({name: ranks[name] for name in ranks if counts[name] > 1} or ranks)
+    logged = {name: ranks[name] for name in ranks if counts[name] > 1} or ranks
+    names = _best_ranked(_without_critics(logged))
     if not _are_parameter_groups(table, names):
         raise _ambiguous("rate", names)
 
@@ -85,6 +99,14 @@ def rate_column(table: LogTable, named: ColumnNames) -> str:
     return chosen
 
 
+def _without_critics(ranks: dict[str, int]) -> dict[str, int]:
+    """In reinforcement learning, keep the actor's rates, or else those that are not a critic's."""
+    others = {name: rank for name, rank in ranks.items() if not _CRITIC.search(as_words(name))}
+    if not 0 < len(others) < len(ranks):
+        return ranks
+    return {name: rank for name, rank in others.items() if _ACTOR.search(as_words(name))} or others
+
+
 def step_column(table: LogTable, named: ColumnNames, rate: str) -> str:
     """Choose the counter of the rows that have a rate.
 
@@ -98,19 +120,27 @@ def step_column(table: LogTable, named: ColumnNames, rate: str) -> str:
     counters = {name: table.columns[name][has_rate] for name in ranks}
     counts = {name: _count_finite(values) for name, values in counters.items()}
     if not (highest_count := max(counts.values(), default=0)):
-        raise not_found(f"step beside the rate {brief(rate)}", table)
+        raise no_step(rate, table)
     for name, values in counters.items():
         values = values[np.isfinite(values)]
         if 2 * counts[name] <= highest_count:
             del ranks[name]
         elif (values % 1).any():
             ranks[name] += 40
-        elif values.min() == values.max():
+        elif values.min() == values.max() and not _is_place_in_epoch(table, name, has_rate):
             ranks[name] += 20
     first, *rest = names = _best_ranked(ranks)
     if not all(np.array_equal(counters[first], counters[name], equal_nan=True) for name in rest):
         raise _ambiguous("step", names)
     return first
+
+
+def _is_place_in_epoch(table: LogTable, name: str, rows: Mask) -> bool:
+    """Detect a counter such as "5/6". One that stands at "6/6" only marks an epoch's summary."""
+    lengths = table.counter_totals.get(name)
+    if lengths is None or role_of(name) != "step":
+        return False
+    return bool((table.columns[name] < lengths)[rows].any())
 
 
 def loss_column(table: LogTable, named: ColumnNames, steps: Floats) -> str | None:
@@ -139,6 +169,8 @@ def _look_up(table: LogTable, given: str, role: Role) -> str:
     argument = Argument(role, brief(given))
     matches = [name for name in table.columns if name.lower() == given.strip().lower()]
     if not matches:
+        if given.strip().lower() in map(str.lower, table.names):
+            raise MissingColumnError(argument, " has no value in the rows of training.", key=role)
         hint = suggest(given, table.names[:40])
         raise MissingColumnError(argument, " is not in the log. ", hint, key=role)
     name = given if given in matches else matches[0]

@@ -11,7 +11,7 @@ from lrplan.logs._names import COUNTERS, EVALUATION, ColumnNames, Role
 from lrplan.logs._table import OUT_OF
 
 BAR = "progress bar"
-"""The name under which the count of a tqdm bar is kept."""
+"""The name under which the count of a progress bar is kept."""
 
 _FIRST_WORDS = (
     "learning|train|training|val|valid|validation|eval|test|lm|global|total|max|min|base|peak|"
@@ -31,10 +31,15 @@ _EPOCH_AND_BATCH = re.compile(
     r"[\[(]\s{0,9}(\d+)/\s{0,9}(\d+)"
 )
 """Such as "Epoch: [3][100/5004]"."""
-_TQDM_COUNTER = re.compile(r"\|\s{0,12}(\d+)/(\d+) \[")
+_BAR_COUNTER = re.compile(
+    r"(?:\|\s{0,12}|^\s{0,12}(?=\d+/\d+ (?:━|\[[=>.]+\])))(\d+)/(\d+) (?:(\[)(?![=>.])|[━\[])"
+)
+"""The count of tqdm ("| 3/50 ["), or of Keras ("3/50 [==>.]" and "3/50 ━━")."""
+_NUMBER_FIRST = re.compile(r"(?<![\w.-])(\d{1,20})(?:st|nd|rd|-?th)? (epoch|step|iteration|iter)\b")
+"""Such as "3 epoch, LR 0.001"."""
 _UNNAMED_COUNTER = re.compile(r"[\[(]\s{0,12}(\d+)\s?/\s{0,12}(\d+)[\])]|^s:(\d+) ")
 """Such as "[10/500]", or llm.c's "s:10"."""
-_KEYWORDS = r"lr|rate|loss|step|it|epoch|update|batch|\| *\d+/"
+_KEYWORDS = r"lr|rate|loss|step|it|epoch|update|batch|\| *\d+/|━"
 _WORD = re.compile(r"[a-z_]{2,}")
 _DIGIT = re.compile(r"\d")
 
@@ -107,12 +112,16 @@ class LineParser:
         if "rate" not in found and not trains and EVALUATION.search(line):
             return None
         in_bar, text = False, line
-        if "step" not in found and (bar := _TQDM_COUNTER.search(line)):
+        if "step" not in found and (bar := _BAR_COUNTER.search(line)):
             keep(bar, BAR, 1, 2)
-            in_bar = line.rfind("]") >= max(at.stop for at in values.values())
-            text = line if in_bar else line[line.find("]", bar.end()) :]  # A bar may precede a row.
-        elif "rate" in found and not found & COUNTERS and (bare := _UNNAMED_COUNTER.search(line)):
-            keep(bare, "step", 1 if bare[1] else 3, 2)
+            # tqdm's own numbers are in brackets, and a row may be printed right after them.
+            in_bar = not bar[3] or line.rfind("]") >= max(at.stop for at in values.values())
+            text = line if in_bar else line[line.find("]", bar.end()) :]
+        elif "rate" in found and not found & COUNTERS:
+            if bare := _UNNAMED_COUNTER.search(line):
+                keep(bare, "step", 1 if bare[1] else 3, 2)
+            elif counter := _NUMBER_FIRST.search(line):
+                keep(counter, counter[2], 1)
         names = tuple(name for name in values if not name.startswith(BAR))
         pattern = Pattern(names, frozenset(_WORD.findall(text)), bool(batch), in_bar)
         return Layout(pattern, values, numbered) if values or numbered else None

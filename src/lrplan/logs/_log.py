@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from lrplan.core import MAX_STEP, Argument, Note, ScheduleError, brief
 from lrplan.logs import _columns, _runs
-from lrplan.logs._clocks import Clock, read_clock, skipped_updates
-from lrplan.logs._names import ColumnNames, is_validation_loss, role_of
+from lrplan.logs._clocks import Clock, read_clock, row_clock, skipped_updates
+from lrplan.logs._names import ROW, ColumnNames, is_validation_loss, role_of
 from lrplan.logs._precision import rounding_errors
 from lrplan.logs._table import Floats, Indices, LogTable
 
@@ -28,8 +28,8 @@ class Log:
         rates: The rate at each step, as printed.
         losses: The training loss at each step, or NaN.
         rows: How many rows of the file carry a rate, replaced rows and other runs included.
-        unit: What `steps` counts: "step" or "epoch". It is "row" if the log gives only fractions
-            of epochs, and nothing tells how many steps lie between two rows.
+        unit: What `steps` counts: "step" or "epoch". It is "row" if the log has no steps, or has
+            only fractions of epochs and does not say how many steps lie between two rows.
         total: The planned length in that unit, if the log states it.
         resumes: Steps at which the numbering went back, and later rows replaced earlier ones.
         runs: How many runs share the file or folder.
@@ -38,7 +38,7 @@ class Log:
         notes: The choices made and the rows left out, as sentences.
         rounding: How far each rate may be from the one used, by its digits and its number type.
         skipped: How many updates had been skipped by each step, if the log counts any.
-        epochs_per_row: The distance between two rows, if the unit is "row".
+        epochs_per_row: The distance between two rows, if the log has only fractions of epochs.
         steps_per_epoch: The length of an epoch, if the rows print it.
         validation: The name of a validation loss, which `loss=` can read, if the log has one.
     """
@@ -84,19 +84,28 @@ class NumberedTable:
 def number_rows(table: LogTable, named: ColumnNames) -> NumberedTable:
     """Choose a table's columns, and give each row its step."""
     rate = _columns.rate_column(table, named)
-    step = _columns.step_column(table, named, rate)
-    steps, rates = table.columns[step], table.columns[rate]
-    rows = np.flatnonzero(np.isfinite(steps) & np.isfinite(rates))
-    if not len(rows):
-        raise _columns.not_found(f"row with both {brief(step)} and {brief(rate)}", table)
-    clock = read_clock(table, step, rate, rows)
-    rows = rows[np.isfinite(clock.steps[rows])]
+    clock = _choose_clock(table, named, rate)
+    rates = table.columns[rate]
+    rows = np.flatnonzero(np.isfinite(clock.steps) & np.isfinite(rates))
     columns = {"step": clock.column, "rate": rate}
     if loss := _columns.loss_column(table, named, clock.steps):
         columns["loss"] = loss
     once = rows[_runs.one_rank(clock.steps[rows], rates[rows])]
     in_order = once[_runs.training_order(clock.steps[once], table.notes)]
     return NumberedTable(table, columns, clock, in_order, len(rows))
+
+
+def _choose_clock(table: LogTable, named: ColumnNames, rate: str) -> Clock:
+    if named.step == ROW and ROW not in table.columns:
+        return row_clock(table, rate)
+    step = _columns.step_column(table, named, rate)
+    steps = table.columns[step]
+    rows = np.flatnonzero(np.isfinite(steps) & np.isfinite(table.columns[rate]))
+    if not len(rows):
+        raise _columns.no_step(rate, table)
+    if table.format == "mlflow" and len(rows) > 1 and not steps[rows].any():
+        return row_clock(table, rate)  # MLflow stores step 0 for a value that was given no step.
+    return read_clock(table, step, rate, rows)
 
 
 def select_run(tables: list[NumberedTable], select: int | str | None) -> Log:

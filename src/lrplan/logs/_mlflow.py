@@ -20,10 +20,11 @@ from lrplan.logs._table import LogTable, TableBuilder
 _METRIC_FOLDERS = ("metrics", "*/metrics", "*/*/metrics", "mlruns/*/*/metrics")
 """Where they lie under a run's folder, an experiment's, the store's, or a job's."""
 _METRIC_LINE = re.compile(rb"\d{12,14} \S+ -?\d+\s")
+_DELETED = re.compile(rb"^lifecycle_stage: *[\"']?deleted", re.MULTILINE)
 _METRICS = """
     SELECT COALESCE(runs.name, run_uuid), run_uuid, key, step, IIF(is_nan, 'nan', value)
     FROM metrics JOIN runs USING (run_uuid) WHERE lifecycle_stage = 'active'
-    ORDER BY start_time, run_uuid, timestamp, step
+    ORDER BY start_time, run_uuid, timestamp, step, metrics.rowid
 """
 
 Point = tuple[str, object, object]
@@ -43,13 +44,17 @@ def is_database(path: Path) -> bool:
 
 
 def metric_folders(root: Path) -> list[Path]:
-    """List the `metrics` folder of each run under a folder, the oldest first."""
+    """List the `metrics` folder of each run under a folder, the oldest first.
+
+    A deleted run is left out, unless it is the folder itself.
+    """
     if root.name == "metrics" and _metric_files(root):
         return [root]
     for pattern in _METRIC_FOLDERS:
         found = {folder: files for folder in root.glob(pattern) if (files := _metric_files(folder))}
         if found:
-            return sorted(found, key=lambda folder: (_first_time(found[folder][0]), folder))
+            kept = [each for each in found if each.parent == root or not _is_deleted(each.parent)]
+            return sorted(kept, key=lambda folder: (_first_time(found[folder][0]), folder))
     return []
 
 
@@ -99,6 +104,14 @@ def _table(points: Iterable[Point], named: ColumnNames) -> LogTable:
         if builder.role(name) in ("rate", "loss"):
             builder.add_row({"step": step, name: value})
     return builder.build("mlflow")
+
+
+def _is_deleted(run: Path) -> bool:
+    """MLflow marks a deleted run in its `meta.yaml`, and moves a deleted experiment to `.trash`."""
+    if run.parent.parent.name == ".trash":
+        return True
+    meta = run / "meta.yaml"
+    return meta.is_file() and bool(_DELETED.search(meta.read_bytes()))
 
 
 def _metric_files(folder: Path) -> list[Path]:

@@ -11,6 +11,8 @@ Role = Literal["step", "epoch", "rate", "loss", "total", "skipped"]
 """What a column holds. "total" is the run's planned length, and "skipped" counts updates."""
 
 COUNTERS: frozenset[Role] = frozenset({"step", "epoch"})
+ROW = "row"
+"""Given as the step's column, it numbers the rows themselves, unless a column has this name."""
 LONGEST_NAME = 300
 EVALUATION = re.compile(r"(?<![a-z])(?:val|valid|validation|eval|evaluation|test|dev)(?![a-z])")
 SPLIT_COLUMNS = frozenset({"mode", "split", "phase", "stage"})

@@ -9,7 +9,7 @@ from decimal import Decimal, DecimalTuple
 
 import numpy as np
 
-from lrplan.logs._table import Floats
+from lrplan.logs._table import Floats, Mask, parse_number
 
 _FIXED = re.compile(r"\d*[.,](\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _HALF_TYPES = ((8, 0.0), (11, 2.0**-24))
@@ -40,18 +40,31 @@ def _to_digits(rates: Floats, digits: int) -> Floats:
 
 
 def _by_format(rates: Floats, cells: Sequence[str]) -> Floats | None:
-    """Read off a fixed format. It shows in a final zero, which a plain number would not have."""
+    """Read off a fixed format. It shows in a final zero, which a plain number would not have.
+
+    Keras has two: four decimals for large rates, and an exponent for small ones.
+    """
     matches = [found for cell in cells if (found := _FIXED.fullmatch(cell.strip()))]
     formats = Counter((len(found[1]), bool(found[2])) for found in matches)
-    for (places, has_exponent), count in formats.most_common(1):
-        padded = any(len(found[1]) == places and found[1].endswith("0") for found in matches)
-        if padded and count >= 0.8 * len(cells) and (places > 1 or has_exponent):
-            fixed = np.full(len(rates), 0.5 * 10.0**-places)
-            errors = _to_digits(rates, places + 1) if has_exponent else fixed
-            units = rates / (2 * errors)
-            if (abs(units - units.round()) < 1e-3).all():  # The cells were only a sample.
-                return errors
-    return None
+    if not formats:
+        return None
+    (places, has_exponent), count = formats.most_common(1)[0]
+    other_count = formats[places, not has_exponent]
+    padded = any(len(found[1]) == places and found[1].endswith("0") for found in matches)
+    if not padded or count + other_count < 0.8 * len(cells) or (places < 2 and not has_exponent):
+        return None
+    fixed = np.full(len(rates), 0.5 * 10.0**-places)
+    errors = _to_digits(rates, places + 1) if has_exponent else fixed
+    if other_count:
+        least_fixed = min(parse_number(found[0]) for found in matches if not found[2])
+        is_fixed = (rates >= least_fixed) | _are_rounded(rates, fixed)
+        errors = np.where(is_fixed, fixed, _to_digits(rates, places + 1))
+    return errors if _are_rounded(rates, errors).all() else None  # The cells were only a sample.
+
+
+def _are_rounded(rates: Floats, errors: Floats) -> Mask:
+    units = rates / (2 * errors)
+    return abs(units - units.round()) < 1e-3
 
 
 def _by_values(rates: Floats) -> Floats:

@@ -161,6 +161,13 @@ def is_log(path: Path) -> bool:
         return False
 
 
+def _shows_training(table: LogTable) -> bool:
+    """Detect a log that has many steps and no rate, or many rates and no step."""
+    rates = (values for name, values in table.columns.items() if role_of(name) == "rate")
+    many_rates = table.format != "json" and any(np.isfinite(each).sum() > 20 for each in rates)
+    return many_rates or "quoted-rates" in map(kind_of, table.notes)
+
+
 def _starts_a_log(start: bytes, filename: str) -> bool:
     head, named = LogText(io.BytesIO(start)).head, ColumnNames()
     if head.startswith("#!"):
@@ -175,8 +182,8 @@ def _starts_a_log(start: bytes, filename: str) -> bool:
     try:
         with np.errstate(all="ignore"):
             numbered = _number_tables(tables, named)[-1]
-    except UnrecognisedError:  # A log without a rate is one too, and reading it will say so.
-        return "quoted-rates" in map(kind_of, tables[-1].notes)
+    except UnrecognisedError:  # A log that lacks a column is one too, and reading it will say so.
+        return filename.endswith(".log") or _shows_training(tables[-1])
     except ScheduleError:  # A column is ambiguous, and reading the log will say so.
         return any(len(values) > 2 for values in tables[-1].columns.values())
     table, step_count = numbered.table, len(set(numbered.steps[numbered.rate_rows].tolist()))

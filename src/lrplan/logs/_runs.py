@@ -32,14 +32,17 @@ def why_mostly_dropped(steps: Floats, rates: Floats) -> str | None:
     if len(first_rates) > 3 and 2 * (last.stop - last.start) < len(steps):
         return (
             f"starts afresh {len(runs)} times, at other rates, so these may be epochs or runs. "
-            "Name a column that counts on, or pick one run with --select."
+            "If they are runs, pick one with --select N, which diff spells --select ,N. If they "
+            "are epochs, name a column that counts on with --step-column, or number the rows in "
+            "their order with --step-column row."
         )
     steps, rates = steps[last], rates[last]
     kept = len(rows_not_replaced(steps))
     if 2 * kept < len(steps) and 2 * kept < len(np.unique(steps + 1j * rates)):
         return (
             f"repeats or goes back so often that only {kept:,} of {len(steps):,} rows are left. "
-            "Name a column that counts on with --step-column."
+            "Name a column that counts on with --step-column, or number the rows in their order "
+            "with --step-column row."
         )
     return None
 

@@ -20,6 +20,7 @@ MAX_CELLS = 400_000_000
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 
 OUT_OF = " of"
 """The suffix under which a reader keeps the N of a counter "n/N", as in "step of"."""

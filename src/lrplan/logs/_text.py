@@ -15,12 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lrplan.core import Note
+from lrplan.logs._bars import corrected_for_lag, fresh_drawings
 from lrplan.logs._lines import BAR, Layout, LineParser, Pattern
 from lrplan.logs._names import COUNTERS, ColumnNames, Role
 from lrplan.logs._stream import LogText
-from lrplan.logs._table import OUT_OF, Floats, LogTable, ProgressBar, TableBuilder, check_size
-
-Mask = NDArray[np.bool_]
+from lrplan.logs._table import OUT_OF, Floats, LogTable, Mask, ProgressBar, TableBuilder, check_size
 
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*[a-z]")
 _LENGTH_SETTING = re.compile(
@@ -131,32 +130,72 @@ class _Lines:
         Rows with a counter of their own come first. Next are fairseq's summaries, which repeat an
         epoch's last rate. Last are rows that borrow the counters of a line above, such as a bar.
         """
-        rate, counted = self._rate, self._step | self._epoch
         if self._rates_are_only_quoted():
-            rate = self._rate = np.zeros_like(rate)
+            self._rate = np.zeros_like(self._rate)
             self._all.names = [name for name in self._all.names if self._role(name) != "rate"]
             self._all.notes.append(Note("The run prints no rate as it goes.", "quoted-rates"))
-        useful = rate | (self._loss & ~self._having("rate"))
+        useful = self._rate | (self._loss & ~self._having("rate"))
         summary = self._where(lambda p: "train" in p.words and "num_updates" in "".join(p.names))
-        own, stepless = useful & counted & ~summary, useful & ~self._step & ~summary
+        own = useful & (self._step | self._epoch) & ~summary
         above = self._counters_above()
-        if bar := self._bar_of_the_run(own):
-            return bar
-        has_above = np.zeros_like(rate)
-        for name, values in above.items():  # A step above is finer than the line's own epoch.
-            has_above |= np.isfinite(values) & (~self._epoch | (self._role(name) == "step"))
-        borrowing = stepless & has_above
+        if table := self._rows_in_a_bar(above) or self._bar_of_the_run(own):
+            return table
+        borrowing = useful & ~self._step & ~summary & self._has_finer_counter(above)
+        borrowing &= ~(self._epoch & self._where(lambda p: p.in_bar))  # That bar counts epochs.
         kinds = [own, useful & summary, borrowing]
-        counts = [int((kind & rate).sum()) for kind in kinds]
-        rows = next((k for k, n in zip(kinds, counts, strict=True) if n > 1), None)
-        if counts[2] >= counts[0] > 0 and 2 * (own & rate & self._step).sum() < counts[0]:
-            rows = borrowing  # The rows themselves count only epochs.
-        rows = kinds[counts.index(max(counts))] if rows is None else rows
-        table = self._table(rows, above if rows is borrowing else {})
-        if rows is borrowing:
-            message = "The rates' lines give no step, so each has the last one above it."
-            table.notes.append(Note(message, "borrowed-steps"))
+        counts = [int((kind & self._rate).sum()) for kind in kinds]
+        if not any(counts) and self._rate.sum() > 1:  # Nothing numbers the rates.
+            return self._table(self._rate, {})
+        only_epochs = 2 * (own & self._rate & self._step).sum() < counts[0]
+        if only_epochs and counts[2] >= counts[0]:
+            return self._borrowing_table(borrowing, above)
+        best = next((at for at, count in enumerate(counts) if count > 1), counts.index(max(counts)))
+        if kinds[best] is borrowing:
+            return self._borrowing_table(borrowing, above)
+        return self._table(kinds[best], {})
+
+    def _has_finer_counter(self, above: dict[str, Floats]) -> Mask:
+        """Mark the lines that have a step above them, or an epoch if they state none."""
+        marked = np.zeros_like(self._rate)
+        for name, values in above.items():
+            marked |= np.isfinite(values) & (~self._epoch | (self._role(name) == "step"))
+        return marked
+
+    def _borrowing_table(self, rows: Mask, above: dict[str, Floats]) -> LogTable:
+        """Number rows by the counters above them."""
+        rates = self._dominant(rows, self._all.columns | above) & self._rate
+        counts = _latest(self._bar)
+        if "step" in above and np.array_equal(above["step"][rates], counts[rates]):
+            above["step"][rates] = corrected_for_lag(counts, _latest(self._bar_total), rates)
+        table = self._table(rows, above)
+        message = "The rates' lines have no step, so each is numbered by the counter above it."
+        table.notes.append(Note(message, "borrowed-steps"))
         return table
+
+    def _rows_in_a_bar(self, above: dict[str, Floats]) -> LogTable | None:
+        """Number the rates that a progress bar shows by its count, if that is finer than epochs."""
+        rows = self._where(lambda p: p.in_bar) & self._rate
+        if 2 * rows.sum() <= self._rate.sum():
+            return None
+        counts, totals = self._bar[rows], self._bar_total[rows]
+        rates, losses, epochs = (self._sum_of(role)[rows] for role in ("rate", "loss", "epoch"))
+        # Keras adds the rate to a finished bar, and some bars count the epochs themselves.
+        if (counts == totals).all() or np.count_nonzero(np.diff(counts)) < 2 * len({*epochs}) - 2:
+            return None
+        rows[rows] = fresh_drawings(counts, rates, losses)
+        counters = {name: values for name, values in above.items() if "epoch" in name}
+        table = self._table(rows, counters | {"step": self._bar, "step" + OUT_OF: self._bar_total})
+        table.counts_batches = True
+        table.notes.append("The steps are the counts of the progress bar.")
+        return table
+
+    def _sum_of(self, role: str) -> Floats:
+        """Add up each line's values that have a role, so as to see where any of them changes."""
+        total = np.zeros(len(self._bar))
+        for name, values in self._all.columns.items():
+            if self._role(name) == role:
+                total += np.nan_to_num(values)
+        return total
 
     def _counts(self, lines: Mask) -> NDArray[np.intp]:
         """Count some lines by their pattern."""
@@ -191,11 +230,7 @@ class _Lines:
         passed, lines = np.cumsum(rates), np.flatnonzero(np.isfinite(self._bar_total))
         totals, starts = np.unique(self._bar_total[lines], return_index=True)
         ends = len(lines) - 1 - np.unique(self._bar_total[lines][::-1], return_index=True)[1]
-        fractional = any(
-            (values[rates] % 1 > 0).any()
-            for name, values in self._all.columns.items()
-            if self._role(name) == "epoch"
-        )
+        fractional = (self._sum_of("epoch")[rates] % 1 > 0).any()
         if not len(totals):
             return None
         spans = lines[ends] - lines[starts], passed[lines[ends]] - passed[lines[starts]]

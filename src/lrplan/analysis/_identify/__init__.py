@@ -8,8 +8,7 @@ from functools import partial
 
 from lrplan.analysis._identify._fitting import ScheduleFit, digits
 from lrplan.analysis._identify._rows import LoggedRates
-from lrplan.analysis._identify._search import close_fit, exact_fit, plain_fit
-from lrplan.analysis._identify._stages import fit_stages
+from lrplan.analysis._identify._search import TRIALS, close_fit, exact_fit, plain_fit, staged_fit
 from lrplan.core import Note, Schedule, ScheduleError, curve_of, kind_of, rate_label, round_digits
 from lrplan.logs import Log, LogSource, read_log
 
@@ -64,7 +63,8 @@ def identify_with_rows(log: Log, numbered: bool = False) -> tuple[Identification
     rows, unit = LoggedRates.from_log(log), log.unit
     fit = None
     if len(rows) >= _FEWEST_ROWS:
-        fit = exact_fit(replace(rows, numbered=True), log.total) if numbered else None
+        if numbered:
+            fit = exact_fit(replace(rows, numbered=True).limited(TRIALS["exact"]), log.total)
         fit = fit or _search(rows, log)
     if fit is None:
         too_short = len(rows) < _FEWEST_ROWS
@@ -72,7 +72,9 @@ def identify_with_rows(log: Log, numbered: bool = False) -> tuple[Identification
         notes = *notes_on_rates(log), Note(f"{why} To compare it with a plan, use diff.", "no-fit")
         nothing = Identification(None, None, None, None, log.total, log.rows, None, 0, unit, notes)
         return nothing, rows
-    rows, schedule, offset = fit.rows or rows, fit.schedule, fit.numbers["offset"]
+    rows = fit.rows or rows
+    schedule = fit.schedule
+    offset = fit.numbers["offset"]
     unit = "step" if unit == "row" and fit.rows else unit
     if log.total and not schedule.total and curve_of(schedule).warmup <= log.total:
         schedule = schedule.over(log.total)
@@ -80,10 +82,8 @@ def identify_with_rows(log: Log, numbered: bool = False) -> tuple[Identification
     peak, warmup, doubts = _knowable(fit, rows, replace(log, unit=unit))
     total = schedule.total if fit.family != "piecewise" or not log.total else log.total
     if unit == "row":
-        doubts.append(
-            "The log gives no steps, so the lengths count its rows, which are "
-            f"{log.epochs_per_row:.3g} epochs apart."
-        )
+        apart = f", which are {log.epochs_per_row:.3g} epochs apart" if log.epochs_per_row else ""
+        doubts.append(f"The log gives no steps, so the lengths count its rows{apart}.")
     notes = (*notes_on_rates(log), *fit.notes, *doubts)
     found = Identification(
         schedule, fit.family, peak, warmup, total, log.rows, error, offset, unit, notes
@@ -111,17 +111,17 @@ def _search(rows: LoggedRates, log: Log) -> ScheduleFit | None:
     clocks: list[tuple[LoggedRates, str | None]] = [(rows, None)]
     if (skips := counted_skips(log, rows)) and len(skips[0]) >= _FEWEST_ROWS:
         clocks.insert(0, skips)
-    if log.unit == "row" and (fit := _with_logging_interval(rows)):
+    if log.epochs_per_row and (fit := _with_logging_interval(rows)):
         return fit
     in_epochs = log.unit == "epoch"
     searches: list[Callable[[LoggedRates, int | None], ScheduleFit | None]] = [
         partial(exact_fit, in_epochs=in_epochs),
         partial(close_fit, in_epochs=in_epochs),
-        fit_stages,  # It is last, because it would also take stairs, restarts and odd warm-ups.
+        staged_fit,  # It is last, because it would also take stairs, restarts and odd warm-ups.
     ]
     for search in searches:
         for clock, note in clocks:
-            if fit := search(clock, log.total):
+            if fit := search(clock.limited(TRIALS["exact"]), log.total):
                 own = {"rows": fit.rows or clock, "notes": (*fit.notes, note)} if note else {}
                 return fit._replace(**own)  # type: ignore[arg-type]
     return None
@@ -130,7 +130,7 @@ def _search(rows: LoggedRates, log: Log) -> ScheduleFit | None:
 def _with_logging_interval(rows: LoggedRates) -> ScheduleFit | None:
     """Tell the steps between rows from their rates, as the Trainer logs that of the step before."""
     for interval in _LOGGING_INTERVALS:
-        spread = rows.at((rows.x * interval).clip(1))
+        spread = rows.at((rows.x * interval).clip(1)).limited(TRIALS["exact"] // 8)
         if (fit := plain_fit(spread, None)) and fit.numbers["offset"] in (0, -1):
             if interval == 1 and not fit.numbers["offset"]:
                 return None  # Any interval would fit.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrplan.analysis._identify._rows import LoggedRates
+from lrplan.analysis._identify._rows import SLACK, LoggedRates
 
 _SHARPNESS = 1.5
 """A jump exceeds the moves beside it by this many times their size, unlike the start of 1-sqrt."""
@@ -33,6 +33,18 @@ def find_jumps(rows: LoggedRates) -> list[Jump]:
     left, right = rows.y[:-1] + before / 2, rows.y[1:] - after / 2
     factors = np.divide(right, left, out=np.zeros(len(moves)), where=left > 0)
     return [Jump(int(move) + 1, float(factors[move])) for move in np.flatnonzero(sudden)]
+
+
+def may_be_smooth(rows: LoggedRates) -> bool:
+    """Check cheaply that the rate has one top, and does not jump in the middle of its decay."""
+    if not rows.has_one_top:
+        return False
+    after = np.array([jump.row for jump in find_jumps(rows)], int)
+    # Some warm-ups end in a jump, and a very short decay looks like one.
+    after = after[(after > rows.top + 2) & (after < len(rows) - 2)]
+    later = rows.y[after + 2]
+    falls_on = later - rows.y[-1] > 2 * SLACK * rows.error[after + 2]
+    return not (falls_on & (later > 0.7 * rows.y[after])).any()
 
 
 def find_rewarmups(rows: LoggedRates, jumps: list[Jump]) -> list[int]:

@@ -27,14 +27,21 @@ from lrplan.core import (
 _MOST_EDITS = 4
 _FEWEST_ROWS = 4
 """An edit has two numbers, and must explain more rows than that."""
+_EARLIEST = 16
+"""An edit is looked for up to this many rows before the first row that shows it."""
 INFERRED = "The rates leave their first plan. The edits were inferred from where."
 
 
 class Edit(NamedTuple):
-    """For the step that the run is to end at: the edited schedule, and quickly one of its rates."""
+    """An edit whose end is still open.
+
+    `schedule(end)` builds the edited schedule, and `rate(end, step)` returns one of its rates.
+    Finding the end takes `cost` trials from the search's allowance.
+    """
 
     schedule: Callable[[int], Schedule]
     rate: Callable[[int, int], float]
+    cost: int
 
 
 def fit_edits(rows: LoggedRates, *, scales: bool = False) -> ScheduleFit | None:
@@ -47,6 +54,8 @@ def fit_edits(rows: LoggedRates, *, scales: bool = False) -> ScheduleFit | None:
         warnings.simplefilter("ignore", UserWarning)  # Of a late extension.
         for share in (2, 5, 16):
             start = head.only(slice(head.top + max((len(rows) - head.top) // share, 6)))
+            if not start.has_one_top:
+                continue
             plain = (f for f in smooth_families(start, None) if f.name in ("linear", "cosine"))
             if first := first_fit([constant(start), *plain], start, None):
                 return _with_edits(first, rows, jumps if scales else set())
@@ -56,17 +65,15 @@ def fit_edits(rows: LoggedRates, *, scales: bool = False) -> ScheduleFit | None:
 def _with_edits(fit: ScheduleFit, rows: LoggedRates, jumps: set[int]) -> ScheduleFit | None:
     offset, schedule = fit.numbers["offset"], fit.schedule
 
-    def followed(candidate: Schedule) -> int:
-        return rows.departure(curve_of(candidate).node, offset)
-
     for _ in range(_MOST_EDITS):
-        row = followed(schedule)
+        row = rows.departure(curve_of(schedule).node, offset)
         if row > len(rows) - _FEWEST_ROWS:
             return None
         best, reach = schedule, row
         propose = _scalings if row in jumps else _candidates
+        unchanged = int(rows.x.searchsorted(rows.x[max(row - 1, 0)] - _EARLIEST * rows.gap - 1))
         for candidate in propose(schedule, rows, row, offset):
-            if (count := followed(candidate)) > reach:
+            if (count := rows.departure(curve_of(candidate).node, offset, unchanged)) > reach:
                 best, reach = candidate, count
             if reach == len(rows):
                 return ScheduleFit(fit.family, best, {"offset": offset}, (INFERRED,))
@@ -91,7 +98,7 @@ def _candidates(
     """Yield edits made shortly before `row`, whose length puts a later row on the curve."""
     first, last = int(rows.x[max(row - 1, 0)] + offset), int(rows.x[row] + offset)
     # A smooth edit takes some rows to show.
-    earlier = (roundest(max(first - back * rows.gap, 0), last - 1) for back in (0.5, 4, 16))
+    earlier = (roundest(max(first - back * rows.gap, 0), last - 1) for back in (0.5, 4, _EARLIEST))
     between = range(first, last) if last - first <= 10 else ()
     later = {min(row + count, len(rows) - 1) for count in (_FEWEST_ROWS - 1, 30)}
     floors = {0.0, round_digits(float(rows.y[-1]), 2)}
@@ -101,18 +108,19 @@ def _candidates(
             edits += [_cooldown(schedule, at, floor, shape) for floor in sorted(floors)]
         for edit in edits:
             for target in sorted(later):
+                if not rows.allowance.spend(edit.cost):
+                    return
                 with suppress(ScheduleError):
-                    step, error = round(rows.x[target] + offset), rows.error[target]
-                    rate = rows.y[target]
-                    low, high = (_end_for(edit, step, rate + gap) for gap in (-error, error))
-                    if high == low:  # No length gives that row.
+                    step = round(rows.x[target] + offset)
+                    end = _end_for(edit, step, rows.y[target], rows.error[target])
+                    if end is None:
                         break
-                    yield edit.schedule(roundest(low - 1, high - 1))
+                    yield edit.schedule(end)
 
 
 def _extension(schedule: Schedule, at: int) -> Edit:
     extended = partial(schedule.extend, at)
-    return Edit(extended, lambda end, step: curve_of(extended(end)).value(step))
+    return Edit(extended, lambda end, step: curve_of(extended(end)).value(step), cost=150)
 
 
 def _cooldown(schedule: Schedule, at: int, floor: float, shape: str) -> Edit:
@@ -120,10 +128,20 @@ def _cooldown(schedule: Schedule, at: int, floor: float, shape: str) -> Edit:
     return Edit(
         lambda end: schedule.cooldown(at, end - at, floor, shape),
         lambda end, step: value_at(Ramp(top, floor, end - at, SHAPES[shape]), step - at),
+        cost=5,
     )
 
 
-def _end_for(edit: Edit, step: int, rate: float) -> int:
-    """Find the earliest end that leaves at least this rate at a step."""
-    ends = range(step, 20 * step)
-    return step + bisect_left(ends, True, key=lambda end: edit.rate(end, step) >= rate)
+def _end_for(edit: Edit, step: int, rate: float, error: float) -> int | None:
+    """Find the roundest end that leaves this rate at a step, or None if no end does."""
+    latest = 20 * step
+
+    def earliest(least: float, ends: range) -> int:
+        return ends.start + bisect_left(ends, True, key=lambda end: edit.rate(end, step) >= least)
+
+    low = earliest(rate - error, range(step, latest))
+    width = 1  # Few ends fit, so the last of them is looked for near the first.
+    while low + width < latest and edit.rate(low + width, step) < rate + error:
+        width *= 4
+    high = earliest(rate + error, range(low, min(low + width, latest)))
+    return roundest(low - 1, high - 1) if high > low else None

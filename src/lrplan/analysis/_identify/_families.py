@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from lrplan.core import (
     SHAPES,
     Geometric,
     InverseSqrt,
+    Ops,
     Polynomial,
-    Ramp,
     Schedule,
     Shape,
     chain,
@@ -30,12 +30,38 @@ from lrplan.core import (
 
 Body = Callable[[Floats, Numbers], Floats]
 
+_EXPONENTIAL = SHAPES["exponential"]
+
+
+class _Shares(NamedTuple):
+    """The progress of a ramp, as a `Shape` reads it."""
+
+    done: Floats
+
+    @property
+    def left(self) -> Floats:
+        return 1.0 - self.done
+
+
+class _Functions:
+    """The operations that a `Shape` calls, on arrays."""
+
+    def apply(self, function: str, values: Floats) -> Any:
+        return getattr(np, function)(values)
+
+    half_cosine = Ops.half_cosine
+    compound = Ops.compound
+
 
 def ramp(x: Floats, start: float, end: float, length: float, shape: Shape = LINEAR) -> Floats:
-    """Evaluate a ramp that begins at x = 0."""
-    if shape == SHAPES["exponential"]:
+    """Evaluate a ramp that begins at x = 0.
+
+    A search does this thousands of times, so it skips the exact integer clock of a real `Ramp`.
+    """
+    if shape is _EXPONENTIAL:
         start, end = max(start, 1e-30), max(end, 1e-30)
-    return values_between(Ramp(start, end, max(length, 1e-9), shape, pinned=False), x)
+    done = np.minimum(np.maximum(x / max(length, 1e-9), 0.0), 1.0)
+    return shape.between(start, end, _Shares(done), _Functions())  # type: ignore[arg-type, no-any-return]
 
 
 def warmed(body: Body, rise: Shape = LINEAR) -> Body:
@@ -131,7 +157,7 @@ def smooth_families(rows: LoggedRates, total: int | None) -> Iterator[CurveFamil
     yield CurveFamily("inverse_sqrt", root, warmed(_root), called(recipes.inverse_sqrt))
     for guess in falls:
         if guess["floor"]:
-            values = warmed(fall(lambda _: SHAPES["exponential"]))
+            values = warmed(fall(lambda _: _EXPONENTIAL))
             yield CurveFamily("exponential", guess, values, called(recipes.exponential))
     decay = rise | bound | {"speed": -math.log(max(left, 1e-30)) / since * x[-1]}
     yield CurveFamily(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -20,6 +19,8 @@ _LENGTHS = ("warmup", "total", "decay", "period", "rise", "timescale", "at")
 _OFFSETS = (0.0, -1.0, 1.0, 0.5, -2.0, 2.0, -0.5)
 _ORDERS = (("start", "offset", "floor", "total"), ("start", "offset", "total", "floor"))
 _MOST_REFITS = 200
+_FEW_REFITS = 25
+"""Rounder numbers seldom mend a fit that already misses a row, so few are tried for it."""
 
 
 class CurveFamily(NamedTuple):
@@ -66,6 +67,15 @@ def digits(number: float) -> int:
     return len(Decimal(repr(float(number))).normalize().as_tuple().digits) if number else 0
 
 
+def _moved(numbers: Numbers, changes: Iterable[tuple[str, float]]) -> Numbers:
+    """Add a change to some numbers, and keep each within its range."""
+    moved = dict(numbers)
+    for name, change in changes:
+        low, high = (-2, 2) if name == "offset" else (0, 1e15)
+        moved[name] = min(max(numbers[name] + change, low), high)
+    return moved
+
+
 @dataclass
 class FamilyFitter:
     """Fits one family to a sample of `rows`. `total` is the length that the log states."""
@@ -74,30 +84,38 @@ class FamilyFitter:
     rows: LoggedRates
     total: int | None
     sample: LoggedRates
-    _refits: int = field(default=0, init=False)
+    _refits_left: int = field(default=0, init=False)
 
     def best(self) -> ScheduleFit | None:
-        """Give the roundest numbers that fit, or None if the family does not."""
+        """Return the fit with the roundest numbers, or None if the family does not fit."""
         guess = self.family.guess
         # Where the rows show no warm-up, none is the simplest.
         rises = "warmup" not in guess or self.rows.y[:2].argmax()
-        starts = [] if rises else [{key: 0.0 for key in ("warmup", "start") if key in guess}]
-        for fixed in (*starts, {}):
-            for offset in _OFFSETS[: 1 if self.rows.numbered else 3]:
-                numbers = guess | fixed | {"offset": offset}
-                free = [name for name in numbers if name not in fixed]
-                flat = np.full(len(self.sample), self.rows.peak or 1)
-                numbers, rough = self._solve(numbers, free[:-1], flat, 25)
-                if rough > self._leeway(numbers):
-                    break
-                free = free[:-1] if self.rows.numbered else free
-                numbers, worst = self._solve(numbers, free, self.sample.error, 40)
-                if worst <= 2 * SLACK and (fit := self._roundest(numbers, free)):
-                    return fit
-                if (
-                    worst <= 2 * SLACK or rough * self.rows.x[-1] > 100
-                ):  # No step's shift will help.
-                    break
+        no_rise: Numbers = {key: 0.0 for key in ("warmup", "start") if key in guess}
+        starts = [{}] if rises else [no_rise, {}]
+        with np.errstate(all="ignore"):
+            return next(filter(None, map(self._best_with, starts)), None)
+
+    def _best_with(self, fixed: Numbers) -> ScheduleFit | None:
+        """Fit the numbers that are not `fixed`: roughly at first, and then to each row's digits."""
+        shape = [name for name in self.family.guess if name not in fixed]
+        free = shape if self.rows.numbered else [*shape, "offset"]
+        flat = np.full(len(self.sample), self.rows.peak or 1)
+        for offset in _OFFSETS[: 1 if self.rows.numbered else 3]:
+            if self.rows.allowance.left <= 0:
+                return None
+            numbers = self.family.guess | fixed | {"offset": offset}
+            numbers, rough = self._solve(numbers, shape, flat, 25)
+            if rough > self._leeway(numbers):
+                return None
+            numbers, worst = self._solve(numbers, free, self.sample.error, 40)
+            if worst <= 2 * SLACK:
+                return self._roundest(
+                    numbers, free, _MOST_REFITS if worst <= SLACK else _FEW_REFITS
+                )
+            # Another start helps only if the fit is stuck at a bend, about a step from the rows.
+            if np.median(abs(self._gaps(numbers) / flat)) * self.rows.x[-1] > 0.5:
+                return None
         return None
 
     def _leeway(self, numbers: Numbers) -> float:
@@ -105,17 +123,18 @@ class FamilyFitter:
         peak, length = self.rows.peak or 1, self.family.guess.get("warmup", 0) or self.rows.x[-1]
         shifted = self._gaps(numbers | {"offset": numbers["offset"] + 1}) - self._gaps(numbers)
         shift = max(2 / max(length, 1), abs(shifted[:3]).max() / peak)
-        return float(0.02 + shift + SLACK * self.sample.error.max() / peak)
+        return float(0.005 + shift + SLACK * self.sample.error.max() / peak)
 
-    def _roundest(self, numbers: Numbers, free: list[str]) -> ScheduleFit | None:
+    def _roundest(self, numbers: Numbers, free: list[str], refits: int) -> ScheduleFit | None:
         fits = []
         for order in _ORDERS[: 1 + ("total" in numbers)]:
-            self._refits = 0
+            self._refits_left = refits
             names = [name for name in dict.fromkeys([*order, *free]) if name in free]
             fits.append(self._settle(numbers, names))
             if (fit := fits[-1]) and "offset" in free and digits(fit.numbers.get("peak", 0)) > 3:
                 for offset in _OFFSETS[1:3]:  # Rows that are numbered one off make a peak odd.
-                    self._refits, rest = 0, [name for name in names if name != "offset"]
+                    self._refits_left = refits
+                    rest = [name for name in names if name != "offset"]
                     shifted, _ = self._solve(
                         numbers | {"offset": offset}, rest, self.sample.error, 8
                     )
@@ -123,46 +142,54 @@ class FamilyFitter:
         return min(filter(None, fits), key=self._intricacy, default=None)
 
     def _gaps(self, numbers: Numbers) -> Floats:
+        self.rows.allowance.spend()
         x = np.maximum(self.sample.x + numbers["offset"], 0)
-        with np.errstate(all="ignore"), contextlib.suppress(OverflowError, ValueError):
+        try:
             gaps = self.family.values(x, numbers) - self.sample.y
-            # The check is much cheaper than the repair, which is seldom needed.
-            return gaps if np.isfinite(gaps).all() else np.nan_to_num(gaps, nan=1e9)
-        return np.full(len(x), 1e9)
+        except (OverflowError, ValueError):
+            return np.full(len(x), 1e9)
+        # The check is much cheaper than the repair, which is seldom needed.
+        return gaps if math.isfinite(gaps @ gaps) else np.nan_to_num(gaps, nan=1e9)
 
     def _solve(
         self, numbers: Numbers, free: list[str], error: Floats, rounds: int
     ) -> tuple[Numbers, float]:
-        """Take damped Gauss-Newton steps. Give the numbers, and the worst row in units of error."""
-        limits = [(-2, 2) if name == "offset" else (0, 1e15) for name in free]
-
-        def moved(changes: Floats) -> Numbers:
-            new = dict(numbers)
-            for name, change, (low, high) in zip(free, changes.tolist(), limits, strict=True):
-                new[name] = min(max(numbers[name] + change, low), high)
-            return new
-
-        misfit, damping = self._gaps(numbers) / error, 1e-6
+        """Take damped Gauss-Newton steps. Return the numbers, and the worst row over its error."""
+        misfit = self._gaps(numbers) / error
+        damping = 1e-6
         for _ in range(rounds if free else 0):
-            nudges = np.diag([1e-7 * max(abs(numbers[name]), self._scale(name)) for name in free])
-            slopes = np.array([self._gaps(moved(nudge)) / error - misfit for nudge in nudges]).T
-            stuck = np.array([name != "offset" and not numbers[name] for name in free])
-            slopes[:, stuck & (misfit @ slopes > 0)] = 0  # At 0, and pushed below it.
-            sizes = np.maximum(np.linalg.norm(slopes, axis=0), 1e-100)
+            slopes, nudges = self._slopes(numbers, free, error, misfit)
+            sizes = np.maximum(np.sqrt(np.einsum("ij,ij->j", slopes, slopes)), 1e-100)
             left, singular, right = np.linalg.svd(slopes / sizes, full_matrices=False)
+            units = np.where(sizes > 1e-100, nudges / sizes, 0)
+            wanted = singular * (-misfit @ left)
             for _ in range(8):
-                step = right.T @ (singular / (singular**2 + damping) * (left.T @ -misfit))
-                trial = moved(np.where(sizes > 1e-100, step / sizes, 0) * nudges.diagonal())
+                changes = (wanted / (singular**2 + damping)) @ right * units
+                trial = _moved(numbers, zip(free, changes.tolist(), strict=True))
                 if (tried := self._gaps(trial) / error) @ tried < misfit @ misfit:
                     break
                 damping *= 30
             else:
                 break
             stalled = tried @ tried > 0.99 * (misfit @ misfit)
-            numbers, misfit, damping = trial, tried, damping / 30
+            numbers = trial
+            misfit = tried
+            damping /= 30
             if stalled and damping < 1e-6:
                 break
         return numbers, float(abs(misfit).max())
+
+    def _slopes(
+        self, numbers: Numbers, free: list[str], error: Floats, misfit: Floats
+    ) -> tuple[Floats, Floats]:
+        """Nudge each free number. Return how the misfit moves, a column each, and the nudges."""
+        nudges = [1e-7 * max(abs(numbers[name]), self._scale(name)) for name in free]
+        gaps = [self._gaps(_moved(numbers, [pair])) for pair in zip(free, nudges, strict=True)]
+        slopes = np.array(gaps) / error - misfit
+        for name, slope in zip(free, slopes, strict=True):
+            if name != "offset" and not numbers[name] and misfit @ slope > 0:
+                slope[:] = 0  # It is at 0, and would be pushed below it.
+        return slopes.T, np.array(nudges)
 
     def _scale(self, name: str) -> float:
         if name == "offset" or name.startswith(_LENGTHS):
@@ -181,9 +208,9 @@ class FamilyFitter:
             return ScheduleFit(self.family.name, schedule, numbers) if fits else None
         name, *rest = free
         for value in dict.fromkeys(self._choices(name, numbers)):
-            if (refits := self._refits + 1) > _MOST_REFITS:
+            if min(self._refits_left, self.rows.allowance.left) <= 0:
                 break
-            self._refits = refits
+            self._refits_left -= 1
             trial, worst = self._solve(numbers | {name: value}, rest, self.sample.error, 8)
             if worst <= 1.3 * SLACK and (fit := self._settle(trial, rest)):
                 return fit

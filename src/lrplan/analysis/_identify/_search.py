@@ -7,10 +7,11 @@ from itertools import chain
 
 import numpy as np
 
+from lrplan.analysis._identify._breaks import may_be_smooth
 from lrplan.analysis._identify._cycles import turning_families
 from lrplan.analysis._identify._edits import fit_edits
 from lrplan.analysis._identify._families import smooth_families, without_decay
-from lrplan.analysis._identify._fitting import ScheduleFit, first_fit
+from lrplan.analysis._identify._fitting import ScheduleFit, digits, first_fit
 from lrplan.analysis._identify._rows import LoggedRates
 from lrplan.analysis._identify._skips import fit_with_skips
 from lrplan.analysis._identify._stages import fit_stages
@@ -18,6 +19,11 @@ from lrplan.analysis._identify._stairs import fit_held, fit_stairs
 from lrplan.analysis._identify._warmups import curved_warmups
 from lrplan.core import Note, curve_of
 
+TRIALS = {"exact": 11_000, "edits": 8000, "close": 3500, "stages": 8000}
+"""How many trial curves each search may evaluate, so that a log that nothing fits ends quickly.
+
+A trial takes about 20 microseconds. A search that succeeds usually needs under a thousand.
+"""
 _NEAR = 1e-3
 """Of the peak. Rates that are means over an epoch, or a fraction of a step off, come this close."""
 _CLOSE = Note("The fit is close, but not to every printed digit.", "close-fit")
@@ -27,13 +33,18 @@ _CLOSE = Note("The fit is close, but not to every printed digit.", "close-fit")
 def exact_fit(
     rows: LoggedRates, total: int | None, in_epochs: bool = False, *, edits: bool = True
 ) -> ScheduleFit | None:
-    """Find a schedule that gives every row, to its digits. The search for `edits` is slow."""
+    """Find a schedule that matches every row to its digits, with `edits` if it needs them."""
     fit = next(filter(None, _exact_fits(rows, total, in_epochs)), None)
     if not edits:
         return fit
     if fit and _pauses_at_zero(fit):
-        return fit_stages(rows, total) or fit
-    return fit or fit_edits(rows)
+        return staged_fit(rows, total) or fit
+    return fit or fit_edits(rows.limited(TRIALS["edits"]))
+
+
+def staged_fit(rows: LoggedRates, total: int | None) -> ScheduleFit | None:
+    """Find a schedule that was scaled, or that has several stages."""
+    return fit_stages(rows.limited(TRIALS["stages"]), total)
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -46,7 +57,8 @@ def plain_fit(rows: LoggedRates, total: int | None) -> ScheduleFit | None:
 @np.errstate(over="ignore", invalid="ignore")
 def close_fit(rows: LoggedRates, total: int | None, in_epochs: bool = False) -> ScheduleFit | None:
     """Find a schedule that gives the rows nearly, or all but those of the warm-up."""
-    return _near(rows, total) or _after_warmup(rows, total, in_epochs)
+    near = _near(rows.limited(TRIALS["close"]), total)
+    return near or _after_warmup(rows, total, in_epochs)
 
 
 def _pauses_at_zero(fit: ScheduleFit) -> bool:
@@ -59,22 +71,33 @@ def _exact_fits(
     rows: LoggedRates, total: int | None, in_epochs: bool
 ) -> Iterator[ScheduleFit | None]:
     yield first_fit([without_decay(rows)], rows, total)
-    if rows.creeps:  # So few digits would pass a line for a cosine, given any slack.
-        yield plain_fit(rows.tightened(), total)
-        yield fit_stairs(rows.tightened(), in_epochs, any_levels=False)
-    else:
+    smooth = may_be_smooth(rows)
+    if not rows.creeps:
         yield fit_stairs(rows, in_epochs, any_levels=False)
-    yield first_fit(smooth_families(rows, total), rows, total)
-    yield fit_held(rows, total)
+    elif smooth:  # So few digits would pass a line for a cosine, given any slack.
+        yield plain_fit(rows.tightened(), total)
+    plain = first_fit(smooth_families(rows, total), rows, total) if smooth else None
+    # With a row for each epoch, a curve that is stepped by epoch also fits as a shifted smooth one.
+    may_be_held = not plain or rows.gap == rows.epoch
+    held = fit_held(rows, total) if may_be_held and rows.has_one_top else None
+    yield min(filter(None, (plain, held)), key=_digit_count, default=None)
     yield fit_stairs(rows, in_epochs)
-    yield first_fit(curved_warmups(rows, total), rows, total)
-    yield None if in_epochs or rows.numbered else fit_with_skips(rows, total)
+    if smooth and not in_epochs and not rows.numbered:
+        yield fit_with_skips(rows, total)
+    if smooth:
+        yield first_fit(curved_warmups(rows, total), rows, total)
     yield first_fit(turning_families(rows), rows, total)
 
 
+def _digit_count(fit: ScheduleFit) -> int:
+    return sum(map(digits, fit.numbers.values()))
+
+
 def _near(rows: LoggedRates, total: int | None) -> ScheduleFit | None:
-    families = chain([without_decay(rows)], smooth_families(rows, total))
-    fit = first_fit(families, rows.loosened(_NEAR), total)
+    loose = rows.loosened(_NEAR)
+    if not may_be_smooth(loose):
+        return None
+    fit = first_fit(chain([without_decay(rows)], smooth_families(rows, total)), loose, total)
     return fit and fit._replace(notes=(_CLOSE,))
 
 
@@ -84,7 +107,8 @@ def _after_warmup(rows: LoggedRates, total: int | None, in_epochs: bool) -> Sche
     if not 1 < count <= len(rows) / 3 or (np.diff(rows.y[:count]) < 0).any() or len(rows) < 20:
         return None
     rest = rows.only(slice(count, None))
-    fit = exact_fit(rest, total, in_epochs, edits=False) or _near(rest, total)
+    fit = exact_fit(rest.limited(TRIALS["close"]), total, in_epochs, edits=False)
+    fit = fit or _near(rest.limited(TRIALS["close"] // 2), total)
     if not fit or fit.rows or fit.family in ("warmup_only", "piecewise"):
         return None
     steps, schedule = curve_of(fit.schedule).warmup, fit.schedule

@@ -24,16 +24,30 @@ from lrplan.core import (
 _AT_FIRST, _LATER = 32, 0.03
 """A loss scale starts at up to 2**32 and halves at each skip. After that, this share may skip."""
 _WINDOW = 2000
+_MOST_WINDOWS = 1500
+"""A search compares a window of rows with a curve at most this often, and once after each skip."""
+_FLOORS: dict[float | str, float] = {0: 0.0, "10%": 0.1}
+"""The floors that are tried, as they are written and as shares of the peak."""
 
 
-def skips_before(rows: LoggedRates, node: Node, offset: float) -> Floats | None:
-    """Give the fewest skipped updates before each row that put the rows on a curve, or None."""
-    skips, count, row = np.zeros(len(rows)), 0, 0
+def skips_before(
+    rows: LoggedRates, node: Node, offset: float, most_rows: float = np.inf
+) -> Floats | None:
+    """Return the fewest skipped updates before each row that put the rows on a curve, or None.
+
+    The count may grow at up to `most_rows` rows.
+    """
+    skips = np.zeros(len(rows))
+    count = row = 0
     while row < len(rows):
+        if not rows.allowance.spend():
+            return None
         window = rows.only(slice(row, row + _WINDOW))
         following = window.departure(node, offset - count)
         skips[row : row + following], row = count, row + following
         if following < len(window):
+            if (most_rows := most_rows - 1) < 0:
+                return None
             since = rows.x[row] - (rows.x[row - 1] if row else 0)
             most = min(_AT_FIRST + _LATER * rows.x[row], count + since, count + _WINDOW)
             if not (more := np.arange(count + 1, most + 1)).size:
@@ -47,21 +61,28 @@ def skips_before(rows: LoggedRates, node: Node, offset: float) -> Floats | None:
 
 def describe_skips(skips: Floats) -> str:
     """Say how far the schedule falls behind."""
+    lag = "1 step" if skips[-1] == 1 else f"{skips[-1]:,.0f} steps"
     return (
-        f"The schedule falls {skips[-1]:,.0f} steps behind the log's numbering, as when mixed "
-        "precision skips updates."
+        f"The schedule falls {lag} behind the log's numbering, as when mixed precision skips "
+        "updates."
     )
 
 
 def fit_with_skips(rows: LoggedRates, total: int | None) -> ScheduleFit | None:
     """Try the plain schedules whose numbers can be read straight off the rows."""
-    if len(rows) < 8 or rows.creeps:
+    if len(rows) < 8 or rows.creeps or rows.peak <= 0:
         return None
-    for family, schedule in _plain_schedules(rows, total):
-        for offset in (-1, 0):
-            skips = skips_before(rows, curve_of(schedule).node, offset)
-            # A lag that grows at every other row is another curve.
-            if skips is not None and np.count_nonzero(np.diff(skips)) < len(rows) / 2:
+    limited = rows.limited(_MOST_WINDOWS)
+    last = int(rows.x[-1])
+    ends = [total] if total else list(dict.fromkeys([roundest(last - 1, last + rows.gap), last]))
+    # A lag that grows at every other row is another curve. A length that was measured from the
+    # rows fits more easily than one that the log states or ends at, so it may lag only seldom.
+    often = len(rows) / 2
+    seldom = min(often, 10 + last / 500)
+    for measure, most in ((not total, seldom), (False, often)):
+        for (family, schedule), offset in product(_plain_schedules(rows, ends, measure), (-1, 0)):
+            skips = skips_before(limited, curve_of(schedule).node, offset, most)
+            if skips is not None:
                 notes = (describe_skips(skips),)
                 return ScheduleFit(
                     family, schedule, {"offset": offset}, notes, rows.at(rows.x - skips)
@@ -69,12 +90,46 @@ def fit_with_skips(rows: LoggedRates, total: int | None) -> ScheduleFit | None:
     return None
 
 
-def _plain_schedules(rows: LoggedRates, total: int | None) -> Iterator[tuple[str, Schedule]]:
-    last, rise = int(rows.x[-1]), slice(rows.top + 1)
-    slope = (np.diff(rows.y[rise]) / np.diff(rows.x[rise])).max(initial=0)
-    peaks = dict.fromkeys(round_digits(rows.peak, count) for count in (1, 2, 3))
-    totals = dict.fromkeys([total] if total else [roundest(last - 1, last + rows.gap), last])
-    for peak, end, floor, name in product(peaks, totals, (0, "10%"), ("linear", "cosine")):
+def _plain_schedules(
+    rows: LoggedRates, ends: list[int], measure: bool
+) -> Iterator[tuple[str, Schedule]]:
+    """Yield schedules with their families. A decay has one of the `ends`, or a `measure`d one."""
+    slope = _warmup_slope(rows)
+    if slope and rows.top == len(rows) - 1:
+        last = int(rows.x[-1])
         with suppress(ScheduleError):
-            warmup = round(peak / slope) if slope else 0
-            yield name, getattr(recipes, name)(peak, warmup=warmup, floor=floor, total=end)
+            yield "warmup_only", recipes.constant(round_digits(slope * last, 9), warmup=last)
+    for peak in dict.fromkeys(round_digits(rows.peak, count) for count in (1, 2, 3)):
+        warmup = round(peak / slope) if slope else 0
+        with suppress(ScheduleError):
+            yield "constant", recipes.constant(peak, warmup=warmup)
+        for (floor, share), name in product(_FLOORS.items(), ("linear", "cosine")):
+            lengths = _decay_lengths(rows, peak, share * peak, name) if measure else []
+            for end in dict.fromkeys([*ends, *(warmup + length for length in lengths)]):
+                with suppress(ScheduleError):
+                    yield name, getattr(recipes, name)(peak, warmup=warmup, floor=floor, total=end)
+
+
+def _warmup_slope(rows: LoggedRates) -> float:
+    """Measure the rise in one update, between the two rows where it is surely the steepest."""
+    rise = rows.only(slice(rows.top + 1))
+    if len(rise) < 2:
+        return 0.0
+    moves, widths = np.diff(rise.y), np.diff(rise.x)
+    steepest = ((moves - rise.error[1:] - rise.error[:-1]) / widths).argmax()
+    return float(moves[steepest] / widths[steepest])
+
+
+def _decay_lengths(rows: LoggedRates, peak: float, floor: float, shape: str) -> list[int]:
+    """Measure a decay's length by how fast it proceeds: overall, and between neighbouring rows."""
+    left = (rows.y - floor) / (peak - floor)
+    inside = (rows.x > rows.x[rows.top]) & (left > 0.01) & (left < 0.99)
+    x, left = rows.x[inside], left[inside]
+    done = 1 - left if shape == "linear" else np.arccos(2 * left - 1) / np.pi
+    speeds = []
+    for apart in (len(x) - 1, len(x) // 8, 1):
+        if 0 < apart < len(x):
+            speeds.append(np.median((done[apart:] - done[:-apart]) / (x[apart:] - x[:-apart])))
+    lengths = [round(1 / speed) for speed in speeds if speed > 0]
+    # Skipped updates make the decay look longer than it is.
+    return [length - skipped for skipped in range(3) for length in lengths]

@@ -22,12 +22,14 @@ from lrplan.core import (
 )
 
 _MOST_LEVELS = 20
+_TRIALS_FOR_HEAD = 1500
+"""The rows before the first drop have their own allowance, as smooth fits may have used theirs."""
 
 
 def fit_held(rows: LoggedRates, total: int | None) -> ScheduleFit | None:
     """Fit a smooth curve that is stepped once an epoch, and logged more often."""
     changes = np.flatnonzero(np.diff(rows.y))
-    if not 3 < len(changes) <= 0.7 * len(rows):
+    if len(changes) <= 3 or (len(changes) > 0.7 * len(rows) and not rows.epoch):
         return None
     for offset in OFFSETS:
         lows, highs = rows.x[changes] + offset, rows.x[changes + 1] + offset
@@ -50,7 +52,10 @@ def _epoch_length(lows: np.ndarray, highs: np.ndarray, stated: int | None) -> in
     moves = np.diff(middles)
     usual = moves[moves < 1.5 * np.median(moves)].mean()
     counts = np.cumsum(np.round(np.diff(middles, prepend=0) / usual))
-    if not counts[0] or not (length := math.floor((highs / counts).min())) > 1:
+    if not counts[0]:
+        return None
+    length = math.floor((highs / counts).min())
+    if length <= max((highs - lows).min(), 1):  # Such a short epoch would not show in the rows.
         return None
     return roundest(low, length) if length > (low := (lows / counts).max()) else None
 
@@ -61,7 +66,7 @@ def fit_stairs(rows: LoggedRates, in_epochs: bool, any_levels: bool = True) -> S
     changes = rows.top + 1 + np.flatnonzero(moves)
     if not 0 < len(changes) <= 0.6 * (len(rows) - rows.top) or (moves > 0).any():
         return None
-    head = rows.only(slice(changes[0]))
+    head = rows.only(slice(changes[0])).limited(_TRIALS_FOR_HEAD)
     if not (first := FamilyFitter(constant(head), head, None, head.thinned()).best()):
         return None
     before, after = rows.x[changes - 1], rows.x[changes]

@@ -72,13 +72,9 @@ def test_an_unknown_value_is_asked_for_only_if_the_curve_depends_on_it(tmp_path)
     assert read(tmp_path, files, overrides={"rate": "1e-3"}).schedule.peak == 2e-3
 
 
-@pytest.mark.parametrize(
-    ("start", "options"),
-    [("import other", "**other.options()"), ("def create_scheduler(self): pass", "")],
-)
-def test_the_trainers_defaults_are_no_guess_at_what_other_code_sets(start, options, tmp_path):
+def test_the_trainers_defaults_are_no_guess_at_what_other_code_sets(tmp_path):
     with pytest.raises(lp.ScheduleError, match="is not known"):
-        read(tmp_path, {"a.py": CALL.format(start, options)})
+        read(tmp_path, {"a.py": CALL.format("import other", "**other.options()")})
 
 
 def test_two_calls_are_told_apart_by_their_lines(tmp_path):

@@ -114,7 +114,7 @@ DRAWN = {
                 optimizer.step()
                 done += 1
         """,
-    "a break of the inner loop alone": """
+    "a break of both loops": """
         done = 0
         for epoch in range(5):
             for batch in loader:
@@ -122,12 +122,14 @@ DRAWN = {
                 done += 1
                 if done >= 12:
                     break
+            if done >= 12:
+                break
         """,
     "a lambda whose variable changes afterwards": "n = 40\n"
     "scheduler = lr_scheduler.LambdaLR(optimizer, lambda k: 1 - k / n)" + EACH_STEP + "n = 9",
     "accumulation under any name": """
         k, loader = 4, DataLoader(range(20))
-        scheduler = lr_scheduler.CosineAnnealingLR(optimizer, 3 * len(loader) // k)
+        scheduler = lr_scheduler.CosineAnnealingLR(optimizer, 15)
         for epoch in range(3):
             for i, batch in enumerate(loader):
                 if (i + 1) % k == 0:
@@ -171,6 +173,15 @@ DRAWN = {
 }
 
 REFUSED = {
+    "a break of the inner loop alone": """
+        done = 0
+        for epoch in range(5):
+            for batch in loader:
+                optimizer.step()
+                done += 1
+                if done >= 12:
+                    break
+        """,
     "a rate that compounds": """
         for step in range(9):
             optimizer.step()

@@ -5,8 +5,8 @@ from lrplan.configs._documents import read_document, read_tree, without_trailing
 from lrplan.configs._files import DATA_FILES, PYTHON_FILES, detect_encoding, read_text, tidy
 from lrplan.configs._hydra import compose
 from lrplan.configs._includes import Includes, folders_above
-from lrplan.configs._python._script import Script
-from lrplan.configs._python._state import Counter, Step, Stop
+from lrplan.configs._python._script import Script, Unfollowed, UnfollowedError
+from lrplan.configs._python._state import Counter, Escape, Step, Stop
 from lrplan.configs._python._values import (
     COUNT,
     COUNTER,
@@ -14,10 +14,12 @@ from lrplan.configs._python._values import (
     STEPS_PER_EPOCH,
     Formula,
     Function,
-    Partial,
+    Imported,
     Site,
-    formula,
+    Tensors,
+    identity,
     is_number,
+    same,
 )
 from lrplan.configs._python._values import Call as PythonCall
 from lrplan.configs._rate_keys import (

@@ -4,24 +4,38 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from lrplan.configs import (
+    ChoiceError,
     Config,
-    PythonCall,
     Script,
     Tree,
-    UnrecognisedError,
-    describe_rate_keys,
+    Unfollowed,
+    Unknown,
     folders_above,
     is_about_the_rate,
 )
+from lrplan.core import Argument, ScheduleError, UnreadableError, override
 from lrplan.libraries import kit
 from lrplan.libraries._index import most_specific, trainer_for, trainers
+from lrplan.libraries._script_refusals import WAY_FORWARD as WAY_FORWARD
+from lrplan.libraries._script_refusals import missing_file_in, no_schedule_in, way_forward
 
 Found = dict[str, tuple[kit.Trainer, Mapping[str, Any]]]
 """Each set of options in a script, by the name that selects it, with its trainer."""
+_MOST_SETTINGS = 6
+_TRIAL_VALUE = 8
+
+
+class _UnknownError(UnreadableError):
+    """A refusal that is still without advice. `unknown` is its cause, and `key` its option."""
+
+    def __init__(self, message: str, unknown: Unknown, key: str | None = None) -> None:
+        super().__init__(message, key=key)
+        self.unknown = unknown
 
 
 def open_script(config: Config, text: str, path: Path | None, flags: Mapping[str, Any]) -> Script:
@@ -65,28 +79,116 @@ def schedules_in(script: Script) -> Found:
 
 
 def read_script(config: Config, script: Script) -> tuple[str, kit.Schedule]:
-    """Give the name of the trainer that a script uses, and the schedule."""
+    """Return the name of the trainer that a script uses, and the schedule."""
+    overrides = config.overrides
+    try:
+        return _read(config, script)
+    except _UnknownError as error:
+        parts = [*error.parts, " "]
+        if names := _settings_that_help(config, script, overrides, error):
+            keys = [name for name in names if name != "steps_per_epoch"]
+            flags = [override(keys)] if keys else []
+            flags += [Argument("steps_per_epoch")] if keys != names else []
+            parts += ["Pass ", flags[0], *([" and ", flags[1]] if flags[1:] else []), ". "]
+        refusal = UnreadableError(*parts, way_forward(script), key=error.key)
+        raise (refusal.at(error.file, error.line) if error.file else refusal) from None
+
+
+def _settings_that_help(
+    config: Config, script: Script, overrides: Mapping[str, Any], error: _UnknownError
+) -> list[str]:
+    """List the values that the user has to give. They are tried, so that the advice works."""
+    names: list[str] = []
+    while len(names) < _MOST_SETTINGS:
+        variable = error.unknown.variable
+        is_settable = (
+            variable not in (*names, *overrides) and script.state.assigned.count(variable) < 2
+        )
+        name = variable if variable and is_settable else error.key
+        if not name or name in names:
+            break
+        names.append(name)
+        settings = {**overrides, **dict.fromkeys(set(names) - {"steps_per_epoch"}, _TRIAL_VALUE)}
+        facts = config.facts
+        if "steps_per_epoch" in names:
+            facts = replace(facts, steps_per_epoch=_TRIAL_VALUE)
+        trial = Config(Tree(), settings, config.selected, facts, config.path)
+        try:
+            again = Script(
+                script.text, script.state.main, settings, facts.steps_per_epoch, script.state.flags
+            )
+            _read(trial, again)
+        except _UnknownError as later:
+            error = later
+            continue
+        except ScheduleError as other:  # A complaint about a made-up value is no obstacle.
+            return names if other.key or other.kind != "unreadable" else []
+        return names
+    return []
+
+
+def _chosen(config: Config, found: Found) -> str:
+    """Return the name of the schedule to read. One that cannot be drawn is not offered."""
+    names = list(found)
+    drawn = [name for name in names if not isinstance(found[name][1], Unfollowed)]
+    if config.wants_selection and any(drawn):
+        return config.select(names, "schedules")
+    if drawn != names:
+        return next(name for name in names if name not in drawn)
+    if len({_about_rate(*option) for option in found.values()}) > 1:
+        raise ChoiceError("schedules", names)
+    return names[0]
+
+
+def _unknown_at(node: Any, path: list[str]) -> Unknown | None:
+    """Return the first unknown value on the way to a key, or inside that key's value."""
+    if isinstance(node, list):
+        node = {str(index): item for index, item in enumerate(node)}
+    if not isinstance(node, Mapping):
+        return node if isinstance(node, Unknown) else None
+    if path and path[0] in node:
+        return _unknown_at(node[path[0]], path[1:])
+    inside = (_unknown_at(value, []) for value in (() if path else node.values()))
+    return next(filter(None, inside), getattr(node, "gap", None))
+
+
+def _schedule(
+    config: Config, script: Script, trainer: kit.Trainer, *, is_config: bool
+) -> kit.Schedule:
+    """Let a trainer read its options. If it meets an unknown value, the advice is left open."""
+    try:
+        return trainer.schedule(config)
+    except UnreadableError as error:
+        if not (error.key and (unknown := _unknown_at(config.tree, error.key.split(".")))):
+            raise
+        if not is_config:
+            message = f"{error.key} is not known: {unknown.cause}."
+            raise _UnknownError(message, unknown, error.key) from None
+        is_missing = script.missing_file and script.missing_file.cause == unknown.cause
+        raise (is_missing and missing_file_in(script)) or error from None
+
+
+def _read(config: Config, script: Script) -> tuple[str, kit.Schedule]:
     found = schedules_in(script)
     if not found:
         raise no_schedule_in(script)
-    names = list(found)
-    if not config.wants_selection and len({_about_rate(*option) for option in found.values()}) == 1:
-        names = names[:1]
-    name = (
-        config.select(names, "schedules")
-        if names[1:] or (names[0] and config.wants_selection)
-        else names[0]
-    )
+    name = _chosen(config, found)
     trainer, tree = found[name]
+    if isinstance(tree, Unfollowed):
+        error = _UnknownError(f"The curve is not known: {tree.gap.cause}.", tree.gap)
+        file = tree.site.file or script.state.main
+        raise error.at(file, tree.site.line) if file else error
+    is_config = tree is script.variables
     if script.state.main and script.state.main != config.path:
         tree = config.includes.lay({}, tree, script.state.main, "")
-    # A setting that has replaced a variable is done with, unless an option has its name too.
-    config.forget_overrides(script.state.used - tree.keys())
+    # A setting that has replaced a variable is done with, unless an option still needs it.
+    needed = {key for key in tree if is_config or isinstance(tree[key], Unknown)}
+    config.forget_overrides(script.state.used - needed)
     config.used |= script.state.used
     config.file, config.is_command = tree, False
     config.enter(name, tree)
-    schedule = trainer.schedule(config)
-    if tree is script.variables:  # Those that the trainer does not look into only feed other keys.
+    schedule = _schedule(config, script, trainer, is_config=is_config)
+    if is_config:  # Those that the trainer does not look into only feed other keys.
         read = "|".join({re.escape(key.partition(".")[0]) for key in config.keys})
         config.ignored.append(rf"^(?!({read})\.)")
     if script.state.arguments and not script.state.flags:
@@ -102,21 +204,3 @@ def _about_rate(trainer: kit.Trainer, tree: Mapping[str, Any]) -> str:
     is_call = "_target_" in tree and trainer.format != "lrplan"
     keys = [key for key in tree if not is_call or is_about_the_rate(key, or_length=True)]
     return repr((trainer.format, tree.get("_target_"), [(key, tree[key]) for key in sorted(keys)]))
-
-
-def no_schedule_in(script: Script) -> UnrecognisedError:
-    """Make the refusal that shows what a script says about the rate."""
-    keys = Tree()
-    for tree in (script.variables, script.state.arguments, *script.events(PythonCall)):
-        for key, value in tree.items():
-            if isinstance(key, str) and key not in keys and key not in tree.files:
-                is_plain = tree is script.variables or isinstance(value, (int, float, str))
-                keys.put(key, value if is_plain else None, tree.lines.get(key))
-    lost = f" Note that {script.variables.gap.cause}." if script.variables.gap else ""
-    return UnrecognisedError(
-        "No schedule found. The script calls no scheduler that lrplan knows, and sets no rate that "
-        f"can be followed.{describe_rate_keys(keys)}{lost} {WAY_FORWARD}"
-    )
-
-
-WAY_FORWARD = "To see what the job really applies, run: lrplan trace --preview -- YOUR COMMAND"

@@ -3,29 +3,41 @@
 from __future__ import annotations
 
 import ast
+import builtins
 from abc import abstractmethod
 from typing import Any
 
+from lrplan.configs._python._escapes import (
+    LEAVES_ITS_OBJECT,
+    ONLY_READS,
+    escape,
+    forget,
+    note_escape,
+)
 from lrplan.configs._python._expressions import Expressions
-from lrplan.configs._python._library import apply_function, apply_method
+from lrplan.configs._python._library import apply_function, apply_method, copied
 from lrplan.configs._python._operators import name_of
 from lrplan.configs._python._state import State, Step
 from lrplan.configs._python._values import (
     COUNT,
     MISSING,
+    Alias,
     Call,
     Class,
     Function,
+    Group,
     Imported,
     Instance,
     Partial,
     Scope,
     identity,
-    unfollowed_call,
+    is_whole_list,
 )
 from lrplan.configs._tree import MAX_WORK, Tree, Unknown
 
 _DEEPEST_CALL = 12
+_COPIED_LEVELS = 5
+_BUILT_INS = frozenset(dir(builtins)) - {"exec", "eval", "delattr"}
 
 
 class Calls(Expressions):
@@ -34,6 +46,7 @@ class Calls(Expressions):
     def __init__(self, state: State) -> None:
         super().__init__(state)
         self._stack: list[ast.AST] = []
+        self._generators: dict[ast.AST, bool] = {}
         self.work: dict[ast.AST, int] = {}
         """What following each function has cost so far."""
 
@@ -42,7 +55,7 @@ class Calls(Expressions):
         """Give what a function's statements return."""
 
     @abstractmethod
-    def reads_file(self, name: str, args: list[Any], scope: Scope) -> Any:
+    def reads_file(self, name: str, args: list[Any], line: int, scope: Scope) -> Any:
         """Apply a function that reads another file. Give `MISSING` for any other."""
 
     def call(self, node: ast.Call, scope: Scope) -> Any:
@@ -50,8 +63,9 @@ class Calls(Expressions):
         owner = self.value(callee.value, scope) if isinstance(callee, ast.Attribute) else MISSING
         args = self.items(node.args, scope)
         keywords = self.mapping(((k.arg or MISSING, k.value) for k in node.keywords), scope)
-        if isinstance(args, Unknown):
-            keywords.gap = args
+        if not is_whole_list(args):
+            keywords.gap = self.unread(line)
+            escape(self.state, args, keywords.gap.cause)
             args = []
         if not isinstance(callee, ast.Attribute):
             return self.apply(self.value(callee, scope), args, keywords, line, scope)
@@ -59,22 +73,29 @@ class Calls(Expressions):
         if isinstance(owner, Tree) and name in owner and not isinstance(owner, Call):
             return self.apply(self.attribute(owner, name, line), args, keywords, line, scope)
         if name in ("step", "step_update"):
-            self._record_step(owner, callee.value, args, line)
-            self._sample(owner, line, scope)
+            return self._step(owner, name, [*args, *keywords.values()], line, scope)
         if (result := apply_method(self, owner, name, args, keywords, line)) is not MISSING:
             return result
         if isinstance(owner, Imported):
+            self._use(owner, name, line)
             return self.apply(self.attribute(owner, name, line), args, keywords, line, scope)
         if isinstance(owner, Call) and owner.is_lrplans:
             return self._record(f"lrplan..{name}", args, keywords, line, owner)
-        self._record(f".{name}", args, keywords, line, owner)
-        return unfollowed_call(line)
+        self._use(owner, name, line, self._record(f".{name}", args, keywords, line, owner))
+        is_view = name in ("get", "items", "values")
+        return self.unread(line, owner) if is_view else self.unread(line)
+
+    def _use(self, owner: Any, method: str, line: int, call: Call | None = None) -> None:
+        """Call a method that is not followed, which may change its object."""
+        if not LEAVES_ITS_OBJECT.fullmatch(method):
+            cause = f"{self.state.place(line)} calls its {method}(), which is not followed"
+            escape(self.state, owner, cause, call)
 
     def apply(self, function: Any, args: list[Any], keywords: Tree, line: int, scope: Scope) -> Any:
         if isinstance(function, Partial):
             merged = Tree()
             if function.lazy:
-                target = name_of(function.function) or Unknown(f"line {line} computes it")
+                target = name_of(function.function) or self.unread(line)
                 self.state.put(merged, "_target_", target, line, scope.path)
             for source in (function.keywords, keywords):
                 self.copy_keys(source, merged, line)
@@ -82,49 +103,91 @@ class Calls(Expressions):
                 return merged
             return self.apply(function.function, [*function.args, *args], merged, line, scope)
         if isinstance(function, Function):
-            return self._follow(function, [*function.bound, *args], keywords)
+            return self._follow(function, [*function.bound, *args], keywords, line)
         if isinstance(function, Class):
             return self._instance(function, args, keywords, line)
         if not isinstance(function, Imported):
-            if len(args) == 1 and isinstance(args[0], Function):  # A decorator, or a launcher.
+            if getattr(function, "name", "") == "launcher" and len(args) == 1:  # MegEngine's.
                 return args[0]
-            call = self._record("", args, keywords, line, function)
             if isinstance(function, Call) and function.is_lrplans:
-                call.target = "lrplan..__call__"
-                return call
-            return unfollowed_call(line)
-        result = self.reads_file(function.name, args, scope)
+                return self._record("lrplan..__call__", args, keywords, line, function)
+            self._use(function, "__call__", line, self._record("", args, keywords, line, function))
+            return self.unread(line)
+        if function.name == "super" and isinstance(
+            own := next(iter(scope.values()), None), Instance
+        ):
+            self._use(own, "super", line)
+        result = self.reads_file(function.name, args, line, scope)
         if result is MISSING:
-            result = apply_function(self, function.name, args, keywords, line)
-        return self._record(function.name, args, keywords, line) if result is MISSING else result
+            result = apply_function(self, function.name, args, keywords, line, scope)
+        if result is MISSING:
+            result = self._record(function.name, args, keywords, line)
+            self._sample(result, line, scope)
+        return result
 
     def _record(
         self, target: str, args: list[Any], keywords: Tree, line: int, on: Any = None
     ) -> Call:
-        call = Call(target, args, self.state.site(line), on)
+        """Record a call that is not followed, with its arguments as they are now. They escape."""
+        state = self.state
+        call = Call(target, [], state.site(line), on)
+        call.given = [*args, *keywords.values()]
         self.copy_keys(keywords, call, line)
-        self.state.events.append(call)
+        state.events.append(call)
+        if ONLY_READS.fullmatch(target):
+            call.args = args
+            return call
+        call.args = copied(state, args, _COPIED_LEVELS, keep=(Call, Group))
+        call.update(copied(state, keywords, _COPIED_LEVELS, keep=(Call, Group)))
+        callee = f"{call.name}()" if call.name else "a function"
+        cause = f"{call.site.place} passes it to {callee}, which is not followed"
+        for value in call.given:
+            if (
+                isinstance(value, (Function, Partial))
+                and call.name.endswith("LR")
+                and call.is_known
+            ):
+                continue  # It is followed, in `_sample`.
+            if call.is_known and not isinstance(value, (Function, Partial)):
+                note_escape(state, value, cause, call)
+            else:
+                is_only_listed = target in _BUILT_INS and isinstance(value, list)
+                escape(state, list(value) if is_only_listed else value, cause, call)
         return call
 
-    def _record_step(self, owner: Any, written: ast.expr, args: list[Any], line: int) -> None:
+    def _step(self, owner: Any, method: str, args: list[Any], line: int, scope: Scope) -> Any:
         """Record `optimizer.step()`, `scaler.step(optimizer)` or `scheduler.step()`."""
-        found = (self.state.groups.get(identity(each)) for each in (owner, *args[:1]))
-        rates = next((groups.rates() for groups in found if groups), {})
-        name = getattr(written, "id", None) or getattr(written, "attr", "?")
-        self.state.events.append(Step(owner, name, args, self.state.site(line), rates))
+        choices = owner.held if isinstance(owner, Alias) and not owner.through else [owner]
+        if args and {name_of(each) for each in choices if each is not None} == {"GradScaler"}:
+            return self._step(args[0], method, args[1:], line, scope)
+        cause = f"{self.state.place(line)} steps an object that is not followed, and may change it"
+        escape(self.state, list(args), cause)
+        if isinstance(owner, Alias):
+            escape(self.state, Alias("", held=owner.held, through=owner.through), cause)
+        groups = self.state.groups.get(identity(owner))
+        rate = groups.group(0).get("lr", MISSING) if groups else MISSING
+        self.state.events.append(Step(owner, method, args, self.state.site(line), rate))
+        self._sample(owner, line, scope)
+        return self.unread(line)
 
-    def _sample(self, stepped: Any, line: int, scope: Scope) -> None:
-        """Call the function that a stepped object holds, as its variables may change later."""
-        for value in (*stepped.args, *stepped.values()) if isinstance(stepped, Call) else ():
+    def _sample(self, holder: Any, line: int, scope: Scope) -> None:
+        """Call the function that a scheduler holds, as its variables may change later."""
+        is_scheduler = isinstance(holder, Call) and holder.is_known and holder.name.endswith("LR")
+        for value in holder.given if is_scheduler else ():
+            for part in value if isinstance(value, list) else ():
+                self._sample(part, line, scope)
             if isinstance(value, (Function, Partial)):
-                stepped.sampled = self.apply(value, [COUNT], Tree(), line, scope)
+                with self.state.trial() as changed:
+                    result = self.apply(value, [COUNT], Tree(), line, scope)
+                holder.samples.append(Unknown("its function keeps a state") if changed else result)
 
-    def _follow(self, function: Function, args: list[Any], keywords: Tree) -> Any:
+    def _follow(self, function: Function, args: list[Any], keywords: Tree, line: int) -> Any:
         node, spec = function.node, function.node.args
-        if node in self._stack or len(self._stack) >= _DEEPEST_CALL:
-            return Unknown(f"{function.name} calls itself, or lies too deep in other calls")
-        if self.work.get(node, 0) > MAX_WORK // 20:  # It does something else than set a rate.
-            return Unknown(f"{function.name} takes too long to follow")
+        is_deep = node in self._stack or len(self._stack) >= _DEEPEST_CALL
+        if is_deep or self.work.get(node, 0) > MAX_WORK // 20 or self._is_generator(node):
+            cause = f"{self.state.place(line)} calls {function.name}(), which is not followed"
+            escape(self.state, [function, *args, *keywords.values()], cause)
+            return self.unread(line)
         left = self.state.budget.left
         names = [arg.arg for arg in (*spec.posonlyargs, *spec.args)]
         named = [*names, *(arg.arg for arg in spec.kwonlyargs)]
@@ -146,29 +209,46 @@ class Calls(Expressions):
             for name in named:
                 rest.pop(name, None)
         self._stack.append(node)
-        if isinstance(node, ast.Lambda):
-            result = self.value(node.body, scope)
-        else:
-            result = self.body(node.body, scope)
+        with self.state.inside(scope.path):
+            if isinstance(node, ast.Lambda):
+                result = self.value(node.body, scope)
+            else:
+                result = self.body(node.body, scope)
+        self.state.keep(scope)
         self._stack.pop()
         self.work[node] = self.work.get(node, 0) + left - self.state.budget.left
         return result
 
+    def _is_generator(self, node: ast.AST) -> bool:
+        if node not in self._generators:
+            kinds = (ast.Yield, ast.YieldFrom)
+            self._generators[node] = any(isinstance(each, kinds) for each in ast.walk(node))
+        return self._generators[node]
+
     def _instance(self, cls: Class, args: list[Any], keywords: Tree, line: int) -> Any:
         """Make an object. One that builds on a class which is not read is recorded as a call."""
-        if cls.foreign and any(isinstance(value, Function) for value in cls.values()):
-            return self._record(cls.name, args, keywords, line)
+        methods = [value for value in cls.values() if isinstance(value, (Function, Alias))]
+        initializer: Any = cls.get("__init__")
+        if cls.foreign and methods:
+            is_followed = isinstance(initializer, Function) and cls.foreign.startswith("torch.")
+            given = ([], Tree()) if is_followed else (args, keywords)
+            call = self._record(cls.name, *given, line)
+            call.cls = cls
+            if is_followed:  # A model or a data set may only read the settings that it is given.
+                self._follow(initializer, [call, *args], keywords, line)
+            escape(self.state, methods, f"a method of {cls.name}, which is not followed, uses it")
+            return call
         self.copy_keys(cls, instance := Instance(), line)
-        if isinstance(instance.get("__init__"), Function):
-            self._follow(instance["__init__"], [instance, *args], keywords)
+        if isinstance(initializer, Function):
+            self._follow(initializer, [instance, *args], keywords, line)
             return instance
         for name, value in zip(cls.fields, args, strict=False):
             instance[name] = value
         self.copy_keys(keywords, instance, line)
         if keywords.gap:
-            self.forget(instance, line)
+            forget(self.state, instance, keywords.gap.cause)
         if cls.foreign:
             return self._record(cls.foreign, args, instance, line)
         if isinstance(instance.get("__post_init__"), Function):
-            self._follow(instance["__post_init__"], [instance], Tree())
+            self._follow(instance["__post_init__"], [instance], Tree(), line)
         return instance

@@ -5,16 +5,18 @@ from __future__ import annotations
 import ast
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from lrplan.configs._python import _operators as operators
-from lrplan.configs._python._state import ITEMS, Slot, State
+from lrplan.configs._python._escapes import LEAVES_ITS_OBJECT, escape, named_in, note_escape
+from lrplan.configs._python._state import ITEMS, Escape, Slot, State
 from lrplan.configs._python._values import (
     MISSING,
+    Alias,
     Call,
-    Class,
     Enumerated,
     Formula,
     Function,
@@ -24,10 +26,15 @@ from lrplan.configs._python._values import (
     Instance,
     Lazy,
     Range,
+    Rest,
     Scope,
+    Tensors,
+    Varying,
     either,
     formula,
     identity,
+    is_whole_list,
+    unfollowed,
 )
 from lrplan.configs._tree import MAX_DEPTH, Tree, Unknown
 
@@ -38,6 +45,11 @@ _CONSTANTS = {
 }
 _LONGEST_LISTED = 2000
 """A longer `range` is not written out."""
+_ONLY_COMPUTE = {
+    *("vars", "getattr", "isinstance", "globals", "str", "int", "float", "len", "any", "all"),
+    *("items", "keys", "values", "startswith", "endswith", "range", "zip", "enumerate"),
+}
+"""A comprehension that calls nothing else cannot change what it names."""
 
 
 class Expressions(ABC):
@@ -104,12 +116,12 @@ class Expressions(ABC):
                 kind = ast.Sub if isinstance(sign, ast.USub) else ast.Add
                 return operators.binary(kind, 0, self.value(operand, scope))
             case ast.BoolOp(operator, operands):
-                evaluated = (self.value(operand, scope) for operand in operands)
-                return _joined(evaluated, isinstance(operator, ast.Or), node.lineno)
+                evaluated = self._operands(operands, scope)
+                return self._joined(evaluated, isinstance(operator, ast.Or), node.lineno)
             case ast.Compare(left, kinds, others):
                 sides = [self.value(side, scope) for side in (left, *others)]
                 tests = map(operators.compare, map(type, kinds), sides, sides[1:])
-                return _joined(tests, False, node.lineno)
+                return self._joined(tests, False, node.lineno)
             case ast.IfExp(test, yes, no):
                 return self._conditional(test, yes, no, scope)
             case ast.NamedExpr(target, written):
@@ -121,8 +133,69 @@ class Expressions(ABC):
                 return self.function("lambda", node, scope)
             case ast.ListComp(item, loops) | ast.GeneratorExp(item, loops):
                 passes = self._comprehension(loops, Scope(scope, scope.path), item)
-                return passes if isinstance(passes, list) else _unread(node.lineno)
-        return _unread(node.lineno)
+                if isinstance(passes, list):
+                    return passes
+        return self._skip(node, scope)
+
+    def unread(self, line: int, *held: Any, through: str = "") -> Unknown:
+        """Return the result of code that is not followed, which may be a part of `held`."""
+        return unfollowed(self.state.place(line), *held, through=through)
+
+    def _skip(self, node: ast.expr, scope: Scope) -> Unknown:
+        """Pass over an expression that is not followed, such as a comprehension over data."""
+        result = self.unread(node.lineno, *named_in(self.state, node, scope))
+        callees = [each.func for each in ast.walk(node) if isinstance(each, ast.Call)]
+        called = {getattr(each, "attr", None) or getattr(each, "id", "") for each in callees}
+        if called - _ONLY_COMPUTE - {"parameters", "named_parameters"}:
+            place = self.state.place(node.lineno)
+            escape(self.state, result, f"an expression at {place}, which is not followed, uses it")
+        match node:
+            case ast.ListComp(ast.Name(), [loop]) | ast.GeneratorExp(ast.Name(), [loop]):
+                with self.state.apart():
+                    if isinstance(self.value(loop.iter, scope), Tensors):
+                        return Tensors(result.cause)
+        return result
+
+    def _perhaps(self, evaluate: Callable[[], Any], line: int) -> Any:
+        """Evaluate what Python may skip. Whatever it changes is unknown afterwards."""
+        unknown = Unknown(f"the condition at {self.state.place(line)} cannot be decided")
+        with self.state.trial() as changed, self.state.under(unknown):
+            value = evaluate()
+        for container, key, after in changed.values():
+            self.blur(container, key, unknown.cause, after)
+        return value
+
+    def blur(self, container: Any, key: Any, cause: str, *others: Any) -> None:
+        """Make a slot unknown. It holds its present value or one of some others."""
+        if key is ITEMS:
+            self.state.store(container, key, [Rest(cause, held=(*container, *others))])
+        else:
+            self.state.store(container, key, Varying(cause, held=(container.get(key), *others)))
+
+    def _operands(self, nodes: list[ast.expr], scope: Scope) -> Iterator[Any]:
+        is_certain = True
+        for node in nodes:
+            evaluate = partial(self.value, node, scope)
+            value = evaluate() if is_certain else self._perhaps(evaluate, node.lineno)
+            is_certain = is_certain and isinstance(operators.truth(value), bool)
+            yield value
+
+    def _joined(self, values: Iterator[Any], is_or: bool, line: int) -> Any:
+        """Apply `or` or `and`, evaluating no more operands than Python would."""
+        undecided: list[Any] = []
+        for value in values:
+            decided = operators.truth(value)
+            if decided is is_or:
+                break
+            undecided += [] if isinstance(decided, bool) else [value]
+        if not undecided or (len(undecided) == 1 and undecided[0] is value):
+            return value
+        if isinstance(value, bool) and value is is_or:
+            return value  # As a condition, the result does not depend on the others.
+        operands = undecided if undecided[-1] is value else [*undecided, value]
+        if all(isinstance(operand, (Formula, int, float)) for operand in operands):
+            return formula(f" {'or' if is_or else 'and'} ".join(["{}"] * len(operands)), *operands)
+        return self.unread(line, *operands)
 
     def binary(self, kind: type, a: Any, b: Any, line: int) -> Any:
         """Apply an operator. A product with a call's result is kept, as it may scale a schedule."""
@@ -145,7 +218,9 @@ class Expressions(ABC):
         if isinstance(owner, Imported):
             full = f"{owner.name}.{name}"[-200:]
             return _CONSTANTS.get(full) or Imported(full)
-        if isinstance(owner, Tree) and name in owner:
+        if name == "__dict__" and isinstance(owner, Instance):
+            return owner
+        if has_key(owner, name):
             value = self.loaded(owner, name)
             is_method = isinstance(value, Function) and isinstance(owner, Instance)
             if not is_method or value.bound:
@@ -156,12 +231,30 @@ class Expressions(ABC):
             method = value if "staticmethod" in decorators else replace(value, bound=(owner,))
             is_property = "property" in decorators or "cached_property" in decorators
             return self.apply(method, [], Tree(), line, value.scope) if is_property else method
-        if isinstance(owner, Call) and owner.name == "Accelerator":
+        if is_plain_accelerator(owner):
             # It steps its schedulers once for each process, so one process gives the same curve.
             known = {"num_processes": 1, "sync_gradients": True, "is_main_process": True}
             if name in known:
                 return known[name]
-        return _unread(line)
+        if name in ("weight", "bias"):
+            return Tensors(self.unread(line).cause)
+        if isinstance(owner, Tree) and not isinstance(owner, Call):
+            return (
+                self.unread(line, owner)
+                if hasattr(dict, name)
+                else replace(owner.gap or self.unread(line))
+            )
+        return (
+            self.unread(line)
+            if LEAVES_ITS_OBJECT.fullmatch(name)
+            else self._part(owner, name, line)
+        )
+
+    def _part(self, owner: Any, name: str, line: int) -> Unknown:
+        """Return an attribute or an item that is not known, through which its owner can change."""
+        if isinstance(owner, Alias) and owner.through:
+            return self.unread(line, *owner.held, through=owner.through)
+        return self.unread(line, owner, through=name)
 
     def _item(self, owner: Any, index: ast.expr, scope: Scope) -> Any:
         if isinstance(index, ast.Slice):
@@ -169,29 +262,38 @@ class Expressions(ABC):
                 part and self.value(part, scope) for part in (index.lower, index.upper)
             ]
             plain = not index.step and all(isinstance(at, (int, type(None))) for at in bounds)
-            if plain and isinstance(owner, (list, str)):
+            if plain and (isinstance(owner, str) or is_whole_list(owner)):
                 self.state.budget.spend(len(owner) // 4)
                 return owner[slice(*bounds)]
-            return _unread(index.lineno)
+            return [] if owner == Imported("sys.argv") else self.unread(index.lineno, owner)
         key = self.value(index, scope)
         if isinstance(owner, Groups) and isinstance(key, int):
-            return owner.by_index.setdefault(key, Group())
-        if isinstance(owner, list) and isinstance(key, int) and -len(owner) <= key < len(owner):
+            return owner.group(key)
+        if is_whole_list(owner) and isinstance(key, int) and -len(owner) <= key < len(owner):
             return owner[key]
-        if isinstance(owner, Tree) and isinstance(key, (int, float, str)) and key in owner:
+        if isinstance(key, (int, float, str)) and has_key(owner, key):
             return self.loaded(owner, key)
-        if isinstance(owner, Group) and isinstance(key, str) and key != "lr":
-            return self.state.pinned(key, Unknown("the optimizer's groups hold it", key))
-        return _unread(index.lineno)
+        if isinstance(owner, Group) and isinstance(key, str):
+            unknown = Unknown("the optimizer's groups hold it", key)
+            return (
+                Unknown("it is read from the optimizer")
+                if key == "lr"
+                else self.state.pinned(key, unknown)
+            )
+        if isinstance(owner, (list, Tree)) and not isinstance(owner, Call):
+            return self.unread(
+                index.lineno, *(owner if isinstance(owner, list) else owner.values())
+            )
+        return self._part(owner, "[]", index.lineno)
 
-    def items(self, nodes: list[ast.expr], scope: Scope) -> Any:
+    def items(self, nodes: list[ast.expr], scope: Scope) -> list[Any]:
         """Give a list's items, or a call's positional arguments."""
         items: list[Any] = []
         for node in nodes:
             if not isinstance(node, ast.Starred):
                 items.append(self.value(node, scope))
-            elif (more := self.listed(self.value(node.value, scope))) is None:
-                return _unread(node.lineno)
+            elif (more := self.listed(starred := self.value(node.value, scope))) is None:
+                items.append(Rest(self.unread(node.lineno).cause, held=(starred,)))
             else:
                 items += more
         return items
@@ -206,13 +308,14 @@ class Expressions(ABC):
             elif isinstance(key, (int, float, str)):
                 self.state.put(tree, key, value, node.lineno, scope.path)
             else:
-                tree.gap = Unknown(f"a key at line {node.lineno} cannot be read")
+                tree.gap = Unknown(f"a key at {self.state.place(node.lineno)} cannot be read")
+                escape(self.state, value, tree.gap.cause)
         return tree
 
     def copy_keys(self, source: Any, tree: Tree, line: int) -> None:
         """Add the keys of one mapping to a new one, with their places."""
         if not isinstance(source, Tree) or isinstance(source, Call):
-            tree.gap = Unknown(f"it may be among the options that line {line} adds")
+            tree.gap = Unknown(f"it may be among the options that {self.state.place(line)} adds")
             return
         self.state.budget.spend(len(source))
         for key, value in source.items():
@@ -222,10 +325,10 @@ class Expressions(ABC):
     def listed(self, value: Any) -> list[Any] | None:
         """Write out what a loop over a value would see, if that is known and short."""
         items = None
-        if isinstance(value, list) or (type(value) is Tree and not value.gap):
+        if is_whole_list(value) or (type(value) is Tree and not value.gap):
             items = list(value)
         elif isinstance(value, Groups):
-            items = [value.by_index[0]]
+            items = [value.group(0)]
         elif isinstance(value, Enumerated) and isinstance(value.start, int):
             if (inner := self.listed(value.items)) is not None:
                 items = [[i, item] for i, item in enumerate(inner, value.start)]
@@ -256,8 +359,10 @@ class Expressions(ABC):
         decided = operators.truth(self.value(test, scope))
         if isinstance(decided, bool):
             return self.value(yes if decided else no, scope)
-        with self.state.under(Unknown("it is in a conditional expression")):
-            return either(decided, self.value(yes, scope), self.value(no, scope), test.lineno)
+        values = [
+            self._perhaps(partial(self.value, node, scope), test.lineno) for node in (yes, no)
+        ]
+        return either(decided, values[0], values[1], self.state.place(test.lineno))
 
     def _text(self, parts: list[ast.expr], scope: Scope) -> Any:
         texts = []
@@ -265,7 +370,7 @@ class Expressions(ABC):
             is_field = isinstance(part, ast.FormattedValue)
             value = self.value(getattr(part, "value") if is_field else part, scope)  # noqa: B009
             if getattr(part, "format_spec", None) or not isinstance(value, (int, float, str)):
-                return value if isinstance(value, Unknown) else _unread(part.lineno)
+                return Unknown(self.unread(part.lineno).cause, getattr(value, "variable", ""))
             self.state.budget.spend(len(str(value)) // 4)
             texts.append(str(value))
         return "".join(texts)
@@ -282,63 +387,61 @@ class Expressions(ABC):
 
     def bind(self, target: ast.expr, value: Any, scope: Scope) -> None:
         """Assign to a name, an attribute, an item, or several of these."""
-        state, line = self.state, target.lineno
+        line = target.lineno
         if isinstance(target, (ast.Tuple, ast.List)):
-            fits = isinstance(value, list) and len(value) == len(target.elts)
+            fits = is_whole_list(value) and len(value) == len(target.elts)
             for i, part in enumerate(target.elts):
-                self.bind(part, value[i] if fits else _unread(line), scope)
+                self.bind(part, value[i] if fits else self.unread(line, value), scope)
         elif isinstance(target, ast.Starred):
-            self.bind(target.value, _unread(line), scope)
-        elif place := self.place(target, scope):
-            owner, key = place
-            if isinstance(owner, list):
-                known = isinstance(key, int) and -len(owner) <= key < len(owner)
-                items = list(owner) if known else [_unread(line)] * len(owner)
-                items[key if known else slice(0)] = value if known else []
-                state.store(owner, ITEMS, items)
-            elif isinstance(key, (int, float, str)):
-                state.assign(owner, key, value, line, scope.path)
-                self.bound.append((id(owner), key))
-            else:
-                self.forget(owner, line)
+            self.bind(target.value, self.unread(line, value), scope)
+        else:
+            self.set(*self.slot(target, scope), value, line, scope)
 
-    def place(self, target: ast.expr, scope: Scope) -> tuple[Any, Any] | None:
-        """Find the container and the key that an assignment changes, if the container is known."""
-        if isinstance(target, ast.Name):
-            outer = target.id in scope.outer and scope.parent
-            return (outer.holder(target.id) or outer) if outer else scope, target.id
-        if not isinstance(target, (ast.Attribute, ast.Subscript)):
-            return None
-        owner = self.value(target.value, scope)
-        key = target.attr if isinstance(target, ast.Attribute) else self.value(target.slice, scope)
-        if key == "lr" and isinstance(owner, Unknown):  # It may be a group of any optimizer.
-            return self.state.groups.setdefault(id(owner), Groups(owner)).by_index[0], key
-        return (owner, key) if isinstance(owner, (Tree, list)) else None
+    def set(self, owner: Any, key: Any, value: Any, line: int, scope: Scope) -> None:
+        """Assign to a key or an attribute. If its owner is not followed, both escape."""
+        state, place = self.state, self.state.place(line)
+        is_key = isinstance(key, (int, float, str))
+        if is_whole_list(owner) and isinstance(key, int) and -len(owner) <= key < len(owner):
+            items = list(owner)
+            items[key] = value
+            state.store(owner, ITEMS, items)
+        elif isinstance(owner, Call) and owner.is_known and is_key:
+            state.assign(owner, key, value, line, scope.path)
+            state.events.append(Escape(owner, f"{place} sets its {key}", f"={key}"))
+            note_escape(state, value, f"{place} stores it in an object that is not followed")
+        elif isinstance(owner, Tree) and not isinstance(owner, Call) and is_key:
+            state.assign(owner, key, value, line, scope.path)
+            self.bound.append((id(owner), key))
+        elif isinstance(owner, Imported):
+            state.events.append(Escape(owner, f"{place} sets its {key}", f"={key}"))
+            escape(state, value, f"{place} stores it in an object that is not followed")
+        else:
+            escape(state, value, f"{place} stores it in an object that is not followed")
+            escape(state, owner, f"{place} changes it, in a way that is not followed")
 
-    def forget(self, tree: Tree, line: int) -> None:
-        """Make all of a mapping unknown, since a statement may have changed any key."""
-        tree.gap = Unknown(f"line {line} may change it, in a way that is not followed")
-        for key in [] if isinstance(tree, Class) else list(tree):
-            self.state.store(tree, key, tree.gap)
+    def slot(self, target: ast.expr, scope: Scope) -> tuple[Any, Any]:
+        """Return the container and the key that an assignment changes."""
+        match target:
+            case ast.Name(name) if name in scope.outer and scope.parent:
+                return scope.parent.holder(name) or scope.parent, name
+            case ast.Name(name):
+                return scope, name
+            case ast.Attribute(owner, name):
+                return self.value(owner, scope), name
+            case ast.Subscript(owner, index):
+                return self.value(owner, scope), self.value(index, scope)
+        return None, None
 
 
-def _unread(line: int) -> Unknown:
-    return Unknown(f"it comes from code at line {line} that is not followed")
+def has_key(owner: Any, key: Any) -> bool:
+    """Return whether a key can be read. An unknown class may not keep what it was given."""
+    return isinstance(owner, Tree) and key in owner and getattr(owner, "is_known", True)
 
 
-def _joined(values: Iterator[Any], is_or: bool, line: int) -> Any:
-    """Apply `or` or `and`, evaluating no more operands than Python would."""
-    undecided: list[Any] = []
-    for value in values:
-        decided = operators.truth(value)
-        if decided is is_or:
-            break
-        undecided += [] if isinstance(decided, bool) else [value]
-    if not undecided or (len(undecided) == 1 and undecided[0] is value):
-        return value
-    if isinstance(value, bool) and value is is_or:
-        return value  # As a condition, the result does not depend on the others.
-    operands = undecided if undecided[-1] is value else [*undecided, value]
-    if all(isinstance(operand, (Formula, int, float)) for operand in operands):
-        return formula(f" {'or' if is_or else 'and'} ".join(["{}"] * len(operands)), *operands)
-    return _unread(line)
+def is_plain_accelerator(value: Any) -> bool:
+    """Return whether a value is an `Accelerator` that lets every call of `step` through."""
+    if not (isinstance(value, Call) and value.target == "accelerate.Accelerator"):
+        return False
+    has_plugin = any(key.endswith("_plugin") and value[key] is not None for key in value)
+    accumulates = value.get("gradient_accumulation_steps", 1) != 1
+    return not (has_plugin or accumulates or value.gap or value.args)

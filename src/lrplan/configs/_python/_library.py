@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import ast
 import copy
 import re
 from typing import Any
 
 from lrplan.configs._python import _operators as operators
-from lrplan.configs._python._expressions import Expressions
-from lrplan.configs._python._state import ITEMS, State
+from lrplan.configs._python._escapes import escape, forget, note_escape
+from lrplan.configs._python._expressions import Expressions, is_plain_accelerator
+from lrplan.configs._python._state import ITEMS, Measured, State
 from lrplan.configs._python._values import (
     MISSING,
     Call,
@@ -21,6 +21,8 @@ from lrplan.configs._python._values import (
     Partial,
     Range,
     Scope,
+    Tensors,
+    is_whole_list,
 )
 from lrplan.configs._tree import MAX_DEPTH, Tree, Unknown
 
@@ -29,12 +31,15 @@ _MAKE_MAPPINGS = (
     *("dict", "OrderedDict", "DictConfig", "ConfigDict", "EasyDict", "AttrDict"),
     *("Namespace", "SimpleNamespace"),
 )
-_PASS_THROUGH = ("tqdm", "iter", "launcher", "ListConfig", "Dict")
-_DATA = re.compile(r"loader|data_queue|(^|_)dl$", re.IGNORECASE)
+_PASS_THROUGH = re.compile(
+    r"tqdm\.(.*\.)?tqdm|rich\.progress\.track|megengine\..*launcher|omegaconf\.ListConfig|addict\.Dict"
+    r"|unsloth\..*train_on_responses_only"
+)
+_REARRANGE = ("list", "tuple", "filter", "itertools.chain")
 
 
 def apply_function(
-    reader: Expressions, name: str, args: list[Any], keywords: Tree, line: int
+    reader: Expressions, name: str, args: list[Any], keywords: Tree, line: int, scope: Scope
 ) -> Any:
     """Apply a function that is known by its full name. Give `MISSING` for any other."""
     state, (module, _, last) = reader.state, name.rpartition(".")
@@ -50,15 +55,21 @@ def apply_function(
     if _asks_world_size(last, first):
         state.asked_world_size = True
         return state.pinned("world_size", 1)
+    if (
+        name in _REARRANGE
+        and args
+        and all(isinstance(a, Tensors) for a in args[name == "filter" :])
+    ):
+        return args[-1]
+    if args and _PASS_THROUGH.fullmatch(name):
+        return first
+    if last in ("deepcopy", "copy", "replace") and isinstance(first, Call):
+        note_escape(state, first, f"{state.place(line)} makes a copy of it, which is not followed")
     match last, args:
         case (("get" | "getenv"), [str(), default]) if module.startswith("os"):
             return default  # The environment is not consulted, as in a shell script.
-        case "islice", [_, length]:
-            return Range(0, length)
         case "get_rank", _:
             return 0
-        case _, [value, *_] if last in _PASS_THROUGH:
-            return value
         case "cast", [_, value]:
             return value
         case (("LazyCall" | "partial"), [function, *rest]):
@@ -71,27 +82,27 @@ def apply_function(
             return Enumerated(items, rest[0] if rest else keywords.get("start", 0))
         case (("list" | "tuple"), [value]) if (items := reader.listed(value)) is not None:
             return items
-        case "len", [list() | str() as value]:
+        case "len", [value] if isinstance(value, str) or is_whole_list(value):
             return len(value)
-        case "len", [value] if is_data(value):
-            state.asked_length = True
-            return operators.binary(ast.Mult, state.steps_per_epoch, state.accumulation)
+        case "len", [value]:
+            place = state.place(line)
+            state.events.append(Measured(value, place))
+            cause = f"{place} takes a length that is not known to be the updates in an epoch"
+            return state.steps_per_epoch if place in state.loader_places else Unknown(cause)
         case (("deepcopy" | "copy"), [value]):
-            return _copied(state, value, MAX_DEPTH if last == "deepcopy" else 1)
+            return copied(state, value, MAX_DEPTH if last == "deepcopy" else 1)
         case (("vars" | "asdict"), [Tree() as value]):
             return value
         case "replace", [Tree() as value] if module == "dataclasses":
-            reader.copy_keys(keywords, changed := _copied(state, value, 1), line)
+            reader.copy_keys(keywords, changed := copied(state, value, 1), line)
             return changed
         case "getattr", [Tree() as owner, str() as key, *rest]:
             is_absent = key not in owner and not isinstance(owner, Call) and not owner.gap
             return rest[0] if rest and is_absent else reader.attribute(owner, key, line)
-        case "setattr", [Tree() as owner, key, value]:
-            if isinstance(key, str):
-                state.assign(owner, key, value, line, state.main)
-            else:
-                reader.forget(owner, line)
-            return None
+        case "setattr", [owner, key, value]:
+            return reader.set(owner, key, value, line, scope)
+        case "globals", []:
+            return scope.holder("__name__")
         case "print", _:
             return None
     return MISSING
@@ -102,21 +113,20 @@ def _asks_world_size(function: str, first: Any) -> bool:
     return in_environment or function in ("get_world_size", "get_device_count_by_fork")
 
 
-def is_data(value: Any) -> bool:
-    """Tell a data loader by its class, or by the name of its variable."""
-    name = value.name if isinstance(value, Call) else getattr(value, "variable", "")
-    return bool(_DATA.search(name))
-
-
-def _copied(state: State, value: Any, levels: int) -> Any:
-    if not levels or not isinstance(value, (list, Tree)) or isinstance(value, (Scope, Class)):
+def copied(state: State, value: Any, levels: int, *, keep: tuple[type, ...] = ()) -> Any:
+    """Copy some levels of lists and mappings, apart from those of the types to `keep`."""
+    if (
+        not levels
+        or not isinstance(value, (list, Tree))
+        or isinstance(value, (Scope, Class, *keep))
+    ):
         return value
     state.budget.spend(4 + len(value))
     if isinstance(value, list):
-        return [_copied(state, item, levels - 1) for item in value]
+        return [copied(state, item, levels - 1, keep=keep) for item in value]
     tree = copy.copy(value)
     tree.lines, tree.files = dict(value.lines), dict(value.files)
-    tree.update({key: _copied(state, item, levels - 1) for key, item in value.items()})
+    tree.update({key: copied(state, item, levels - 1, keep=keep) for key, item in value.items()})
     return tree
 
 
@@ -129,15 +139,22 @@ def apply_method(
         case _, "add_argument", [str(), *_]:
             return _add_argument(state, args, keywords, line)
         case _, "set_defaults", []:
-            return reader.copy_keys(keywords, state.arguments, line)
-        case _, ("parse_args" | "parse_known_args"), ([] | [None | [] | Unknown()]) if (
-            state.arguments
+            return _update(reader, state.arguments, keywords, line, 0)
+        case _, ("parse_args" | "parse_known_args"), ([] | [None | []]) if (
+            state.arguments and not any(keywords.values())
         ):
             return (
                 parsed_arguments(state) if name == "parse_args" else [parsed_arguments(state), []]
             )
-        case Call(), ("prepare" | "prepare_optimizer" | "prepare_scheduler"), [_, *_]:
+        case _, ("parameters" | "named_parameters" | "requires_grad_"), _:
+            return Tensors(reader.unread(line).cause)
+        case Call(), ("prepare" | "prepare_optimizer" | "prepare_scheduler"), [_, *_] if (
+            is_plain_accelerator(owner)
+        ):
+            owner.given += args
             return args if len(args) > 1 else args[0]
+        case Call(), "load_state", _:
+            escape(state, list(owner.given), f"{state.place(line)} loads a state into it")
         case str(), ("lower" | "upper" | "strip"), []:
             return getattr(owner, name)()
         case str(), ("startswith" | "endswith"), [str() as text]:
@@ -146,12 +163,8 @@ def apply_method(
             return state.store(owner, ITEMS, [*owner, item])
         case list(), "extend", [list() as items]:
             return state.store(owner, ITEMS, [*owner, *items])
-        case list(), ("extend" | "insert" | "pop" | "remove" | "sort" | "reverse" | "clear"), _:
-            unknown = Unknown(f"line {line} changes its list, in a way that is not followed")
-            state.store(owner, ITEMS, [unknown])
-            return unknown
         case ((list() | Tree()), "copy", []):
-            return _copied(state, owner, 1)
+            return copied(state, owner, 1)
     if type(owner) in (Tree, Instance, Group):
         return _mapping_method(reader, owner, name, args, keywords, line)
     return MISSING
@@ -167,7 +180,7 @@ def _mapping_method(
                 reader.state.store(tree, key, MISSING if name == "pop" else value)
             return value
         case (("update" | "merge"), _):
-            for source in (*args[:1], keywords):
+            for source in (*args, keywords):
                 _update(reader, tree, source, line, 0)
             return None
         case (("keys" | "values" | "items"), []) if not tree.gap:
@@ -179,7 +192,8 @@ def _mapping_method(
 def _update(reader: Expressions, tree: Tree, source: Any, line: int, depth: int) -> None:
     """Apply `update`. Under MMEngine's `read_base`, it merges nested mappings."""
     if not isinstance(source, Tree) or isinstance(source, Call) or source.gap or depth > MAX_DEPTH:
-        reader.forget(tree, line)
+        place = reader.state.place(line)
+        forget(reader.state, tree, f"{place} may change it, in a way that is not followed")
         return
     for key, value in list(source.items()):
         both = type(value) is type(tree.get(key)) is Tree
@@ -202,7 +216,7 @@ def _add_argument(state: State, names: list[Any], options: Tree, line: int) -> N
     switch = (
         {"store_true": False, "store_false": True}.get(action) if isinstance(action, str) else None
     )
-    value = options.get("default", switch)
+    value = options.get("default", options.gap or state.arguments.get(name, switch))
     if options.get("required") is True or not written.startswith("-"):
         value = Unknown("the command line gives it")
     given = [flag.lstrip("-").replace("-", "_") for flag in flags]
@@ -213,9 +227,9 @@ def _add_argument(state: State, names: list[Any], options: Tree, line: int) -> N
     if not isinstance(options.get("type"), Function):  # argparse converts a default that is text.
         value = as_number(value) if operators.name_of(options.get("type")) != "str" else value
     elif isinstance(value, str):
-        value = Unknown(f"a function at line {line} converts it")
+        value = Unknown(f"a function at {state.place(line)} converts it")
     place = options.lines.get("default", line), options.files.get("default")
-    state.put(state.arguments, name, value, *place)
+    state.assign(state.arguments, name, value, *place)
 
 
 def as_number(value: Any) -> Any:
@@ -231,6 +245,7 @@ def as_number(value: Any) -> Any:
 def parsed_arguments(state: State) -> Instance:
     """Give what `parse_args` returns if the command line has only the user's settings."""
     namespace = Instance()
+    namespace.gap = state.arguments.gap
     state.budget.spend(len(state.arguments))
     for name, value in state.arguments.items():
         value = state.pinned(name, value)

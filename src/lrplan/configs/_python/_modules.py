@@ -4,17 +4,28 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from lrplan.configs._includes import Includes, folders_above
+from lrplan.configs._python._escapes import escape
 from lrplan.configs._python._library import as_number
 from lrplan.configs._python._source import parse_python
 from lrplan.configs._python._state import State
 from lrplan.configs._python._statements import Statements
-from lrplan.configs._python._values import MISSING, Imported, Lazy, Scope
+from lrplan.configs._python._values import (
+    KNOWN_PACKAGES,
+    MISSING,
+    Call,
+    Imported,
+    Lazy,
+    Scope,
+    is_number,
+)
 from lrplan.configs._tree import Tree, Unknown, check_depth
 from lrplan.core import ScheduleError, brief
 
@@ -22,6 +33,10 @@ _FOLLOWED = re.compile(r"(^|\.)(configs?|config_\w+|\w+_config|lr_\w+)(\.|$)")
 """The modules that are sought in the project. Any other is read only if it lies beside the file."""
 _KNOWN = ("LazyCall", "get_config", "read_base")
 """These are understood by their names, even where their source is in the project."""
+
+
+class Missing(Unknown):
+    """What a file holds that is not there."""
 
 
 class Interpreter(Statements):
@@ -34,13 +49,16 @@ class Interpreter(Statements):
         self._modules: dict[Path, Any] = {}
         self.lost: list[Unknown] = []
         """The files that a config builds on, and that are not there."""
+        self.missing: list[Unknown] = []
+        """The files that single names are imported from, and that are not there."""
 
     def module(self, statements: list[ast.stmt], path: Path | None, name: str) -> Scope:
         """Give a file's variables, merged over those of the files in its `_base_`."""
         scope, base = Scope(None, path), None
         scope["__name__"] = name
         for statement in statements:
-            self.block([statement], scope)
+            with self.state.inside(path):
+                self.block([statement], scope)
             if base is None and isinstance(scope.get("_base_"), (str, list)):
                 scope["_base_"] = base = self._bases(scope["_base_"], path)
         if base is not None:
@@ -106,9 +124,10 @@ class Interpreter(Statements):
         @cache
         def load() -> Any:
             if not (path := self._find(name, level, scope)):
-                return (
-                    Unknown(f"the module {brief(name)} is not found") if level else Imported(name)
-                )
+                if not level:
+                    return Imported(name)
+                file = "../" * (level - 1) + name.replace(".", "/") + ".py"
+                return Missing(f"the file {brief(file, 100)} is not found")
             if level:
                 return self._file(path)
             if path not in self._modules:
@@ -138,24 +157,43 @@ class Interpreter(Statements):
                 self.copy_keys(source, scope, node.lineno)
                 scope["__name__"] = own_name
             elif isinstance(source, Unknown) or self.state.merges_updates:
-                self.lost.append(Unknown(f"the module {brief(module)} is not found"))
+                absent = Unknown(f"the module {brief(module)} is not found")
+                self.lost.append(source if isinstance(source, Unknown) else absent)
+            elif module.partition(".")[0] not in (*KNOWN_PACKAGES, *sys.stdlib_module_names):
+                cause = f"the import at {self.state.place(node.lineno)} may replace it"
+                for name in [name for name, value in scope.items() if is_number(value)]:
+                    self.state.assign(scope, name, Unknown(cause), node.lineno, scope.path)
 
     def _member(self, load: Callable[[], Any], name: str, submodule: Callable[[], Any]) -> Any:
         module = load()
         if not isinstance(module, Scope):
-            return submodule()
+            member = submodule()
+            if isinstance(member, Missing):
+                self.missing.append(module)
+                return replace(module)
+            return member
         return (
             self.loaded(module, name) if name in module else Unknown(f"{name} is not in its file")
         )
 
-    def reads_file(self, name: str, args: list[Any], scope: Scope) -> Any:
+    def reads_file(self, name: str, args: list[Any], line: int, scope: Scope) -> Any:
         match name.rpartition(".")[2], args:
             case "get_config", [str() as file] if file.endswith(".py"):  # LiBai's and detectron2's.
                 found = self._includes.locate(f"configs/{file}")
-                return self._file(found) if found else Unknown(f"configs/{file[:100]} is not found")
-            case "exec", _ if scope.parent is None:  # It lets a command set variables, in nanoGPT.
+                return self._file(found) if found else self._not_found(f"configs/{file[:100]}")
+            case "exec", _ if self._runs_configurator(line):  # It applies nanoGPT's flags.
                 for key in self.state.flags.keys() & scope.keys():
                     self.state.used.add(key)
                     self.state.assign(scope, key, as_number(self.state.flags[key]), 0, scope.path)
                 return None
+            case "exec", _:
+                escape(self.state, scope, f"{self.state.place(line)} runs code that is not read")
         return MISSING
+
+    def _not_found(self, file: str) -> Unknown:
+        self.missing.append(Missing(f"the file {file} is not found"))
+        return self.missing[-1]
+
+    def _runs_configurator(self, line: int) -> bool:
+        opened = (each for each in self.state.events if isinstance(each, Call))
+        return any(call.site.line == line and "configurator.py" in call.args for call in opened)

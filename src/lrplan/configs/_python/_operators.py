@@ -12,12 +12,13 @@ from typing import Any
 from lrplan.configs._python._values import (
     Call,
     Formula,
-    Group,
     Imported,
     Instance,
+    Tensors,
     first_unknown,
     formula,
     is_number,
+    is_whole_list,
 )
 from lrplan.configs._tree import Tree, Unknown
 
@@ -74,6 +75,8 @@ def binary(kind: type, a: Any, b: Any) -> Any:
     if is_number(a) and is_number(b):
         is_huge = sign in ("**", "<<") and abs(b) > 1000  # Exact integers would fill the memory.
         return _checked(function, float(a) if is_huge else a, b)
+    if isinstance(a, Tensors) and isinstance(b, Tensors):
+        return a
     if isinstance(a, (list, str)):
         joins = sign == "+" and type(a) is type(b) and len(a) + len(b) <= _LONGEST
         repeats = sign == "*" and isinstance(b, int) and 0 <= max(len(a), 1) * b <= _LONGEST
@@ -89,9 +92,19 @@ def truth(value: Any) -> bool | Formula | Unknown:
     """Decide a condition, if its value allows it."""
     if isinstance(value, (Formula, Unknown)):
         return value
-    if isinstance(value, (Call, Imported)) or getattr(value, "gap", None):
+    if _is_built(value):
+        return True
+    is_open = isinstance(value, list) and not is_whole_list(value)
+    if is_open or isinstance(value, (Call, Imported)) or getattr(value, "gap", None):
         return Unknown("it depends on code that is not read")
     return isinstance(value, Instance) or bool(value)
+
+
+def _is_built(value: Any) -> bool:
+    """Return whether a value is an optimizer, a scheduler or a gradient scaler of a library."""
+    if not (isinstance(value, Call) and value.is_known):
+        return False
+    return value.is_optimizer or "schedule" in value.target or value.name == "GradScaler"
 
 
 def negated(value: Any) -> bool | Formula | Unknown:
@@ -109,9 +122,8 @@ def compare(kind: type, a: Any, b: Any) -> Any:
     if kind is ast.Is or a is None or b is None:
         if unknown := first_unknown(a, b):
             return unknown
-        if any(
-            isinstance(x, Imported) or (isinstance(x, Call) and x.name.islower()) for x in (a, b)
-        ):
+        calls = [x for x in (a, b) if isinstance(x, Call) and not _is_built(x)]
+        if any(isinstance(x, Imported) for x in (a, b)) or any(x.name.islower() for x in calls):
             return _not_followed()  # A function may return None, and a class cannot.
         return (a is b) != (kind is ast.NotEq)
     sign, function = _COMPARISONS[kind]
@@ -123,7 +135,7 @@ def compare(kind: type, a: Any, b: Any) -> Any:
 def _contains(container: Any, item: Any) -> Any:
     if isinstance(container, str) and isinstance(item, str):
         return item in container
-    is_known = type(container) in (Tree, Instance, Group) and not container.gap
+    is_known = type(container) in (Tree, Instance) and not container.gap
     if is_known and isinstance(item, (int, str)):
         return item in container
     if not isinstance(container, list) or len(container) > 1000:

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from lrplan.configs._includes import Includes
-from lrplan.configs._python._library import as_number, parsed_arguments
+from lrplan.configs._python._escapes import note_escape
+from lrplan.configs._python._library import as_number
 from lrplan.configs._python._modules import Interpreter
-from lrplan.configs._python._operators import name_of
 from lrplan.configs._python._source import parse_python
-from lrplan.configs._python._state import State, Step
+from lrplan.configs._python._state import Escape, Measured, State, Step
 from lrplan.configs._python._values import (
     COUNTER,
     STEPS_PER_EPOCH,
@@ -26,15 +26,42 @@ from lrplan.configs._python._values import (
     Imported,
     Lazy,
     Scope,
-    unfollowed_call,
+    Site,
+    identity,
+    unfollowed,
 )
 from lrplan.configs._tree import MAX_DEPTH, Tree, Unknown
 
 Event = TypeVar("Event")
+Node = TypeVar("Node", bound=ast.AST)
 
 _TRAINS = re.compile(r"lr\b|learning_rate|optim|sched|train", re.IGNORECASE)
 _CONFIG_NAMES = re.compile(r"^[a-z_]*(train|optim|sched|lr|graph|cfg|epoch)[a-z_]*$")
 """The imported names that are followed even if the file does not use them."""
+_NAMES_A_CLASS = ("type", "_target_")
+_CHOICES = re.compile(
+    r"(olmo_core|torchtitan)\..*|transformers\..*(SchedulerType|OptimizerNames)\.\w+"
+)
+"""The imported names that stand for themselves under any key, as members of an enumeration do."""
+
+
+class UnfollowedError(Exception):
+    """Raised while a schedule is sought, when something that it depends on was not followed."""
+
+    def __init__(self, reason: Unknown | str) -> None:
+        super().__init__(reason)
+        self.reason = Unknown(reason) if isinstance(reason, str) else reason
+
+
+class Unfollowed(Tree):
+    """Stands for the options of a schedule that cannot be drawn. Its `gap` is the reason."""
+
+    gap: Unknown
+
+    def __init__(self, reason: Unknown, site: Site) -> None:
+        super().__init__()
+        self.gap = reason
+        self.site = site
 
 
 class Script:
@@ -64,29 +91,36 @@ class Script:
         statements, self.commands = parse_python(text, path)
         pins = {name: as_number(value) for name, value in pins.items()}
         self.found: Any = None
+        self._statements = statements
         self._calls_written = Counter(re.findall(r"(?<![\w.])(\w+)\(", text))
         state = partial(State, path, pins, flags or {}, steps_per_epoch or STEPS_PER_EPOCH)
         self._read(statements, state())
-        # The length of its data depends on the batches in an update, which may only show later.
-        if (batches := self._accumulation()) != 1:
-            if self.state.asked_length:
-                self._read(statements, state(accumulation=batches))
-            self.state.accumulation = batches
+        # Which loader the updating loop iterates over only shows once the file has been read.
+        updates = self._updates()
+        loaders = {identity(step.site.loops[-1].data) for step in updates}
+        if loaders == {identity(None)}:
+            if "steps_per_epoch" in text:
+                self._read(statements, state(has_loader=False))
+        elif len(loaders) == 1 and not any(step.site.tests for step in updates):
+            lengths = self.events(Measured)
+            others = {each.place for each in lengths if identity(each.value) not in loaders}
+            if places := frozenset(each.place for each in lengths) - others:
+                self._read(statements, state(loader_places=places))
 
     def _read(self, statements: list[ast.stmt], state: State) -> None:
         self.state, self._reader = state, Interpreter(state, Includes(state.main))
         self._scope = self._reader.module(statements, state.main, "__main__")
-        for function in list(self._scope.values())[:1000]:
+        for function in [] if self._updates() else list(self._scope.values())[:1000]:
             if isinstance(function, Function) and function.scope is self._scope:
                 self._call_if_unused(function)
+        for function, cause in list(state.unread.items()):  # It may name objects that came later.
+            note_escape(state, function, cause)
 
-    def _accumulation(self) -> Any:
-        """Find the batches in an update: from a test such as `i % 4 == 0`, or else by a name."""
-        tests = (each for step in self.events(Step) for each in step.site.conditions)
-        found = (
-            re.search(r"% \((\d+)\)", test.text) for test in tests if isinstance(test, Formula)
-        )
-        return next((int(match[1]) for match in found if match), self.state.named_accumulation)
+    def _updates(self) -> list[Step]:
+        """List the steps of optimizers that stand in loops."""
+        steps = [step for step in self.events(Step) if step.method and step.site.loops]
+        known = [step for step in steps if getattr(step.receiver, "is_optimizer", False)]
+        return known or [step for step in steps if not getattr(step.receiver, "is_known", False)]
 
     def _call_if_unused(self, function: Function) -> None:
         """Follow a function that only other code can call, such as a launcher's `main`."""
@@ -97,9 +131,23 @@ class Script:
         if node in self._reader.work or isinstance(node, ast.Lambda) or not _TRAINS.search(source):
             return
         keywords = Tree()
-        if self.state.arguments and "args" in (arg.arg for arg in function.node.args.args):
-            keywords["args"] = parsed_arguments(self.state)
+        if function in self.state.unread:
+            keywords.gap = Unknown(f"the caller of {function.name} gives it")
         self._reader.apply(function, [], keywords, 0, self._scope)
+
+    def escapes(self, value: Any) -> list[Escape]:
+        """List the ways in which code that is not followed can change an object."""
+        return [each for each in self.events(Escape) if identity(each.value) == identity(value)]
+
+    def written(self, kind: type[Node]) -> list[Node]:
+        """List the file's syntax of one kind, whether it was followed or not."""
+        nodes = (node for statement in self._statements for node in ast.walk(statement))
+        return [node for node in nodes if isinstance(node, kind)]
+
+    @property
+    def missing_file(self) -> Unknown | None:
+        """The first file that this one builds on and that is not there."""
+        return self.variables.gap or next(iter(self._reader.missing), None)
 
     def recipes(self) -> Iterator[tuple[str, Any]]:
         """Give what each public function of the file returns that needs no arguments."""
@@ -107,20 +155,16 @@ class Script:
             is_own = isinstance(function, Function) and function.scope is self._scope
             if is_own and name[0] != "_" and len(function.node.args.args) <= len(function.defaults):
                 with self.state.apart():
-                    result = self.result_of(function)
+                    result = self._reader.apply(function, [], Tree(), 0, self._scope)
                 yield name, result
 
     def events(self, kind: type[Event]) -> list[Event]:
-        """List the calls, steps, stops or counters."""
+        """List the events of one kind."""
         return [event for event in self.state.events if isinstance(event, kind)]
 
     def calls(self, pattern: str) -> Iterator[Call]:
         """Give the calls whose target's full name matches a pattern."""
         return (call for call in self.events(Call) if re.fullmatch(pattern, call.target))
-
-    def result_of(self, function: Any, *args: Any) -> Any:
-        """Give what one of the file's functions returns for some arguments."""
-        return self._reader.apply(function, list(args), Tree(), 0, self._scope)
 
     @cached_property
     def variables(self) -> Tree:
@@ -141,10 +185,10 @@ class Script:
         tree: Tree = self.plain(call)
         del tree["_args_"]
         for name, value in zip(positional, call.args, strict=False):
-            tree.put(name, self.plain(value), call.site.line)
+            self.state.put(tree, name, self.plain(value, 1), call.site.line, call.site.file)
         return tree
 
-    def plain(self, value: Any, depth: int = 0) -> Any:
+    def plain(self, value: Any, depth: int = 0, key: str = "") -> Any:
         """Copy a value as a config would hold it. A call has its `_target_` and its `_args_`."""
         self.state.budget.spend(1)
         if value is None or isinstance(value, (int, float, str, Unknown)):
@@ -154,7 +198,10 @@ class Script:
                 return Unknown("it changes as the job runs")
             return Unknown("it depends on the length of an epoch", "steps_per_epoch")
         if isinstance(value, (Imported, Function, Class)):
-            return name_of(value)
+            name = value.name
+            if isinstance(value, Imported) and _CHOICES.fullmatch(name):
+                return name
+            return name if key in _NAMES_A_CLASS else Unknown(f"{name} is not read")
         if (
             depth > MAX_DEPTH // 10
             or isinstance(value, Scope)
@@ -166,12 +213,12 @@ class Script:
         tree = Tree()
         if isinstance(value, Call):
             if depth and not value.name[:1].isupper() and not _BUILDS.search(value.target):
-                return unfollowed_call(value.site.line)
+                return unfollowed(value.site.place)
             tree.put("_target_", value.target, value.site.line)
             tree["_args_"] = self.plain(value.args, depth + 1)
-        for key, item in value.items():
-            place = value.lines.get(key), value.files.get(key)
-            self.state.put(tree, str(key), self.plain(item, depth + 1), *place)
+        for name, item in value.items():
+            place = value.lines.get(name), value.files.get(name)
+            self.state.put(tree, str(name), self.plain(item, depth + 1, name), *place)
         tree.gap = value.gap
         return tree
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import ast
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrplan.configs._python._values import (
-    COUNTER,
     MISSING,
     STEPS_PER_EPOCH,
     Call,
+    Computed,
     Formula,
+    Function,
     Groups,
     Loop,
     Scope,
@@ -27,10 +28,6 @@ from lrplan.core import UnreadableError
 
 ITEMS = object()
 """As a key: all the items of a list."""
-_EPOCH_LENGTH = re.compile(r"(num_)?(update_)?(steps|iters|updates)_per_epoch", re.IGNORECASE)
-_ACCUMULATION = re.compile(
-    r"(grad(ient)?_)?acc(um|umulation|umulate)?_(steps|iters?|freq)|(grad_)?accum|update_freq", re.I
-)
 
 Slot = tuple[int, Any]
 """The identity of a container, and a key."""
@@ -45,28 +42,53 @@ class Write(NamedTuple):
 
 
 class Step(NamedTuple):
-    """A call of `step`, on an optimizer or a scheduler, with the rates that were set by hand."""
+    """A call of `step` or `step_update`. Without a `method`, it is the end of a loop's pass."""
 
     receiver: Any
-    written: str
-    """The receiver as the file writes it, or "" for the end of a loop's pass."""
+    method: str
     args: list[Any]
     site: Site
-    rates: dict[int, Any]
+    rate: Any
+    """The rate that was set by hand in the receiver's first group, or `MISSING`."""
 
 
 class Stop(NamedTuple):
-    """A `break`, a `return` from a loop, or the end of a `while`. Its site has the condition."""
+    """A way out of the innermost `depth` loops. Its site has the condition."""
 
     site: Site
-    ends_all: bool = False
+    depth: int = 1
 
 
 class Counter(NamedTuple):
-    """A variable that is increased by 1 in each pass of the loops at some `lines`."""
+    """A variable that is increased by 1 in each pass of the loops at some `places`.
+
+    It is read inside the first `depth` of them. Once the next one has ended, `increased` is the
+    order of the statement that increases it.
+    """
 
     name: str
-    lines: tuple[int, ...]
+    places: tuple[str, ...]
+    depth: int = 1
+    increased: int | None = None
+
+
+class Escape(NamedTuple):
+    """An object, or its attribute `through`, that code which is not followed can change.
+
+    If a statement assigns to that attribute, `through` starts with "=".
+    """
+
+    value: Any
+    cause: str
+    through: str = ""
+    by: Call | None = None
+
+
+class Measured(NamedTuple):
+    """A call of `len` on an object that is not read."""
+
+    value: Any
+    place: str
 
 
 def value_in(container: Any, key: Any) -> Any:
@@ -84,12 +106,14 @@ class State:
         flags: The values that a command gives the file's arguments.
         steps_per_epoch: That fact, or else its symbol.
         used: The pins and flags that the file has a place for.
-        events: Calls, steps, stops and counters, in order.
+        events: Calls, steps, stops, counters and escapes, in order.
         groups: The `param_groups` of each optimizer, by its identity.
         arguments: The defaults that `add_argument` has declared.
-        accumulation: The batches in an update.
-        named_accumulation: The last value of anything that is named as that usually is.
-        asked_length: Whether the file asked for the length of its data.
+        loader_places: The places at which `len` measures the loader of the updating loop.
+        has_loader: Whether the updating loop iterates over a loader.
+        file: The file whose statements are being followed.
+        unread: The functions that were handed to code that is not followed, and how.
+        assigned: The variables that the main file assigns under no condition, with repeats.
         asked_world_size: Whether the file asked how many processes there are.
         acts: Whether the file calls code for its effect, as a config does not.
         merges_updates: Whether `update` merges nested mappings, as in MMEngine's newer configs.
@@ -100,12 +124,17 @@ class State:
     flags: Mapping[str, Any]
     steps_per_epoch: Any
     used: set[str] = field(default_factory=set)
-    events: list[Call | Step | Stop | Counter] = field(default_factory=list)
+    events: list[Call | Step | Stop | Counter | Escape | Measured] = field(default_factory=list)
     groups: dict[object, Groups] = field(default_factory=dict)
     arguments: Tree = field(default_factory=Tree)
-    accumulation: Any = 1
-    named_accumulation: Any = 1
-    asked_length: bool = False
+    loader_places: frozenset[str] = frozenset()
+    has_loader: bool = True
+    file: Path | None = None
+    unread: dict[Function, str] = field(default_factory=dict)
+    names_in: dict[ast.AST, tuple[list[tuple[str, str | None]], set[str]]] = field(
+        default_factory=dict
+    )
+    assigned: list[str] = field(default_factory=list)
     asked_world_size: bool = False
     acts: bool = False
     merges_updates: bool = False
@@ -117,7 +146,12 @@ class State:
 
     def site(self, line: int) -> Site:
         """Describe where the reading stands."""
-        return Site(self.loops, self.conditions, next(self.serial), line)
+        file = None if self.file == self.main else self.file
+        return Site(self.loops, self.conditions, next(self.serial), line, file)
+
+    def place(self, line: int) -> str:
+        """Name a line of the current file, for a message."""
+        return self.site(line).place
 
     def pinned(self, name: str, otherwise: Any) -> Any:
         """Give the user's value for a name, and count it as used. If there is none, `otherwise`."""
@@ -129,8 +163,6 @@ class State:
     def put(self, tree: Tree, key: Any, value: Any, line: int | None, path: Path | None) -> None:
         """Fill a key of a new mapping, with its place."""
         tree[key] = value
-        if isinstance(key, str) and _ACCUMULATION.fullmatch(key) and is_number(value):
-            self.named_accumulation = value
         if line is not None:
             tree.lines[key] = line
         if path is not None and path != self.main:
@@ -148,24 +180,35 @@ class State:
     def assign(self, tree: Tree, key: Any, value: Any, line: int, path: Path | None) -> None:
         """Change a key or a variable, and record its new place."""
         if isinstance(tree, Scope) and path == self.main:
-            value = self._as_variable(key, value)
+            self.assigned += [] if self.conditions or self.loops else [key]
+            value = self.as_variable(tree, key, value)
         self.store(tree, key, value)
         self.put(tree, key, value, line, path)
 
-    def _as_variable(self, name: str, value: Any) -> Any:
+    def as_variable(self, scope: Scope, name: str, value: Any) -> Any:
         """Apply what the user has said about a variable. An unknown one gets its name."""
-        counts = isinstance(value, Formula) and COUNTER.search(value.text)
-        if name in self.pins and name not in self.arguments and not counts:
-            self.used.add(name)
-            return self.pins[name]
-        is_own = is_number(value) and (self.asked_length or self.steps_per_epoch is STEPS_PER_EPOCH)
-        if _EPOCH_LENGTH.fullmatch(name) and not (is_own or isinstance(value, Formula)):
-            return self.steps_per_epoch
-        return (
-            replace(value, variable=name)
-            if isinstance(value, Unknown) and not value.variable
-            else value
-        )
+        if self.loops and (name in scope or not is_number(value)):
+            return value  # One value from the user cannot stand for what changes in a loop.
+        if name in self.pins and name not in self.arguments:
+            return self.pinned(name, value)
+        if name == "steps_per_epoch" and not self.has_loader:
+            is_given = self.steps_per_epoch is not STEPS_PER_EPOCH
+            return self.steps_per_epoch if is_given or not is_number(value) else value
+        if isinstance(value, Computed) or (isinstance(value, Unknown) and not value.variable):
+            return replace(value, variable=name)
+        return value
+
+    def keep(self, scope: Scope) -> None:
+        """Keep the variables of a call that has ended, which no branch around it can take back."""
+        for name in scope if self._journals else ():
+            self._journals[-1].pop((id(scope), name), None)
+
+    @contextmanager
+    def inside(self, file: Path | None) -> Iterator[None]:
+        """Follow statements of some file."""
+        before, self.file = self.file, file
+        yield
+        self.file = before
 
     @contextmanager
     def trial(self) -> Iterator[dict[Slot, Write]]:

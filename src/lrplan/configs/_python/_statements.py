@@ -12,28 +12,42 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from typing import Any, NamedTuple
 
 from lrplan.configs._python import _operators as operators
 from lrplan.configs._python._calls import Calls
 from lrplan.configs._python._state import ITEMS, Counter, Slot, State, Step, Stop, Write, value_in
 from lrplan.configs._python._values import (
+    COUNTER,
     MISSING,
     Call,
     Class,
     Enumerated,
     Formula,
     Function,
+    Imported,
     Lazy,
     Loop,
     Range,
+    Rest,
     Scope,
+    Site,
+    Varying,
     either,
+    identity,
     is_number,
+    same,
 )
 from lrplan.configs._tree import Tree, Unknown, check_depth
 
-_COUNTS_STEPS = re.compile(r"(.*_)?(step|it|iter|iteration|update)(_num|_idx)?")
+_KEEPS_ITS_FUNCTION = re.compile(
+    r"(torch|jax|functools|hydra|tensorflow|megengine|abc|typing)\..*|jax\.jit"
+    r"|staticmethod|classmethod|property"
+)
+"""The decorators after which a function still does what its statements say."""
+_PLAIN_BASES = ("object", "ABC", "NamedTuple", "BaseModel")
+_UNDECIDED = ast.Name("a condition that is not written", ast.Load())
 
 
 class Exit(NamedTuple):
@@ -53,8 +67,12 @@ class Statements(Calls):
         """How many loops were open when the current function was called."""
         self._other_results: list[Any] = []
         """What the current function returns under conditions that are not decided."""
-        self._increments: dict[Slot, tuple[Loop, ...] | None] = {}
-        """The loops in which a slot is increased by 1, or None if it is changed in other ways."""
+        self._counted: dict[str, Slot] = {}
+        """The slot that each counter of a variable belongs to."""
+        self._tries = 0
+        """How many `try` statements around the current one can catch an exception."""
+        self._increments: dict[Slot, Site | None] = {}
+        """Where a slot is increased by 1, or None if it is changed in other ways."""
 
     @abstractmethod
     def imports(self, node: ast.Import | ast.ImportFrom, scope: Scope) -> None:
@@ -66,8 +84,8 @@ class Statements(Calls):
         exit = self.block(statements, scope)
         self._loops_outside = loops
         result = exit.value if exit and exit.by is ast.Return else None
-        for line, other in self._other_results:
-            result = either(Unknown(""), other, result, line)
+        for place, other in self._other_results:
+            result = either(Unknown(""), other, result, place)
         self._other_results = outer
         return result
 
@@ -75,36 +93,67 @@ class Statements(Calls):
         """Follow statements in order, until one leaves the block."""
         self._levels += 1
         check_depth(self._levels)
-        exit = None
-        for i, statement in enumerate(statements, 1):
+        exit, rest = None, list(reversed(statements))
+        while rest and not exit:
             self.state.budget.spend(2)
-            if not isinstance(statement, ast.If):
-                exit = self._statement(statement, scope)
-            elif isinstance(test := operators.truth(self.value(statement.test, scope)), bool):
-                exit = self.block(statement.body if test else statement.orelse, scope)
-                # A script may refuse its own defaults, and expect a flag that we have not got.
-                exit = None if exit and exit.by is ast.Raise else exit
-            elif isinstance(test, Formula) and self._may_skip_the_rest(statement):
-                branches = [[*part, *statements[i:]] for part in (statement.body, statement.orelse)]
-                exit = self._branches(test, branches, scope, statement.lineno)
-                break
+            statement = rest.pop()
+            if isinstance(statement, ast.If):
+                exit = self._if(statement, rest, scope)
+            elif isinstance(statement, (ast.With, ast.Try, ast.Match)):
+                rest += reversed(self._opened(statement, scope))
             else:
-                branches = [statement.body, statement.orelse]
-                exit = self._branches(test, branches, scope, statement.lineno)
-            if exit:
-                break
+                returns = len(self._other_results)
+                exit = self._statement(statement, scope)
+                is_outermost = len(self.state.loops) == self._loops_outside
+                if is_outermost and len(self._other_results) > returns:  # A loop may have returned.
+                    rest = [_undecided(statement, rest[::-1], [])]
         self._levels -= 1
         return exit
 
-    def _may_skip_the_rest(self, statement: ast.If) -> bool:
-        inner = [*statement.body, *statement.orelse]
-        self.state.budget.spend(len(inner))
-        return any(
-            isinstance(each, ast.Continue)
-            or (isinstance(each, ast.Return) and len(self.state.loops) == self._loops_outside)
-            or (isinstance(each, ast.If) and self._may_skip_the_rest(each))
-            for each in inner
-        )
+    def _if(self, node: ast.If, rest: list[ast.stmt], scope: Scope) -> Exit | None:
+        """Follow an `if`. `rest` holds the later statements of its block, in reverse."""
+        test = operators.truth(self.value(node.test, scope))
+        if isinstance(test, bool):
+            taken = node.body if test else node.orelse
+            # A script may refuse its own defaults, and expect a flag that we have not got.
+            rest += reversed([each for each in taken if not isinstance(each, ast.Raise)])
+            return None
+        branches = [node.body, node.orelse]
+        if self._may_skip_the_rest(node):
+            branches = [[*part, *reversed(rest)] for part in branches]
+            rest.clear()
+        self._tries += node.test is _UNDECIDED
+        exit = self._branches(test, branches, scope, node.lineno)
+        self._tries -= node.test is _UNDECIDED
+        return exit
+
+    def _may_skip_the_rest(self, node: ast.AST) -> bool:
+        self.state.budget.spend(1)
+        if isinstance(node, ast.Return):
+            return len(self.state.loops) == self._loops_outside
+        if isinstance(
+            node, (ast.If, ast.With, ast.Try, ast.ExceptHandler, ast.Match, ast.match_case)
+        ):
+            return any(map(self._may_skip_the_rest, ast.iter_child_nodes(node)))
+        return isinstance(node, ast.Continue)
+
+    def _opened(self, node: ast.With | ast.Try | ast.Match, scope: Scope) -> list[ast.stmt]:
+        """Return the statements that stand for a compound one. Its paths become branches."""
+        if isinstance(node, ast.With):
+            for item in node.items:
+                value = self.value(item.context_expr, scope)
+                if item.optional_vars:
+                    self.bind(item.optional_vars, value, scope)
+            return node.body
+        if isinstance(node, ast.Match):
+            return [_undecided(node, case.body, []) for case in node.cases]
+        path = [*node.body, *node.orelse]
+        imports = any(isinstance(each, (ast.Import, ast.ImportFrom)) for each in node.body)
+        for handler in [] if imports else node.handlers:
+            is_interrupt = getattr(handler.type, "id", "") == "KeyboardInterrupt"
+            if not (is_interrupt or isinstance(handler.body[-1], ast.Raise)):
+                path = [_undecided(node, path, handler.body)]
+        return [*path, *node.finalbody]
 
     def _statement(self, node: ast.stmt, scope: Scope) -> Exit | None:
         match node:
@@ -120,9 +169,11 @@ class Statements(Calls):
                 result = self.value(written, scope)
                 self.state.acts |= isinstance(result, (Call, Unknown))
                 if isinstance(result, Call) and result.name in ("exit", "quit"):
-                    return Exit(ast.Raise)
+                    if result.args in ([], [0], [None]):
+                        self._stop_all(node)
+                    return Exit(ast.Raise) if self.state.conditions else None
             case ast.FunctionDef(name):
-                self.state.assign(scope, name, self.function(name, node, scope), node.lineno, None)
+                self.state.assign(scope, name, self._decorated(node, scope), node.lineno, None)
             case ast.ClassDef(name):
                 # Its bases may lead through many files, and most classes are never used.
                 cls = Lazy(partial(self._class, node, scope))
@@ -130,36 +181,51 @@ class Statements(Calls):
             case ast.Import() | ast.ImportFrom():
                 self.imports(node, scope)
             case ast.Return(written):
-                if len(self.state.loops) > self._loops_outside:
-                    self.state.events.append(Stop(self.state.site(node.lineno), ends_all=True))
-                return Exit(ast.Return, written and self.value(written, scope))
+                result = written and self.value(written, scope)
+                if depth := len(self.state.loops) - self._loops_outside:
+                    self.state.events.append(Stop(self.state.site(node.lineno), depth))
+                return Exit(ast.Return, result)
             case ast.Break():
                 self.state.events.append(Stop(self.state.site(node.lineno)))
                 return Exit(ast.Break)
-            case ast.Raise() | ast.Continue():
-                return Exit(type(node))
-            case ast.For():
-                return self._for(node, scope)
-            case ast.While():
-                self._repeat(node, self._loop(None, node.lineno), None, scope)
-            case ast.With(items, statements):
-                for item in items:
-                    value = self.value(item.context_expr, scope)
-                    if item.optional_vars:
-                        self.bind(item.optional_vars, value, scope)
-                return self.block(statements, scope)
-            case ast.Try():
-                return self._try(node, scope)
-            case ast.Match(_, cases):
-                for case in cases:
-                    self._branches(Unknown("it is in a case"), [case.body, []], scope, node.lineno)
+            case ast.Raise():
+                if self._tries or re.search("SystemExit|KeyboardInterrupt", ast.unparse(node)):
+                    self._stop_all(node)  # Any other exception is a failure, and no end of a run.
+                return Exit(ast.Raise)
+            case ast.Continue():
+                return Exit(ast.Continue)
+            case ast.For() | ast.While():
+                return self._any_loop(node, scope)
             case ast.Global(names) | ast.Nonlocal(names):
                 scope.outer.update(names)
             case ast.Delete(targets):
-                for place in (self.place(target, scope) for target in targets):
-                    if place and isinstance(place[0], Tree) and isinstance(place[1], (str, int)):
-                        self.state.store(*place, MISSING)
+                for target in targets:
+                    self._delete(target, scope)
         return None
+
+    def _stop_all(self, node: ast.stmt) -> None:
+        if depth := len(self.state.loops):
+            self.state.events.append(Stop(self.state.site(node.lineno), depth))
+
+    def _delete(self, target: ast.expr, scope: Scope) -> None:
+        owner, key = self.slot(target, scope)
+        if isinstance(owner, Tree) and isinstance(key, (str, int)):
+            self.state.store(owner, key, MISSING)
+        else:
+            self.set(owner, MISSING, None, target.lineno, scope)
+
+    def _decorated(self, node: ast.FunctionDef, scope: Scope) -> Any:
+        function = self.function(node.name, node, scope)
+        for written in node.decorator_list:
+            while isinstance(written, ast.Call):  # As in `torch.no_grad()` or `partial(jax.jit)`.
+                is_partial = ast.unparse(written.func).endswith("partial") and written.args
+                written = written.args[0] if is_partial else written.func
+            decorator = self.value(written, scope)
+            if not (
+                isinstance(decorator, Imported) and _KEEPS_ITS_FUNCTION.fullmatch(decorator.name)
+            ):
+                return self.unread(node.lineno, function)
+        return function
 
     def _assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
         self.bound.clear()
@@ -177,16 +243,8 @@ class Statements(Calls):
         by_one = isinstance(node.op, ast.Add) and type(change) is int and change == 1
         counts = by_one and loops and len(self.state.conditions) == loops[0].conditions
         for slot in self.bound:
-            self._increments[slot] = loops if counts and slot not in self._increments else None
-
-    def _try(self, node: ast.Try, scope: Scope) -> Exit | None:
-        """Follow the usual path. What a handler sets may hold too, unless it is for an import."""
-        exit = self.block([*node.body, *node.orelse], scope)
-        for handler in node.handlers:
-            if not any(isinstance(each, (ast.Import, ast.ImportFrom)) for each in node.body):
-                sets = [each for each in handler.body if isinstance(each, ast.Assign)]
-                self._branches(Unknown("it is in a handler"), [sets, []], scope, handler.lineno)
-        return self.block(node.finalbody, scope) or exit
+            is_first = counts and slot not in self._increments
+            self._increments[slot] = self.state.site(node.lineno) if is_first else None
 
     def _class(self, node: ast.ClassDef, scope: Scope) -> Class:
         cls, inner = Class(node.name), Scope(scope, scope.path)
@@ -194,9 +252,10 @@ class Statements(Calls):
             if isinstance(base, Class):
                 self.copy_keys(base, cls, node.lineno)
                 cls.foreign, cls.fields = base.foreign or cls.foreign, [*base.fields]
-            elif (name := operators.name_of(base)).rpartition(".")[2] not in ("object", "ABC"):
+            elif (name := operators.name_of(base)).rpartition(".")[2] not in _PLAIN_BASES:
                 cls.foreign = name or "?"
-        self.block(node.body, inner)
+        with self.state.apart(), self.state.inside(scope.path):
+            self.block(node.body, inner)
         for statement in node.body:
             if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
                 cls.fields += [statement.target.id] if statement.target.id not in cls.fields else []
@@ -218,123 +277,230 @@ class Statements(Calls):
         line: int,
     ) -> Exit | None:
         """Follow both branches, and give each slot the value that either leaves in it."""
-        exits, writes = [], []
+        state, place = self.state, self.state.place(line)
+        exits, writes, starts = [], [], []
         for condition, statements in zip((test, operators.negated(test)), branches, strict=True):
-            with self.state.trial() as written, self.state.under(condition):
+            if isinstance(condition, Unknown):
+                cause = f"the condition at {place} cannot be decided"
+                condition = Unknown(cause, condition.variable)
+            starts.append(len(state.events))
+            with state.trial() as written, state.under(condition):
                 exits.append(self.block(statements, scope))
             writes.append(written)
+        self._join_steps(*starts)
         for slot, (container, key, _) in (writes[0] | writes[1]).items():
             before = Write(container, key, value_in(container, key))
             yes, no = (written.get(slot, before).value for written in writes)
             lasts = [_lasts(exit, container is scope) for exit in exits]
             value = (
-                self._merged(test, before, yes, no, line) if all(lasts) else yes if lasts[0] else no
+                self._merged(test, before, yes, no, place)
+                if all(lasts)
+                else yes
+                if lasts[0]
+                else no
             )
-            self.state.store(container, key, value)
-        return self._either_exit(test, exits[0], exits[1], line)
+            state.store(container, key, value)
+        return self._either_exit(test, exits[0], exits[1], place)
 
-    def _merged(self, test: Formula | Unknown, slot: Write, yes: Any, no: Any, line: int) -> Any:
-        is_variable = isinstance(slot.container, Scope)
-        if is_variable and (yes is MISSING or no is MISSING):  # Else its use would be an error.
-            return no if yes is MISSING else yes
-        value = either(test, yes, no, line)
+    def _join_steps(self, first: int, second: int) -> None:
+        """Count the steps that both branches make as certain, as with and without a scaler."""
+        events, site = self.state.events, self.state.site(0)
+        steps = {i: each for i, each in enumerate(events[first:], first) if isinstance(each, Step)}
+        yes, no = [i for i in steps if i < second], [i for i in steps if i >= second]
+        is_direct = all(
+            step.site.loops == site.loops and len(step.site.conditions) == len(site.conditions) + 1
+            for step in steps.values()
+        )
+        if not (is_direct and len(yes) == len(no)):
+            return
+        if all(_are_alike(steps[a], steps[b]) for a, b in zip(yes, no, strict=True)):
+            for i in yes:
+                events[i] = steps[i]._replace(
+                    site=steps[i].site._replace(conditions=site.conditions)
+                )
+            for i in reversed(no):
+                del events[i]
+
+    def _merged(self, test: Formula | Unknown, slot: Write, yes: Any, no: Any, place: str) -> Any:
+        container = slot.container
+        if isinstance(container, Scope) and (yes is MISSING or no is MISSING):
+            return no if yes is MISSING else yes  # Otherwise its use would be an error.
+        value = either(test, yes, no, place)
         if isinstance(value, Unknown) and slot.key is ITEMS:
-            return [value]
-        if (
-            isinstance(value, Unknown)
-            and is_variable
-            and yes is not no
-            and isinstance(test, Unknown)
-        ):
-            is_main = slot.container.path == self.state.main
-            return (
-                self.state.pins.get(slot.key, Unknown(value.cause, slot.key)) if is_main else value
-            )
+            return [Rest(value.cause, held=(*yes, *no))]
+        if isinstance(container, Scope) and container.path == self.state.main:
+            return self.state.as_variable(container, slot.key, value)
         return value
 
     def _either_exit(
-        self, test: Formula | Unknown, yes: Exit | None, no: Exit | None, line: int
+        self, test: Formula | Unknown, yes: Exit | None, no: Exit | None, place: str
     ) -> Exit | None:
         returns = [exit for exit in (yes, no) if exit and exit.by is ast.Return]
         if len(returns) == 2:
-            return Exit(ast.Return, either(test, returns[0].value, returns[1].value, line))
-        if yes and no:
+            return Exit(ast.Return, either(test, returns[0].value, returns[1].value, place))
+        if yes and no and ast.Raise in (yes.by, no.by):
             return no if yes.by is ast.Raise else yes
-        self._other_results += [(line, exit.value) for exit in returns]
-        return None
+        self._other_results += [(place, exit.value) for exit in returns]
+        return Exit(ast.Continue) if yes and no else None
 
-    def _loop(self, length: Any, line: int, *, over_data: bool = False) -> Loop:
-        return Loop(
-            f"_n{next(self.state.serial)}_", length, over_data, line, len(self.state.conditions)
-        )
+    def _any_loop(self, node: ast.For | ast.While, scope: Scope) -> Exit | None:
+        if isinstance(node, ast.While):
+            self._repeat(node, None, None, None, scope)
+        elif exit := self._for(node, scope):
+            return None if exit.by is ast.Break else exit
+        return self.block([_undecided(node, node.orelse, [])], scope) if node.orelse else None
 
     def _for(self, node: ast.For, scope: Scope) -> Exit | None:
         source = self.value(node.iter, scope)
         inner = source.items if isinstance(source, Enumerated) else source
-        if not isinstance(inner, Range) and (items := self.listed(source)) is not None:
+        if isinstance(inner, Range):
+            self._repeat(node, _length(inner), None, source, scope)
+            return None
+        if (items := self.listed(source)) is not None:
+            is_decided, exit = self._each(node, items, scope)
+            if is_decided:
+                return exit
+        unknown = Unknown(f"the loop at {self.state.place(node.lineno)} has an unknown length")
+        self._repeat(
+            node, self.state.steps_per_epoch if _is_loader(inner) else unknown, inner, source, scope
+        )
+        return None
+
+    def _each(self, node: ast.For, items: list[Any], scope: Scope) -> tuple[bool, Exit | None]:
+        """Follow a loop item by item. If it is not decided where it ends, take it all back."""
+        state, exit = self.state, None
+        known, returns = len(state.events), len(self._other_results)
+        with state.trial() as changed:
             for item in items:
                 self.bind(node.target, item, scope)
                 exit = self.block(node.body, scope)
                 if exit and exit.by is not ast.Continue:
-                    return None if exit.by is ast.Break else exit
+                    break
+                exit = None
+        stops = [each for each in state.events[known:] if isinstance(each, Stop)]
+        stops = [each for each in stops if each.site.loops == state.loops]
+        if len(self._other_results) > returns or any(
+            len(stop.site.conditions) > len(state.conditions) for stop in stops
+        ):
+            del state.events[known:]
+            return False, None
+        if exit and exit.by is ast.Break:  # It leaves this loop, and none of those around it.
+            state.events[known:] = [each for each in state.events[known:] if each is not stops[-1]]
+        for write in changed.values():
+            state.store(*write)
+        return True, exit
+
+    def _repeat(
+        self, node: ast.For | ast.While, length: Any, data: Any, source: Any, scope: Scope
+    ) -> None:
+        """Follow a pass of a loop, and again with what it changes unknown, until that is all."""
+        state, place = self.state, self.state.place(node.lineno)
+        loop = Loop(f"_n{next(state.serial)}_", length, data, place, len(state.conditions))
+        cause = f"it changes in the loop at {place}"
+        outer, known = self._increments, len(state.events)
+        seen: dict[Slot, Write] = {}
+        counters: dict[Slot, tuple[Counter, Any]] = {}
+        new: set[Slot] = set()
+        for attempt in count():
+            del state.events[known:]
+            self._increments = {}
+            with state.trial() as changed, state.under(loop=loop):
+                self._pass(node, self._item_of(source, loop), scope)
+            broken = {slot for slot in counters if not self._increments.get(slot)}
+            # An object that is made anew in each pass has new slots each time, which do not count.
+            was_complete = attempt > 1 and not new & changed.keys()
+            new = (changed.keys() - seen.keys()) | broken
+            if not new or (was_complete and not broken):
+                break
+            seen |= changed
+            for slot in new:
+                container, key, after = seen[slot]
+                counters.pop(slot, None)
+                if counter := self._count(seen[slot], self._increments.get(slot)):
+                    counters[slot] = counter, container[key]
+                elif attempt and not isinstance(after, Call):
+                    self.blur(container, key, cause)  # To hold each new object would never end.
+                else:
+                    self.blur(container, key, cause, after)
+        for container, key, after in changed.values():
+            self.blur(container, key, cause, after)
+        for slot, (counter, value) in counters.items():
+            state.events.append(counter)
+            if counter.depth > 1 and (site := self._increments[slot]):
+                ended = Counter(f"_c{next(state.serial)}_", counter.places, 1, site.order)
+                state.events.append(ended)
+                text = value.text.replace(counter.name, ended.name)
+                state.store(seen[slot].container, seen[slot].key, Formula(text))
+        self._increments = outer | {
+            slot: None if slot in outer else site for slot, site in self._increments.items()
+        }
+
+    def _count(self, slot: Write, increase: Site | None) -> Counter | None:
+        """Put a counter into a slot that each pass increases by 1, if its start is known."""
+        state, before = self.state, value_in(slot.container, slot.key)
+        if increase is None:
             return None
-        is_range = isinstance(inner, Range)
-        length = _length(inner) if isinstance(inner, Range) else self.state.steps_per_epoch
-        loop = self._loop(length, node.lineno, over_data=not is_range)
-        counter = Formula(loop.counter)
-        value: Any = Unknown(f"it changes in the loop at line {node.lineno}")
-        if isinstance(inner, Range):
-            value = _plus(inner.start, operators.binary(ast.Mult, counter, inner.step))
-        if isinstance(source, Enumerated):
-            value = [_plus(source.start, counter), value]
-        self._repeat(node, loop, value, scope)
+        name, depth = f"_c{next(state.serial)}_", len(state.loops)
+        places = tuple(loop.place for loop in increase.loops)
+        outer = COUNTER.findall(before.text) if isinstance(before, Formula) else []
+        if is_number(before):
+            state.store(slot.container, slot.key, _plus(before, Formula(name)))
+            self._counted[name] = id(slot.container), slot.key
+            return Counter(name, places[depth:])
+        if len(outer) == 1 and self._counted.get(outer[0]) == (id(slot.container), slot.key):
+            state.store(slot.container, slot.key, Formula(before.text.replace(outer[0], name)))
+            return Counter(name, places, depth + 1)
         return None
 
-    def _repeat(self, node: ast.For | ast.While, loop: Loop, value: Any, scope: Scope) -> None:
-        """Follow a loop twice: to learn what a pass changes, and then with all of that unknown."""
-        state, known = self.state, len(self.state.events)
-        outer, self._increments = self._increments, {}
-        with state.trial() as changed, state.under(loop=loop):
-            self._pass(node, value, scope)
-        del state.events[known:]
-        unknown = Unknown(f"it changes in the loop at line {node.lineno}")
-        for slot, (container, key, _) in changed.items():
-            before, loops = value_in(container, key), self._increments.get(slot)
-            counted = isinstance(before, Formula) and "_c" in before.text  # By a loop further out.
-            if loops and is_number(before):
-                lines = tuple(each.line for each in loops[len(state.loops) :])
-                counter = Counter(f"_c{next(state.serial)}_", lines)
-                state.events.append(counter)
-                state.store(container, key, _plus(before, Formula(counter.name)))
-            elif not (loops and counted):
-                state.store(container, key, [unknown] if key is ITEMS else unknown)
-        self._increments = {}
-        with state.trial() as changed, state.under(loop=loop):
-            self._pass(node, value, scope)
-        for container, key, _ in changed.values():
-            state.store(container, key, [unknown] if key is ITEMS else unknown)
-        self._increments = outer | {
-            slot: None if slot in outer else loops for slot, loops in self._increments.items()
-        }
+    def _item_of(self, source: Any, loop: Loop) -> Any:
+        counter = Formula(loop.counter)
+        if isinstance(source, Enumerated):
+            return [_plus(source.start, counter), self._item_of(source.items, loop)]
+        if isinstance(source, Range):
+            return _plus(source.start, operators.binary(ast.Mult, counter, source.step))
+        return Varying(f"it changes in the loop at {loop.place}", held=(source,), through="[]")
 
     def _pass(self, node: ast.For | ast.While, value: Any, scope: Scope) -> None:
         state = self.state
         if isinstance(node, ast.For):
-            self.bind(node.target, value, scope)
+            self._assign(node.target, value, scope)
         elif (ends := operators.negated(self.value(node.test, scope))) is not False:
             with state.under(ends):
                 state.events.append(Stop(state.site(node.lineno)))
-        self.block(node.body, scope)
-        # The update itself may be in code that is not read.
-        if isinstance(node, ast.For) and _COUNTS_STEPS.fullmatch(getattr(node.target, "id", "")):
-            for groups in state.groups.values():
-                site = state.site(node.lineno)
-                state.events.append(Step(groups.optimizer, "", [], site, groups.rates()))
+        exit = self.block(node.body, scope)
+        if exit and exit.by is ast.Return:
+            self._other_results.append((state.place(node.lineno), exit.value))
+        for groups in state.groups.values():
+            if "lr" in (group := groups.group(0)) and len(state.loops) == 1:
+                state.events.append(
+                    Step(groups.optimizer, "", [], state.site(node.lineno), group["lr"])
+                )
+
+
+def _undecided(node: ast.stmt, yes: list[ast.stmt], no: list[ast.stmt]) -> ast.If:
+    """Make a statement that runs one of two blocks, at the line of another."""
+    return ast.copy_location(ast.If(_UNDECIDED, yes, no), node)
+
+
+def _is_loader(data: Any) -> bool:
+    """Return whether a loop over some data can stand for an epoch, as one over `zip` cannot."""
+    if not isinstance(data, Call):
+        return isinstance(data, (Unknown, Imported)) and not isinstance(data, Varying)
+    varies = any(isinstance(each, (Formula, Varying)) for each in data.given)
+    is_built_in = data.target.rpartition(".")[0] in ("", "itertools") and not data.cls
+    return not (varies or is_built_in)
+
+
+def _are_alike(a: Step, b: Step) -> bool:
+    is_same_call = identity(a.receiver) == identity(b.receiver) and a.method == b.method
+    return is_same_call and same(a.args, b.args) and same(a.rate, b.rate)
 
 
 def _lasts(exit: Exit | None, is_local: bool) -> bool:
     """Tell whether a write in a branch matters to what follows, given how the branch ends."""
-    return not exit or not (is_local or exit.by in (ast.Raise, ast.Break))
+    if not exit or exit.by is ast.Continue:
+        return True
+    return exit.by is ast.Return and not is_local
 
 
 def _plus(start: Any, count: Any) -> Any:

@@ -16,6 +16,39 @@ MISSING: Any = object()
 COUNTER = re.compile(r"_[nc]\d+_")
 """The name of a counter in a formula: `_n1_` for a loop's own, and `_c1_` for a variable."""
 _LONGEST_FORMULA = 5000
+_OPTIMIZER = re.compile(
+    r"((torch|oneflow|timm|bitsandbytes)\.optim|megengine\.optimizer|apex\.optimizers)"
+    r"\.(?!lr_sch|swa_|multi_step|\w*LR$)(\w+\.)?[A-Z]\w*|transformers\.(optimization\.)?AdamW"
+)
+KNOWN_PACKAGES = (
+    *("torch", "transformers", "trl", "unsloth", "sentence_transformers", "optimum", "diffusers"),
+    *("timm", "megengine", "optax", "keras", "torchtitan", "olmo_core", "lrplan", "numpy"),
+)
+"""Their calls change no list or mapping, and their objects keep the options that they are given."""
+
+
+@dataclass(frozen=True)
+class Alias(Unknown):
+    """An unknown value that may be one of the `held` values, or their attribute `through`."""
+
+    held: tuple[Any, ...] = field(default=(), compare=False, repr=False)
+    through: str = ""
+
+
+class Rest(Alias):
+    """As an item of a list: any number of items."""
+
+
+class Computed(Alias):
+    """The result of arithmetic on an unknown value. The next variable that holds it names it."""
+
+
+class Varying(Alias):
+    """A value that may differ from one pass of a loop to the next."""
+
+
+class Tensors(Unknown):
+    """A model's parameters, which are known not to be groups with rates of their own."""
 
 
 @dataclass(frozen=True)
@@ -113,14 +146,19 @@ class Enumerated:
 
 @dataclass(frozen=True, eq=False)
 class Loop:
-    """A loop that is read once, with `counter` for its passes. An endless one has no `length`."""
+    """A loop that is read once, with `counter` for its passes.
+
+    Attributes:
+        length: The number of its passes, or None if it has no end.
+        data: The object that it iterates over, unless that is a range.
+        conditions: How many undecided conditions it stands under.
+    """
 
     counter: str
     length: Any
-    over_data: bool
-    line: int
+    data: Any
+    place: str
     conditions: int
-    """How many undecided conditions it stands under."""
 
 
 class Site(NamedTuple):
@@ -130,6 +168,18 @@ class Site(NamedTuple):
     conditions: tuple[Formula | Unknown, ...]
     order: int
     line: int
+    file: Path | None
+    """The imported file that has the line, or None for the main file."""
+
+    @property
+    def place(self) -> str:
+        """The line as a message names it."""
+        return f"line {self.line}" + (f" of {self.file.name}" if self.file else "")
+
+    @property
+    def tests(self) -> tuple[Formula | Unknown, ...]:
+        """The conditions that stand inside the outermost loop."""
+        return self.conditions[self.loops[0].conditions :] if self.loops else ()
 
 
 class Call(Tree):
@@ -137,13 +187,18 @@ class Call(Tree):
 
     Attributes:
         target: The full name of what was called, or `.name` for a method of `receiver`.
-        sampled: What a function among its arguments gave for `COUNT`, when it was last stepped.
+        args: Its positional arguments. Lists and mappings are copied, here and in its keywords.
+        given: All its arguments themselves, which later statements may change.
+        cls: The class of the file that was called, if that builds on one which is not read.
+        samples: What a function among its arguments gave for `COUNT`, at first and at each step.
     """
 
     def __init__(self, target: str, args: list[Any], site: Site, receiver: Any = None) -> None:
         super().__init__()
         self.target, self.args, self.site, self.receiver = target, args, site, receiver
-        self.sampled: Any = MISSING
+        self.given: list[Any] = []
+        self.cls: Class | None = None
+        self.samples: list[Any] = []
 
     @property
     def name(self) -> str:
@@ -155,6 +210,16 @@ class Call(Tree):
         """Whether it is a call of lrplan, or a product with one."""
         return self.target.startswith(("lrplan.", "*"))
 
+    @property
+    def is_optimizer(self) -> bool:
+        """Whether it builds an optimizer that applies the rate of its groups and keeps it."""
+        return bool(_OPTIMIZER.fullmatch(self.target))
+
+    @property
+    def is_known(self) -> bool:
+        """Whether it is a call of a library whose habits are known."""
+        return self.target.partition(".")[0] in KNOWN_PACKAGES
+
     def __bool__(self) -> bool:
         return True
 
@@ -162,21 +227,31 @@ class Call(Tree):
 class Group(Tree):
     """One of an optimizer's `param_groups`. It has only the keys that the file has given it."""
 
+    def __init__(self, optimizer: Any) -> None:
+        super().__init__()
+        self.optimizer = optimizer
+        self.gap = Unknown("the optimizer's groups hold it")
+
 
 @dataclass(eq=False)
 class Groups:
     """An optimizer's `param_groups`. A loop over them sees group 0, which stands for all."""
 
     optimizer: Any
-    by_index: dict[int, Group] = field(default_factory=lambda: {0: Group()})
+    by_index: dict[int, Group] = field(default_factory=dict)
 
-    def rates(self) -> dict[int, Any]:
-        """Give the rates that have been set by hand, by group."""
-        return {index: group["lr"] for index, group in self.by_index.items() if "lr" in group}
+    def group(self, index: int) -> Group:
+        """Return one of the groups."""
+        return self.by_index.setdefault(index, Group(self.optimizer))
+
+
+def is_whole_list(value: Any) -> bool:
+    """Return whether a value is a list whose length is known."""
+    return isinstance(value, list) and not any(isinstance(item, Rest) for item in value)
 
 
 def is_number(value: Any) -> bool:
-    """Tell a finite number, or a boolean."""
+    """Return whether a value is a finite number or a boolean."""
     return isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
 
 
@@ -185,15 +260,16 @@ def first_unknown(*values: Any) -> Unknown | None:
     return next((value for value in values if isinstance(value, Unknown)), None)
 
 
-def unfollowed_call(line: int) -> Unknown:
-    """Give the result of a call that is not followed."""
-    return Unknown(f"it comes from a call at line {line} that is not followed")
+def unfollowed(place: str, *held: Any, through: str = "") -> Unknown:
+    """Return the result of code that is not followed. It may be a part of the `held` values."""
+    return Alias(f"it comes from code at {place} that is not followed", held=held, through=through)
 
 
 def formula(template: str, *values: Any) -> Formula | Unknown:
     """Fill a template such as `{} + {}` with numbers and formulas."""
     if not all(isinstance(value, Formula) or is_number(value) for value in values):
-        return first_unknown(*values) or Unknown("it is computed from what is no number")
+        cause = first_unknown(*values) or Unknown("it is computed from what is no number")
+        return Computed(cause.cause, cause.variable, held=values)
     text = template.format(*(v.text if isinstance(v, Formula) else f"({v!r})" for v in values))
     if len(text) > _LONGEST_FORMULA:
         return Unknown(f"its formula is over the limit of {_LONGEST_FORMULA:,} characters")
@@ -202,20 +278,26 @@ def formula(template: str, *values: Any) -> Formula | Unknown:
 
 def same(a: Any, b: Any) -> bool:
     """Tell whether two values are certainly alike."""
-    if isinstance(a, list) and isinstance(b, list) and len(a) == len(b) <= 100:
+    if isinstance(a, list) and isinstance(b, list) and len(a) == len(b) <= 100 and a is not b:
         return all(not isinstance(x, list) and same(x, y) for x, y in zip(a, b, strict=True))
     return a is b or (isinstance(a, (int, float, str, Formula, Imported)) and a == b)
 
 
-def either(condition: Formula | Unknown, yes: Any, no: Any, line: int) -> Any:
-    """Give the value that depends on a condition which is not decided."""
-    if same(yes, no):
+def either(condition: Formula | Unknown, yes: Any, no: Any, place: str) -> Any:
+    """Return the value that depends on a condition which is not decided."""
+    if same(yes, no) or (isinstance(yes, Tensors) and isinstance(no, Tensors)):
         return yes
-    if isinstance(condition, Formula):
-        return formula("{} if {} else {}", yes, condition, no)
-    return Unknown(f"it depends on a condition at line {line}, which cannot be decided")
+    cause = f"it depends on a condition at {place}, which cannot be decided"
+    if isinstance(condition, Unknown):
+        kind = Varying if isinstance(yes, Varying) or isinstance(no, Varying) else Alias
+        return kind(cause, held=(yes, no))
+    value = formula("{} if {} else {}", yes, condition, no)
+    if isinstance(value, Formula):
+        return value
+    unknown = first_unknown(yes, no) or Unknown(cause)
+    return Varying(unknown.cause, unknown.variable, held=(yes, no))
 
 
 def identity(value: Any) -> object:
-    """Give what tells one object from another. An imported one is known by its name."""
+    """Return what distinguishes one object from another. An imported one is known by its name."""
     return value if isinstance(value, Imported) else id(value)

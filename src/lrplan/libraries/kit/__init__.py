@@ -52,6 +52,7 @@ from lrplan.libraries.kit._plateau import Mode, ThresholdMode, TorchPlateau, pla
 
 # Declaring a trainer, and reading its configs
 from lrplan.libraries.kit._trainers import CommandLine, SchedulerCall, Trainer, trainer_of
+from lrplan.libraries.kit._trainer_arguments import arguments_in
 from lrplan.libraries.kit._trainers import variables_if
 from lrplan.libraries.kit._reading import RunLength, first_set, has_keys, options_of, read_epochs
 from lrplan.libraries.kit._reading import required_batch_size
@@ -61,7 +62,7 @@ from lrplan.libraries.kit._reading import required_steps, steps_in, with_length
 from lrplan.libraries.kit._limits import TRACE_IT, limit_epoch, stop_early
 from lrplan.libraries.kit._classes import NOT_OPTIONS, counts_by_itself, is_scheduler_class
 from lrplan.libraries.kit._classes import optimizer_rate, read_interval, scheduler_from_class
-from lrplan.libraries.kit._classes import arguments_in, dialect_of, trainer_length
+from lrplan.libraries.kit._classes import dialect_of, trainer_length
 from lrplan.core import Schedule, as_schedule, dialect, parse
 from lrplan.core import chain, hold, ramp, constant, cosine, linear, one_cycle
 from lrplan.core import Run, run_from

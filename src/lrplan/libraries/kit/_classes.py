@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from lrplan.configs import Config, Script, Unknown
+from lrplan.configs import Config
 from lrplan.core import Schedule, UnreadableError, brief, dialect, override, rate, whole
 from lrplan.libraries.kit._reading import RunLength, first_set, read_choice, steps_in
 
@@ -139,20 +139,3 @@ def read_interval(config: Config, holder: str, scheduler: str, default: str) -> 
 def counts_by_itself(name: Any) -> bool:
     """Tell the schedulers that count steps or epochs in a way of their own."""
     return not (isinstance(name, str) and _TORCH.fullmatch(name)) or name.endswith("OnPlateau")
-
-
-def arguments_in(script: Script, classes: str) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    """Give each call that builds the Trainer's arguments, unless the script overrules them."""
-    own = [call["optimizers"] for call in script.calls(".*") if "optimizers" in call]
-    if any(not isinstance(pair, list) or pair[1:] != [None] for pair in own):
-        return
-    changed = re.search(
-        r"def (create_\w*scheduler)|\.(set_(lr_scheduler|optimizer|training))\(", script.text
-    )
-    for call in script.calls(classes):
-        options = script.options(call, "output_dir")
-        if changed or own:
-            name = (changed[1] or changed[2]) if changed else "optimizers"
-            key = "lr_scheduler_type" if changed else "learning_rate"
-            options[key] = Unknown(f"the script changes it with {name}")
-        yield f"line-{call.site.line}", options

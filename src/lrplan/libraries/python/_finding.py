@@ -1,302 +1,245 @@
-"""Finding a script's schedulers and hand-set rates, and writing each as the keys of a config."""
+"""Finding the schedule of each optimizer in a script, and writing it as the keys of a config.
+
+A schedule is drawn only if every use of its optimizer and its scheduler was followed.
+"""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lrplan.configs import (
     COUNT,
     MISSING,
-    Formula,
-    Function,
-    Partial,
     PythonCall,
     Script,
+    Site,
     Step,
+    Tensors,
     Tree,
+    Unfollowed,
+    UnfollowedError,
     Unknown,
-    formula,
+    identity,
+    is_number,
+    same,
 )
-from lrplan.libraries import kit
-from lrplan.libraries.python._loops import UpdateClock, in_epochs
+from lrplan.libraries.python._functional import functional_schedules
+from lrplan.libraries.python._loops import UpdateClock, evaluator
+from lrplan.libraries.python._schedulers import optimizer_of, options_of, parts_of, scheduler_name
 
-_OPTIMIZER = re.compile(
-    r".*\.optim(izers?)?\.(?!lr_sch|swa_)(\w+\.)?[A-Z]\w*|(.*\.)?\w*(Adam\w*|SGD|Lion|Muon)"
-)
-_OTHER_DIALECTS = {
-    r"optax\.(?:schedules\.)?(\w+_schedule|exponential_decay|join_schedules)": "optax",
-    r"(?:tensorflow\.)?keras\.optimizers\.schedules\.(\w+)": "keras",
-    r"megengine\.optimizer\.(?:multi_step_lr\.)?(MultiStepLR)": "megengine",
-}
-_POSITIONAL = {
-    "torch.LinearLR": ("start_factor", "end_factor", "total_iters"),
-    "torch.ConstantLR": ("factor", "total_iters"),
-    "torch.LambdaLR": ("lr_lambda",),
-    "transformers.inverse_sqrt": ("num_warmup_steps", "timescale"),
-    "transformers.warmup_stable_decay": (
-        "num_warmup_steps",
-        "num_decay_steps",
-        "num_training_steps",
-    ),
-    "transformers.polynomial": ("num_warmup_steps", "num_training_steps", "lr_end", "power"),
-}
-"""The arguments after the optimizer, where a dialect lists its options in another order."""
-_GROUP_WITH_RATE = re.compile(
-    r"""(?s)["']params["']\s*:[^{}]{0,300}["']lr["']\s*:|["']lr["']\s*:[^{}]{0,300}["']params["']"""
-)
-_MAY_SET_A_RATE = re.compile(r"sched|(\b|_)lr(\b|_)|LR|learning_rate|warm|decay|cosine", re.I)
-
-
-def scheduler_name(target: str) -> str | None:
-    """Give the dialect's name for a scheduler that a script calls."""
-    for pattern, dialect in _OTHER_DIALECTS.items():
-        if match := re.fullmatch(pattern, target):
-            return f"{dialect}.{match[1]}"
-    return kit.dialect_of(target) if "." in target and "cli." not in target else None
+_CHECKED_STEPS = (0, 1, 7, 1000)
 
 
 def schedules(script: Script) -> Iterator[tuple[str, Tree]]:
-    """Give each schedule of a script, under the line that starts it."""
-    updates = _updates(script)
-    calls = [call for call in script.events(PythonCall) if scheduler_name(call.target)]
-    parts = {id(part) for call in calls for part in _parts(call)}
-    schedulers = [call for call in calls if id(call) not in parts and _is_used(script, call)]
-    for call in schedulers:
-        yield f"line-{call.site.line}", _scheduler(script, call, updates, schedulers)
-    for update in [] if schedulers else updates:
-        for index, rate in update.rates.items():
-            name = f"line-{update.site.line}" + (f"-group-{index}" if len(update.rates) > 1 else "")
-            if not _is_lrplans_value(script, update, rate):
-                yield name, _by_hand(script, update, rate)
-        if not update.rates and _keeps_its_rate(script, optimizer := _optimizer_of(update)):
-            tree = _with_run(script, update, optimizer.site.line)
-            _add_rate(script, tree, optimizer)
-            yield f"line-{optimizer.site.line}", tree
-
-
-def _is_lrplans_value(script: Script, update: Step, rate: Any) -> bool:
-    """Tell a rate of `schedule(step)`, for which that schedule's own reader is the one to ask."""
-    is_value = isinstance(rate, PythonCall) and rate.name == "__call__" and rate.args
-    return bool(is_value) and UpdateClock(script, update.site).in_steps(rate.args[0]) == "step"
-
-
-def _is_optimizer(value: Any) -> bool:
-    return isinstance(value, PythonCall) and bool(_OPTIMIZER.fullmatch(value.target))
-
-
-def _optimizer_of(update: Step) -> Any:
-    return next(filter(_is_optimizer, (update.receiver, *update.args[:1])), update.receiver)
-
-
-def _updates(script: Script) -> list[Step]:
-    """List the optimizers' steps, or else the ends of the loops that count steps."""
-    steps = [step for step in script.events(Step) if step.site.loops]
-    real = [
-        step
-        for step in steps
-        if step.written
-        and (
-            step.rates
-            or _is_optimizer(_optimizer_of(step))
-            or re.search("opt|scaler", step.written)
-        )
-        and "sched" not in step.written
+    """Yield each schedule of a script, under the line that starts it."""
+    calls = script.events(PythonCall)
+    schedulers = [
+        call for call in calls if scheduler_name(call.target) and optimizer_of(call) is not None
     ]
-    return real or [step for step in steps if not step.written and step.rates]
-
-
-def _parts(call: PythonCall) -> list[Any]:
-    lists = [value for value in (*call.args, *call.values()) if isinstance(value, list)]
-    return [item for items in lists for item in items if isinstance(item, PythonCall)]
-
-
-def _is_used(script: Script, call: PythonCall) -> bool:
-    """Tell whether a call is a whole schedule. Those of optax and Keras may be parts of one."""
-    if not call.target.startswith(("optax.", "keras.", "tensorflow.")):
-        return True
-    users = _users(script, call)
-    users += [other for other in script.events(PythonCall) if other.receiver is call]
-    for user in users:
-        takes_a_rate = (
-            user.target.startswith(("optax.", "keras.", "tensorflow."))
-            and "scale_by_s" not in user.name
-        )
-        if user.get("learning_rate", takes_a_rate and user.args[:1] and user.args[0]) is call:
-            return True
-    line = script.lines[call.site.line - 1 :][:1]
-    is_named = re.search(
-        r"(\b|_)lr(\b|_)|learning_rate|^\s*(return|sched\w*\b)", "".join(line).partition("(")[0]
-    )
-    is_whole = call.name == "join_schedules" or not list(script.calls(".*join_schedules"))
-    return bool(is_named and is_whole and not users)
-
-
-def _users(script: Script, optimizer: Any) -> list[PythonCall]:
-    """List the calls that are handed an optimizer, or a schedule."""
-    return [
-        call
-        for call in script.events(PythonCall)
-        if any(value is optimizer for value in (*call.args, *call.values()))
+    # Each optimizer is listed at its scheduler, or else where it is built or its rate is set.
+    found = [(optimizer_of(call), call.site) for call in reversed(schedulers)]
+    found += [
+        (step.receiver, step.site) for step in script.events(Step) if step.rate is not MISSING
     ]
+    found += [(call, call.site) for call in calls if call.is_optimizer]
+    firsts = {identity(optimizer): (optimizer, site) for optimizer, site in reversed(found)}
+    for optimizer, site in sorted(firsts.values(), key=lambda pair: pair[1].order):
+        own = [call for call in schedulers if identity(optimizer_of(call)) == identity(optimizer)]
+        try:
+            tree = _schedule(script, optimizer, own, site)
+        except UnfollowedError as error:
+            tree = Unfollowed(error.reason, site)
+        if tree is not None:
+            yield f"line-{site.line}", tree
+    yield from functional_schedules(script)
 
 
-def _keeps_its_rate(script: Script, optimizer: Any) -> bool:
-    """Tell whether nothing in a script could change an optimizer's rate."""
-    harmless = ("step", "unscale_", "clip_grad_norm_", "state_dict", "zero_grad")
-    handed_on = any(call.name not in harmless for call in _users(script, optimizer))
-    mentioned = re.search(r"(?i)schedul|param_groups|set_lr|adjust_l", script.text)
-    return _is_optimizer(optimizer) and not (handed_on or mentioned or script.state.groups)
-
-
-def _with_run(script: Script, update: Step | None, line: int) -> Tree:
-    tree, run = Tree(), Tree()
-    tree["run"] = run
-    if update is None:
+def _schedule(
+    script: Script, optimizer: Any, schedulers: list[PythonCall], site: Site
+) -> Tree | None:
+    """Return an optimizer's schedule. Return None if it has none, or if lrplan's reader has it."""
+    _refuse_escapes(script, "optimizer", optimizer, schedulers)
+    update = _update(script, optimizer)
+    if update is None and not schedulers:
+        return None
+    _refuse_other_owners(script, optimizer, schedulers)
+    tree = Tree()
+    clock = update and UpdateClock(script, update.site)
+    tree["run"] = Tree()
+    for key, value in (clock.run() if clock else {}).items():
+        script.state.put(tree["run"], key, value, site.line, site.file)
+    if schedulers:
+        _add_scheduler(script, tree, _outermost(script, schedulers), update)
+    if schedulers or not (update and clock) or update.rate is MISSING:
+        _add_rate(script, tree, optimizer)
         return tree
-    for key, value in UpdateClock(script, update.site).run().items():
-        run.put(key, value, line)
-    optimizer = _optimizer_of(update)
-    is_remade = isinstance(optimizer, PythonCall) and optimizer.site.loops
-    stages = {
-        other.site.loops[:1]
-        for other in script.events(Step)
-        if other.written == update.written
-        and _optimizer_of(other) is optimizer
-        and other.site.conditions == update.site.conditions
-    }
-    if is_remade or len(stages) > 1:
-        tree["stages"] = Unknown(
-            "the script trains in several stages or runs, which are not joined"
-        )
+    rate = update.rate
+    is_lrplans = isinstance(rate, PythonCall) and rate.name == "__call__" and rate.args
+    if is_lrplans and clock.in_steps(rate.args[0]) == "step":
+        return None
+    group = script.state.groups[identity(optimizer)].group(0)
+    formula = rate if is_number(rate) else clock.in_steps(rate)
+    script.state.put(tree, "formula", formula, group.lines.get("lr"), group.files.get("lr"))
     return tree
+
+
+def _refuse_escapes(script: Script, what: str, value: Any, users: Sequence[PythonCall]) -> None:
+    """Refuse an object that other code than its `users` can change."""
+    for escape in script.escapes(value):
+        if escape.through or not any(escape.by is user for user in users):
+            raise UnfollowedError(f"the {what} may change, as {escape.cause}")
+
+
+def _refuse_other_owners(script: Script, optimizer: Any, schedulers: list[PythonCall]) -> None:
+    """Refuse an optimizer whose rate is also set by hand, or under another name."""
+    groups = script.state.groups.get(identity(optimizer))
+    for index, group in groups.by_index.items() if groups else ():
+        keys = [key for key in group if key == "lr" or key.endswith("_lr")]
+        if keys and (index < 0 or (index == 0 and schedulers)):
+            place = Site((), (), 0, group.lines.get(keys[0], 0), group.files.get(keys[0])).place
+            raise UnfollowedError(f"{place} also sets the rate by hand")
+    if any(call is optimizer for call in script.events(PythonCall) if call.is_optimizer):
+        return
+    if isinstance(optimizer, PythonCall):
+        raise UnfollowedError(f"{optimizer.name}, at {optimizer.site.place}, may set its own rate")
+    stepped = {identity(step.receiver) for step in script.events(Step) if step.method}
+    for step in script.events(Step):
+        is_other = identity(step.receiver) != identity(optimizer)
+        is_unexplained = step.rate is MISSING or identity(step.receiver) not in stepped
+        if is_other and is_unexplained and not getattr(step.receiver, "is_known", False):
+            raise UnfollowedError(
+                f"code that is not followed may set the rate, at {step.site.place}"
+            )
+
+
+def _update(script: Script, optimizer: Any) -> Step | None:
+    """Return the one statement that updates with an optimizer, if there is one."""
+    steps = [step for step in script.events(Step) if identity(step.receiver) == identity(optimizer)]
+    updates = [step for step in steps if step.method]
+    if not updates and steps:  # A loop that does nothing but set the rate shows a plan.
+        updates = steps
+        if any(call.site.loops for call in script.events(PythonCall)):
+            raise UnfollowedError(f"the loop at {steps[0].site.place} shows no update")
+    if len(updates) > 1:
+        places = f"{updates[0].site.place} and at {updates[1].site.place}"
+        raise UnfollowedError(f"the optimizer updates in several stages, at {places}")
+    if isinstance(optimizer, PythonCall) and optimizer.site.loops:
+        raise UnfollowedError(f"{optimizer.site.place} builds an optimizer again in a loop")
+    return updates[0] if updates else None
 
 
 def _add_rate(script: Script, tree: Tree, optimizer: Any) -> None:
     """Add an optimizer's class and rate. If its groups have their own, take the first group's."""
-    if not _is_optimizer(optimizer):
+    if not isinstance(optimizer, PythonCall):
+        if "scheduler" not in tree:
+            raise UnfollowedError("the optimizer comes from code that is not followed")
         tree["lr"] = Unknown("the optimizer comes from code that is not followed")
         return
     options = script.options(optimizer, "params", "lr")
-    groups = options.get("params")
-    key = "learning_rate" if "learning_rate" in options else "lr"
-    if isinstance(groups, list) and groups and isinstance(groups[0], Tree) and "lr" in groups[0]:
-        options, key = groups[0], "lr"
-    elif _GROUP_WITH_RATE.search(script.text) and not (
-        isinstance(groups, list) and isinstance(groups[0:1] and groups[0], Tree)
-    ):
-        options[key] = Unknown("the optimizer's groups, which are not followed, have their own")
+    given = optimizer.args[0] if optimizer.args else optimizer.get("params")
+    first = given[0] if isinstance(given, list) and given else given
+    if type(first) is Tree:
+        if "lr" in first or first.gap:
+            options = script.plain(first)
+        _refuse_changed_group(optimizer, first)
+    elif not (isinstance(first, Tensors) or getattr(first, "is_known", False)):
+        cause = (
+            f"the groups at {optimizer.site.place} are not followed, and may have their own rates"
+        )
+        options["lr"] = Unknown(cause)
     tree["optimizer"] = optimizer.target
-    tree.put("lr", options.get(key, options.gap), options.lines.get(key))
-    if key in options.files:
-        tree.files["lr"] = options.files[key]
+    rate = options.get("lr", options.gap)
+    script.state.put(tree, "lr", rate, options.lines.get("lr"), options.files.get("lr"))
 
 
-def _by_hand(script: Script, update: Step, rate: Any) -> Tree:
-    group = next((g.by_index[0] for g in script.state.groups.values()), Tree())
-    line = group.lines.get("lr") if "lr" not in group.files else None
-    tree = _with_run(script, update, update.site.line)
-    tree.put("formula", UpdateClock(script, update.site).in_steps(rate), line or update.site.line)
-    return tree
+def _refuse_changed_group(optimizer: PythonCall, first: Tree) -> None:
+    """An optimizer keeps the mappings that it is given as its groups, so they must not change."""
+    now = next((each[0] for each in optimizer.given if isinstance(each, list) and each), None)
+    if not (type(now) is Tree and same(now.get("lr"), first.get("lr")) and now.gap is first.gap):
+        raise UnfollowedError(f"the groups change after {optimizer.site.place} has taken them")
 
 
-def _options(script: Script, call: PythonCall) -> tuple[Any, Tree]:
-    """Give a scheduler's optimizer, and its other arguments by name."""
-    name = scheduler_name(call.target) or ""
-    dialect = name.partition(".")[0]
-    try:
-        own = [option for option in kit.options_of(name) if option != "lr"]
-    except kit.ScheduleError:
-        own = []
-    if dialect == "transformers":
-        own = ["num_warmup_steps", "num_training_steps", "num_cycles"]
-    names = [*_POSITIONAL.get(name, own)]
-    names = names if dialect in ("optax", "keras") else ["optimizer", *names]
-    names = ["name", *names] if name == "transformers.scheduler" else names
-    names = ["schedulers", "optimizer"] if name == "torch.ChainedScheduler" else names
-    given = {**dict(zip(names, call.args, strict=False)), **call}
-    tree = script.options(call, *names)
-    if len(call.args) > len(names):
-        tree.gap = Unknown("the scheduler has more arguments by position than are known")
-    optimizer = given.get("optimizer")
-    for key in ("schedulers", "schedules"):
-        if isinstance(given.get(key), list) and all(isinstance(p, PythonCall) for p in given[key]):
-            parts = [_options(script, part) for part in given[key][:100]]
-            optimizer = optimizer or next((first for first, _ in parts), None)
-            tree[key] = [part for _, part in parts]
-    if in_epochs(given.get("num_training_steps")):
-        tree["num_training_steps"] = f"{in_epochs(given['num_training_steps']):g} epochs"
-    if isinstance(function := given.get("lr_lambda"), (Function, Partial)):
-        was_stepped = call.sampled is not MISSING
-        tree["lr_lambda"] = call.sampled if was_stepped else script.result_of(function, COUNT)
-    tree.pop("optimizer", None)
-    return optimizer, tree
+def _outermost(script: Script, schedulers: list[PythonCall]) -> PythonCall:
+    """Return the scheduler that holds all the others of an optimizer. None of them may escape."""
+    parts = {id(part) for call in schedulers for part in parts_of(call)}
+    whole = [call for call in schedulers if id(call) not in parts]
+    if len(whole) > 1:
+        places = f"{whole[0].site.place} and at {whole[1].site.place}"
+        raise UnfollowedError(f"two schedulers change the same rate, at {places}")
+    for call in schedulers:
+        _refuse_escapes(script, "scheduler", call, schedulers)
+        if call.site.loops:
+            raise UnfollowedError(f"{call.site.place} builds a scheduler again in a loop")
+        if call is not whole[0] and (steps := _steps_of(script, call)):
+            raise UnfollowedError(f"{steps[0].site.place} steps a part of the scheduler")
+    return whole[0]
 
 
-def _scheduler(
-    script: Script, call: PythonCall, updates: list[Step], schedulers: list[PythonCall]
-) -> Tree:
-    optimizer, options = _options(script, call)
-    update = next((u for u in updates if _optimizer_of(u) is optimizer), next(iter(updates), None))
-    tree = _with_run(script, update, call.site.line)
-    tree.put("scheduler", options.pop("_target_"), call.site.line)
+def _steps_of(script: Script, scheduler: PythonCall) -> list[Step]:
+    return [step for step in script.events(Step) if step.receiver is scheduler]
+
+
+def _add_scheduler(script: Script, tree: Tree, call: PythonCall, update: Step | None) -> None:
+    options = options_of(script, call)
+    script.state.put(tree, "scheduler", options.pop("_target_"), call.site.line, call.site.file)
     tree.add(options)
     tree.gap = options.gap
-    if optimizer is None and not call.target.startswith(("torch.", "timm.", "megengine.")):
-        return tree
-    _add_rate(script, tree, optimizer)
     interval = _interval(script, call, update)
-    tree.put("interval", interval, call.site.line)
-    if "lr_lambda" in tree:
+    script.state.put(tree, "interval", interval, call.site.line, call.site.file)
+    if call.name == "LambdaLR":
+        if update is None or not call.samples:
+            raise UnfollowedError(f"the function at {call.site.place} is not followed")
+        clock = UpdateClock(script, update.site)
+        factors = {clock.in_steps(each, {COUNT.text: "COUNT"}) for each in call.samples}
+        if len(factors) > 1 or "step" in factors.copy().pop().replace("steps_per_epoch", ""):
+            raise UnfollowedError(
+                f"the function at {call.site.place} reads a variable that changes"
+            )
         count = "(step // steps_per_epoch)" if interval == "epoch" else "step"
-        factor = formula("{}", tree["lr_lambda"])
-        is_known = isinstance(factor, Formula)
-        tree["lr_lambda"] = factor.text.replace(COUNT.text, count) if is_known else factor  # type: ignore[union-attr]
-    rivals = [
-        other
-        for other in _users(script, optimizer)
-        if other is not call
-        and other.site.conditions == call.site.conditions
-        and (
-            any(other is each for each in schedulers)
-            or (not scheduler_name(other.target) and _MAY_SET_A_RATE.search(other.name))
-        )
-    ]
-    if call.site.loops:
-        tree["stages"] = Unknown("the script builds its scheduler again in a loop")
-    if rivals or (update and update.rates):
-        line = rivals[0].site.line if rivals else update.site.line if update else 0
-        tree["scheduler"] = Unknown(f"other code, near line {line}, changes the same rate")
-    return tree
+        tree["lr_lambda"] = factors.pop().replace("COUNT", count)
 
 
-def _is_once(steps: list[Step]) -> bool:
-    """Tell whether these calls are one, or stand in branches that exclude each other."""
-    places = {(step.site.loops, step.site.conditions) for step in steps}
-    return len(places) == len(steps) and len({len(loops) for loops, _ in places}) == 1
-
-
-def _interval(script: Script, scheduler: PythonCall, update: Step | None) -> Any:
-    """Tell from the loops whether a scheduler is stepped after each update, or each epoch."""
-    calls = [step for step in script.events(Step) if step.written]
-    steps = [step for step in calls if step.receiver is scheduler]
-    # After a branch that picks one of several schedulers, the variable is unknown.
-    steps = steps or [s for s in calls if "sched" in s.written and isinstance(s.receiver, Unknown)]
+def _interval(script: Script, scheduler: PythonCall, update: Step | None) -> str:
+    """Return whether the loops step a scheduler after each "step" or each "epoch"."""
+    steps = _steps_of(script, scheduler)
+    is_timms = scheduler.target.startswith("timm.")
+    if is_timms:  # Its schedulers ignore one of the two methods.
+        method = "step" if scheduler.get("t_in_epochs", True) else "step_update"
+        steps = [step for step in steps if step.method == method]
+    counts_updates = scheduler.name == "OneCycleLR" or not scheduler.name[0].isupper()
+    if not steps and not update and counts_updates and not script.events(Step):
+        return "step"  # The file only builds it.
     if not (steps and update):
-        by_update = not scheduler.target.startswith("torch.") or scheduler.name == "OneCycleLR"
-        handed_over = any("optimizers" in call for call in script.events(PythonCall))
-        if not update and (by_update or handed_over):
-            return "step"
-        return Unknown("the script does not show when the scheduler is stepped")
-    site, own = steps[0].site, update.site
-    conditions = [[c for c in each.conditions if isinstance(c, Formula)] for each in (site, own)]
-    takes_arguments = scheduler.target.startswith("timm.") or scheduler.name.endswith("Plateau")
-    if site.order > own.order and _is_once(steps):
-        if steps[0].args and not takes_arguments:
-            return Unknown(f"line {site.line} tells the scheduler its step")
-        if site.loops == own.loops and conditions[0] == conditions[1]:
-            return "step"
-        if len(own.loops) == 2 and site.loops == own.loops[:1] and not conditions[0]:
-            return "epoch"
-    return Unknown(f"line {site.line} does not step the scheduler after each update or epoch")
+        raise UnfollowedError("the script does not show both the updates and the scheduler's steps")
+    site, own = steps[-1].site, update.site
+    is_certain = all(
+        any(condition is other for other in own.conditions)
+        for condition in (*scheduler.site.conditions, *site.conditions[: -len(site.tests) or None])
+    )
+    interval = None
+    if site.loops == own.loops and site.tests == own.tests:
+        interval = "step"
+    elif len(own.loops) == 2 and site.loops == own.loops[:1] and not site.tests:
+        interval = "epoch"
+    if not (interval and is_certain and len(steps) == 1 and site.order > own.order):
+        raise UnfollowedError(
+            f"{site.place} may not step the scheduler once after each update or epoch"
+        )
+    if is_timms:
+        _check_count(UpdateClock(script, own), steps[0], interval)
+    elif steps[0].args and not scheduler.name.endswith("Plateau"):
+        raise UnfollowedError(f"{site.place} gives the scheduler its step")
+    return interval
+
+
+def _check_count(clock: UpdateClock, step: Step, interval: str) -> None:
+    """Check that one of timm's schedulers is given the number of the next update or epoch."""
+    size = clock.epoch if is_number(clock.epoch) else 1009
+    given = evaluator(clock.in_steps(step.args[0] if step.args else None), size)
+    stride = size if interval == "epoch" else 1
+    is_its_unit = (interval == "epoch") == (step.method == "step")
+    if not is_its_unit or any(given(count * stride) != count + 1 for count in _CHECKED_STEPS):
+        raise UnfollowedError(
+            f"{step.site.place} gives the scheduler another {interval} than the next"
+        )

@@ -2,43 +2,46 @@
 
 from __future__ import annotations
 
+import ast
 import math
+import re
 from bisect import bisect_left
+from collections.abc import Callable
 from typing import Any
 
 from lrplan.configs import (
     COUNTER,
-    STEPS_PER_EPOCH,
     Counter,
     Formula,
     Script,
     Site,
     Stop,
+    UnfollowedError,
     Unknown,
     is_number,
 )
 from lrplan.libraries import kit
 
 _LONGEST_RUN = 10**12
-_MADE_UP_EPOCHS = (1000, 9973)
+_LONGEST_COUNTED = 20_000
+_MADE_UP_EPOCHS = (8, 1009, 1_000_003)
 """Lengths to try, where an epoch's own is not known."""
+_NOT_MONOTONIC = re.compile(r"%|\*\*|cos|sin|abs| if |\bstep\b.*\bstep\b")
 
 
-def _parsed(text: str, steps_per_epoch: int) -> kit.Node:
-    """Parse a formula. One that has other names than `step` and `steps_per_epoch` is 0."""
-    try:
-        return kit.Expression(
-            kit.formula_text("formula", text), (("steps_per_epoch", steps_per_epoch),)
-        )
-    except kit.ScheduleError:
-        return kit.Const(0.0)
+def evaluator(text: str, steps_per_epoch: int) -> Callable[[int], float]:
+    """Return a formula's value as a function of the step."""
+    node = kit.Expression(
+        kit.formula_text("formula", text), (("steps_per_epoch", steps_per_epoch),)
+    )
+    return lambda step: kit.value_at(node, step)
 
 
 def in_epochs(value: Any) -> float | None:
-    """Tell how many epochs a number of steps is, if it is a multiple of their unknown length."""
+    """Return how many epochs a number of steps is, if it is a multiple of their unknown length."""
     if not isinstance(value, Formula) or COUNTER.search(value.text):
         return None
-    shares = {kit.value_at(_parsed(value.text, steps), 0) / steps for steps in _MADE_UP_EPOCHS}
+    shares = {evaluator(value.text, steps)(0) / steps for steps in _MADE_UP_EPOCHS}
     return shares.pop() or None if len(shares) == 1 else None
 
 
@@ -46,105 +49,160 @@ class UpdateClock:
     """The loops around an optimizer's update: one over the steps, or one over epochs around that.
 
     Attributes:
-        counters: Each counter of the script, in terms of `step`.
-        epoch: The updates in an epoch, if there are two loops: a number, a formula or unknown.
+        epoch: The updates in an epoch, as a number or as the symbol for that fact.
     """
 
     def __init__(self, script: Script, update: Site) -> None:
-        self._script, self._update = script, update
-        loops, batches = update.loops, script.state.accumulation
-        self.counters: dict[str, str] = {}
-        self.epoch: Any = loops[1].length if len(loops) == 2 else None
-        is_each_pass = not any(isinstance(each, Formula) for each in update.conditions)
-        by_batch = "accumulate(" in script.text or any(each.over_data for each in loops)
-        self.counts_updates = is_each_pass and (batches == 1 or not by_batch)
-        """Whether the innermost loop makes one update in each pass."""
-        if not self.counts_updates:
-            self.epoch = script.state.steps_per_epoch if self.epoch is not None else None
-        size = self.epoch.text if isinstance(self.epoch, Formula) else self.epoch
-        lines = tuple(each.line for each in loops)
-        passes = {lines: "step"} if self.counts_updates and len(loops) <= 2 else {}
-        if is_number(size) or isinstance(size, str):
-            passes[lines[:1]] = f"(step // {size})"
-            passes |= {lines[1:]: f"(step % {size})"} if self.counts_updates else {}
-        named = [*((each.counter, (each.line,)) for each in loops), *script.events(Counter)]
-        self.counters = {name: passes[at] for name, at in named if at in passes}
+        self._update, self._loops = update, update.loops
+        if len(update.loops) not in (1, 2) or any(loop.data for loop in update.loops[:-1]):
+            raise UnfollowedError(f"the update at {update.place} is in no loop of steps or epochs")
+        self.epoch = self._updates_per_epoch(script.state.steps_per_epoch)
+        self._stops = [stop for stop in script.events(Stop) if self._is_ended_by(stop)]
+        own = [Counter(loop.counter, (loop.place,)) for loop in update.loops]
+        self._counters = [*own, *script.events(Counter)]
 
-    def in_steps(self, value: Any) -> Any:
-        """Write a value as a formula of `step`."""
-        if not isinstance(value, Formula):
-            return (
-                value
-                if is_number(value) or isinstance(value, Unknown)
-                else Unknown("it is no number")
-            )
-        text = COUNTER.sub(lambda match: self.counters.get(match[0], match[0]), value.text)
-        if not COUNTER.search(text):
-            return text
-        if isinstance(self.epoch, Unknown):
-            return self.epoch
-        return Unknown(f"the loops around line {self._update.line} do not count updates")
+    def _updates_per_epoch(self, given: Any) -> Any:
+        inner, tests = self._loops[-1], self._update.tests
+        if len(self._loops) == 1 and not tests:
+            return given
+        if isinstance(inner.length, Unknown):
+            raise UnfollowedError(inner.length)
+        if not (isinstance(inner.length, int) or inner.length == given):
+            raise UnfollowedError(f"the loop at {inner.place} has no fixed length")
+        count = self._accumulated(given) if tests else inner.length
+        if is_number(given) and count != given:
+            raise UnfollowedError(f"the loop at {inner.place} makes {count} updates, not {given}")
+        return count
+
+    def _accumulated(self, given: Any) -> Any:
+        """Return the updates in an epoch, under a condition such as `(i + 1) % 4 == 0`."""
+        inner = self._loops[-1]
+        text = _conjunction(self._update).replace(inner.counter, "step")
+        if len(self._loops) == 1 or COUNTER.search(text) or "%" not in text:
+            raise UnfollowedError(f"{self._update.place} updates at steps that are not followed")
+        if inner.data or not is_number(inner.length) or inner.length > _LONGEST_COUNTED:
+            return given
+        return sum(map(bool, map(evaluator(text, inner.length), range(inner.length))))
+
+    def _is_ended_by(self, stop: Stop) -> bool:
+        """Return whether a statement leaves one of the loops around the update."""
+        left = stop.site.loops[-stop.depth :]
+        return any(loop in left for loop in self._loops)
+
+    def in_steps(self, value: Any, counted: dict[str, str] | None = None) -> str:
+        """Write a value as a formula of `step`. `counted` replaces some of the counters."""
+        if isinstance(value, Unknown):
+            raise UnfollowedError(value)
+        if is_number(value):
+            return repr(value)
+        if isinstance(value, Formula):
+            names = {each.name: self._meaning(each) for each in self._counters} | (counted or {})
+            text = COUNTER.sub(lambda match: names.get(match[0], match[0]), value.text)
+            if not COUNTER.search(text):
+                return text
+        raise UnfollowedError(f"a value for the update at {self._update.place} is not followed")
+
+    def _meaning(self, counter: Counter) -> str:
+        """Write a counter in terms of `step`. Return its name if it counts something else."""
+        places = tuple(loop.place for loop in self._loops)
+        size = self.epoch.text if isinstance(self.epoch, Formula) else self.epoch
+        if len(places) == 2 and counter.places == places[:1]:
+            return f"(step // {size})"
+        if self._update.tests:
+            return counter.name
+        if counter.places != places:
+            return f"(step % {size})" if counter.places == places[1:] else counter.name
+        if counter.depth == len(places):
+            return "step"
+        epochs = f"(step // {size})" if counter.increased is None else f"(step // {size} + 1)"
+        return f"({epochs} * {size})"
 
     def run(self) -> dict[str, Any]:
-        """Give what is known of the run: its `steps` or its `epochs`, and `steps_per_epoch`."""
-        loops = self._update.loops
-        steps, epochs = self._ends(len(loops)), self._ends(1) if len(loops) == 2 else []
-        passes = loops[0].length if len(loops) <= 2 else None
-        if len(loops) == 2 and (is_number(self.epoch) or self.epoch == STEPS_PER_EPOCH):
-            epochs += [passes] if is_number(passes) else []
-        elif (
-            len(loops) == 1 and self.counts_updates and not loops[0].over_data
-        ):  # Data may not end.
-            steps += [passes] if is_number(passes) else []
-            epochs += filter(None, [in_epochs(passes)])
-        run = {"steps_per_epoch": self.epoch} if is_number(self.epoch) else {}
-        if unknown := next((end for end in (*steps, *epochs) if isinstance(end, Unknown)), None):
-            return {"steps": unknown}
-        if steps and epochs and run and self._goes_on():
-            steps = [min(steps) + max(0, min(epochs) - math.ceil(min(steps) / self.epoch))]
-        if steps:
-            run["steps"] = min(steps + [each * self.epoch for each in epochs if run])
-        elif epochs:
-            run["epochs"] = min(epochs)
-        return {key: value for key, value in run.items() if value > 0}
+        """Return the run's `steps` or its `epochs`, and `steps_per_epoch` if the script has it."""
+        passes, has_epochs = self._loops[0].length, len(self._loops) == 2
+        run = {"steps_per_epoch": self.epoch} if has_epochs and is_number(self.epoch) else {}
+        if isinstance(passes, Unknown):
+            if self._stops:
+                raise UnfollowedError(passes)
+            return run | {"epochs" if has_epochs else "steps": passes}
+        sizes = [self.epoch] if is_number(self.epoch) else _MADE_UP_EPOCHS
+        totals = [self._total(size) for size in sizes]
+        epochs = {total / size for total, size in zip(totals, sizes, strict=True)}
+        if min(totals) <= 0:
+            raise UnfollowedError(f"the update at {self._update.place} is never reached")
+        if min(totals) >= _LONGEST_RUN:
+            return run
+        if len(epochs) == 1 and (len(sizes) > 1 or (has_epochs and not self._stops)):
+            return run | {"epochs": int(min(epochs)) if min(epochs).is_integer() else min(epochs)}
+        if len(set(totals)) == 1:
+            return run | {"steps": totals[0]}
+        raise UnfollowedError(Unknown("the run's length depends on an epoch's", "steps_per_epoch"))
 
-    def _goes_on(self) -> bool:
-        """Tell whether only the inner loop is left, so that each later epoch makes one update."""
-        loops, order = self._update.loops, self._update.order
-        stops = [stop for stop in self._script.events(Stop) if stop.site.loops[:1] == loops[:1]]
-        return all(site.loops == loops and site.order > order and not ends for site, ends in stops)
+    def _total(self, size: int) -> int:
+        """Count the updates of the run, if an epoch has `size` of them."""
+        outer, length = self._loops[:1], self._loops[0].length
+        stride = size if len(self._loops) == 2 else 1
+        passes = _LONGEST_RUN if length is None else evaluator(self.in_steps(length), size)(0)
+        total = math.ceil(passes) * stride
+        for stop in self._stops:
+            if stop.site.loops == outer:
+                total = min(total, (self._first(stop, stride, size) + self._follows(stop)) * stride)
+        inner = [(self._first(s, 1, size), s) for s in self._stops if s.site.loops != outer]
+        if not inner:
+            return total
+        step, stop = min(inner, key=lambda pair: pair[0])
+        is_last = stop.depth == 2 or step // size == passes - 1
+        if step < total and not (is_last or self._ends_with(stop, step, size)):
+            raise UnfollowedError(f"{stop.site.place} cuts epochs short, and the run goes on")
+        return min(total, step + self._follows(stop))
 
-    def _ends(self, depth: int) -> list[Any]:
-        """List the updates, or at depth 1 of 2 the epochs, after which a condition ends a loop."""
-        loops = self._update.loops
-        ends: list[Any] = []
-        for site, _ in self._script.events(Stop):
-            own = [each for each in site.conditions if each not in self._update.conditions]
-            if site.loops != loops[:depth] or not all(isinstance(each, Formula) for each in own):
-                continue  # One that depends on the loss, say, is no part of the plan.
-            test = " and ".join(getattr(each, "text", "") for each in own) or "1"
-            text = self.in_steps(Formula(test.replace(" == ", " >= ")))
-            is_monotonic = isinstance(text, str) and "%" not in text
-            # Where an epoch's length is not known, the end must not depend on it.
-            sizes = [self.epoch] if is_number(self.epoch) else _MADE_UP_EPOCHS
-            firsts = {
-                _first(text, size if depth < len(loops) else 1, size)
-                for size in (sizes if is_monotonic else ())
-            }
-            if len(firsts) == 1:
-                after = site.order > self._update.order
-                ends += [first + after for first in firsts if first is not None]
-            elif not is_monotonic or "steps_per_epoch" not in test:
-                cause = f"line {site.line} leaves a loop, at steps that are not followed"
-                ends.append(Unknown(cause))
-        return ends
+    def _follows(self, stop: Stop) -> bool:
+        return stop.site.order > self._update.order
+
+    def _ends_with(self, inner: Stop, step: int, size: int) -> bool:
+        """Return whether the loop over the epochs ends too, once its inner loop has been left."""
+        ended = [each for each in self._counters if each.increased is not None]
+        counts = {each.places: step + ((each.increased or 0) < inner.site.order) for each in ended}
+        counted = {c.name: str(counts[c.places]) for c in self._counters if c.places in counts}
+        for stop in (each for each in self._stops if len(each.site.loops) == 1):
+            test = self.in_steps(Formula(_conjunction(stop.site)), counted)
+            if evaluator(test, size)(step if self._follows(stop) else step + size):
+                return True
+        return False
+
+    def _first(self, stop: Stop, stride: int, size: int) -> int:
+        """Count the strides before a stop's condition first holds."""
+        test = self.in_steps(Formula(_conjunction(stop.site)))
+        if stop.site.loops != self._loops[: len(stop.site.loops)] or (
+            self._update.tests and stop.site.loops == self._loops
+        ):
+            raise UnfollowedError(f"{stop.site.place} leaves a loop at a step that is not followed")
+        changes = {0, 1}  # The condition can only change where one of its comparisons does.
+        for node in ast.walk(ast.parse(test)):
+            if isinstance(node, ast.Compare):
+                difference = f"({ast.unparse(node.left)}) - ({ast.unparse(node.comparators[0])})"
+                if _NOT_MONOTONIC.search(difference):
+                    place = stop.site.place
+                    raise UnfollowedError(f"{place} leaves a loop at steps that are not followed")
+                changes |= _sign_changes(evaluator(difference, size), stride)
+        holds = evaluator(test, size)
+        return next((count for count in sorted(changes) if holds(count * stride)), _LONGEST_RUN)
 
 
-def _first(test: str, stride: int, steps_per_epoch: int) -> int | None:
-    """Count the strides before a condition on the step first holds. None if it never does."""
-    condition = _parsed(test, steps_per_epoch)
+def _conjunction(site: Site) -> str:
+    """Write the conditions around a statement in a loop as one formula."""
+    for test in site.tests:
+        if isinstance(test, Unknown):
+            raise UnfollowedError(
+                Unknown(f"{test.cause}, and it governs {site.place}", test.variable)
+            )
+    return " and ".join(test.text for test in site.tests if isinstance(test, Formula)) or "1"
 
-    def holds(count: int) -> bool:
-        return bool(kit.value_at(condition, count * stride))
 
-    return bisect_left(range(_LONGEST_RUN), True, key=holds) if holds(_LONGEST_RUN) else None
+def _sign_changes(monotonic: Callable[[int], float], stride: int) -> set[int]:
+    """Return the strides after which a function reaches 0, and after which it has passed 0."""
+    sign = 1 if monotonic(_LONGEST_RUN) >= monotonic(0) else -1
+    counts = range(_LONGEST_RUN // stride)
+    reaches = bisect_left(counts, True, key=lambda count: sign * monotonic(count * stride) >= 0)
+    passes = bisect_left(counts, True, key=lambda count: sign * monotonic(count * stride) > 0)
+    return {reaches, passes} - {len(counts)}

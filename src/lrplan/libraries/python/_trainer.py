@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 from lrplan.configs import Config, Unknown
 from lrplan.libraries import kit
-from lrplan.libraries.python._finding import scheduler_name, schedules
+from lrplan.libraries.python._finding import schedules
+from lrplan.libraries.python._schedulers import scheduler_name
 
 _AS_IN_TRANSFORMERS = {
     "name",
@@ -18,7 +19,7 @@ _AS_IN_TRANSFORMERS = {
     "power",
     "lr_end",
 }
-_NOT_OPTIONS = ("run", "scheduler", "optimizer", "lr", "interval", "verbose")
+_NOT_OPTIONS = ("run", "scheduler", "optimizer", "lr", "interval", "verbose", "last_epoch")
 
 
 @kit.register("python.formula")
@@ -44,8 +45,16 @@ def formula(span: kit.Span, *, rate: Annotated[str, kit.formula_text]) -> kit.Cu
 
 
 def _read(config: Config) -> kit.Schedule:
-    if isinstance(stages := config.peek("stages"), Unknown):
-        raise kit.UnreadableError(f"No one curve is drawn: {stages.cause}.")
+    try:
+        return _schedule(config)
+    except kit.ScheduleError as error:
+        if error.kind != "invalid" or error.needs:
+            raise
+        # The library may well take a value that the dialect does not, such as a fractional length.
+        raise kit.UnreadableError("This is not drawn. ", *error.parts, key=error.key) from None
+
+
+def _schedule(config: Config) -> kit.Schedule:
     if "formula" in config.tree:
         rate = config.get("formula")
         schedule = (
@@ -58,7 +67,11 @@ def _read(config: Config) -> kit.Schedule:
     else:
         schedule = kit.constant(kit.optimizer_rate(config, "lr", config.peek("optimizer")))
         config.notes.append("The script has no scheduler, so the optimizer's rate stays.")
-    length = config.get("run.steps", None) or kit.read_epochs(config, "run.epochs")
+    length = config.facts.length
+    if length is None or not any(
+        isinstance(value, Unknown) for value in config.peek("run").values()
+    ):
+        length = config.get("run.steps", None) or kit.read_epochs(config, "run.epochs")
     steps_per_epoch = config.facts.steps_per_epoch or config.get("run.steps_per_epoch", None)
     return schedule.over(kit.Run(length, steps_per_epoch=steps_per_epoch))
 
@@ -74,10 +87,6 @@ def _scheduler(config: Config) -> kit.Schedule:
     lr = kit.optimizer_rate(config, "lr", config.peek("optimizer"))
     interval = kit.read_choice(config, "interval", ("step", "epoch"))
     if name == "torch.LambdaLR":
-        if options.get("last_epoch", -1) != -1:
-            raise kit.UnreadableError(
-                "A LambdaLR that starts at a later step is not drawn.", key="last_epoch"
-            )
         return kit.dialect("python.formula", rate=f"{lr!r} * ({options.get('lr_lambda')})")
     length = options.get("num_training_steps")
     if isinstance(length, str) and length.endswith("epochs"):

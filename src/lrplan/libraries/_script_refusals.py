@@ -6,7 +6,7 @@ import ast
 import re
 
 from lrplan.configs import PythonCall, Script, Tree, UnrecognisedError, describe_rate_keys
-from lrplan.core import ScheduleError, UnreadableError
+from lrplan.libraries import kit
 
 WAY_FORWARD = "To see what the job really applies, run: lrplan trace --preview -- YOUR COMMAND"
 _WITHOUT_TORCH = "To see what the job really applies, log its rate, and run: lrplan identify LOG"
@@ -34,15 +34,15 @@ def way_forward(script: Script) -> str:
     return WAY_FORWARD if packages & _ON_TORCH and not packages & _NOT_ON_TORCH else _WITHOUT_TORCH
 
 
-def missing_file_in(script: Script) -> UnreadableError | None:
+def missing_file_in(script: Script) -> kit.UnreadableError | None:
     """Make the refusal of a config that builds on a file which is not there, if it does."""
     if not (missing := script.missing_file):
         return None
     advice = "Read the config where it lies in its project, with the files that it builds on."
-    return UnreadableError(f"The schedule cannot be read: {missing.cause}. {advice}")
+    return kit.UnreadableError(f"The schedule cannot be read: {missing.cause}. {advice}")
 
 
-def no_schedule_in(script: Script) -> ScheduleError:
+def no_schedule_in(script: Script) -> kit.ScheduleError:
     """Make the refusal that shows what a script says about the rate.
 
     It is "unreadable" if the script builds an optimizer, a scheduler or a trainer.
@@ -56,9 +56,11 @@ def no_schedule_in(script: Script) -> ScheduleError:
             if isinstance(key, str) and key not in keys and key not in tree.files:
                 is_plain = tree is script.variables or isinstance(value, (int, float, str))
                 keys.put(key, value if is_plain else None, tree.lines.get(key))
-    called = [call.target for call in script.events(PythonCall)]
+    called = [call.cls.foreign if call.cls else call.target for call in script.events(PythonCall)]
     called += [_dotted(node.func) for node in script.written(ast.Call)]
-    kind = UnreadableError if any(map(_BUILDS_TRAINING.fullmatch, called)) else UnrecognisedError
+    kind = (
+        kit.UnreadableError if any(map(_BUILDS_TRAINING.fullmatch, called)) else UnrecognisedError
+    )
     lost = f" Note that {script.missing_file.cause}." if script.missing_file else ""
     return kind(
         "No schedule found. The script calls no scheduler that lrplan knows, and sets no rate that "

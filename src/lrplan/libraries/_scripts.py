@@ -18,7 +18,6 @@ from lrplan.configs import (
     folders_above,
     is_about_the_rate,
 )
-from lrplan.core import Argument, ScheduleError, UnreadableError, override
 from lrplan.libraries import kit
 from lrplan.libraries._index import most_specific, trainer_for, trainers
 from lrplan.libraries._script_refusals import WAY_FORWARD as WAY_FORWARD
@@ -28,9 +27,10 @@ Found = dict[str, tuple[kit.Trainer, Mapping[str, Any]]]
 """Each set of options in a script, by the name that selects it, with its trainer."""
 _MOST_SETTINGS = 6
 _TRIAL_VALUE = 8
+_LONGEST_CAUSE = 300
 
 
-class _UnknownError(UnreadableError):
+class _UnknownError(kit.UnreadableError):
     """A refusal that is still without advice. `unknown` is its cause, and `key` its option."""
 
     def __init__(self, message: str, unknown: Unknown, key: str | None = None) -> None:
@@ -55,27 +55,37 @@ def open_script(config: Config, text: str, path: Path | None, flags: Mapping[str
 
 
 def schedules_in(script: Script) -> Found:
-    """List a script's schedules. Those with the same options count as one."""
+    """Return a script's schedules, including those that were found and cannot be drawn."""
     if script.found is None:
-        by_trainer = [(t, list(t.script(script))) for t in trainers().values() if t.script]
-        readers: dict[str, list[tuple[kit.Trainer, Mapping[str, Any]]]] = {}
-        # lrplan's own schedule wins if it drives the job. Otherwise it may be for anything.
-        own = [pair for pair in by_trainer if "*" in pair[0].refines and pair[1]]
-        others = [pair for pair in by_trainer if "*" not in pair[0].refines and pair[1]]
-        drives = any(script.calls(r"lrplan\.adapters\..*"))
-        for trainer, found in own if (own and drives) or not others else others:
-            for name, tree in found:
-                readers.setdefault(name, []).append((trainer, tree))
-        script.found = {}
-        for name, options in readers.items():
-            best = most_specific(trainer for trainer, _ in options)[0]
-            script.found[name] = next(option for option in options if option[0] is best)
-        if not (script.found or script.state.acts or script.state.arguments):
-            trainer_of_keys = trainer_for(script.variables)
-            if trainer_of_keys and trainer_of_keys.format != "hydra":  # Its mark is any lazy call.
-                script.found = {"": (trainer_of_keys, script.variables)}
+        script.found = _found_by_calls(script) or _found_by_variables(script)
     schedules: Found = script.found
     return schedules
+
+
+def _found_by_calls(script: Script) -> Found:
+    by_trainer = [(t, list(t.script(script))) for t in trainers().values() if t.script]
+    # lrplan's own schedule wins if it drives the job. Otherwise it may be for anything.
+    own = [pair for pair in by_trainer if "*" in pair[0].refines and pair[1]]
+    others = [pair for pair in by_trainer if "*" not in pair[0].refines and pair[1]]
+    drives = any(script.calls(r"lrplan\.adapters\..*"))
+    found: Found = {}
+    for trainer, schedules in own if (own and drives) or not others else others:
+        for name, tree in schedules:
+            if (
+                name not in found
+                or most_specific([found[name][0], trainer])[0] is not found[name][0]
+            ):
+                found[name] = trainer, tree
+    return found
+
+
+def _found_by_variables(script: Script) -> Found:
+    if script.state.acts or script.state.arguments:
+        return {}
+    trainer = trainer_for(script.variables)
+    if not trainer or trainer.format == "hydra":  # Its mark is any lazy call.
+        return {}
+    return {"": (trainer, script.variables)}
 
 
 def read_script(config: Config, script: Script) -> tuple[str, kit.Schedule]:
@@ -87,10 +97,10 @@ def read_script(config: Config, script: Script) -> tuple[str, kit.Schedule]:
         parts = [*error.parts, " "]
         if names := _settings_that_help(config, script, overrides, error):
             keys = [name for name in names if name != "steps_per_epoch"]
-            flags = [override(keys)] if keys else []
-            flags += [Argument("steps_per_epoch")] if keys != names else []
+            flags = [kit.override(keys)] if keys else []
+            flags += [kit.Argument("steps_per_epoch")] if keys != names else []
             parts += ["Pass ", flags[0], *([" and ", flags[1]] if flags[1:] else []), ". "]
-        refusal = UnreadableError(*parts, way_forward(script), key=error.key)
+        refusal = kit.UnreadableError(*parts, way_forward(script), key=error.key)
         raise (refusal.at(error.file, error.line) if error.file else refusal) from None
 
 
@@ -121,7 +131,7 @@ def _settings_that_help(
         except _UnknownError as later:
             error = later
             continue
-        except ScheduleError as other:  # A complaint about a made-up value is no obstacle.
+        except kit.ScheduleError as other:  # A complaint about a made-up value is no obstacle.
             return names if other.key or other.kind != "unreadable" else []
         return names
     return []
@@ -158,11 +168,11 @@ def _schedule(
     """Let a trainer read its options. If it meets an unknown value, the advice is left open."""
     try:
         return trainer.schedule(config)
-    except UnreadableError as error:
+    except kit.UnreadableError as error:
         if not (error.key and (unknown := _unknown_at(config.tree, error.key.split(".")))):
             raise
         if not is_config:
-            message = f"{error.key} is not known: {unknown.cause}."
+            message = f"{error.key} is not known: {unknown.cause[:_LONGEST_CAUSE]}."
             raise _UnknownError(message, unknown, error.key) from None
         is_missing = script.missing_file and script.missing_file.cause == unknown.cause
         raise (is_missing and missing_file_in(script)) or error from None
@@ -175,7 +185,9 @@ def _read(config: Config, script: Script) -> tuple[str, kit.Schedule]:
     name = _chosen(config, found)
     trainer, tree = found[name]
     if isinstance(tree, Unfollowed):
-        error = _UnknownError(f"The curve is not known: {tree.gap.cause}.", tree.gap)
+        error = _UnknownError(
+            f"The curve is not known: {tree.gap.cause[:_LONGEST_CAUSE]}.", tree.gap
+        )
         file = tree.site.file or script.state.main
         raise error.at(file, tree.site.line) if file else error
     is_config = tree is script.variables

@@ -7,7 +7,16 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from lrplan.configs import Config, PythonCall, Script, Tree, Unknown, compose, is_about_the_rate
+from lrplan.configs import (
+    Config,
+    PythonCall,
+    Script,
+    Tensors,
+    Tree,
+    Unknown,
+    compose,
+    is_about_the_rate,
+)
 from lrplan.libraries import kit
 
 _TEXT = re.compile(r"[\s(]*(?:[\d.e-]+ *\* *)?(?:lp\.|lrplan\.)?([A-Za-z_][\w.]*) ?\(")
@@ -101,25 +110,40 @@ def _as_keys(script: Script, value: Any) -> Any:
     return tree
 
 
-def _in_script(script: Script) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    """Give each schedule that is no part of another, and that is not for another hyperparameter."""
-    calls = list(script.calls(r"lrplan\..*|\*"))
-    taken = {
+def _add_peak(script: Script, tree: Tree, optimizer: Any) -> None:
+    """Add an optimizer's rate as the peak, unless its first group may have another."""
+    if not (isinstance(optimizer, PythonCall) and "lr" in optimizer and optimizer.args):
+        return
+    groups = optimizer.args[0]
+    first = groups[0] if isinstance(groups, list) and groups else groups
+    is_group = type(first) is Tree and not first.gap
+    if is_group or isinstance(first, Tensors) or getattr(first, "is_known", False):
+        holder = first if is_group and "lr" in first else optimizer
+        tree.put("lr", script.plain(holder["lr"], 1), holder.lines.get("lr"))
+
+
+def _taken(calls: list[PythonCall]) -> set[int]:
+    """Return the identities of the values that are parts, edits or other hyperparameters."""
+    return {
         id(value)
         for call in calls
         for key, value in (("", call.receiver), *(("", arg) for arg in call.args), *call.items())
         if _is_schedule(call) or _NO_RATE.search(key) or call.name in _EDITS
     }
+
+
+def _in_script(script: Script) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """Yield each schedule that is no part of another, and is not for another hyperparameter."""
+    calls = list(script.calls(r"lrplan\..*|\*"))
+    taken = _taken(calls)
     for call in calls:
         given = [*call.args, call.get("schedule")] if call.name in _TAKE_TEXT else []
         texts = [value for value in given if _is_text_form("", value)]
         for value in [call] if _is_schedule(call) and id(call) not in taken else texts[:1]:
             tree = Tree()
             tree.put("schedule", _as_keys(script, value), call.site.line)
-            for user in calls:  # An optimizer's rate is the peak of a schedule that has none.
-                first = user.args[0] if user.name == "Scheduler" and user.args else None
-                if isinstance(first, PythonCall) and "lr" in first:
-                    tree.put("lr", script.plain(first["lr"]), first.lines.get("lr"))
+            for user in (each for each in calls if each.name == "Scheduler" and each.args):
+                _add_peak(script, tree, user.args[0])
             edits = (each for each in calls if each.name in _EDITS)
             for edit in (each for each in edits if not _is_schedule(each)):
                 tree.put("_edit_", edit.name, edit.site.line)
@@ -159,7 +183,7 @@ def _review_trainer_arguments(config: Config, key: str) -> None:
 
 
 def _chosen_place(config: Config) -> str:
-    """Give the key of the schedule to read. It is empty if the whole file is one `_target_`."""
+    """Return the key of the schedule to read. It is empty if the whole file is one `_target_`."""
     places = [] if kit.has_keys(config.tree, "schedule", "_target_") else _places(config.tree)
     if len(places) < 2:
         return places[0] if places else "schedule"

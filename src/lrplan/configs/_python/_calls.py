@@ -11,7 +11,6 @@ from lrplan.configs._python._escapes import (
     LEAVES_ITS_OBJECT,
     ONLY_READS,
     escape,
-    forget,
     note_escape,
 )
 from lrplan.configs._python._expressions import Expressions
@@ -52,17 +51,18 @@ class Calls(Expressions):
 
     @abstractmethod
     def body(self, statements: list[ast.stmt], scope: Scope) -> Any:
-        """Give what a function's statements return."""
+        """Return what a function's statements return."""
 
     @abstractmethod
     def reads_file(self, name: str, args: list[Any], line: int, scope: Scope) -> Any:
-        """Apply a function that reads another file. Give `MISSING` for any other."""
+        """Apply a function that reads another file. Return `MISSING` for any other."""
 
     def call(self, node: ast.Call, scope: Scope) -> Any:
         callee, line = node.func, node.lineno
         owner = self.value(callee.value, scope) if isinstance(callee, ast.Attribute) else MISSING
         args = self.items(node.args, scope)
-        keywords = self.mapping(((k.arg or MISSING, k.value) for k in node.keywords), scope)
+        pairs = ((each.arg or MISSING, each.value) for each in node.keywords)
+        keywords = self.mapping(pairs, scope, may_repeat=False)
         if not is_whole_list(args):
             keywords.gap = self.unread(line)
             escape(self.state, args, keywords.gap.cause)
@@ -187,7 +187,7 @@ class Calls(Expressions):
         if is_deep or self.work.get(node, 0) > MAX_WORK // 20 or self._is_generator(node):
             cause = f"{self.state.place(line)} calls {function.name}(), which is not followed"
             escape(self.state, [function, *args, *keywords.values()], cause)
-            return self.unread(line)
+            return self.computed(line)
         left = self.state.budget.left
         names = [arg.arg for arg in (*spec.posonlyargs, *spec.args)]
         named = [*names, *(arg.arg for arg in spec.kwonlyargs)]
@@ -239,14 +239,13 @@ class Calls(Expressions):
             escape(self.state, methods, f"a method of {cls.name}, which is not followed, uses it")
             return call
         self.copy_keys(cls, instance := Instance(), line)
+        cls.instances.append(instance)
         if isinstance(initializer, Function):
             self._follow(initializer, [instance, *args], keywords, line)
             return instance
         for name, value in zip(cls.fields, args, strict=False):
             instance[name] = value
         self.copy_keys(keywords, instance, line)
-        if keywords.gap:
-            forget(self.state, instance, keywords.gap.cause)
         if cls.foreign:
             return self._record(cls.foreign, args, instance, line)
         if isinstance(instance.get("__post_init__"), Function):

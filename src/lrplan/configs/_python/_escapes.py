@@ -41,7 +41,6 @@ LEAVES_ITS_OBJECT = re.compile(
     r"zero_grad|clear_grad|state_dict|get_last_lr|get_lr|last_epoch|_step_count|_last_lr"
     r"|get|items|keys|values|index|count|format_help|print_help|error"
     r"|to_(dict|json_string|sanitized_dict)|main_process_first|get_process_log_level"
-    r"|add_(argument_group|mutually_exclusive_group)"
 )
 """The methods and attributes through which an object cannot be changed."""
 

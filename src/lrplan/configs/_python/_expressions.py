@@ -17,6 +17,8 @@ from lrplan.configs._python._values import (
     MISSING,
     Alias,
     Call,
+    Class,
+    Computed,
     Enumerated,
     Formula,
     Function,
@@ -45,6 +47,8 @@ _CONSTANTS = {
 }
 _LONGEST_LISTED = 2000
 """A longer `range` is not written out."""
+_ON_ONE_PROCESS = {"num_processes": 1, "sync_gradients": True, "is_main_process": True}
+"""An `Accelerator` steps its schedulers once for each process, so one gives the same curve."""
 _ONLY_COMPUTE = {
     *("vars", "getattr", "isinstance", "globals", "str", "int", "float", "len", "any", "all"),
     *("items", "keys", "values", "startswith", "endswith", "range", "zip", "enumerate"),
@@ -63,14 +67,14 @@ class Expressions(ABC):
 
     @abstractmethod
     def call(self, node: ast.Call, scope: Scope) -> Any:
-        """Give the result of a call."""
+        """Return the result of a call."""
 
     @abstractmethod
     def apply(self, function: Any, args: list[Any], keywords: Tree, line: int, scope: Scope) -> Any:
         """Call a value."""
 
     def value(self, node: ast.expr, scope: Scope) -> Any:
-        """Give an expression's value."""
+        """Return an expression's value."""
         self.state.budget.spend(2)
         if self.depth > MAX_DEPTH:
             return Unknown(f"it is nested over the limit of {MAX_DEPTH} levels")
@@ -85,12 +89,10 @@ class Expressions(ABC):
 
     def _value(self, node: ast.expr, scope: Scope) -> Any:
         match node:
+            case ast.Constant(int() as value) if abs(value) >= 10**300:
+                return Unknown("it is too large")
             case ast.Constant(int() | float() | str() | None as value):
-                return (
-                    value
-                    if not isinstance(value, int) or abs(value) < 10**300
-                    else Unknown("it is too large")
-                )
+                return value
             case ast.Name(name):
                 holder = scope.holder(name)
                 return self.loaded(holder, name) if holder else Imported(name)
@@ -106,7 +108,11 @@ class Expressions(ABC):
                 return self.items(items, scope)
             case ast.Dict(keys, values):
                 names = [MISSING if key is None else self.value(key, scope) for key in keys]
-                return self.mapping(zip(names, values, strict=True), scope)
+                return self.mapping(zip(names, values, strict=True), scope, may_repeat=True)
+        return self._operation(node, scope)
+
+    def _operation(self, node: ast.expr, scope: Scope) -> Any:
+        match node:
             case ast.BinOp(left, operator, right):
                 a, b = self.value(left, scope), self.value(right, scope)
                 return self.binary(type(operator), a, b, node.lineno)
@@ -141,9 +147,13 @@ class Expressions(ABC):
         """Return the result of code that is not followed, which may be a part of `held`."""
         return unfollowed(self.state.place(line), *held, through=through)
 
+    def computed(self, line: int, *held: Any) -> Unknown:
+        """Return what the file makes of some values, in a way that is not followed."""
+        return Computed(self.unread(line).cause, held=held)
+
     def _skip(self, node: ast.expr, scope: Scope) -> Unknown:
         """Pass over an expression that is not followed, such as a comprehension over data."""
-        result = self.unread(node.lineno, *named_in(self.state, node, scope))
+        result = self.computed(node.lineno, *named_in(self.state, node, scope))
         callees = [each.func for each in ast.walk(node) if isinstance(each, ast.Call)]
         called = {getattr(each, "attr", None) or getattr(each, "id", "") for each in callees}
         if called - _ONLY_COMPUTE - {"parameters", "named_parameters"}:
@@ -205,14 +215,14 @@ class Expressions(ABC):
         return operators.binary(kind, a, b)
 
     def loaded(self, tree: Tree, name: Any) -> Any:
-        """Give a key's value. If it is imported from a file, read that file now."""
+        """Return a key's value. If it is imported from a file, read that file now."""
         if isinstance(value := tree[name], Lazy):
             tree[name] = Unknown("it is imported in a cycle")
             tree[name] = value.load()
         return tree[name]
 
     def attribute(self, owner: Any, name: str, line: int) -> Any:
-        """Give an attribute. A mapping's keys are its attributes too, as in OmegaConf."""
+        """Return an attribute. A mapping's keys are its attributes too, as in OmegaConf."""
         if name == "param_groups":
             return self.state.groups.setdefault(identity(owner), Groups(owner))
         if isinstance(owner, Imported):
@@ -223,32 +233,27 @@ class Expressions(ABC):
         if has_key(owner, name):
             value = self.loaded(owner, name)
             is_method = isinstance(value, Function) and isinstance(owner, Instance)
-            if not is_method or value.bound:
-                return value
-            decorators = [
-                getattr(each, "id", "") for each in getattr(value.node, "decorator_list", ())
-            ]
-            method = value if "staticmethod" in decorators else replace(value, bound=(owner,))
-            is_property = "property" in decorators or "cached_property" in decorators
-            return self.apply(method, [], Tree(), line, value.scope) if is_property else method
-        if is_plain_accelerator(owner):
-            # It steps its schedulers once for each process, so one process gives the same curve.
-            known = {"num_processes": 1, "sync_gradients": True, "is_main_process": True}
-            if name in known:
-                return known[name]
+            return self._bound(value, owner, line) if is_method and not value.bound else value
+        if name in _ON_ONE_PROCESS and is_plain_accelerator(owner):
+            return _ON_ONE_PROCESS[name]
+        return self._unknown_attribute(owner, name, line)
+
+    def _bound(self, function: Function, owner: Instance, line: int) -> Any:
+        """Return a method with its object, or the value of a property."""
+        written = getattr(function.node, "decorator_list", ())
+        decorators = [getattr(each, "id", "") for each in written]
+        method = function if "staticmethod" in decorators else replace(function, bound=(owner,))
+        is_property = "property" in decorators or "cached_property" in decorators
+        return self.apply(method, [], Tree(), line, function.scope) if is_property else method
+
+    def _unknown_attribute(self, owner: Any, name: str, line: int) -> Unknown:
         if name in ("weight", "bias"):
             return Tensors(self.unread(line).cause)
-        if isinstance(owner, Tree) and not isinstance(owner, Call):
-            return (
-                self.unread(line, owner)
-                if hasattr(dict, name)
-                else replace(owner.gap or self.unread(line))
-            )
-        return (
-            self.unread(line)
-            if LEAVES_ITS_OBJECT.fullmatch(name)
-            else self._part(owner, name, line)
-        )
+        if LEAVES_ITS_OBJECT.fullmatch(name):
+            return self.unread(line)
+        if isinstance(owner, Tree) and not (isinstance(owner, Call) or hasattr(dict, name)):
+            return replace(owner.gap or self.unread(line))
+        return self._part(owner, name, line)
 
     def _part(self, owner: Any, name: str, line: int) -> Unknown:
         """Return an attribute or an item that is not known, through which its owner can change."""
@@ -256,16 +261,19 @@ class Expressions(ABC):
             return self.unread(line, *owner.held, through=owner.through)
         return self.unread(line, owner, through=name)
 
+    def _slice(self, owner: Any, index: ast.Slice, scope: Scope) -> Any:
+        bounds: list[Any] = [
+            part and self.value(part, scope) for part in (index.lower, index.upper)
+        ]
+        is_plain = not index.step and all(isinstance(at, (int, type(None))) for at in bounds)
+        if is_plain and (isinstance(owner, str) or is_whole_list(owner)):
+            self.state.budget.spend(len(owner) // 4)
+            return owner[slice(*bounds)]
+        return [] if owner == Imported("sys.argv") else self.computed(index.lineno, owner)
+
     def _item(self, owner: Any, index: ast.expr, scope: Scope) -> Any:
         if isinstance(index, ast.Slice):
-            bounds: list[Any] = [
-                part and self.value(part, scope) for part in (index.lower, index.upper)
-            ]
-            plain = not index.step and all(isinstance(at, (int, type(None))) for at in bounds)
-            if plain and (isinstance(owner, str) or is_whole_list(owner)):
-                self.state.budget.spend(len(owner) // 4)
-                return owner[slice(*bounds)]
-            return [] if owner == Imported("sys.argv") else self.unread(index.lineno, owner)
+            return self._slice(owner, index, scope)
         key = self.value(index, scope)
         if isinstance(owner, Groups) and isinstance(key, int):
             return owner.group(key)
@@ -273,21 +281,17 @@ class Expressions(ABC):
             return owner[key]
         if isinstance(key, (int, float, str)) and has_key(owner, key):
             return self.loaded(owner, key)
+        if isinstance(owner, Group) and key == "lr":
+            return Unknown("it is read from the optimizer")
         if isinstance(owner, Group) and isinstance(key, str):
-            unknown = Unknown("the optimizer's groups hold it", key)
-            return (
-                Unknown("it is read from the optimizer")
-                if key == "lr"
-                else self.state.pinned(key, unknown)
-            )
+            return self.state.pinned(key, Unknown(f"the optimizer's groups hold {key}", key))
         if isinstance(owner, (list, Tree)) and not isinstance(owner, Call):
-            return self.unread(
-                index.lineno, *(owner if isinstance(owner, list) else owner.values())
-            )
+            items = owner if isinstance(owner, list) else owner.values()
+            return self.unread(index.lineno, *items)
         return self._part(owner, "[]", index.lineno)
 
     def items(self, nodes: list[ast.expr], scope: Scope) -> list[Any]:
-        """Give a list's items, or a call's positional arguments."""
+        """Return a list's items, or a call's positional arguments."""
         items: list[Any] = []
         for node in nodes:
             if not isinstance(node, ast.Starred):
@@ -298,13 +302,15 @@ class Expressions(ABC):
                 items += more
         return items
 
-    def mapping(self, pairs: Iterator[tuple[Any, ast.expr]], scope: Scope) -> Tree:
-        """Give a dict's keys, or a call's keywords. The key `MISSING` stands for `**`."""
+    def mapping(
+        self, pairs: Iterator[tuple[Any, ast.expr]], scope: Scope, *, may_repeat: bool
+    ) -> Tree:
+        """Return a dict's keys, or a call's keywords. The key `MISSING` stands for `**`."""
         tree = Tree()
         for key, node in pairs:
             value = self.value(node, scope)
             if key is MISSING:
-                self.copy_keys(value, tree, node.lineno)
+                self.copy_keys(value, tree, node.lineno, may_repeat=may_repeat)
             elif isinstance(key, (int, float, str)):
                 self.state.put(tree, key, value, node.lineno, scope.path)
             else:
@@ -312,12 +318,14 @@ class Expressions(ABC):
                 escape(self.state, value, tree.gap.cause)
         return tree
 
-    def copy_keys(self, source: Any, tree: Tree, line: int) -> None:
-        """Add the keys of one mapping to a new one, with their places."""
+    def copy_keys(self, source: Any, tree: Tree, line: int, *, may_repeat: bool = True) -> None:
+        """Add the keys of one mapping to a new one. Unknown keys may replace those that it has."""
         if not isinstance(source, Tree) or isinstance(source, Call):
-            tree.gap = Unknown(f"it may be among the options that {self.state.place(line)} adds")
-            return
+            source = Tree()
+            source.gap = Unknown(f"it may be among the options that {self.state.place(line)} adds")
         self.state.budget.spend(len(source))
+        if source.gap and may_repeat:
+            tree.update({key: Alias(source.gap.cause, held=(tree[key],)) for key in tree})
         for key, value in source.items():
             self.state.put(tree, key, value, source.lines.get(key), source.files.get(key))
         tree.gap = tree.gap or source.gap
@@ -365,15 +373,13 @@ class Expressions(ABC):
         return either(decided, values[0], values[1], self.state.place(test.lineno))
 
     def _text(self, parts: list[ast.expr], scope: Scope) -> Any:
-        texts = []
-        for part in parts:
-            is_field = isinstance(part, ast.FormattedValue)
-            value = self.value(getattr(part, "value") if is_field else part, scope)  # noqa: B009
+        nodes = (part.value if isinstance(part, ast.FormattedValue) else part for part in parts)
+        values = [self.value(node, scope) for node in nodes]
+        for part, value in zip(parts, values, strict=True):
             if getattr(part, "format_spec", None) or not isinstance(value, (int, float, str)):
                 return Unknown(self.unread(part.lineno).cause, getattr(value, "variable", ""))
             self.state.budget.spend(len(str(value)) // 4)
-            texts.append(str(value))
-        return "".join(texts)
+        return "".join(map(str, values))
 
     def function(self, name: str, node: ast.FunctionDef | ast.Lambda, scope: Scope) -> Function:
         """Define a function. Its defaults are evaluated now, as in Python."""
@@ -399,8 +405,11 @@ class Expressions(ABC):
 
     def set(self, owner: Any, key: Any, value: Any, line: int, scope: Scope) -> None:
         """Assign to a key or an attribute. If its owner is not followed, both escape."""
-        state, place = self.state, self.state.place(line)
+        state = self.state
+        place = self.state.place(line)
         is_key = isinstance(key, (int, float, str))
+        if isinstance(owner, Group) and isinstance(owner.optimizer, Alias):
+            escape(state, replace(owner.optimizer), f"{place} may change it under another name")
         if is_whole_list(owner) and isinstance(key, int) and -len(owner) <= key < len(owner):
             items = list(owner)
             items[key] = value
@@ -412,6 +421,8 @@ class Expressions(ABC):
         elif isinstance(owner, Tree) and not isinstance(owner, Call) and is_key:
             state.assign(owner, key, value, line, scope.path)
             self.bound.append((id(owner), key))
+            for instance in owner.instances if isinstance(owner, Class) else ():
+                self.blur(instance, key, f"{place} changes it in its class", value)
         elif isinstance(owner, Imported):
             state.events.append(Escape(owner, f"{place} sets its {key}", f"={key}"))
             escape(state, value, f"{place} stores it in an object that is not followed")

@@ -9,7 +9,7 @@ from typing import Any
 from lrplan.configs._python import _operators as operators
 from lrplan.configs._python._escapes import escape, forget, note_escape
 from lrplan.configs._python._expressions import Expressions, is_plain_accelerator
-from lrplan.configs._python._state import ITEMS, Measured, State
+from lrplan.configs._python._state import ITEMS, Escape, Measured, State
 from lrplan.configs._python._values import (
     MISSING,
     Call,
@@ -17,12 +17,14 @@ from lrplan.configs._python._values import (
     Enumerated,
     Function,
     Group,
+    Imported,
     Instance,
     Partial,
     Range,
     Scope,
     Tensors,
     is_whole_list,
+    same,
 )
 from lrplan.configs._tree import MAX_DEPTH, Tree, Unknown
 
@@ -35,77 +37,117 @@ _PASS_THROUGH = re.compile(
     r"tqdm\.(.*\.)?tqdm|rich\.progress\.track|megengine\..*launcher|omegaconf\.ListConfig|addict\.Dict"
     r"|unsloth\..*train_on_responses_only"
 )
+_PART_OF_A_PARSER = re.compile(r"add_(argument_group|mutually_exclusive_group|subparsers|parser)")
 _REARRANGE = ("list", "tuple", "filter", "itertools.chain")
 
 
 def apply_function(
     reader: Expressions, name: str, args: list[Any], keywords: Tree, line: int, scope: Scope
 ) -> Any:
-    """Apply a function that is known by its full name. Give `MISSING` for any other."""
-    state, (module, _, last) = reader.state, name.rpartition(".")
-    first = args[0] if args else MISSING
+    """Apply a function that is known by its full name. Return `MISSING` for any other."""
+    module, _, last = name.rpartition(".")
     is_plain = module in _NUMERIC_MODULES and not keywords
     if is_plain and (result := operators.numeric(last, args)) is not None:
         return result
-    if last in _MAKE_MAPPINGS or name.endswith("OmegaConf.create"):
-        tree = Tree()
-        for source in (*args[:1], keywords):
-            reader.copy_keys(source, tree, line)
-        return tree
-    if _asks_world_size(last, first):
-        state.asked_world_size = True
-        return state.pinned("world_size", 1)
-    if (
-        name in _REARRANGE
-        and args
-        and all(isinstance(a, Tensors) for a in args[name == "filter" :])
-    ):
-        return args[-1]
     if args and _PASS_THROUGH.fullmatch(name):
-        return first
-    if last in ("deepcopy", "copy", "replace") and isinstance(first, Call):
-        note_escape(state, first, f"{state.place(line)} makes a copy of it, which is not followed")
+        return args[0]
+    if (result := _of_surroundings(reader.state, name, args)) is not MISSING:
+        return result
+    if (result := _of_sequences(reader, name, args, keywords, line)) is not MISSING:
+        return result
+    if (result := _of_mappings(reader, name, args, keywords, line)) is not MISSING:
+        return result
     match last, args:
-        case (("get" | "getenv"), [str(), default]) if module.startswith("os"):
-            return default  # The environment is not consulted, as in a shell script.
-        case "get_rank", _:
-            return 0
         case "cast", [_, value]:
             return value
         case (("LazyCall" | "partial"), [function, *rest]):
             return Partial(function, rest, keywords, lazy=last == "LazyCall")
-        case (("range" | "trange"), [_, *_]) if len(args) <= 3:
-            return Range(0, first) if len(args) == 1 else Range(*args)
-        case "count", _ if module == "itertools":
+        case "setattr", [owner, key, value]:
+            return reader.set(owner, key, value, line, scope)
+        case (("globals" | "locals" | "vars"), []):
+            return scope.holder("__name__") if last == "globals" else scope
+        case "print", _:
+            return None
+    return MISSING
+
+
+def _of_surroundings(state: State, name: str, args: list[Any]) -> Any:
+    """Apply a function that asks about the processes or the environment."""
+    last = name.rpartition(".")[2]
+    if _asks_world_size(last, args[0] if args else None):
+        state.asked_world_size = True
+        return state.pinned("world_size", 1)
+    match last, args:
+        case (("get" | "getenv"), [str() as key, default]) if name.startswith("os."):
+            # The environment is not consulted, as in a shell script.
+            return _change_of(state, "os.environ", "", f"={key}") or default
+        case "get_rank", _:
+            return 0
+    return MISSING
+
+
+def _of_sequences(
+    reader: Expressions, name: str, args: list[Any], keywords: Tree, line: int
+) -> Any:
+    """Apply a function that makes or measures a sequence."""
+    sources = args[1:] if name == "filter" else args
+    if name in _REARRANGE and sources and all(isinstance(each, Tensors) for each in sources):
+        return sources[0]
+    match name.rpartition(".")[2], args:
+        case (("range" | "trange"), [first, *rest]) if len(args) <= 3:
+            return Range(*args) if rest else Range(0, first)
+        case "count", _ if name == "itertools.count":
             return Range(args[0] if args else keywords.get("start", 0), None, *args[1:2])
         case "enumerate", [items, *rest]:
             return Enumerated(items, rest[0] if rest else keywords.get("start", 0))
         case (("list" | "tuple"), [value]) if (items := reader.listed(value)) is not None:
             return items
-        case "len", [value] if isinstance(value, str) or is_whole_list(value):
-            return len(value)
         case "len", [value]:
-            place = state.place(line)
-            state.events.append(Measured(value, place))
-            cause = f"{place} takes a length that is not known to be the updates in an epoch"
-            return state.steps_per_epoch if place in state.loader_places else Unknown(cause)
+            return _length(reader.state, value, reader.state.place(line))
+    return MISSING
+
+
+def _length(state: State, value: Any, place: str) -> Any:
+    if isinstance(value, str) or is_whole_list(value):
+        return len(value)
+    state.events.append(Measured(value, place))
+    if place in state.loader_places:
+        return state.steps_per_epoch
+    return Unknown(f"{place} takes a length that is not known to be the updates in an epoch")
+
+
+def _of_mappings(reader: Expressions, name: str, args: list[Any], keywords: Tree, line: int) -> Any:
+    """Apply a function that makes, copies or reads a mapping or an object."""
+    state = reader.state
+    last = name.rpartition(".")[2]
+    if last in _MAKE_MAPPINGS or name.endswith("OmegaConf.create"):
+        tree = Tree()
+        for source in (*args[:1], keywords):
+            reader.copy_keys(source, tree, line)
+        return tree
+    if last in ("deepcopy", "copy", "replace") and args and isinstance(args[0], Call):
+        note_escape(state, args[0], f"{state.place(line)} makes a copy that is not followed")
+    match last, args:
         case (("deepcopy" | "copy"), [value]):
             return copied(state, value, MAX_DEPTH if last == "deepcopy" else 1)
         case (("vars" | "asdict"), [Tree() as value]):
             return value
-        case "replace", [Tree() as value] if module == "dataclasses":
+        case "replace", [Tree() as value] if name == "dataclasses.replace":
             reader.copy_keys(keywords, changed := copied(state, value, 1), line)
             return changed
         case "getattr", [Tree() as owner, str() as key, *rest]:
             is_absent = key not in owner and not isinstance(owner, Call) and not owner.gap
             return rest[0] if rest and is_absent else reader.attribute(owner, key, line)
-        case "setattr", [owner, key, value]:
-            return reader.set(owner, key, value, line, scope)
-        case "globals", []:
-            return scope.holder("__name__")
-        case "print", _:
-            return None
     return MISSING
+
+
+def _change_of(state: State, name: str, *marks: str) -> Unknown | None:
+    """Return the first escape of an imported object whose `through` is one of some `marks`."""
+    for each in state.events:
+        match each:
+            case Escape(Imported(found), cause, through) if found == name and through in marks:
+                return Unknown(cause)
+    return None
 
 
 def _asks_world_size(function: str, first: Any) -> bool:
@@ -133,11 +175,14 @@ def copied(state: State, value: Any, levels: int, *, keep: tuple[type, ...] = ()
 def apply_method(
     reader: Expressions, owner: Any, name: str, args: list[Any], keywords: Tree, line: int
 ) -> Any:
-    """Apply a method of a list, a text, a mapping or a parser. Give `MISSING` for any other."""
+    """Apply a method of a list, a text, a mapping or a parser. Return `MISSING` for any other."""
     state = reader.state
     match owner, name, args:
         case _, "add_argument", [str(), *_]:
-            return _add_argument(state, args, keywords, line)
+            _add_argument(state, args, keywords, line)
+            return reader.unread(line, state.arguments)
+        case Call(), _, _ if _PART_OF_A_PARSER.fullmatch(name):
+            return owner
         case _, "set_defaults", []:
             return _update(reader, state.arguments, keywords, line, 0)
         case _, ("parse_args" | "parse_known_args"), ([] | [None | []]) if (
@@ -146,7 +191,9 @@ def apply_method(
             return (
                 parsed_arguments(state) if name == "parse_args" else [parsed_arguments(state), []]
             )
-        case _, ("parameters" | "named_parameters" | "requires_grad_"), _:
+        case _, ("parameters" | "named_parameters" | "requires_grad_"), _ if name not in (
+            getattr(owner, "cls", None) or ()
+        ):
             return Tensors(reader.unread(line).cause)
         case Call(), ("prepare" | "prepare_optimizer" | "prepare_scheduler"), [_, *_] if (
             is_plain_accelerator(owner)
@@ -217,6 +264,8 @@ def _add_argument(state: State, names: list[Any], options: Tree, line: int) -> N
         {"store_true": False, "store_false": True}.get(action) if isinstance(action, str) else None
     )
     value = options.get("default", options.gap or state.arguments.get(name, switch))
+    if not same(value, state.arguments.get(name, value)):
+        value = Unknown(f"{state.place(line)} gives it a second default")
     if options.get("required") is True or not written.startswith("-"):
         value = Unknown("the command line gives it")
     given = [flag.lstrip("-").replace("-", "_") for flag in flags]
@@ -224,12 +273,16 @@ def _add_argument(state: State, names: list[Any], options: Tree, line: int) -> N
         state.used.add(flag)
         value = state.flags[flag] if switch is None else not switch
         value = Unknown("the command gives it several words") if "nargs" in options else value
-    if not isinstance(options.get("type"), Function):  # argparse converts a default that is text.
-        value = as_number(value) if operators.name_of(options.get("type")) != "str" else value
-    elif isinstance(value, str):
-        value = Unknown(f"a function at {state.place(line)} converts it")
+    value = _converted(value, options.get("type"), state.place(line))
     place = options.lines.get("default", line), options.files.get("default")
     state.assign(state.arguments, name, value, *place)
+
+
+def _converted(value: Any, kind: Any, place: str) -> Any:
+    """Convert a value that is text, as argparse does with a default too."""
+    if isinstance(kind, Function) and isinstance(value, str):
+        return Unknown(f"a function at {place} converts it")
+    return value if operators.name_of(kind) == "str" else as_number(value)
 
 
 def as_number(value: Any) -> Any:
@@ -243,12 +296,13 @@ def as_number(value: Any) -> Any:
 
 
 def parsed_arguments(state: State) -> Instance:
-    """Give what `parse_args` returns if the command line has only the user's settings."""
+    """Return what `parse_args` returns if the command line has only the user's settings."""
     namespace = Instance()
     namespace.gap = state.arguments.gap
+    changed = _change_of(state, "sys", "=argv") or _change_of(state, "sys.argv", "")
     state.budget.spend(len(state.arguments))
     for name, value in state.arguments.items():
-        value = state.pinned(name, value)
+        value = state.pinned(name, changed or value)
         value = Unknown(value.cause, name) if isinstance(value, Unknown) else value
         place = state.arguments.lines.get(name), state.arguments.files.get(name)
         state.put(namespace, name, value, *place)

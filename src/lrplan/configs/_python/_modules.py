@@ -53,7 +53,7 @@ class Interpreter(Statements):
         """The files that single names are imported from, and that are not there."""
 
     def module(self, statements: list[ast.stmt], path: Path | None, name: str) -> Scope:
-        """Give a file's variables, merged over those of the files in its `_base_`."""
+        """Return a file's variables, merged over those of the files in its `_base_`."""
         scope, base = Scope(None, path), None
         scope["__name__"] = name
         for statement in statements:
@@ -119,7 +119,7 @@ class Interpreter(Statements):
         return next((file for file in files if self._includes.is_file(file)), None)
 
     def _loader(self, name: str, level: int, scope: Scope) -> Callable[[], Any]:
-        """Give a function that reads a module once, or that names it if it is not the project's."""
+        """Return a function that reads a module once, or names it if it is not the project's."""
 
         @cache
         def load() -> Any:

@@ -43,12 +43,12 @@ _COMPARISONS: _Operators = {
 }
 _OF_ONE_NUMBER: dict[str, Callable[..., Any]] = {
     **{name: getattr(math, name) for name in ("cos", "sin", "sqrt", "exp", "log", "floor", "ceil")},
-    **{function.__name__: function for function in (abs, round, int)},
+    **{function.__name__: function for function in (abs, int)},
 }
 """The functions of one number that a formula has too."""
 _NUMERIC: dict[str, Callable[..., Any]] = {
     **_OF_ONE_NUMBER,
-    **{function.__name__: function for function in (min, max, float, math.log2, math.log10)},
+    **{function.__name__: function for function in (min, max, round, float, math.log2, math.log10)},
 }
 _TEMPLATES = {**{name: name + "({})" for name in _OF_ONE_NUMBER}, "float": "{}"}
 _LONGEST = 100_000
@@ -78,14 +78,19 @@ def binary(kind: type, a: Any, b: Any) -> Any:
     if isinstance(a, Tensors) and isinstance(b, Tensors):
         return a
     if isinstance(a, (list, str)):
-        joins = sign == "+" and type(a) is type(b) and len(a) + len(b) <= _LONGEST
-        repeats = sign == "*" and isinstance(b, int) and 0 <= max(len(a), 1) * b <= _LONGEST
-        return function(a, b) if joins or repeats else _not_followed()
+        return function(a, b) if _fits(sign, a, b) else _not_followed()
     if isinstance(a, Formula) and sign in ("%", "//", "*") and type(b) is int and b == 1:
         is_whole = not any(mark in a.text for mark in (" / ", "."))
         if sign == "*" or is_whole:  # As under an accumulation of 1.
             return 0 if sign == "%" else a
     return formula(f"{{}} {sign} {{}}", a, b) if sign != "<<" else _not_followed()
+
+
+def _fits(sign: str, a: list[Any] | str, b: Any) -> bool:
+    """Return whether an operator joins or repeats a sequence, with a result that is not huge."""
+    if sign == "+":
+        return type(a) is type(b) and len(a) + len(b) <= _LONGEST
+    return sign == "*" and isinstance(b, int) and 0 <= max(len(a), 1) * b <= _LONGEST
 
 
 def truth(value: Any) -> bool | Formula | Unknown:
@@ -148,7 +153,7 @@ def _contains(container: Any, item: Any) -> Any:
 
 
 def numeric(name: str, args: list[Any]) -> Any:
-    """Apply a function of `math`, NumPy or the built-ins. Give None if it is not one of these."""
+    """Apply a function of `math`, NumPy or the built-ins. Return None if it is not one of these."""
     name = {"minimum": "min", "maximum": "max", "power": "pow", "bisect": "bisect_right"}.get(
         name, name
     )
@@ -166,8 +171,10 @@ def numeric(name: str, args: list[Any]) -> Any:
             return getattr(bisect, name)(*args)
         kind = ast.GtE if name == "bisect_right" else ast.Gt
         return numeric("sum", [[compare(kind, args[1], each) for each in args[0][:1001]]])
-    if name not in _NUMERIC:
-        return None
+    return _of_numbers(name, args) if name in _NUMERIC else None
+
+
+def _of_numbers(name: str, args: list[Any]) -> Any:
     if all(is_number(arg) or (isinstance(arg, str) and name in ("int", "float")) for arg in args):
         too_precise = name == "round" and args[1:] and abs(args[1]) > 300
         return _not_followed() if too_precise else _checked(_NUMERIC[name], *args)
@@ -179,5 +186,5 @@ def numeric(name: str, args: list[Any]) -> Any:
 
 
 def name_of(value: Any) -> str:
-    """Give the name by which a config refers to a class or a function."""
+    """Return the name by which a config refers to a class or a function."""
     return getattr(value, "name", "") if not isinstance(value, str) else value

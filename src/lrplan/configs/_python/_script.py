@@ -150,7 +150,7 @@ class Script:
         return self.variables.gap or next(iter(self._reader.missing), None)
 
     def recipes(self) -> Iterator[tuple[str, Any]]:
-        """Give what each public function of the file returns that needs no arguments."""
+        """Yield what each public function of the file returns that needs no arguments."""
         for name, function in list(self._scope.items()):
             is_own = isinstance(function, Function) and function.scope is self._scope
             if is_own and name[0] != "_" and len(function.node.args.args) <= len(function.defaults):
@@ -163,7 +163,7 @@ class Script:
         return [event for event in self.state.events if isinstance(event, kind)]
 
     def calls(self, pattern: str) -> Iterator[Call]:
-        """Give the calls whose target's full name matches a pattern."""
+        """Yield the calls whose target's full name matches a pattern."""
         return (call for call in self.events(Call) if re.fullmatch(pattern, call.target))
 
     @cached_property
@@ -181,7 +181,7 @@ class Script:
         return tree
 
     def options(self, call: Call, *positional: str) -> Tree:
-        """Give a call's arguments as keys, given the names of those that it takes by position."""
+        """Return a call's arguments as keys, given the names of those that it takes by position."""
         tree: Tree = self.plain(call)
         del tree["_args_"]
         for name, value in zip(positional, call.args, strict=False):

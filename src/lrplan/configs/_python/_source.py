@@ -17,7 +17,7 @@ _MAGIC = re.compile(r"^([ \t]*)(?:\w+ *= *)?[!%](?:.*\\\n)*.*", re.MULTILINE)
 
 
 def parse_python(text: str, path: Path | None) -> tuple[list[ast.stmt], str]:
-    """Give a file's statements, and the commands that it shows, on the lines that they have in it.
+    """Return a file's statements, and the commands that it shows, each on its own line number.
 
     Those are in a module's docstring, or after `!` in a notebook.
     """

@@ -92,7 +92,7 @@ class Measured(NamedTuple):
 
 
 def value_in(container: Any, key: Any) -> Any:
-    """Give what a slot holds now."""
+    """Return what a slot holds now."""
     return list(container) if key is ITEMS else container.get(key, MISSING)
 
 
@@ -154,7 +154,7 @@ class State:
         return self.site(line).place
 
     def pinned(self, name: str, otherwise: Any) -> Any:
-        """Give the user's value for a name, and count it as used. If there is none, `otherwise`."""
+        """Return the user's value for a name and count it as used, or else return `otherwise`."""
         if name not in self.pins:
             return otherwise
         self.used.add(name)

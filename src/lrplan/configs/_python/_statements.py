@@ -17,16 +17,19 @@ from typing import Any, NamedTuple
 
 from lrplan.configs._python import _operators as operators
 from lrplan.configs._python._calls import Calls
+from lrplan.configs._python._escapes import escape
 from lrplan.configs._python._state import ITEMS, Counter, Slot, State, Step, Stop, Write, value_in
 from lrplan.configs._python._values import (
     COUNTER,
     MISSING,
     Call,
     Class,
+    Computed,
     Enumerated,
     Formula,
     Function,
     Imported,
+    Instance,
     Lazy,
     Loop,
     Range,
@@ -69,8 +72,8 @@ class Statements(Calls):
         """What the current function returns under conditions that are not decided."""
         self._counted: dict[str, Slot] = {}
         """The slot that each counter of a variable belongs to."""
-        self._tries = 0
-        """How many `try` statements around the current one can catch an exception."""
+        self._tries: list[int] = []
+        """How many loops were open at each `try` around the current statement."""
         self._increments: dict[Slot, Site | None] = {}
         """Where a slot is increased by 1, or None if it is changed in other ways."""
 
@@ -89,17 +92,25 @@ class Statements(Calls):
         self._other_results = outer
         return result
 
+    def call(self, node: ast.Call, scope: Scope) -> Any:
+        is_caught_outside = self._tries and self._tries[-1] < len(self.state.loops)
+        if is_caught_outside and getattr(node.func, "id", "") == "next":
+            with self.state.under(Unknown("the data may run out")):
+                self._stop_all(node)
+        return super().call(node, scope)
+
     def block(self, statements: Sequence[ast.stmt], scope: Scope) -> Exit | None:
         """Follow statements in order, until one leaves the block."""
         self._levels += 1
         check_depth(self._levels)
-        exit, rest = None, list(reversed(statements))
+        exit = None
+        rest = list(reversed(statements))
         while rest and not exit:
             self.state.budget.spend(2)
             statement = rest.pop()
             if isinstance(statement, ast.If):
                 exit = self._if(statement, rest, scope)
-            elif isinstance(statement, (ast.With, ast.Try, ast.Match)):
+            elif isinstance(statement, (ast.With, ast.Try, ast.Match, ast.Assert)):
                 rest += reversed(self._opened(statement, scope))
             else:
                 returns = len(self._other_results)
@@ -122,9 +133,10 @@ class Statements(Calls):
         if self._may_skip_the_rest(node):
             branches = [[*part, *reversed(rest)] for part in branches]
             rest.clear()
-        self._tries += node.test is _UNDECIDED
+        outer = self._tries
+        self._tries = [*outer, len(self.state.loops)] if node.test is _UNDECIDED else outer
         exit = self._branches(test, branches, scope, node.lineno)
-        self._tries -= node.test is _UNDECIDED
+        self._tries = outer
         return exit
 
     def _may_skip_the_rest(self, node: ast.AST) -> bool:
@@ -137,14 +149,21 @@ class Statements(Calls):
             return any(map(self._may_skip_the_rest, ast.iter_child_nodes(node)))
         return isinstance(node, ast.Continue)
 
-    def _opened(self, node: ast.With | ast.Try | ast.Match, scope: Scope) -> list[ast.stmt]:
+    def _opened(
+        self, node: ast.With | ast.Try | ast.Match | ast.Assert, scope: Scope
+    ) -> list[ast.stmt]:
         """Return the statements that stand for a compound one. Its paths become branches."""
         if isinstance(node, ast.With):
             for item in node.items:
                 value = self.value(item.context_expr, scope)
+                if isinstance(value, Instance):
+                    escape(self.state, value, f"{self.state.place(node.lineno)} enters a context")
                 if item.optional_vars:
                     self.bind(item.optional_vars, value, scope)
             return node.body
+        if isinstance(node, ast.Assert):
+            failure = ast.copy_location(ast.Raise(None, None), node)
+            return [ast.copy_location(ast.If(node.test, [], [failure]), node)]
         if isinstance(node, ast.Match):
             return [_undecided(node, case.body, []) for case in node.cases]
         path = [*node.body, *node.orelse]
@@ -166,34 +185,18 @@ class Statements(Calls):
             case ast.AugAssign():
                 self._augment(node, scope)
             case ast.Expr(written):
-                result = self.value(written, scope)
-                self.state.acts |= isinstance(result, (Call, Unknown))
-                if isinstance(result, Call) and result.name in ("exit", "quit"):
-                    if result.args in ([], [0], [None]):
-                        self._stop_all(node)
-                    return Exit(ast.Raise) if self.state.conditions else None
+                return self._for_effect(written, scope)
             case ast.FunctionDef(name):
                 self.state.assign(scope, name, self._decorated(node, scope), node.lineno, None)
             case ast.ClassDef(name):
                 # Its bases may lead through many files, and most classes are never used.
-                cls = Lazy(partial(self._class, node, scope))
+                build = partial(self._class, node, scope)
+                cls = Lazy(build) if node.bases else build()
                 self.state.assign(scope, name, cls, node.lineno, None)
             case ast.Import() | ast.ImportFrom():
                 self.imports(node, scope)
-            case ast.Return(written):
-                result = written and self.value(written, scope)
-                if depth := len(self.state.loops) - self._loops_outside:
-                    self.state.events.append(Stop(self.state.site(node.lineno), depth))
-                return Exit(ast.Return, result)
-            case ast.Break():
-                self.state.events.append(Stop(self.state.site(node.lineno)))
-                return Exit(ast.Break)
-            case ast.Raise():
-                if self._tries or re.search("SystemExit|KeyboardInterrupt", ast.unparse(node)):
-                    self._stop_all(node)  # Any other exception is a failure, and no end of a run.
-                return Exit(ast.Raise)
-            case ast.Continue():
-                return Exit(ast.Continue)
+            case ast.Return() | ast.Break() | ast.Raise() | ast.Continue():
+                return self._leave(node, scope)
             case ast.For() | ast.While():
                 return self._any_loop(node, scope)
             case ast.Global(names) | ast.Nonlocal(names):
@@ -203,7 +206,32 @@ class Statements(Calls):
                     self._delete(target, scope)
         return None
 
-    def _stop_all(self, node: ast.stmt) -> None:
+    def _for_effect(self, node: ast.expr, scope: Scope) -> Exit | None:
+        result = self.value(node, scope)
+        self.state.acts |= isinstance(result, (Call, Unknown))
+        if not (isinstance(result, Call) and result.name in ("exit", "quit")):
+            return None
+        if result.args in ([], [0], [None]):
+            self._stop_all(node)
+        return Exit(ast.Raise) if self.state.conditions else None
+
+    def _leave(self, node: ast.stmt, scope: Scope) -> Exit:
+        """Leave a block, and record which loops end with it."""
+        result = None
+        match node:
+            case ast.Return(written):
+                result = written and self.value(written, scope)
+                if depth := len(self.state.loops) - self._loops_outside:
+                    self.state.events.append(Stop(self.state.site(node.lineno), depth))
+            case ast.Break():
+                self.state.events.append(Stop(self.state.site(node.lineno)))
+            case ast.Raise(error):
+                name = getattr(getattr(error, "func", error), "id", "")
+                if self._tries or name in ("SystemExit", "KeyboardInterrupt"):
+                    self._stop_all(node)  # Any other exception is a failure, and no end of a run.
+        return Exit(type(node), result)
+
+    def _stop_all(self, node: ast.stmt | ast.expr) -> None:
         if depth := len(self.state.loops):
             self.state.events.append(Stop(self.state.site(node.lineno), depth))
 
@@ -218,7 +246,8 @@ class Statements(Calls):
         function = self.function(node.name, node, scope)
         for written in node.decorator_list:
             while isinstance(written, ast.Call):  # As in `torch.no_grad()` or `partial(jax.jit)`.
-                is_partial = ast.unparse(written.func).endswith("partial") and written.args
+                name = getattr(written.func, "attr", None) or getattr(written.func, "id", "")
+                is_partial = name == "partial" and written.args
                 written = written.args[0] if is_partial else written.func
             decorator = self.value(written, scope)
             if not (
@@ -237,6 +266,8 @@ class Statements(Calls):
         if isinstance(before, list) and isinstance(node.op, ast.Add) and isinstance(change, list):
             self.state.store(before, ITEMS, [*before, *change])
             return
+        if isinstance(before, (list, Tree)) and not isinstance(before, Call):
+            escape(self.state, before, f"{self.state.place(node.lineno)} changes it in place")
         self.bound.clear()
         self.bind(node.target, self.binary(type(node.op), before, change, node.lineno), scope)
         loops = self.state.loops
@@ -254,8 +285,9 @@ class Statements(Calls):
                 cls.foreign, cls.fields = base.foreign or cls.foreign, [*base.fields]
             elif (name := operators.name_of(base)).rpartition(".")[2] not in _PLAIN_BASES:
                 cls.foreign = name or "?"
-        with self.state.apart(), self.state.inside(scope.path):
+        with self.state.inside(scope.path):
             self.block(node.body, inner)
+        self.state.keep(inner)
         for statement in node.body:
             if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
                 cls.fields += [statement.target.id] if statement.target.id not in cls.fields else []
@@ -277,7 +309,8 @@ class Statements(Calls):
         line: int,
     ) -> Exit | None:
         """Follow both branches, and give each slot the value that either leaves in it."""
-        state, place = self.state, self.state.place(line)
+        state = self.state
+        place = self.state.place(line)
         exits, writes, starts = [], [], []
         for condition, statements in zip((test, operators.negated(test)), branches, strict=True):
             if isinstance(condition, Unknown):
@@ -304,9 +337,11 @@ class Statements(Calls):
 
     def _join_steps(self, first: int, second: int) -> None:
         """Count the steps that both branches make as certain, as with and without a scaler."""
-        events, site = self.state.events, self.state.site(0)
+        events = self.state.events
+        site = self.state.site(0)
         steps = {i: each for i, each in enumerate(events[first:], first) if isinstance(each, Step)}
-        yes, no = [i for i in steps if i < second], [i for i in steps if i >= second]
+        yes = [i for i in steps if i < second]
+        no = [i for i in steps if i >= second]
         is_direct = all(
             step.site.loops == site.loops and len(step.site.conditions) == len(site.conditions) + 1
             for step in steps.values()
@@ -368,8 +403,10 @@ class Statements(Calls):
 
     def _each(self, node: ast.For, items: list[Any], scope: Scope) -> tuple[bool, Exit | None]:
         """Follow a loop item by item. If it is not decided where it ends, take it all back."""
-        state, exit = self.state, None
-        known, returns = len(state.events), len(self._other_results)
+        state = self.state
+        exit = None
+        known = len(state.events)
+        returns = len(self._other_results)
         with state.trial() as changed:
             for item in items:
                 self.bind(node.target, item, scope)
@@ -394,10 +431,12 @@ class Statements(Calls):
         self, node: ast.For | ast.While, length: Any, data: Any, source: Any, scope: Scope
     ) -> None:
         """Follow a pass of a loop, and again with what it changes unknown, until that is all."""
-        state, place = self.state, self.state.place(node.lineno)
+        state = self.state
+        place = self.state.place(node.lineno)
         loop = Loop(f"_n{next(state.serial)}_", length, data, place, len(state.conditions))
         cause = f"it changes in the loop at {place}"
-        outer, known = self._increments, len(state.events)
+        outer = self._increments
+        known = len(state.events)
         seen: dict[Slot, Write] = {}
         counters: dict[Slot, tuple[Counter, Any]] = {}
         new: set[Slot] = set()
@@ -437,10 +476,12 @@ class Statements(Calls):
 
     def _count(self, slot: Write, increase: Site | None) -> Counter | None:
         """Put a counter into a slot that each pass increases by 1, if its start is known."""
-        state, before = self.state, value_in(slot.container, slot.key)
+        state = self.state
+        before = value_in(slot.container, slot.key)
         if increase is None:
             return None
-        name, depth = f"_c{next(state.serial)}_", len(state.loops)
+        name = f"_c{next(state.serial)}_"
+        depth = len(state.loops)
         places = tuple(loop.place for loop in increase.loops)
         outer = COUNTER.findall(before.text) if isinstance(before, Formula) else []
         if is_number(before):
@@ -485,7 +526,7 @@ def _undecided(node: ast.stmt, yes: list[ast.stmt], no: list[ast.stmt]) -> ast.I
 def _is_loader(data: Any) -> bool:
     """Return whether a loop over some data can stand for an epoch, as one over `zip` cannot."""
     if not isinstance(data, Call):
-        return isinstance(data, (Unknown, Imported)) and not isinstance(data, Varying)
+        return isinstance(data, (Unknown, Imported)) and not isinstance(data, (Varying, Computed))
     varies = any(isinstance(each, (Formula, Varying)) for each in data.given)
     is_built_in = data.target.rpartition(".")[0] in ("", "itertools") and not data.cls
     return not (varies or is_built_in)
@@ -497,7 +538,7 @@ def _are_alike(a: Step, b: Step) -> bool:
 
 
 def _lasts(exit: Exit | None, is_local: bool) -> bool:
-    """Tell whether a write in a branch matters to what follows, given how the branch ends."""
+    """Return whether a write in a branch matters to what follows, given how the branch ends."""
     if not exit or exit.by is ast.Continue:
         return True
     return exit.by is ast.Return and not is_local

@@ -40,7 +40,7 @@ class Rest(Alias):
 
 
 class Computed(Alias):
-    """The result of arithmetic on an unknown value. The next variable that holds it names it."""
+    """What the file computes from unknown values. The next variable that holds it names it."""
 
 
 class Varying(Alias):
@@ -121,6 +121,7 @@ class Class(Tree):
         super().__init__()
         self.name, self.foreign = name, ""
         self.fields: list[str] = []
+        self.instances: list[Instance] = []
 
 
 class Instance(Tree):
@@ -256,7 +257,7 @@ def is_number(value: Any) -> bool:
 
 
 def first_unknown(*values: Any) -> Unknown | None:
-    """Give the first of some values that is unknown."""
+    """Return the first of some values that is unknown."""
     return next((value for value in values if isinstance(value, Unknown)), None)
 
 
@@ -277,7 +278,7 @@ def formula(template: str, *values: Any) -> Formula | Unknown:
 
 
 def same(a: Any, b: Any) -> bool:
-    """Tell whether two values are certainly alike."""
+    """Return whether two values are certainly alike."""
     if isinstance(a, list) and isinstance(b, list) and len(a) == len(b) <= 100 and a is not b:
         return all(not isinstance(x, list) and same(x, y) for x, y in zip(a, b, strict=True))
     return a is b or (isinstance(a, (int, float, str, Formula, Imported)) and a == b)

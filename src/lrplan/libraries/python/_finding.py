@@ -63,7 +63,8 @@ def _schedule(
     update = _update(script, optimizer)
     if update is None and not schedulers:
         return None
-    _refuse_other_owners(script, optimizer, schedulers)
+    _refuse_rival_rates(script, optimizer, schedulers)
+    _refuse_unknown_owners(script, optimizer)
     tree = Tree()
     clock = update and UpdateClock(script, update.site)
     tree["run"] = Tree()
@@ -91,14 +92,18 @@ def _refuse_escapes(script: Script, what: str, value: Any, users: Sequence[Pytho
             raise UnfollowedError(f"the {what} may change, as {escape.cause}")
 
 
-def _refuse_other_owners(script: Script, optimizer: Any, schedulers: list[PythonCall]) -> None:
-    """Refuse an optimizer whose rate is also set by hand, or under another name."""
+def _refuse_rival_rates(script: Script, optimizer: Any, schedulers: list[PythonCall]) -> None:
+    """Refuse a rate that is set by hand beside a scheduler, or in a group that may be the first."""
     groups = script.state.groups.get(identity(optimizer))
     for index, group in groups.by_index.items() if groups else ():
         keys = [key for key in group if key == "lr" or key.endswith("_lr")]
         if keys and (index < 0 or (index == 0 and schedulers)):
             place = Site((), (), 0, group.lines.get(keys[0], 0), group.files.get(keys[0])).place
             raise UnfollowedError(f"{place} also sets the rate by hand")
+
+
+def _refuse_unknown_owners(script: Script, optimizer: Any) -> None:
+    """Refuse an optimizer of an unknown class, or one that other unknown objects may steer."""
     if any(call is optimizer for call in script.events(PythonCall) if call.is_optimizer):
         return
     if isinstance(optimizer, PythonCall):
@@ -212,25 +217,30 @@ def _interval(script: Script, scheduler: PythonCall, update: Step | None) -> str
         return "step"  # The file only builds it.
     if not (steps and update):
         raise UnfollowedError("the script does not show both the updates and the scheduler's steps")
-    site, own = steps[-1].site, update.site
-    is_certain = all(
-        any(condition is other for other in own.conditions)
-        for condition in (*scheduler.site.conditions, *site.conditions[: -len(site.tests) or None])
-    )
-    interval = None
-    if site.loops == own.loops and site.tests == own.tests:
-        interval = "step"
-    elif len(own.loops) == 2 and site.loops == own.loops[:1] and not site.tests:
-        interval = "epoch"
-    if not (interval and is_certain and len(steps) == 1 and site.order > own.order):
+    site = steps[-1].site
+    interval = _rhythm(scheduler.site, site, update.site)
+    if not interval or len(steps) > 1:
         raise UnfollowedError(
             f"{site.place} may not step the scheduler once after each update or epoch"
         )
     if is_timms:
-        _check_count(UpdateClock(script, own), steps[0], interval)
+        _check_count(UpdateClock(script, update.site), steps[0], interval)
     elif steps[0].args and not scheduler.name.endswith("Plateau"):
         raise UnfollowedError(f"{site.place} gives the scheduler its step")
     return interval
+
+
+def _rhythm(built: Site, step: Site, update: Site) -> str | None:
+    """Return "step" or "epoch" if a scheduler's step is certain to follow each of these."""
+    outside_loops = step.conditions[: -len(step.tests) or None]
+    shared = {id(condition) for condition in update.conditions}
+    is_certain = all(id(each) in shared for each in (*built.conditions, *outside_loops))
+    if not is_certain or step.order < update.order:
+        return None
+    if step.loops == update.loops and step.tests == update.tests:
+        return "step"
+    is_after_epoch = len(update.loops) == 2 and step.loops == update.loops[:1]
+    return "epoch" if is_after_epoch and not step.tests else None
 
 
 def _check_count(clock: UpdateClock, step: Step, interval: str) -> None:

@@ -94,7 +94,8 @@ def _keras_run(script: Script) -> dict[str, Any]:
     )
     if not only_logs or options.gap or options.get("initial_epoch", 0) != 0:
         return {"steps": Unknown(f"the options of fit, at {fits[0].site.place}, may change it")}
-    epochs, size = options.get("epochs", 1), options.get("steps_per_epoch")
+    epochs = options.get("epochs", 1)
+    size = options.get("steps_per_epoch")
     if size is None:
         return {"epochs": epochs}
     if is_number(epochs) and is_number(size):

@@ -53,7 +53,8 @@ class UpdateClock:
     """
 
     def __init__(self, script: Script, update: Site) -> None:
-        self._update, self._loops = update, update.loops
+        self._update = update
+        self._loops = update.loops
         if len(update.loops) not in (1, 2) or any(loop.data for loop in update.loops[:-1]):
             raise UnfollowedError(f"the update at {update.place} is in no loop of steps or epochs")
         self.epoch = self._updates_per_epoch(script.state.steps_per_epoch)
@@ -62,7 +63,8 @@ class UpdateClock:
         self._counters = [*own, *script.events(Counter)]
 
     def _updates_per_epoch(self, given: Any) -> Any:
-        inner, tests = self._loops[-1], self._update.tests
+        inner = self._loops[-1]
+        tests = self._update.tests
         if len(self._loops) == 1 and not tests:
             return given
         if isinstance(inner.length, Unknown):
@@ -119,7 +121,8 @@ class UpdateClock:
 
     def run(self) -> dict[str, Any]:
         """Return the run's `steps` or its `epochs`, and `steps_per_epoch` if the script has it."""
-        passes, has_epochs = self._loops[0].length, len(self._loops) == 2
+        passes = self._loops[0].length
+        has_epochs = len(self._loops) == 2
         run = {"steps_per_epoch": self.epoch} if has_epochs and is_number(self.epoch) else {}
         if isinstance(passes, Unknown):
             if self._stops:
@@ -140,7 +143,8 @@ class UpdateClock:
 
     def _total(self, size: int) -> int:
         """Count the updates of the run, if an epoch has `size` of them."""
-        outer, length = self._loops[:1], self._loops[0].length
+        outer = self._loops[:1]
+        length = self._loops[0].length
         stride = size if len(self._loops) == 2 else 1
         passes = _LONGEST_RUN if length is None else evaluator(self.in_steps(length), size)(0)
         total = math.ceil(passes) * stride

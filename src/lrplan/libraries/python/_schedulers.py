@@ -76,7 +76,8 @@ def optimizer_of(call: PythonCall) -> Any:
 
 def options_of(script: Script, call: PythonCall) -> Tree:
     """Return a scheduler's arguments by name, without its optimizer."""
-    names, given = _names(call), _given(call)
+    names = _names(call)
+    given = _given(call)
     tree = script.options(call, *names)
     tree.pop("optimizer", None)
     if len(call.args) > len(names):
@@ -86,7 +87,8 @@ def options_of(script: Script, call: PythonCall) -> Tree:
         raise UnfollowedError(Unknown(cause, getattr(tree["last_epoch"], "variable", "")))
     for key in tree.keys() & {"schedulers", "schedules"}:
         parts = parts_of(call)
-        if not parts or any(part.samples for part in parts):
+        is_repeated = len(set(map(id, parts))) < len(parts)
+        if not parts or is_repeated or any(part.samples for part in parts):
             raise UnfollowedError(
                 f"the parts of the scheduler at {call.site.place} are not followed"
             )

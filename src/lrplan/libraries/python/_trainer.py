@@ -93,13 +93,8 @@ def _scheduler(config: Config) -> kit.Schedule:
         del options["num_training_steps"]
     if options.get("name") == "constant":  # `get_scheduler` takes a warm-up with every name.
         options.pop("num_warmup_steps", None)
-    if target.startswith("diffusers.") and "name" in options:
-        kept = {"cosine_with_restarts": "num_cycles", "polynomial": "power"}.get(options["name"])
-        options = {
-            k: v for k, v in options.items() if k == kept or k not in ("num_cycles", "power")
-        }
-    if target.startswith("diffusers.") and (own := options.keys() - _AS_IN_TRANSFORMERS):
-        raise kit.UnreadableError(f"Diffusers' own option {min(own)} is not drawn.", key=min(own))
+    if target.startswith("diffusers."):
+        options = _as_in_transformers(options)
     if name.startswith("megengine."):
         schedule = kit.dialect(name, lr=lr, **options)
         return schedule if interval == "step" else _each_epoch(lr, options)
@@ -108,6 +103,18 @@ def _scheduler(config: Config) -> kit.Schedule:
         raise kit.UnreadableError(f"{cause} Step it after each update.", key="interval")
     schedule = kit.scheduler_from_class("scheduler", target, lr, options, interval)
     return schedule.over(length) if isinstance(length, str) else schedule
+
+
+def _as_in_transformers(options: dict[str, Any]) -> dict[str, Any]:
+    """Drop the options that Diffusers ignores for a scheduler, and refuse those of its own."""
+    if "name" in options:
+        kept = {"cosine_with_restarts": "num_cycles", "polynomial": "power"}.get(options["name"])
+        options = {
+            k: v for k, v in options.items() if k == kept or k not in ("num_cycles", "power")
+        }
+    if own := options.keys() - _AS_IN_TRANSFORMERS:
+        raise kit.UnreadableError(f"Diffusers' own option {min(own)} is not drawn.", key=min(own))
+    return options
 
 
 def _each_epoch(lr: float, options: dict[str, Any]) -> kit.Schedule:

@@ -64,6 +64,24 @@ def test_updates_that_were_skipped_in_the_warm_up_are_counted(seed, tmp_path):
     assert f"falls {len(skipped)} step" in found.notes[-1]
 
 
+@pytest.mark.parametrize("skipped", [[35], [2, 3, 4, 5, 35, 62]], ids=str)
+@pytest.mark.parametrize(
+    "text",
+    [
+        "wsd(1e-3, warmup=100, decay=300, total=1500)",
+        "cosine(3.25e-4, warmup=100, floor=1e-6, total=1373)",
+        "polynomial(1e-3, warmup=100, power=2, total=1500)",
+    ],
+)
+def test_skips_in_the_warm_up_are_counted_before_any_decay(text, skipped, tmp_path):
+    plan = lp.parse(text)
+    steps = np.arange(10, plan.total, 10)
+    rates = plan(steps - 1 - np.searchsorted(skipped, steps))
+    found = lp.identify(log_of(tmp_path, steps, rates))
+    assert found.schedule == plan
+    assert f"falls {len(skipped)} step" in found.notes[0]
+
+
 @pytest.mark.parametrize("count", [40, 20_000])
 @pytest.mark.parametrize("kind", ["wobbling", "wobbling with jumps", "sigmoid"])
 def test_the_search_is_bounded_when_nothing_fits(count, kind, tmp_path, monkeypatch):

@@ -129,7 +129,7 @@ def test_uneven_fractions_of_epochs_are_not_rounded(read):
         read("epoch,lr\n0.5,1\n1,2\n1.13,3\n1.9,4\n2.31,5\n")
 
 
-@pytest.mark.parametrize("text", ["", "hello\n", "a,b\n1,2\n", "step,lr\n", "{}", "[[" * 5000])
+@pytest.mark.parametrize("text", ["hello\n", "a,b\n1,2\n", "step,lr\n", "{}", "[[" * 5000])
 def test_a_file_without_rows_says_what_was_looked_for(read, text):
     with pytest.raises(UnrecognisedError, match="Looked for rows with a step"):
         read(text)

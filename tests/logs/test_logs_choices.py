@@ -59,6 +59,17 @@ def test_one_row_an_epoch_is_placed_by_its_batch(tmp_path, plan, line):
     assert lp.identify(log).schedule(STEPS) == pytest.approx(plan(STEPS), rel=1e-6)
 
 
+def test_a_rate_that_is_printed_as_zero_is_not_called_zero(tmp_path):
+    found = lp.identify(write(tmp_path / "log", (f"step:{n} - actor/lr:0.000" for n in STEPS)))
+    assert (found.schedule, "too few decimals" in found.notes[-1]) == (None, True)
+    assert lp.identify(write(tmp_path / "log", (f"step {n} lr 0.0" for n in STEPS))).peak == 0
+
+
+def test_an_empty_file_is_called_empty(tmp_path):
+    with pytest.raises(lp.ScheduleError, match="The file is empty"):
+        lp.read_log(write(tmp_path / "log.csv", []))
+
+
 def mlflow_run(folder, peak, stage="active", step=lambda n: n):
     points = (f"{1700000000000 + n} {peak * (1 - n / 20)} {step(n)}" for n in range(20))
     write(folder / "metrics/lr", points)
@@ -138,8 +149,15 @@ REFUSALS = {
 }
 
 
-@pytest.mark.parametrize("name", REFUSALS)
-@pytest.mark.parametrize("command", [["identify"], ["diff", str(PLAN)]], ids=lambda words: words[0])
+# diff takes a file for a log only if it finds a counter in it.
+WITH_COUNTER = [name for name in REFUSALS if not name.startswith(("no ", "both", "unknown step"))]
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [(name, ["identify"]) for name in REFUSALS]
+    + [(name, ["diff", str(PLAN)]) for name in WITH_COUNTER],
+)
 def test_the_advice_of_a_refusal_works(name, command, tmp_path, capsys):
     lines, advice = REFUSALS[name]
     if command[0] == "diff":

@@ -39,7 +39,7 @@ def report(
     args: argparse.Namespace,
     more: dict[str, Any] | None = None,
 ) -> int:
-    """Print what was found, with `more` keys in JSON, and give the exit status."""
+    """Print what was found, with `more` keys in JSON, and return the exit status."""
     chart = identification_chart(found.schedule, rows) if found.schedule else None
     if args.plot and chart:
         save_chart(chart, args.plot)

@@ -1,4 +1,4 @@
-"""Giving each row its step, when a log's counter is not simply that.
+"""Finding the step of each row, when a log's counter is not simply that.
 
 The counter may start again in each epoch, be a fraction of an epoch, or include skipped updates.
 """
@@ -58,7 +58,7 @@ def row_clock(table: LogTable, rate: str) -> Clock:
 
 
 def skipped_updates(table: LogTable, rows: Indices) -> Floats | None:
-    """Give the updates skipped up to each row, if the log counts any."""
+    """Return the updates skipped up to each row, if the log counts any."""
     for name, values in table.columns.items():
         counts = values[rows]
         if role_of(name) == "skipped" and (counts >= 0).all() and counts.any():
@@ -143,7 +143,7 @@ def _from_epochs(table: LogTable, epoch: str, rate: str, rows: Indices) -> Clock
     """Number rows that are a fixed count of steps apart, and say only which epoch they are in.
 
     That is the Trainer's console. Its epochs are too coarse to be multiplied into steps, and its
-    bar lags. So the rows are counted, and the bar only tells how far apart they are.
+    bar lags. So the rows are counted, and the bar only shows how far apart they are.
     """
     epochs = table.columns[epoch][rows]
     if len(rows) < 2 or not (table.bar or (epochs % 1 > 0).any()):
@@ -166,7 +166,7 @@ def _from_epochs(table: LogTable, epoch: str, rate: str, rows: Indices) -> Clock
 
 
 def _count_rows(epochs: Floats, repeats: np.ndarray) -> tuple[Floats, float] | None:
-    """Give each row's place among evenly spaced ones, and their distance in epochs."""
+    """Return each row's place among evenly spaced ones, and their distance in epochs."""
     moves, rounding = np.diff(epochs), last_place(epochs[epochs >= epochs.max() / 10])
     plain = ~repeats & (moves >= 0)
     if not plain.any():

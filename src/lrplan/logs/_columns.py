@@ -189,7 +189,7 @@ def _count_finite(values: Floats) -> int:
 
 
 def _ranks(table: LogTable, role: Role) -> dict[str, int]:
-    """Give the rank of each column that has this role and holds a number."""
+    """Return the rank of each column that has this role and holds a number."""
     return {
         name: found.rank
         for name, values in table.columns.items()
@@ -203,7 +203,7 @@ def _best_ranked(ranks: dict[str, int]) -> list[str]:
 
 
 def _are_parameter_groups(table: LogTable, names: list[str]) -> bool:
-    """Tell whether these are one optimizer's rates: named as groups, or in proportion."""
+    """Return whether these are one optimizer's rates: named as groups, or in proportion."""
     if len(names) == 1:
         return True
     stems = {_GROUP_WORDS.sub("", as_words(name)).strip() for name in names}

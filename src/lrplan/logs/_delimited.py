@@ -85,15 +85,24 @@ def find_header(head: str, named: ColumnNames) -> CsvHeader | None:
                 continue
             if not rows or any(_is_number(name) or _NAME_WITH_VALUE.search(name) for name in names):
                 continue
-            fitting = sum(len(row) >= len(names) and not any(row[len(names) :]) for row in rows)
-            if len(names) > 1 and 2 * fitting >= len(rows):
-                whole_rows = rows[:-1] or rows  # The last may be cut off inside a number.
-                cells = (cell.strip() for row in whole_rows for cell in row)
-                decimal_comma = any(map(_DECIMAL_COMMA.fullmatch, cells))
-                best, best_score = CsvHeader(index, delimiter, names, decimal_comma), score
+            if _are_as_wide(rows, names):
+                best = CsvHeader(index, delimiter, names, _has_decimal_commas(rows))
+                best_score = score
             elif {"rate"} < roles and delimiter != " ":  # A header, with rows of other widths.
-                best, best_score = CsvHeader(index, delimiter, names, False), score
+                best = CsvHeader(index, delimiter, names, False)
+                best_score = score
     return best
+
+
+def _are_as_wide(rows: list[Cells], names: list[str]) -> bool:
+    """Check that there are several names, and that at least half the rows have a cell for each."""
+    fitting = sum(len(row) >= len(names) and not any(row[len(names) :]) for row in rows)
+    return len(names) > 1 and 2 * fitting >= len(rows)
+
+
+def _has_decimal_commas(rows: list[Cells]) -> bool:
+    whole_rows = rows[:-1] or rows  # The last may be cut off inside a number.
+    return any(_DECIMAL_COMMA.fullmatch(cell.strip()) for row in whole_rows for cell in row)
 
 
 def _split_cells(lines: Iterable[str], delimiter: str) -> Iterator[Cells]:
@@ -104,7 +113,7 @@ def _split_cells(lines: Iterable[str], delimiter: str) -> Iterator[Cells]:
 
 
 def _unique_names(header: Cells) -> list[str]:
-    """Give each column a name of its own, by adding its number to a blank or repeated one."""
+    """Make the columns' names unique, by adding its number to a blank or repeated one."""
     names: dict[str, None] = {}
     for number, cell in enumerate(header, 1):
         name = cell.strip().lstrip("#").strip(" '") or f"column {number}"
@@ -170,7 +179,7 @@ class _CsvReader:
         self._add_rows(rows)
 
     def _has_words_as_counters(self, batch: list[Cells]) -> bool:
-        """Tell quickly whether a batch may hold a header. Letters sort after digits."""
+        """Check quickly whether a batch may hold a header. Letters sort after digits."""
         return any(max([row[at] for row in batch])[:1] > "9" for at in self.counters_at)
 
     def _is_header(self, row: Cells) -> bool:
@@ -217,7 +226,7 @@ class _CsvReader:
         return values
 
     def build(self) -> LogTable:
-        """Give the rows so far."""
+        """Return the rows so far."""
         if self.too_wide > self.row_count / 4:
             raise ScheduleError(
                 f"{self.too_wide} rows have more cells than the header's {len(self.names)}. If "

@@ -36,6 +36,8 @@ def read_path(path: Path, named: ColumnNames) -> list[LogTable]:
         return _read_folder(path, named)
     if path.exists() and not path.is_file():
         raise ScheduleError("This is not a file or a folder. Save the log to a file first.")
+    if not path.stat().st_size:
+        raise UnrecognisedError("The file is empty. If the run has just begun, try again later.")
     if _mlflow.is_database(path):
         return _mlflow.read_database(path, named)
     if _mlflow.is_metric_file(path) and named.role(path.name):
@@ -50,7 +52,7 @@ def read_path(path: Path, named: ColumnNames) -> list[LogTable]:
 
 
 def is_tracker_file(path: Path) -> bool:
-    """Tell a file of TensorBoard, W&B or MLflow, which can only be a log."""
+    """Detect a file of TensorBoard, W&B or MLflow, which can only be a log."""
     tests = _tensorboard.is_event_file, _wandb.is_run_file, _mlflow.is_metric_file
     return any(test(path) for test in tests) or _mlflow.is_database(path)
 
@@ -85,7 +87,7 @@ def _read_folder(root: Path, named: ColumnNames) -> list[LogTable]:
 
 
 def _first_match(root: Path, *patterns: str) -> list[Path]:
-    """Give the files of the first pattern that has any, the oldest first."""
+    """Return the files of the first pattern that has any, the oldest first."""
     found = ([file for file in root.glob(pattern) if file.is_file()] for pattern in patterns)
     return sorted(next(filter(None, found), []), key=_tensorboard.oldest_first)
 

@@ -59,14 +59,14 @@ def _row_count(table: LogTable) -> int:
 
 
 def has_rates(table: LogTable, named: ColumnNames) -> bool:
-    """Tell whether a table has several rows, and columns for the rate and the step."""
+    """Return whether a table has several rows, and columns for the rate and the step."""
     roles = {named.role(name) for name in table.columns}
     several_rows = any(len(values) > 1 for values in table.columns.values())
     return several_rows and bool(table.rate or ("rate" in roles and roles & COUNTERS))
 
 
 def _split_wandb_chart(table: LogTable, named: ColumnNames) -> list[LogTable]:
-    """Give a table for each run, if columns are named "run - metric" and the user named none."""
+    """Return a table for each run, if columns are named "run - metric" and the user named none."""
     charted = [name for name in table.columns if " - " in name]
     has_rate = any(named.role(name.rpartition(" - ")[2]) == "rate" for name in charted)
     if not has_rate or {*named.given()} & {name.lower() for name in charted}:

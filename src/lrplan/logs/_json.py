@@ -80,7 +80,7 @@ def _read_list(text: LogText, builder: TableBuilder) -> LogTable:
 
 
 def _add_list_items(builder: TableBuilder, text: str, blocks: Iterator[str]) -> str:
-    """Add the rows in `text` and the blocks that follow it. Give the text after the last row."""
+    """Add the rows in `text` and the blocks that follow it. Return the text after the last."""
     decode = json.JSONDecoder().raw_decode
     text, position = _strict_json(text), 0
     while True:
@@ -132,7 +132,7 @@ def _add_object(builder: TableBuilder, row: dict[str, Any]) -> None:
 
 
 def _inner_rows(builder: TableBuilder, row: dict[str, Any]) -> list[dict[str, Any]]:
-    """Give the rows of a history saved in one object: a list for each column, or a list of rows."""
+    """Return the rows of a history in one object: a list for each column, or a list of rows."""
     roles = {builder.role(key) for key, value in row.items() if not isinstance(value, list)}
     if "rate" in roles and roles & COUNTERS:
         return []

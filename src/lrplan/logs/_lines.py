@@ -40,7 +40,7 @@ _NUMBER_FIRST = re.compile(r"(?<![\w.-])(\d{1,20})(?:st|nd|rd|-?th)? (epoch|step
 _UNNAMED_COUNTER = re.compile(r"[\[(]\s{0,12}(\d+)\s?/\s{0,12}(\d+)[\])]|^s:(\d+) ")
 """Such as "[10/500]", or llm.c's "s:10"."""
 _KEYWORDS = r"lr|rate|loss|step|it|epoch|update|batch|\| *\d+/|━"
-_WORD = re.compile(r"[a-z_]{2,}")
+_WORD = re.compile(r"[a-z_\u00c0-\u036f]{2,}")
 _DIGIT = re.compile(r"\d")
 
 
@@ -55,7 +55,7 @@ class Pattern(NamedTuple):
     """Whether the numbers are part of a progress bar."""
 
     def resembles(self, other: Pattern) -> bool:
-        """Tell whether one statement may have printed both, with a field more or less."""
+        """Return whether one statement may have printed both, with a field more or less."""
         shared = [name for name in self.names if name in other.names]
         same_order = shared == [name for name in other.names if name in self.names]
         return same_order and 2 * len(self.words & other.words) > len(self.words | other.words)
@@ -84,44 +84,62 @@ class LineParser:
         self._role = role
 
     def layout(self, line: str) -> Layout | None:
-        """Find the names that have a role, each with its first value. None is for no row."""
+        """Find where each name with a role has its first value. Return None if it is no row."""
         if not self._keyword.search(line) or "namespace(" in line or line.startswith("#"):
             return None
-        values: dict[str, slice] = {}
+        batch = _EPOCH_AND_BATCH.search(line)
+        values = _places(batch, "epoch", 1, 2) | _places(batch, "iter", 3, 4) if batch else {}
+        numbered = self._add_pairs(line, values)
+        roles = {name: self._role(name) for name in values if not name.endswith(OUT_OF)}
+        if _is_evaluation(line, roles):
+            return None
+        found = set(roles.values())
+        bar = None if "step" in found else _BAR_COUNTER.search(line)
+        if "rate" in found and not bar and not found & COUNTERS:
+            values |= _unnamed_counter(line)
+        names = tuple(values)
+        in_bar = False
+        if bar:
+            values |= _places(bar, BAR, 1, 2)
+            # tqdm's own numbers are in brackets, and a row may be printed right after them.
+            in_bar = not bar[3] or line.rfind("]") >= max(at.stop for at in values.values())
+            line = line if in_bar else line[line.find("]", bar.end()) :]
+        pattern = Pattern(names, frozenset(_WORD.findall(line)), bool(batch), in_bar)
+        return Layout(pattern, values, numbered) if values or numbered else None
+
+    def _add_pairs(self, line: str, values: dict[str, slice]) -> list[slice]:
+        """Add the values that follow their names. Return the places of names that hold digits."""
         numbered = []
-
-        def keep(found: re.Match[str], name: str, group: int, out_of: int | None = None) -> None:
-            values[name] = slice(*found.span(group))
-            if out_of and found[out_of]:
-                values[name + OUT_OF] = slice(*found.span(out_of))
-
-        if batch := _EPOCH_AND_BATCH.search(line):
-            keep(batch, "epoch", 1, 2)
-            keep(batch, "iter", 3, 4)
         for pair in self._pairs.finditer(line):
             role = self._role(name := pair[1])
             if role and name not in values:
-                keep(pair, name, 2, 3 if role in COUNTERS else None)
+                values |= _places(pair, name, 2, 3 if role in COUNTERS else None)
             if (role or self._given) and _DIGIT.search(name):
                 numbered.append(slice(*pair.span(1)))
         if "lm loss" in values:  # Megatron's other losses, such as "sop loss", are minor terms.
             values.pop("loss", None)
-        roles = {name: self._role(name) for name in values if not name.endswith(OUT_OF)}
-        found = set(roles.values())
-        trains = any("train" in name and role == "loss" for name, role in roles.items())
-        if "rate" not in found and not trains and EVALUATION.search(line):
-            return None
-        in_bar, text = False, line
-        if "step" not in found and (bar := _BAR_COUNTER.search(line)):
-            keep(bar, BAR, 1, 2)
-            # tqdm's own numbers are in brackets, and a row may be printed right after them.
-            in_bar = not bar[3] or line.rfind("]") >= max(at.stop for at in values.values())
-            text = line if in_bar else line[line.find("]", bar.end()) :]
-        elif "rate" in found and not found & COUNTERS:
-            if bare := _UNNAMED_COUNTER.search(line):
-                keep(bare, "step", 1 if bare[1] else 3, 2)
-            elif counter := _NUMBER_FIRST.search(line):
-                keep(counter, counter[2], 1)
-        names = tuple(name for name in values if not name.startswith(BAR))
-        pattern = Pattern(names, frozenset(_WORD.findall(text)), bool(batch), in_bar)
-        return Layout(pattern, values, numbered) if values or numbered else None
+        return numbered
+
+
+def _places(
+    found: re.Match[str], name: str, group: int, out_of: int | None = None
+) -> dict[str, slice]:
+    """Return the place of a value, and that of its N if it is printed as "n/N"."""
+    places = {name: slice(*found.span(group))}
+    if out_of and found[out_of]:
+        places[name + OUT_OF] = slice(*found.span(out_of))
+    return places
+
+
+def _is_evaluation(line: str, roles: dict[str, Role | None]) -> bool:
+    """Detect a line that speaks of evaluation, and has neither a rate nor a training loss."""
+    trains = any("train" in name and role == "loss" for name, role in roles.items())
+    return not trains and "rate" not in roles.values() and bool(EVALUATION.search(line))
+
+
+def _unnamed_counter(line: str) -> dict[str, slice]:
+    """Find a counter that has no name, or whose name follows it."""
+    if bare := _UNNAMED_COUNTER.search(line):
+        return _places(bare, "step", 1 if bare[1] else 3, 2)
+    counter = _NUMBER_FIRST.search(line)
+    return _places(counter, counter[2], 1) if counter else {}

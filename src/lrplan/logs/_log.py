@@ -109,7 +109,7 @@ def _choose_clock(table: LogTable, named: ColumnNames, rate: str) -> Clock:
 
 
 def select_run(tables: list[NumberedTable], select: int | str | None) -> Log:
-    """Give the run with this number or name, or else the last."""
+    """Return the run with this number or name, or else the last."""
     runs = [(each, run) for each in tables for run in _runs.split_runs(each.steps[each.rate_rows])]
     numbered, run = runs[_run_index([each.table.run for each, _ in runs], select)]
     table, columns, unit = numbered.table, numbered.columns, numbered.clock.unit
@@ -204,7 +204,7 @@ def _run_index(names: list[str], select: int | str | None) -> int:
 
 
 def _planned_total(numbered: NumberedTable, rows: Indices, *, is_last_run: bool) -> int | None:
-    """Give the planned length from the run's latest row, or else from the rest of the file."""
+    """Return the planned length from the run's latest row, or else from the rest of the file."""
     table, last_step = numbered.table, numbered.steps[rows[-1]]
     unit, counter = numbered.clock.unit, numbered.columns["step"]
     same_unit = (unit == "epoch") == (role_of(counter) == "epoch") and unit != "row"

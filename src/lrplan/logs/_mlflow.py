@@ -32,13 +32,13 @@ Point = tuple[str, object, object]
 
 
 def is_metric_file(path: Path) -> bool:
-    """Tell whether a file begins with a time in milliseconds, a value and a step."""
+    """Return whether a file begins with a time in milliseconds, a value and a step."""
     with path.open("rb") as file:
         return bool(_METRIC_LINE.match(file.read(100)))
 
 
 def is_database(path: Path) -> bool:
-    """Tell whether a file is one of SQLite's."""
+    """Return whether a file is one of SQLite's."""
     with path.open("rb") as file:
         return file.read(16) == b"SQLite format 3\0"
 

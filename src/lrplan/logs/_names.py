@@ -1,4 +1,4 @@
-"""Telling from a column's name whether it holds the step, the rate or the loss."""
+"""Deciding from a column's name whether it holds the step, the rate or the loss."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def as_words(name: str) -> str:
 
 @lru_cache(maxsize=4096)
 def classify(name: str) -> RankedRole | None:
-    """Tell whether a name is that of a step, an epoch, a rate, a loss or a planned length."""
+    """Return the role that a name suggests, with its rank among the names of that role."""
     words = _FILLER_WORDS.sub("", as_words(name)).split()
     phrase = " ".join(words)
     if name == "_step":  # W&B counts calls of `log` here.
@@ -82,6 +82,11 @@ def classify(name: str) -> RankedRole | None:
         return RankedRole("skipped")
     if name == "trl":  # llm.c's training loss
         return RankedRole("loss")
+    return _as_rate_or_loss(words)
+
+
+def _as_rate_or_loss(words: list[str]) -> RankedRole | None:
+    phrase = " ".join(words)
     if "lr" in words and not _NOT_A_RATE.search(phrase):
         plain = set(words) <= {"lr", "step"}
         return RankedRole("rate", 0 if plain else 2 if _RATE_SETTING.search(phrase) else 1)
@@ -92,13 +97,13 @@ def classify(name: str) -> RankedRole | None:
 
 
 def role_of(name: str) -> Role | None:
-    """Give the role that a name suggests."""
+    """Return the role that a name suggests."""
     found = classify(name)
     return found.role if found else None
 
 
 def is_validation_loss(name: str) -> bool:
-    """Tell a name such as "eval_loss" or "loss/val", but not that of one term of the loss."""
+    """Detect a name such as "eval_loss" or "loss/val", but not that of one term of the loss."""
     rest, found = EVALUATION.subn("", as_words(name))
     return bool(found) and rest.split() in (["loss"], ["loss", "epoch"]) and "test" not in name
 
@@ -112,11 +117,11 @@ class ColumnNames:
     loss: str | None = None
 
     def given(self) -> list[str]:
-        """Give the names, in lower case."""
+        """Return the names, in lower case."""
         return [name.strip().lower() for name in (self.step, self.rate, self.loss) if name]
 
     def role(self, name: str) -> Role | None:
-        """Give the role of a column, or None if it need not be read."""
+        """Return the role of a column, or None if it need not be read."""
         roles: dict[Role, str | None] = {"step": self.step, "rate": self.rate, "loss": self.loss}
         for role, given in roles.items():
             if given is not None and given.strip().lower() == name.lower():

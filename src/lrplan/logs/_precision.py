@@ -17,14 +17,14 @@ _HALF_TYPES = ((8, 0.0), (11, 2.0**-24))
 
 
 def rounding_errors(rates: Floats, cells: Sequence[str] = (), scale: float = 1) -> Floats:
-    """Give each rate's rounding error. `cells` are some of them as printed, in units of `scale`."""
+    """Return each rate's rounding error. `cells` are some as printed, in units of `scale`."""
     errors = _by_format(rates / scale, cells)
     errors = _by_values(rates) if errors is None else errors * scale
     return errors + _by_number_type(rates, errors)
 
 
 def last_place(values: Floats) -> float:
-    """Give the worth of the last decimal place that any of the values uses."""
+    """Return the worth of the last decimal place that any of the values uses."""
     return 10.0 ** min((int(each.exponent) for each in _decimals(values)), default=0)
 
 
@@ -68,7 +68,7 @@ def _are_rounded(rates: Floats, errors: Floats) -> Mask:
 
 
 def _by_values(rates: Floats) -> Floats:
-    """Tell from the values how they were rounded, as a spreadsheet drops final zeros."""
+    """Infer from the values how they were rounded, as a spreadsheet drops final zeros."""
     digits, place = (
         max((len(each.digits) for each in _decimals(rates)), default=0),
         last_place(rates),
@@ -82,7 +82,7 @@ def _by_values(rates: Floats) -> Floats:
 
 
 def _by_number_type(rates: Floats, printed: Floats) -> Floats | float:
-    """Give the rounding of a 16-bit type, if many rates are all among its numbers."""
+    """Return the rounding of a 16-bit type, if many rates are all among its numbers."""
     fractions, exponents = np.frexp(rates)
     for bits, least in _HALF_TYPES:
         spacing = np.maximum(2.0 ** (exponents - bits), least)

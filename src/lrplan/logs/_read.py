@@ -1,4 +1,4 @@
-"""Reading a log from a file or a run's folder, and telling a log from a config."""
+"""Reading a log from a file or a run's folder, and detecting whether a file is one."""
 
 from __future__ import annotations
 
@@ -57,7 +57,8 @@ def read_log(
         path: A CSV, TSV, JSON or text log, a file of TensorBoard, W&B or MLflow, or a run's
             folder. In its place, a DataFrame, a dict of columns, or a list of dicts such as
             `trainer.state.log_history`.
-        step: The column that counts steps or epochs, if its name does not tell.
+        step: The column that counts steps or epochs, if its name is not a usual one. Pass
+            `"row"` to number the rows in their order.
         rate: The column or tag of the learning rate.
         loss: The column or tag of the loss.
         select: One of several runs, by its number from 1 or its subfolder. The default is the last.
@@ -141,7 +142,7 @@ def _number_tables(tables: list[LogTable], named: ColumnNames) -> list[NumberedT
 
 
 def is_log(path: Path) -> bool:
-    """Tell a log from a config, a script or a saved schedule, without reading all of it."""
+    """Return whether a path is a log rather than a config or a script, from its start alone."""
     try:
         if path.is_dir():
             return bool(logs_in(path))
@@ -161,13 +162,6 @@ def is_log(path: Path) -> bool:
         return False
 
 
-def _shows_training(table: LogTable) -> bool:
-    """Detect a log that has many steps and no rate, or many rates and no step."""
-    rates = (values for name, values in table.columns.items() if role_of(name) == "rate")
-    many_rates = table.format != "json" and any(np.isfinite(each).sum() > 20 for each in rates)
-    return many_rates or "quoted-rates" in map(kind_of, table.notes)
-
-
 def _starts_a_log(start: bytes, filename: str) -> bool:
     head, named = LogText(io.BytesIO(start)).head, ColumnNames()
     if head.startswith("#!"):
@@ -182,8 +176,8 @@ def _starts_a_log(start: bytes, filename: str) -> bool:
     try:
         with np.errstate(all="ignore"):
             numbered = _number_tables(tables, named)[-1]
-    except UnrecognisedError:  # A log that lacks a column is one too, and reading it will say so.
-        return filename.endswith(".log") or _shows_training(tables[-1])
+    except UnrecognisedError:  # A log without a rate is one too, and reading it will say so.
+        return "quoted-rates" in map(kind_of, tables[-1].notes)
     except ScheduleError:  # A column is ambiguous, and reading the log will say so.
         return any(len(values) > 2 for values in tables[-1].columns.values())
     table, step_count = numbered.table, len(set(numbered.steps[numbered.rate_rows].tolist()))

@@ -48,7 +48,7 @@ def why_mostly_dropped(steps: Floats, rates: Floats) -> str | None:
 
 
 def training_order(steps: Floats, notes: list[str]) -> Indices:
-    """Give the rows' indices in the file's order, unless someone has sorted the file otherwise."""
+    """Return the rows' indices in the file's order, unless the file was sorted otherwise."""
     changes = np.diff(steps)
     back, forward = int((changes < 0).sum()), int((changes > 0).sum())
     if back > 1 and back > 4 * forward:
@@ -75,13 +75,13 @@ def split_runs(steps: Floats) -> list[slice]:
 
 
 def rows_not_replaced(steps: Floats) -> Indices:
-    """Give the rows whose step is below that of every later row."""
+    """Return the rows whose step is below that of every later row."""
     lowest_after = np.append(np.minimum.accumulate(steps[::-1])[::-1][1:], np.inf)
     return np.flatnonzero(steps < lowest_after)
 
 
 def resume_steps(steps: Floats) -> tuple[int, ...]:
-    """Give the steps at which a run was resumed."""
+    """Return the steps at which a run was resumed."""
     changes = np.diff(steps)
     repeats = changes == 0
     # Where many steps repeat, several processes or micro-batches wrote them.
@@ -90,7 +90,7 @@ def resume_steps(steps: Floats) -> tuple[int, ...]:
 
 
 def match_losses(rate_rows: Indices, steps: Floats, losses: Floats) -> Floats:
-    """Give each row with a rate its own loss, or else that of a row nearby with the same step."""
+    """Return each rate's loss: that of its own row, or of a row nearby with the same step."""
     matched = losses[rate_rows]
     only_loss = np.isfinite(steps) & ~np.isnan(losses)
     only_loss[rate_rows] = False

@@ -50,7 +50,7 @@ def _check_bytes(size: int) -> None:
 
 
 def damaged(name: str) -> str:
-    """Word the note for a file that ends too early, as one that is being written does."""
+    """Return the note for a file that ends too early, as one that is being written does."""
     return f"{name} is cut off or damaged, and was read as far as it is whole."
 
 
@@ -102,7 +102,7 @@ class LogText:
     """A log's text, which can be read once, by `blocks` or by `lines`.
 
     Attributes:
-        head: The first block, from which a reader tells whether the log is in its format.
+        head: The first block, from which a reader detects whether the log is in its format.
         notes: What `lines` left out.
         line_count: How many lines have been read.
     """
@@ -164,16 +164,16 @@ class LogText:
 
 
 def _final_number(line: str) -> str:
-    """Give the number that ends a line, or "". A comma after it may be a decimal comma."""
+    """Return the number that ends a line, or "". A comma after it may be a decimal comma."""
     found = _FINAL_NUMBER.search(line[-60:])
     return found[0] if found else ""
 
 
 def _wording(line: str) -> list[str]:
-    """Give what the rows of a log have in common: all but their numbers and padding."""
+    """Return what the rows of a log have in common: all but their numbers and padding."""
     return _NUMBER.sub(" 0 ", _THOUSANDS.sub("0", line)).split()
 
 
 def _digits(number: str) -> str:
-    """Give how a number is written, as "0.999" for "0.125". Past 12 digits, none matters."""
+    """Return how a number is written, as "0.999" for "0.125". Past 12 digits, none matters."""
     return re.sub("9{12,}", "9" * 12, re.sub(r"(?!^0)\d", "9", number.rstrip(",")))

@@ -51,7 +51,7 @@ class LogTable:
         columns: Those that have a role, in the file's order and with NaN for a missing value.
         names: The names of all the columns, for error messages.
         run: The run's name, if the log holds several.
-        rate: The column of the rate, if the format tells it and the name does not.
+        rate: The column of the rate, if the format determines it and the name does not.
         total: The planned number of steps, if the log states it apart from its rows.
         total_epochs: The same in epochs.
         counter_totals: For a counter that is printed as "n/N", each row's N.
@@ -98,7 +98,7 @@ class TableBuilder:
         self._cells: dict[str, tuple[array[int], array[float]]] = {}
 
     def role(self, name: str) -> Role | None:
-        """Give the role of a key, and remember that the log has it."""
+        """Return the role of a key, and remember that the log has it."""
         try:
             return self.roles[name]
         except KeyError:
@@ -143,7 +143,7 @@ class TableBuilder:
         return self._cells.setdefault(name, (array("q"), array("d")))
 
     def build(self, format: str) -> LogTable:
-        """Give the rows so far."""
+        """Return the rows so far."""
         check_size(self.row_count, len(self._cells))
         columns = {name: np.full(self.row_count, np.nan) for name in self._cells}
         for name, (rows, values) in self._cells.items():

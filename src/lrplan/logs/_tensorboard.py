@@ -22,7 +22,7 @@ _TIMESTAMP = re.compile(r"tfevents\.(\d+)")
 
 
 def is_event_file(path: Path) -> bool:
-    """Tell whether a file is named as an event file, or begins as one."""
+    """Return whether a file is named as an event file, or begins as one."""
     with path.open("rb") as file:
         head = file.read(64)
     return b"\0" in head[:8] and (b"brain.Event:" in head or "tfevents" in path.name)
@@ -38,7 +38,7 @@ def event_files_by_folder(root: Path) -> Iterator[list[Path]]:
 
 
 def oldest_first(file: Path) -> tuple[int, list[str]]:
-    """Give a sort key: the time in a file's name, then its path with 9 before 10."""
+    """Return a sort key: the time in a file's name, then its path with 9 before 10."""
     stamp = _TIMESTAMP.search(file.name)
     return int(stamp[1]) if stamp else 0, [part.zfill(20) for part in re.split(r"(\d+)", str(file))]
 
@@ -63,14 +63,20 @@ def read_events(files: list[Path], named: ColumnNames, on_progress: OnProgress) 
     builder.add_row(row)
     table = builder.build("tfevents")
     table.notes = notes
+    if named.step is None:
+        _number_keras_by_epoch(table, named)
+    return table
+
+
+def _number_keras_by_epoch(table: LogTable, named: ColumnNames) -> None:
+    """Rename the step to "epoch" if the rates have Keras's tags, such as "epoch_learning_rate"."""
     rates = [named.rate] if named.rate else [n for n in table.columns if role_of(n) == "rate"]
-    by_epoch = all(as_words(name).startswith("epoch ") for name in rates)  # Keras's tags
-    if rates and by_epoch and named.step is None and "step" in table.columns:
-        # What it logs for each batch is numbered by batches, in the same file.
+    by_epoch = all(as_words(name).startswith("epoch ") for name in rates)
+    if rates and by_epoch and "step" in table.columns:
+        # What Keras logs for each batch is numbered by batches, in the same file.
         columns = table.columns.items()
         table.columns = {name: values for name, values in columns if not name.startswith("batch_")}
         table.columns["epoch"] = table.columns.pop("step")
-    return table
 
 
 def _events(path: Path, on_progress: OnProgress, notes: list[str]) -> Iterator[Any]:
@@ -100,7 +106,7 @@ def _events(path: Path, on_progress: OnProgress, notes: list[str]) -> Iterator[A
 
 
 def _scalar(value: Any) -> float | None:
-    """Give the number of a summary, which TensorFlow 2 writes as a tensor, or None."""
+    """Return the number of a summary, which TensorFlow 2 writes as a tensor, or None."""
     kind = value.WhichOneof("value")
     if kind == "simple_value":
         return float(value.simple_value)

@@ -202,12 +202,12 @@ class _Lines:
         return np.bincount(self._pattern_of_line[lines], minlength=len(self._patterns) or 1)
 
     def _rates_are_only_quoted(self) -> bool:
-        """Tell a run that logs no rate, and has printed its settings or its source code."""
+        """Detect a run that logs no rate, and has printed its settings or its source code."""
         most = self._counts(self._rate).max()
         return bool(most < 3 and self._counts(self._step & ~self._rate).max() >= 20 * (most or 1))
 
     def _counters_above(self) -> dict[str, Floats]:
-        """Give each line the latest value of each counter from a bar, or a line with no rate."""
+        """Return each counter's latest value at each line, from a bar or a line with no rate."""
         counters = {"step": self._bar, "step" + OUT_OF: self._bar_total}
         totals = {name + OUT_OF: values for name, values in self._all.counter_totals.items()}
         for name, values in (self._all.columns | totals).items():
@@ -220,7 +220,7 @@ class _Lines:
         return {name: latest[name] for name in latest if name.removesuffix(OUT_OF) in moving}
 
     def _bar_of_the_run(self, own: Mask) -> LogTable | None:
-        """Give rows that count only epochs, with the bar that counts their steps, if there is one.
+        """Pair rows that count only epochs with the bar that counts their steps, if there is one.
 
         Bars for loading and evaluating come and go, so it is the one that spans the most rows.
         """

@@ -23,7 +23,7 @@ _WHOLE, _LAST = 1, 4
 
 
 def is_run_file(path: Path) -> bool:
-    """Tell whether a file begins as a `.wandb` file does."""
+    """Return whether a file begins as a `.wandb` file does."""
     with path.open("rb") as file:
         return file.read(len(_MAGIC)) == _MAGIC
 

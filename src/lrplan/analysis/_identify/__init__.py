@@ -13,12 +13,14 @@ from lrplan.core import Note, Schedule, ScheduleError, curve_of, kind_of, rate_l
 from lrplan.logs import Log, LogSource, read_log
 
 _FEWEST_ROWS = 3
+_HIDDEN_RATE = 1e-7
+"""A row such as "0.000" could hide a rate that is higher than this, and so a real one."""
 _LOGGING_INTERVALS = (1, 10, 5, 2, 20, 25, 50, 100, 200, 500, 1000)
 
 
 @dataclass(frozen=True)
 class Identification:
-    """What a log tells about its schedule. What it cannot tell is None.
+    """The schedule that a log came from. Whatever the log does not determine is None.
 
     Attributes:
         schedule: The schedule, or None if nothing fits.
@@ -30,7 +32,7 @@ class Identification:
         max_error: The widest gap between a row and the schedule, as a share of the highest rate.
         offset: The row numbered n shows the schedule at n + offset.
         unit: `"step"`, `"epoch"` or `"row"`, as in `Log`. The schedule's steps are of this unit.
-        notes: What the log cannot tell, and what was noticed.
+        notes: What the log leaves open, and what was noticed.
     """
 
     schedule: Schedule | None
@@ -46,29 +48,30 @@ class Identification:
 
 
 def identify(log: Log | LogSource) -> Identification:
-    """Find the simplest schedule that gives a log's rates, to the digits that they are printed in.
+    """Find the simplest schedule that reproduces a log's rates, to their printed digits.
 
     Args:
-        log: Whatever `read_log` takes, or what it gave.
+        log: Whatever `read_log` takes, or the `Log` that it returned.
     """
     return identify_with_rows(log if isinstance(log, Log) else read_log(log))[0]
 
 
 def identify_with_rows(log: Log, numbered: bool = False) -> tuple[Identification, LoggedRates]:
-    """Do as `identify` does, and also give the log's rows on the schedule's clock.
+    """Do as `identify` does, and also return the log's rows on the schedule's clock.
 
     If the rows are `numbered` exactly, a schedule that needs no offset is preferred.
     """
     require_most_rows(log)
-    rows, unit = LoggedRates.from_log(log), log.unit
+    rows = LoggedRates.from_log(log)
+    unit = log.unit
+    obstacle = _obstacle(log)
     fit = None
-    if len(rows) >= _FEWEST_ROWS:
-        if numbered:
-            fit = exact_fit(replace(rows, numbered=True).limited(TRIALS["exact"]), log.total)
+    if numbered and not obstacle:
+        fit = exact_fit(replace(rows, numbered=True).limited(TRIALS["exact"]), log.total)
+    if not obstacle:
         fit = fit or _search(rows, log)
     if fit is None:
-        too_short = len(rows) < _FEWEST_ROWS
-        why = "The log is too short." if too_short else "No schedule fits these rates."
+        why = obstacle or "No schedule fits these rates."
         notes = *notes_on_rates(log), Note(f"{why} To compare it with a plan, use diff.", "no-fit")
         nothing = Identification(None, None, None, None, log.total, log.rows, None, 0, unit, notes)
         return nothing, rows
@@ -91,6 +94,15 @@ def identify_with_rows(log: Log, numbered: bool = False) -> tuple[Identification
     return found, rows
 
 
+def _obstacle(log: Log) -> str | None:
+    """Say why no schedule can be told from a log's rows, if that is plain without a search."""
+    if len(log.rates) < _FEWEST_ROWS:
+        return "The log is too short."
+    if not log.rates.any() and log.rounding is not None and log.rounding.min() > _HIDDEN_RATE:
+        return "The log prints too few decimals to show its rate, so every row reads as 0."
+    return None
+
+
 def require_most_rows(log: Log) -> None:
     """Refuse to judge a log by what is left after most of its rows were dropped."""
     for note in log.notes:
@@ -99,7 +111,7 @@ def require_most_rows(log: Log) -> None:
 
 
 def counted_skips(log: Log, rows: LoggedRates) -> tuple[LoggedRates, str] | None:
-    """Give the rows on a clock without the skipped updates, with a note, if the log counts any."""
+    """If the log counts skipped updates, return the rows on a clock without them, and a note."""
     if log.skipped is None:
         return None
     note = f"The {log.skipped[-1]:,.0f} updates that the log counts as skipped are not steps here."
@@ -128,7 +140,7 @@ def _search(rows: LoggedRates, log: Log) -> ScheduleFit | None:
 
 
 def _with_logging_interval(rows: LoggedRates) -> ScheduleFit | None:
-    """Tell the steps between rows from their rates, as the Trainer logs that of the step before."""
+    """Infer the steps between rows. The Trainer logs the rate of the step before each row."""
     for interval in _LOGGING_INTERVALS:
         spread = rows.at((rows.x * interval).clip(1)).limited(TRIALS["exact"] // 8)
         if (fit := plain_fit(spread, None)) and fit.numbers["offset"] in (0, -1):
@@ -145,7 +157,7 @@ def _with_logging_interval(rows: LoggedRates) -> ScheduleFit | None:
 def _knowable(
     fit: ScheduleFit, rows: LoggedRates, log: Log
 ) -> tuple[float | None, int | None, list[str]]:
-    """Give the peak and the warm-up where the rows settle them, and say what they do not."""
+    """Return the peak and the warm-up where the rows settle them, and say what they do not."""
     s, unit, first, last = fit.schedule, log.unit, int(rows.x[0]), int(rows.x[-1])
     if fit.family == "warmup_only":
         slope = rate_label(s(1) - s(0))
@@ -180,5 +192,5 @@ def _knowable(
 
 
 def notes_on_rates(log: Log) -> list[str]:
-    """Give a log's notes, but for those on its loss, which only a forecast uses."""
+    """Return a log's notes, except those on its loss, which only a forecast uses."""
     return [note for note in log.notes if kind_of(note) not in ("loss", "loss-without-rate")]

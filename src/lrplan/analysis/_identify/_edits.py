@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -134,14 +133,15 @@ def _cooldown(schedule: Schedule, at: int, floor: float, shape: str) -> Edit:
 
 def _end_for(edit: Edit, step: int, rate: float, error: float) -> int | None:
     """Find the roundest end that leaves this rate at a step, or None if no end does."""
-    latest = 20 * step
-
-    def earliest(least: float, ends: range) -> int:
-        return ends.start + bisect_left(ends, True, key=lambda end: edit.rate(end, step) >= least)
-
-    low = earliest(rate - error, range(step, latest))
-    width = 1  # Few ends fit, so the last of them is looked for near the first.
-    while low + width < latest and edit.rate(low + width, step) < rate + error:
-        width *= 4
-    high = earliest(rate + error, range(low, min(low + width, latest)))
-    return roundest(low - 1, high - 1) if high > low else None
+    low = step - 1
+    high = 20 * step
+    while low < high:  # A bisection at round numbers meets the roundest end that fits first.
+        end = roundest(low, high)
+        gap = edit.rate(end, step) - rate
+        if abs(gap) <= error:
+            return end
+        if gap < 0:
+            low = end
+        else:
+            high = end - 1
+    return None

@@ -119,7 +119,7 @@ class FamilyFitter:
         return None
 
     def _leeway(self, numbers: Numbers) -> float:
-        """Give the share of the peak that rounding and a shift of two steps could explain."""
+        """Return the share of the peak that rounding and a shift of two steps could explain."""
         peak, length = self.rows.peak or 1, self.family.guess.get("warmup", 0) or self.rows.x[-1]
         shifted = self._gaps(numbers | {"offset": numbers["offset"] + 1}) - self._gaps(numbers)
         shift = max(2 / max(length, 1), abs(shifted[:3]).max() / peak)

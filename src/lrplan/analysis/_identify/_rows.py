@@ -70,7 +70,7 @@ class LoggedRates:
         """Keep some rows."""
         return replace(self, x=self.x[index], y=self.y[index], error=self.error[index])
 
-    def limited(self, trials: int) -> LoggedRates:
+    def limited(self, trials: float) -> LoggedRates:
         """Let the searches of these rows evaluate only so many trial curves."""
         return replace(self, allowance=Allowance(trials))
 
@@ -129,7 +129,7 @@ class LoggedRates:
         return bool((highs >= np.minimum(highest_before, highest_after)).all())
 
     def gaps(self, node: Node, offset: float) -> Floats:
-        """Give each row's distance from a curve, which the row numbered n shows at n + offset."""
+        """Return each row's distance from a curve, which the row numbered n shows at n + offset."""
         return abs(values_between(node, self.x + offset) - self.y)
 
     def fits(self, node: Node, offset: float) -> bool:

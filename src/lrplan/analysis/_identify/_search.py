@@ -13,17 +13,18 @@ from lrplan.analysis._identify._edits import fit_edits
 from lrplan.analysis._identify._families import smooth_families, without_decay
 from lrplan.analysis._identify._fitting import ScheduleFit, digits, first_fit
 from lrplan.analysis._identify._rows import LoggedRates
-from lrplan.analysis._identify._skips import fit_with_skips
+from lrplan.analysis._identify._skips import fit_with_skips, fit_with_warmup_skips
 from lrplan.analysis._identify._stages import fit_stages
 from lrplan.analysis._identify._stairs import fit_held, fit_stairs
 from lrplan.analysis._identify._warmups import curved_warmups
 from lrplan.core import Note, curve_of
 
-TRIALS = {"exact": 11_000, "edits": 8000, "close": 3500, "stages": 8000}
+TRIALS = {"exact": 11_000, "skips": 3500, "edits": 8000, "close": 3500, "stages": 8000}
 """How many trial curves each search may evaluate, so that a log that nothing fits ends quickly.
 
 A trial takes about 20 microseconds. A search that succeeds usually needs under a thousand.
 """
+_TRIALS_FOR_LINES = 1500
 _NEAR = 1e-3
 """Of the peak. Rates that are means over an epoch, or a fraction of a step off, come this close."""
 _CLOSE = Note("The fit is close, but not to every printed digit.", "close-fit")
@@ -84,9 +85,12 @@ def _exact_fits(
     yield fit_stairs(rows, in_epochs)
     if smooth and not in_epochs and not rows.numbered:
         yield fit_with_skips(rows, total)
+        yield fit_with_warmup_skips(rows.limited(TRIALS["skips"]), total)
     if smooth:
         yield first_fit(curved_warmups(rows, total), rows, total)
-    yield first_fit(turning_families(rows), rows, total)
+    # Lines between points come last, and must get their turn even if the others used up the trials.
+    rest = rows.limited(max(rows.allowance.left, _TRIALS_FOR_LINES))
+    yield first_fit(turning_families(rows), rest, total)
 
 
 def _digit_count(fit: ScheduleFit) -> int:

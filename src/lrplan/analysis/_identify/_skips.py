@@ -8,7 +8,8 @@ from itertools import product
 
 import numpy as np
 
-from lrplan.analysis._identify._fitting import ScheduleFit
+from lrplan.analysis._identify._families import smooth_families
+from lrplan.analysis._identify._fitting import ScheduleFit, first_fit
 from lrplan.analysis._identify._rows import SLACK, Floats, LoggedRates
 from lrplan.core import (
     Node,
@@ -23,7 +24,9 @@ from lrplan.core import (
 
 _AT_FIRST, _LATER = 32, 0.03
 """A loss scale starts at up to 2**32 and halves at each skip. After that, this share may skip."""
-_WINDOW = 2000
+_FIRST_WINDOW = 100
+_MOST_AT_ONCE = 2000
+"""No more updates than this are looked for between two rows."""
 _MOST_WINDOWS = 1500
 """A search compares a window of rows with a curve at most this often, and once after each skip."""
 _FLOORS: dict[float | str, float] = {0: 0.0, "10%": 0.1}
@@ -39,17 +42,20 @@ def skips_before(
     """
     skips = np.zeros(len(rows))
     count = row = 0
+    width = _FIRST_WINDOW
     while row < len(rows):
         if not rows.allowance.spend():
             return None
-        window = rows.only(slice(row, row + _WINDOW))
+        window = rows.only(slice(row, row + width))
         following = window.departure(node, offset - count)
-        skips[row : row + following], row = count, row + following
+        skips[row : row + following] = count
+        row += following
+        width = max(4 * following, _FIRST_WINDOW)
         if following < len(window):
             if (most_rows := most_rows - 1) < 0:
                 return None
             since = rows.x[row] - (rows.x[row - 1] if row else 0)
-            most = min(_AT_FIRST + _LATER * rows.x[row], count + since, count + _WINDOW)
+            most = min(_AT_FIRST + _LATER * rows.x[row], count + since, count + _MOST_AT_ONCE)
             if not (more := np.arange(count + 1, most + 1)).size:
                 return None
             gaps = abs(values_between(node, rows.x[row] + offset - more) - rows.y[row])
@@ -88,6 +94,28 @@ def fit_with_skips(rows: LoggedRates, total: int | None) -> ScheduleFit | None:
                     family, schedule, {"offset": offset}, notes, rows.at(rows.x - skips)
                 )
     return None
+
+
+def fit_with_warmup_skips(rows: LoggedRates, total: int | None) -> ScheduleFit | None:
+    """Count the skipped updates along a linear warm-up, and fit any decay without them."""
+    slope = _warmup_slope(rows)
+    if rows.top < 4 or slope <= 0 or rows.creeps:
+        return None
+    rise = rows.only(slice(rows.top))
+    lags = rise.x - rise.y / slope
+    counts = np.round(lags - lags[0])
+    on_line = abs(lags - lags[0] - counts).max() < 0.2
+    gains = np.diff(counts)
+    if not on_line or (gains < 0).any() or not 0 < np.count_nonzero(gains) <= len(gains) / 2:
+        return None
+    # A lag of one in the first row is only how trainers number their rows.
+    counts += max(round(lags[0]) - 1, 0)
+    if counts[-1] > _AT_FIRST:
+        return None
+    skips = np.pad(counts, (0, len(rows) - len(counts)), mode="edge")
+    clock = rows.at(rows.x - skips)
+    fit = first_fit(smooth_families(clock, total), clock, total)
+    return fit and fit._replace(notes=(describe_skips(skips),), rows=clock)
 
 
 def _plain_schedules(

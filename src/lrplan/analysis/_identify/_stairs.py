@@ -76,9 +76,8 @@ def fit_stairs(rows: LoggedRates, in_epochs: bool, any_levels: bool = True) -> S
         return sum(digits(n) for n in at if not rows.epoch or n % rows.epoch)
 
     offsets = list(dict.fromkeys([first.numbers["offset"], 0, -1, 1]))
-    if not (
-        first.numbers["warmup"] or rows.numbered
-    ):  # Only the drops can tell how the rows are numbered.
+    if not first.numbers["warmup"] and not rows.numbered:
+        # Only the drops show how the rows are numbered.
         offsets.sort(key=oddness)
     for offset in offsets:
         lows, highs = before + offset, after + offset

@@ -44,7 +44,6 @@ from lrplan.core import (
     parse,
 )
 from lrplan.libraries import (
-    WAY_FORWARD,
     commands_in,
     open_script,
     read_command,
@@ -52,6 +51,7 @@ from lrplan.libraries import (
     schedules_in,
     trainer_for,
     trainers,
+    way_out,
 )
 
 if TYPE_CHECKING:
@@ -168,6 +168,8 @@ def is_log(source: str, request: Request) -> bool:
     from lrplan import logs  # It loads NumPy.
 
     path = Path(source)
+    if path.suffix in (".csv", ".tsv", ".jsonl", ".log"):
+        return True  # Its columns may have names by which no log is recognised.
     return logs.is_log(path) or (path.is_dir() and bool(logs.other_logs_in(path)))
 
 
@@ -415,7 +417,7 @@ def _parsed(text: str, kind: str | None, path: Path | None) -> tuple[str, Mappin
                     f"{cause}. Give a config, a launch command, a saved schedule, or the text form."
                 )
             tree = _unwrapped(tree) if "_wandb" in tree or "wandb_version" in tree else tree
-            return kind or _format_of(tree), tree
+            return kind or _format_of(tree, text), tree
         except (MalformedError, UnrecognisedError):
             if kind or (path and path.suffix in DATA_FILES) or not _FLAG.search(text):
                 raise
@@ -431,12 +433,12 @@ def _unwrapped(tree: Mapping[str, Any]) -> Mapping[str, Any]:
     return plain or tree
 
 
-def _format_of(tree: Mapping[str, Any]) -> str:
+def _format_of(tree: Mapping[str, Any], text: str) -> str:
     if trainer := trainer_for(tree):
         return trainer.format
     raise UnrecognisedError(
         f"No schedule found. This is no trainer that lrplan knows.{describe_rate_keys(tree)} "
         "If it follows one, name that with ",
         Argument("format"),
-        f". {WAY_FORWARD}",
+        f". {way_out(text)}",
     )

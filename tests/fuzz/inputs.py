@@ -220,6 +220,6 @@ def case(rng):
     lines = (Path(__file__).parents[1] / "data/cases/configs.jsonl").read_text("utf-8").splitlines()
     chosen = json.loads(rng.choice(lines))
     name, text = chosen["source"], chosen["files"][chosen["source"]]
-    if name.endswith((".yaml", ".yml")):
+    if name.endswith((".yaml", ".yml")) and " !" not in text:  # PyYAML refuses a trainer's tags.
         return name, saved(rng, yaml.safe_dump(spoil_data(rng, yaml.safe_load(text), _REFERENCES)))
     return name, saved(rng, spoil_text(rng, text))

@@ -106,7 +106,7 @@ CONFIGS = {
     "torchtune ppo": """{optimizer: {_component_: torch.optim.SGD, lr: 0.1}, ppo_epochs: 2,
         num_steps: 90, batch_size: 4, ppo_batch_size: 2}""",
 }
-INCLUDED = {"base.yaml": "SOLVER: {WARMUP_ITERS: 9}\n"}
+INCLUDED = {"base.yaml": "SOLVER: {WEIGHT_DECAY: 0.1}\n"}
 
 ANCHORS = """\
 shared: &shared {learning_rate: &lr 0.1, warmup_steps: 9}
@@ -222,6 +222,8 @@ for epoch in range(1, 4):
         done += 1
         if done >= 20:
             break
+    if done >= 20:
+        break
 """,
     """
 import torch

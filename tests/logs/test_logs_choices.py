@@ -149,19 +149,13 @@ REFUSALS = {
 }
 
 
-# diff takes a file for a log only if it finds a counter in it.
-WITH_COUNTER = [name for name in REFUSALS if not name.startswith(("no ", "both", "unknown step"))]
-
-
 @pytest.mark.parametrize(
     ("name", "command"),
     [(name, ["identify"]) for name in REFUSALS]
-    + [(name, ["diff", str(PLAN)]) for name in WITH_COUNTER],
+    + [(name, ["diff", str(PLAN)]) for name in REFUSALS],
 )
 def test_the_advice_of_a_refusal_works(name, command, tmp_path, capsys):
     lines, advice = REFUSALS[name]
-    if command[0] == "diff":
-        advice = advice.replace("--select ", "--select ,")
     words = [*command, str(write(tmp_path / "train.log", lines)), "--json"]
     assert main(words) == 2
     said = " ".join(capsys.readouterr().err.split())

@@ -66,8 +66,12 @@ def _two_schedules(args: argparse.Namespace) -> int:
 
 
 def _plan_and_log(plan_text: str | None, log_text: str, args: argparse.Namespace) -> int:
-    """Compare a plan with a log. `--select PLAN,RUN` names the config and the log's run."""
-    name, _, run = (args.select or "").partition(",")
+    """Compare a plan with a log.
+
+    `--select PLAN,RUN` names the config and the log's run. A number alone names the run.
+    """
+    select = args.select or ""
+    name, _, run = f",{select}".partition(",") if select.isdecimal() else select.partition(",")
     flags = _sources.changed(args, select=name or None)
     for_log = _sources.request(_sources.changed(args, select=run or None))
     if plan_text is None:

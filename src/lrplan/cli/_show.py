@@ -73,7 +73,7 @@ def _run(args: argparse.Namespace) -> int:
         else:
             print(printable(_flags.worded(error)))
         return 0
-    summary = ScheduleSummary(source.schedule)
+    summary = ScheduleSummary(source.schedule, source.stop)
     readings = [summary.reading_at(position) for position in positions]
     if args.plot:
         save_chart(schedule_chart(summary), args.plot)
@@ -97,7 +97,7 @@ def _compare(args: argparse.Namespace, positions: list[int | str]) -> int:
     if len(names) not in (1, count):
         raise ScheduleError(f"--select has {len(names)} names for {count} sources.")
     sources = on_one_axis(_sources.read_several(args.sources, args, (names * count)[:count]))
-    summaries = [ScheduleSummary(each.schedule) for each in sources]
+    summaries = [ScheduleSummary(each.schedule, each.stop) for each in sources]
     chart = comparison_chart(summaries, [str(each.path or each.schedule) for each in sources])
     readings = [[each.reading_at(position) for position in positions] for each in summaries]
     if args.plot:

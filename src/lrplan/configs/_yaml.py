@@ -27,7 +27,7 @@ def read_yaml(text: str) -> Any:
         mark = getattr(error, "problem_mark", None)
         problem = " ".join(str(getattr(error, "problem", None) or error).split())
         line = mark.line + 1 if mark else None
-        if line and re.match(r" *\t", (text + "\n").split("\n")[line - 1]):
+        if line and re.match(r" *\t", "".join(text.splitlines()[line - 1 : line])):
             problem = "YAML is indented with spaces, and here is a tab"
         cause = f"{problem}, at line {line}" if line else problem
         raise MalformedError(f"This is not valid YAML: {cause}.", line=line) from None

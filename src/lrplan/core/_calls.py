@@ -227,6 +227,8 @@ class Call:
         if name == "chain":  # An inner chain is flattened, unless it has a run of its own.
             flat = (part.of if part == Call(name, part.of, Options()) else (part,) for part in of)
             of = tuple(part for parts in flat for part in parts)
+        if name == "edited" and of and of[0].name == "edited":
+            of = (*of[0].of[:-1], of[0].last_edit, *of[1:])
         if (len(of) != builder.inputs) if builder.inputs is not None else not of:
             wanted = "at least 1" if builder.inputs is None else builder.inputs
             raise ScheduleError(f"{name} is made of {wanted} other schedules, not {len(of)}.")
@@ -261,10 +263,7 @@ class Call:
 
     def edited(self, edit: Call) -> Call:
         """Add an edit to the list. The run of the last edit is always that of the whole list."""
-        before: tuple[Call, ...] = (self,)
-        if self.name == "edited":
-            before = (*self.of[:-1], self.last_edit)
-        call = Call.make("edited", (*before, replace(edit, run=NOTHING_KNOWN)), (), {})
+        call = Call.make("edited", (self, replace(edit, run=NOTHING_KNOWN)), (), {})
         return replace(call, run=edit.run)
 
     @property

@@ -93,8 +93,9 @@ class ScheduleError(ValueError):
         return self
 
     def message(self, word: Callable[[Argument], str] = str) -> str:
-        """Give the cause and the fix, with each `Argument` as `word` writes it."""
-        return "".join(word(p) if isinstance(p, Argument) else str(p) for p in self.parts)
+        """Return the cause and the fix, with each `Argument` as `word` writes it."""
+        texts = (word(part) if isinstance(part, Argument) else str(part) for part in self.parts)
+        return "".join(map(_shortened, texts))
 
     @property
     def place(self) -> str:
@@ -156,6 +157,11 @@ class GivenValue(NamedTuple):
 def bad_value(key: str, value: object, *problem: object) -> ScheduleError:
     """Make the error for one option, as in "warmup=-1 is negative. Use 0 or more."."""
     return ScheduleError(GivenValue(key, brief(value)), *problem, key=key)
+
+
+def _shortened(text: str) -> str:
+    """Leave out the middle of a part of a message that holds a huge name from the user's file."""
+    return text if len(text) <= 3000 else f"{text[:1500]}...{text[-1500:]}"
 
 
 def brief(value: object, width: int = 60) -> str:

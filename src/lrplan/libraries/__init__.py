@@ -13,9 +13,9 @@ from lrplan._door import lazy_door
 if TYPE_CHECKING:
     from lrplan.libraries._commands import commands_in, read_command
     from lrplan.libraries._index import targets, trainer_for, trainers
-    from lrplan.libraries._scripts import WAY_FORWARD, open_script, read_script, schedules_in
+    from lrplan.libraries._scripts import open_script, read_script, schedules_in
     from lrplan.libraries.graphcore._schedulers import BASE_CURVES
-    from lrplan.libraries.kit import RefusalError, cosine_wave
+    from lrplan.libraries.kit import RefusalError, cosine_wave, way_out
     from lrplan.libraries.kit._convert import Code, Proposal, Target, plain_data, python_literal
     from lrplan.libraries.kit._features import CurveFeatures, Segment, curve_features
 else:

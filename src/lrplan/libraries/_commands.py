@@ -26,7 +26,7 @@ from lrplan.configs import (
 )
 from lrplan.libraries import kit
 from lrplan.libraries._index import most_specific, trainer_for, trainers
-from lrplan.libraries._scripts import WAY_FORWARD, open_script, read_script, schedules_in
+from lrplan.libraries._scripts import open_script, read_script, schedules_in
 
 _LAUNCHES = re.compile(r"\.py\b|train")
 _TRAINS = re.compile(r"train|tune|main")
@@ -36,10 +36,6 @@ _LAUNCHERS_FLAG = re.compile(
 )
 _OWN_CONFIG_FLAG = re.compile(r"c|(train_|training_|yaml_)?(config|cfg|recipe|args)(_file|_path)?")
 """The flags that name the job's config. Another flag's file is for the data, say, or the model."""
-_NOT_TORCH = re.compile(
-    r"(?i)(\b|_)(jax|flax|optax|maxtext|levanter|t5x|keras|tensorflow|mlx|libai|oneflow|megengine"
-    r"|paddle\w*|mindspore|mindformers?|msrun)(\b|_)"
-)
 _SHOWN = 3
 """How many causes an error lists."""
 
@@ -257,25 +253,17 @@ def _no_training_command(config: Config, commands: list[Flags]) -> UnrecognisedE
             )
     hints = next(filter(None, map(describe_rate_keys, launches)), "")
     gaps = "".join(f" {gap}" for gap in _gaps(launches)[:2])
-    advice = (
-        WAY_FORWARD
-        if all(_may_use_torch(config, flags) for flags in launches or commands)
-        else "To see the rates that the job has logged, run: lrplan identify YOUR_LOG"
-    )
+    advice = kit.way_out(" ".join(_names_in(config, flags) for flags in launches or commands))
     return UnrecognisedError(
         f"No command of a trainer that lrplan knows was found.{hints}{gaps} {advice}"
     )
 
 
-def _may_use_torch(config: Config, flags: Flags) -> bool:
-    """Return whether neither a command nor its script's imports name another framework."""
+def _names_in(config: Config, flags: Flags) -> str:
+    """Return the programs that a command starts, and the modules that its script imports."""
+    names = [flags.launch]
     scripts = (config.includes.locate(word) for word in flags.program if word.endswith(".py"))
-    imports = ""
     for path in filter(None, scripts):
         with suppress(kit.ScheduleError):
-            imports += " ".join(
-                re.findall(r"(?m)^(?:import|from) +\w+", config.includes.text(path))
-            )
-    return "torch" in f"{flags.launch} {imports}" or not _NOT_TORCH.search(
-        f"{flags.launch} {imports}"
-    )
+            names += re.findall(r"(?m)^(?:import|from) +(\w+)", config.includes.text(path))
+    return " ".join(names)

@@ -8,17 +8,6 @@ import re
 from lrplan.configs import PythonCall, Script, Tree, UnrecognisedError, describe_rate_keys
 from lrplan.libraries import kit
 
-WAY_FORWARD = "To see what the job really applies, run: lrplan trace --preview -- YOUR COMMAND"
-_WITHOUT_TORCH = "To see what the job really applies, log its rate, and run: lrplan identify LOG"
-_ON_TORCH = {
-    *("torch", "torchvision", "transformers", "trl", "accelerate", "diffusers", "peft", "unsloth"),
-    *("lightning", "pytorch_lightning", "timm", "deepspeed", "ultralytics", "torchtitan"),
-    *("olmo_core", "sentence_transformers"),
-}
-_NOT_ON_TORCH = {
-    *("jax", "optax", "flax", "keras", "tensorflow", "oneflow", "libai", "megengine"),
-    *("mindspore", "mindformers", "paddle", "mlx"),
-}
 _BUILDS_TRAINING = re.compile(
     r"(.*\.)?(\w*Trainer|SGD|Adam\w*|RMSprop|\w+LR|get_\w*schedule\w*)|.*\boptim(izers?)?\.(\w+\.)?[A-Z]\w*"
     r"|optax\.\w+"
@@ -26,12 +15,13 @@ _BUILDS_TRAINING = re.compile(
 
 
 def way_forward(script: Script) -> str:
-    """Return the advice for a script that cannot be read. Only torch's jobs can be traced."""
+    """Return the advice for a script that cannot be read."""
     modules = [alias.name for node in script.written(ast.Import) for alias in node.names]
     modules += [node.module or "" for node in script.written(ast.ImportFrom) if not node.level]
     modules += [call.target for call in script.events(PythonCall) if "." in call.target]
     packages = {module.removeprefix("lrplan.adapters.").partition(".")[0] for module in modules}
-    return WAY_FORWARD if packages & _ON_TORCH and not packages & _NOT_ON_TORCH else _WITHOUT_TORCH
+    is_on_torch = kit.way_out(" ".join(packages)) == kit.TRACE_IT
+    return kit.TRACE_IT if is_on_torch else kit.IDENTIFY_IT
 
 
 def missing_file_in(script: Script) -> kit.UnreadableError | None:

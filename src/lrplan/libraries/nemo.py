@@ -163,7 +163,7 @@ def _place(tree: Mapping[str, Any]) -> str | None:
 def _read(config: Config) -> kit.Schedule:
     compose(config)
     at = _place(config.tree) or "model.optim."
-    name = config.get(at + "sched.name")
+    name = str(config.get(at + "sched.name"))
     lr = kit.rate("lr", config.get(at + "lr"))
     options = {k: v for k, v in config.section(at + "sched").items() if k not in _NO_EFFECT}
     if "args" in options:

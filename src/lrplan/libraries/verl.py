@@ -109,13 +109,13 @@ def _refuse_other_engines(config: Config) -> None:
         if isinstance(value, str) and (engine := _OTHER_ENGINE.search(value)):
             raise kit.UnreadableError(
                 f"{config.key(option)} chooses the {engine[0]} engine, whose own scheduler is not "
-                "drawn. To see the rates, run: lrplan identify YOUR_LOG",
+                f"drawn. {kit.IDENTIFY_IT}",
                 key=config.key(option),
             )
     if config.peek("trainer.v1.trainer_mode") == "separate_async" or config.peek("async_training"):
         raise kit.UnreadableError(
             "Asynchronous training (trainer_mode or async_training) steps the scheduler on a clock "
-            "of its own, which is not drawn. To see the rates, run: lrplan identify YOUR_LOG"
+            f"of its own, which is not drawn. {kit.IDENTIFY_IT}"
         )
 
 

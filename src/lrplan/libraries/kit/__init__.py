@@ -59,7 +59,8 @@ from lrplan.libraries.kit._reading import required_batch_size
 from lrplan.configs import sections
 from lrplan.libraries.kit._reading import read_choice, read_options, read_or_default, read_section
 from lrplan.libraries.kit._reading import required_steps, steps_in, with_length
-from lrplan.libraries.kit._limits import TRACE_IT, limit_epoch, stop_early
+from lrplan.libraries.kit._limits import limit_epoch, stop_early
+from lrplan.libraries.kit._ways_out import IDENTIFY_IT, TRACE_IT, way_out
 from lrplan.libraries.kit._classes import NOT_OPTIONS, counts_by_itself, is_scheduler_class
 from lrplan.libraries.kit._classes import optimizer_rate, read_interval, scheduler_from_class
 from lrplan.libraries.kit._classes import dialect_of, trainer_length

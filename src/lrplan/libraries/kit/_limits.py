@@ -1,4 +1,4 @@
-"""Keys that cut a run or an epoch short, and the advice for a curve that cannot be drawn."""
+"""Keys that cut a run or an epoch short."""
 
 from __future__ import annotations
 
@@ -6,9 +6,6 @@ from dataclasses import replace
 
 from lrplan.configs import Config
 from lrplan.libraries.kit._reading import RunLength, steps_in
-
-TRACE_IT = "To see the rates that the job applies, run: lrplan trace --preview -- YOUR COMMAND"
-"""The way out of a refusal, for trainers that use torch."""
 
 
 def stop_early(config: Config, key: str, limit: RunLength, length: RunLength) -> None:

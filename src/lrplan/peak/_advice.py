@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from lrplan.core import Argument, ScheduleError, rate_label, round_digits
 from lrplan.peak import _scaling
-from lrplan.peak._scaling import Estimate, Size
+from lrplan.peak._scaling import Estimate, Kind, Size
 from lrplan.peak._sweeps import Sweep
 from lrplan.peak._trials import Scale, Trial
 from lrplan.peak._valley import fit_valley
@@ -46,6 +46,9 @@ class PeakAdvice:
             several and the target names none, it is the best.
         runs: Each run's `name`, `lr`, `loss` and `status`.
         notes: What was assumed or left out, and the published rules for the target.
+        kind: `"pretraining"`, `"finetuning"` or `"mup"`, as it was given or read from the runs.
+        best_run: The name of the run with the lowest loss in the sweep that is nearest to the
+            target, or None if there is none.
     """
 
     peak: float
@@ -56,10 +59,14 @@ class PeakAdvice:
     batch_size: int | None
     runs: tuple[SweepRun, ...] = field(repr=False)
     notes: tuple[str, ...]
+    kind: Kind = "pretraining"
+    best_run: str | None = None
     _sweep: Sweep | None = field(default=None, repr=False, compare=False)
 
 
-def advise(trials: list[Trial], sweeps: list[Sweep], target: Scale, notes: list[str]) -> PeakAdvice:
+def advise(
+    trials: list[Trial], sweeps: list[Sweep], target: Scale, kind: Kind, notes: list[str]
+) -> PeakAdvice:
     """Answer for the target, or without one for the largest sweep."""
     usable = [sweep for sweep in sweeps if sweep.valley]
     nearest, trying = None, None
@@ -91,6 +98,7 @@ def advise(trials: list[Trial], sweeps: list[Sweep], target: Scale, notes: list[
         batch_size=max(round(target.batch_size), 1) if target.batch_size else None,
         runs=tuple(runs),
         notes=tuple(dict.fromkeys(notes)),
+        kind=kind,
         _sweep=nearest,
     )
 

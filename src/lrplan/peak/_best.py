@@ -87,7 +87,7 @@ def best_peak(
     note_shapes(trials)
     if len({trial.scale for trial in trials}) > MAX_SWEEPS:
         raise ScheduleError(f"The runs are over the limit of {MAX_SWEEPS:,} different sizes.")
-    return advise(trials, as_sweeps(trials, notes), target, notes)
+    return advise(trials, as_sweeps(trials, notes), target, "pretraining", notes)
 
 
 def _read(runs: Any, named: ColumnNames, notes: list[str]) -> list[Trial]:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from lrplan.forecast import Z_90, Floats
 from lrplan.peak._valley import Valley
+
+Kind = Literal["pretraining", "finetuning", "mup"]
+"""The kind of run, which sets how the best rate is expected to move with size and length."""
 
 _USUAL = np.array([3e8, 1e10, 5e5])
 _RATE_PRIOR = np.array([[math.log(2e-3), 5], [-0.45, 0.25], [0.1, 0.15], [0.1, 0.15], [-0.7, 0.3]])

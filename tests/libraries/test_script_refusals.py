@@ -150,6 +150,8 @@ def test_a_script_that_trains_differs_from_a_file_that_does_not(text, kind, tmp_
         "trainer = Trainer(net, args)\ntrainer.lr_scheduler = tools.scheduler()",
         "trainer = Trainer(net, args)\ntrainer.args.learning_rate = 0.1",
         "trainer = Trainer(net, args)\ntools.patch(trainer)",
+        "trainer = Trainer(net, args)\ntrainer.train()\ntrainer.train()",
+        "trainer = Trainer(net, args)\nfor stage in range(2): trainer.train()",
         "Trainer.create_scheduler = tools.create\nTrainer(net, args).train()",
     ],
 )
@@ -162,6 +164,7 @@ def test_a_trainer_that_other_code_can_overrule_is_refused(rest, tmp_path):
     [
         "class Mine(Trainer):\n    def compute_loss(self, x): return x\nMine(net, args).train()",
         "trainer = Trainer(net, args)\ntrainer.train()\ntrainer.save_model(args.output_dir)",
+        "t = Trainer(net, args)\nif tools.saved(): t.train(True)\nelse: t.train()",
         "print(args)\ntools.seed(args.seed)\nargs.report_to = []\nTrainer(net, args).train()",
     ],
 )
@@ -181,3 +184,21 @@ def test_an_ordinary_use_of_a_trainer_is_drawn(rest, tmp_path):
 def test_the_length_of_a_run_outside_torch_is_read(text, tmp_path):
     found = read(tmp_path, {"a.py": text}, steps_per_epoch=2)
     assert found.schedule.values() == approx([1, 0.75, 0.5, 0.5, 0.5, 0.5])
+
+
+def test_a_loop_over_a_loader_that_changes_with_the_epoch_is_refused(tmp_path):
+    text = f"""
+        import torch
+        {OPTIMIZER.format(0.1)}
+        loaders = [torch.utils.data.DataLoader(data, size) for size in (2, 8)]
+        for epoch in range(4):
+            for batch in loaders[epoch % 2]:
+                optimizer.step()
+        """
+    assert "unknown length" in str(refusal(tmp_path, {"a.py": text}, steps_per_epoch=5))
+
+
+@pytest.mark.parametrize("more", ["deepspeed={'scheduler': {'type': 'WarmupLR'}}", "**tools.all()"])
+def test_arguments_that_differ_in_any_key_are_two_schedules(more, tmp_path):
+    second = f"TrainingArguments('out', learning_rate=0.4, max_steps=4, {more})"
+    assert "2 schedules" in str(refusal(tmp_path, {"a.py": TRAINER.format(second)}))

@@ -18,6 +18,7 @@ from lrplan.configs._python._values import (
     Site,
     Tensors,
     identity,
+    is_end_of_plan,
     is_number,
     same,
 )

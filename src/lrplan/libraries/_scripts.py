@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from lrplan.configs import (
     ChoiceError,
@@ -16,11 +16,9 @@ from lrplan.configs import (
     Unfollowed,
     Unknown,
     folders_above,
-    is_about_the_rate,
 )
 from lrplan.libraries import kit
 from lrplan.libraries._index import most_specific, trainer_for, trainers
-from lrplan.libraries._script_refusals import WAY_FORWARD as WAY_FORWARD
 from lrplan.libraries._script_refusals import missing_file_in, no_schedule_in, way_forward
 
 Found = dict[str, tuple[kit.Trainer, Mapping[str, Any]]]
@@ -63,20 +61,34 @@ def schedules_in(script: Script) -> Found:
 
 
 def _found_by_calls(script: Script) -> Found:
-    by_trainer = [(t, list(t.script(script))) for t in trainers().values() if t.script]
-    # lrplan's own schedule wins if it drives the job. Otherwise it may be for anything.
-    own = [pair for pair in by_trainer if "*" in pair[0].refines and pair[1]]
-    others = [pair for pair in by_trainer if "*" not in pair[0].refines and pair[1]]
-    drives = any(script.calls(r"lrplan\.adapters\..*"))
-    found: Found = {}
-    for trainer, schedules in own if (own and drives) or not others else others:
-        for name, tree in schedules:
-            if (
-                name not in found
-                or most_specific([found[name][0], trainer])[0] is not found[name][0]
-            ):
+    own: Found = {}
+    others: Found = {}
+    loops: list[Tree] = []
+    for trainer in trainers().values():
+        found = own if "*" in trainer.refines else others
+        for name, tree in trainer.script(script) if trainer.script else ():
+            if list(tree) == ["loop"]:
+                loops.append(tree["loop"])
+            elif name not in found or _is_more_specific(trainer, found[name][0]):
                 found[name] = trainer, tree
-    return found
+    for loop in loops:
+        if isinstance(loop, Unfollowed):
+            return {f"line-{loop.site.line}": (trainers()["python"], loop)}
+    # lrplan's own schedule wins if it drives the job. Otherwise it may be for anything.
+    drives = any(script.calls(r"lrplan\.adapters\..*"))
+    if others and not (own and drives):
+        return others
+    if not loops:
+        return own
+    differ = {"steps": Unknown("its optimizers are updated in loops of different lengths")}
+    length = loops[0] if all(loop == loops[0] for loop in loops) else differ
+    for _, tree in own.values():
+        cast(Tree, tree)["loop"] = length
+    return own
+
+
+def _is_more_specific(trainer: kit.Trainer, other: kit.Trainer) -> bool:
+    return most_specific([other, trainer])[0] is not other
 
 
 def _found_by_variables(script: Script) -> Found:
@@ -145,9 +157,14 @@ def _chosen(config: Config, found: Found) -> str:
         return config.select(names, "schedules")
     if drawn != names:
         return next(name for name in names if name not in drawn)
-    if len({_about_rate(*option) for option in found.values()}) > 1:
+    if len({_as_text(*option) for option in found.values()}) > 1:
         raise ChoiceError("schedules", names)
     return names[0]
+
+
+def _as_text(trainer: kit.Trainer, tree: Mapping[str, Any]) -> str:
+    """Write out a set of options. Two sets count as one only if they are alike in every key."""
+    return repr((trainer.format, sorted(tree.items()), getattr(tree, "gap", None)))
 
 
 def _unknown_at(node: Any, path: list[str]) -> Unknown | None:
@@ -210,9 +227,3 @@ def _read(config: Config, script: Script) -> tuple[str, kit.Schedule]:
     if script.state.asked_world_size and "world_size" not in script.state.pins:
         config.notes.append("This is on one device. --set world_size=N changes that.")
     return trainer.format, schedule
-
-
-def _about_rate(trainer: kit.Trainer, tree: Mapping[str, Any]) -> str:
-    is_call = "_target_" in tree and trainer.format != "lrplan"
-    keys = [key for key in tree if not is_call or is_about_the_rate(key, or_length=True)]
-    return repr((trainer.format, tree.get("_target_"), [(key, tree[key]) for key in sorted(keys)]))

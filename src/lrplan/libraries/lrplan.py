@@ -164,11 +164,27 @@ def _read(config: Config) -> kit.Schedule:
         schedule = schedule.replace(peak=config.get(rate))
     if isinstance(config.peek("run"), Mapping):
         schedule = schedule.over(kit.run_from((), config.section("run")))
+    if config.peek("loop"):
+        return _in_loop(config, schedule)
     steps_key = _number_near(config, key, _STEPS) or _STEPS[0]
     epochs_key = _number_near(config, key, _EPOCHS) or _EPOCHS[0]
     length = kit.trainer_length(config, steps_key, epochs_key) or config.facts.length
     _compare_lengths(config, kit.steps_in(config, length), schedule.over(config.facts).total)
     return kit.with_length(schedule, length)
+
+
+def _in_loop(config: Config, schedule: kit.Schedule) -> kit.Schedule:
+    """Compare a script's schedule with the loop that it runs in. A loop cannot stretch it."""
+    epoch = kit.Run(steps_per_epoch=config.get("loop.steps_per_epoch", None))
+    schedule = schedule.over(epoch)
+    length = config.facts.length or config.get("loop.steps", None)
+    length = length or kit.read_epochs(config, "loop.epochs")
+    planned = schedule.over(config.facts).total
+    steps = kit.with_length(kit.constant(1), length).over(epoch).over(config.facts).total
+    _compare_lengths(config, steps, planned)
+    if steps is None and planned:
+        config.notes.append(f"This is the whole plan. The loop runs for {length}.")
+    return schedule
 
 
 def _review_trainer_arguments(config: Config, key: str) -> None:

@@ -80,7 +80,9 @@ class Calls(Expressions):
             self._use(owner, name, line)
             return self.apply(self.attribute(owner, name, line), args, keywords, line, scope)
         if isinstance(owner, Call) and owner.is_lrplans:
-            return self._record(f"lrplan..{name}", args, keywords, line, owner)
+            call = self._record(f"lrplan..{name}", args, keywords, line, owner)
+            self._use(owner, name, line, call)
+            return call
         self._use(owner, name, line, self._record(f".{name}", args, keywords, line, owner))
         is_view = name in ("get", "items", "values")
         return self.unread(line, owner) if is_view else self.unread(line)

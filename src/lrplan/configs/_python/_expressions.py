@@ -236,6 +236,8 @@ class Expressions(ABC):
             return self._bound(value, owner, line) if is_method and not value.bound else value
         if name in _ON_ONE_PROCESS and is_plain_accelerator(owner):
             return _ON_ONE_PROCESS[name]
+        if name == "last_epoch" and getattr(owner, "is_lrplans", False) and not self.state.loops:
+            return 0  # A resume is exact, so a fresh run has the same curve.
         return self._unknown_attribute(owner, name, line)
 
     def _bound(self, function: Function, owner: Instance, line: int) -> Any:
@@ -287,7 +289,8 @@ class Expressions(ABC):
             return self.state.pinned(key, Unknown(f"the optimizer's groups hold {key}", key))
         if isinstance(owner, (list, Tree)) and not isinstance(owner, Call):
             items = owner if isinstance(owner, list) else owner.values()
-            return self.unread(index.lineno, *items)
+            kind = Varying if isinstance(key, (Formula, Varying)) else Alias
+            return kind(self.unread(index.lineno).cause, held=tuple(items))
         return self._part(owner, "[]", index.lineno)
 
     def items(self, nodes: list[ast.expr], scope: Scope) -> list[Any]:

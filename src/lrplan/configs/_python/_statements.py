@@ -22,6 +22,7 @@ from lrplan.configs._python._state import ITEMS, Counter, Slot, State, Step, Sto
 from lrplan.configs._python._values import (
     COUNTER,
     MISSING,
+    Alias,
     Call,
     Class,
     Computed,
@@ -315,7 +316,7 @@ class Statements(Calls):
         for condition, statements in zip((test, operators.negated(test)), branches, strict=True):
             if isinstance(condition, Unknown):
                 cause = f"the condition at {place} cannot be decided"
-                condition = Unknown(cause, condition.variable)
+                condition = Alias(cause, condition.variable, held=(condition,))
             starts.append(len(state.events))
             with state.trial() as written, state.under(condition):
                 exits.append(self.block(statements, scope))

@@ -16,6 +16,7 @@ MISSING: Any = object()
 COUNTER = re.compile(r"_[nc]\d+_")
 """The name of a counter in a formula: `_n1_` for a loop's own, and `_c1_` for a variable."""
 _LONGEST_FORMULA = 5000
+_ENDS_OF_A_PLAN = ("finished", "schedule", "total")
 _OPTIMIZER = re.compile(
     r"((torch|oneflow|timm|bitsandbytes)\.optim|megengine\.optimizer|apex\.optimizers)"
     r"\.(?!lr_sch|swa_|multi_step|\w*LR$)(\w+\.)?[A-Z]\w*|transformers\.(optimization\.)?AdamW"
@@ -297,6 +298,16 @@ def either(condition: Formula | Unknown, yes: Any, no: Any, place: str) -> Any:
         return value
     unknown = first_unknown(yes, no) or Unknown(cause)
     return Varying(unknown.cause, unknown.variable, held=(yes, no))
+
+
+def is_end_of_plan(value: Any) -> bool:
+    """Return whether a value is `finished` or `total`, as read from an object of lrplan."""
+    if not (isinstance(value, Alias) and len(value.held) == 1):
+        return False
+    (owner,) = value.held
+    if not value.through:  # It is negated, or it is the condition of a branch.
+        return is_end_of_plan(owner)
+    return isinstance(owner, Call) and owner.is_lrplans and value.through in _ENDS_OF_A_PLAN
 
 
 def identity(value: Any) -> object:

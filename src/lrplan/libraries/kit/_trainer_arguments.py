@@ -38,6 +38,7 @@ def arguments_in(script: Script, classes: str) -> Iterator[tuple[str, Mapping[st
                 _check_options(trainer)
                 _check_subclass(trainer)
                 _check_uses(script, trainer)
+                _check_trains_once(script, trainer)
             options = script.options(call, "output_dir")
         except UnfollowedError as error:
             options = Unfollowed(error.reason, call.site)
@@ -107,3 +108,15 @@ def _check_uses(script: Script, trainer: PythonCall) -> None:
             continue
         if not is_harmless:
             raise UnfollowedError(f"the Trainer may change, as {cause}")
+
+
+def _check_trains_once(script: Script, trainer: PythonCall) -> None:
+    """Refuse a Trainer that trains again, since each call of `train` starts its schedule anew."""
+    sites = [call.site for call in script.calls(r"\.train") if call.receiver is trainer]
+    for site in sites:
+        # Calls in the two branches of an `if` exclude each other.
+        follows_another = site is not sites[0] and (
+            sites[0].conditions == trainer.site.conditions or not site.conditions
+        )
+        if follows_another or site.loops != trainer.site.loops:
+            raise UnfollowedError(f"{site.place} may train again, which restarts the schedule")

@@ -15,12 +15,14 @@ from lrplan.configs import (
     Script,
     Site,
     Step,
+    Stop,
     Tensors,
     Tree,
     Unfollowed,
     UnfollowedError,
     Unknown,
     identity,
+    is_end_of_plan,
     is_number,
     same,
 )
@@ -29,11 +31,30 @@ from lrplan.libraries.python._loops import UpdateClock, evaluator
 from lrplan.libraries.python._schedulers import optimizer_of, options_of, parts_of, scheduler_name
 
 _CHECKED_STEPS = (0, 1, 7, 1000)
+_LRPLANS_SCHEDULER = "lrplan.adapters.torch.Scheduler"
+_KEEPS_THE_PLAN = (
+    *("finished", "schedule", "plateau", "observe", "load_state_dict"),
+    *("extend", "cooldown", "switch", "scale", "new_stage"),
+)
+"""What a script may use of lrplan's scheduler. A resume is exact, and an edit gets a note."""
 
 
 def schedules(script: Script) -> Iterator[tuple[str, Tree]]:
-    """Yield each schedule of a script, under the line that starts it."""
+    """Yield each schedule of a script, under the line that starts it.
+
+    Where lrplan's own schedule sets the rate, only the run's length is yielded, under `loop`.
+    """
     calls = script.events(PythonCall)
+    driven = set()
+    for call in (each for each in calls if each.target == _LRPLANS_SCHEDULER):
+        given = call.args[0] if call.args else call.get("optimizer")
+        for optimizer in given if isinstance(given, list) else [given]:
+            driven.add(identity(optimizer))
+            try:
+                run = _driven_run(script, optimizer, call)
+            except UnfollowedError as error:
+                run = Unfollowed(error.reason, call.site)
+            yield f"line-{call.site.line}", _only_loop(run)
     schedulers = [
         call for call in calls if scheduler_name(call.target) and optimizer_of(call) is not None
     ]
@@ -43,6 +64,7 @@ def schedules(script: Script) -> Iterator[tuple[str, Tree]]:
         (step.receiver, step.site) for step in script.events(Step) if step.rate is not MISSING
     ]
     found += [(call, call.site) for call in calls if call.is_optimizer]
+    found = [(optimizer, site) for optimizer, site in found if identity(optimizer) not in driven]
     firsts = {identity(optimizer): (optimizer, site) for optimizer, site in reversed(found)}
     for optimizer, site in sorted(firsts.values(), key=lambda pair: pair[1].order):
         own = [call for call in schedulers if identity(optimizer_of(call)) == identity(optimizer)]
@@ -58,7 +80,7 @@ def schedules(script: Script) -> Iterator[tuple[str, Tree]]:
 def _schedule(
     script: Script, optimizer: Any, schedulers: list[PythonCall], site: Site
 ) -> Tree | None:
-    """Return an optimizer's schedule. Return None if it has none, or if lrplan's reader has it."""
+    """Return an optimizer's schedule, or None if it has none."""
     _refuse_escapes(script, "optimizer", optimizer, schedulers)
     update = _update(script, optimizer)
     if update is None and not schedulers:
@@ -78,11 +100,52 @@ def _schedule(
     rate = update.rate
     is_lrplans = isinstance(rate, PythonCall) and rate.name == "__call__" and rate.args
     if is_lrplans and clock.in_steps(rate.args[0]) == "step":
-        return None
+        return _only_loop(tree["run"])
     group = script.state.groups[identity(optimizer)].group(0)
     formula = rate if is_number(rate) else clock.in_steps(rate)
     script.state.put(tree, "formula", formula, group.lines.get("lr"), group.files.get("lr"))
     return tree
+
+
+def _only_loop(run: Tree) -> Tree:
+    tree = Tree()
+    tree["loop"] = run
+    return tree
+
+
+def _driven_run(script: Script, optimizer: Any, scheduler: PythonCall) -> Tree:
+    """Return the run's length under lrplan's `Scheduler`, if nothing else can steer the rate."""
+    schedule = scheduler.args[1] if scheduler.args[1:] else scheduler.get("schedule", scheduler.gap)
+    if isinstance(schedule, Unknown):
+        raise UnfollowedError(schedule)
+    for what, value in (("optimizer", optimizer), ("scheduler", scheduler)):
+        for _, cause, through, by in script.escapes(value):
+            method = by.name if by and by.receiver is value else ""
+            if by is not scheduler and (through or method) not in _KEEPS_THE_PLAN:
+                raise UnfollowedError(f"the {what} may change, as {cause}")
+    _refuse_rival_rates(script, optimizer, [scheduler])
+    if scheduler.site.loops:
+        raise UnfollowedError(f"{scheduler.site.place} builds a scheduler again in a loop")
+    run = Tree()
+    if update := _update(script, optimizer):
+        steps = _steps_of(script, scheduler)
+        rhythms = [_rhythm(scheduler.site, step.site, update.site) for step in steps]
+        if rhythms != ["step"] or steps[0].args:
+            cause = f"the scheduler may not be stepped once after the update at {update.site.place}"
+            raise UnfollowedError(cause)
+        if not _asks_the_plan(script, update.site):
+            run.update(UpdateClock(script, update.site).run())
+    return run
+
+
+def _asks_the_plan(script: Script, update: Site) -> bool:
+    """Return whether the loops run until `scheduler.finished`, or to the schedule's `total`."""
+    stops = [stop for stop in script.events(Stop) if set(stop.site.loops) & set(update.loops)]
+    ends = [test for stop in stops for test in stop.site.tests or [None]]
+    if update.loops and update.loops[0].length is not None:
+        is_count_of_updates = len(update.loops) == 1 and not update.tests
+        ends.append(update.loops[0].length if is_count_of_updates else None)
+    return bool(ends) and all(map(is_end_of_plan, ends))
 
 
 def _refuse_escapes(script: Script, what: str, value: Any, users: Sequence[PythonCall]) -> None:

@@ -30,6 +30,11 @@ def add_to(commands: Any) -> None:
         parser.add_argument(
             "runs", metavar="RUN", nargs="*", help="a log, a run's or a sweep's folder, or a table"
         )
+        parser.add_argument(
+            "--kind",
+            metavar="KIND",
+            help="pretraining, finetuning or mup; by default, as the runs' settings show",
+        )
         for name, meaning in _TARGET.items():
             parser.add_argument(f"--{name}", metavar="N", help=f"of the run to come: {meaning}")
         parser.add_argument(
@@ -41,12 +46,11 @@ def _run(args: argparse.Namespace) -> int:
     from lrplan.peak import best_peak
     from lrplan.render import report_peak, valley_chart
 
-    options = {
-        name: getattr(args, name) for name in (*_TARGET, "batch_size", "seq_len", "sweep_steps")
-    }
+    names = (*_TARGET, "kind", "batch_size", "seq_len", "sweep_steps")
+    options = {name: getattr(args, name) for name in names}
     options |= {role: getattr(args, f"{role}_column") for role in _flags.COLUMNS}
     with ExitStack() as stack:
-        for name in (*_TARGET, "steps", "batch_size", "seq_len", "sweep_steps"):
+        for name in (*names, "steps"):
             stack.enter_context(_flags.blaming(name, f"--{name.replace('_', '-')}"))
         advice = best_peak(args.runs, steps=args.length, select=_selection(args.select), **options)
     chart = valley_chart(advice)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from lrplan.core import Run, ScheduleError, bad_value, count, positive
+from lrplan.core import Run, ScheduleError, bad_value, count, one_of, positive
 from lrplan.logs import ColumnNames, Log
 from lrplan.peak._advice import PeakAdvice, advise
 from lrplan.peak._folders import (
@@ -17,7 +17,9 @@ from lrplan.peak._folders import (
     trial_of_log,
     trials_at,
 )
+from lrplan.peak._kinds import kind_of_runs
 from lrplan.peak._progress import average_noisy_losses, note_shapes, settle_lengths
+from lrplan.peak._scaling import Kind
 from lrplan.peak._sweeps import as_sweeps, selected
 from lrplan.peak._tables import flattened, read_table, trials_of_rows
 from lrplan.peak._trials import Scale, Trial
@@ -28,6 +30,7 @@ MAX_TRIALS, MAX_SWEEPS = 100_000, 2000
 def best_peak(
     runs: Any = (),
     *,
+    kind: Kind | None = None,
     params: float | str | None = None,
     tokens: float | str | None = None,
     batch_size: int | None = None,
@@ -45,6 +48,9 @@ def best_peak(
         runs: Logs, run folders, a sweep's parent folder, a table's path, a DataFrame, or mappings
             with `lr` and `loss`, and where known `params`, `tokens`, `batch_size` and `seq_len`.
             A loss of NaN has diverged. With no runs, the advice is a prior.
+        kind: `"pretraining"`, `"finetuning"` or `"mup"`. It sets how the best rate is expected to
+            move with the size of the model and of the run. By default it is read from the runs'
+            settings, and is `"pretraining"` if they do not show it.
         params: The target's parameters, without embeddings. What the target leaves out is as in
             the largest sweep.
         tokens: The tokens that it trains on.
@@ -63,6 +69,8 @@ def best_peak(
     >>> advice.low < advice.peak < advice.high < 4e-3, advice.bracketed
     (True, True)
     """
+    if kind is not None:
+        one_of(*get_args(Kind))("kind", kind)
     shape = Run(batch_size=batch_size, seq_len=seq_len)
     if not isinstance(shape.batch_size, int | None):
         raise bad_value("batch_size", batch_size, "is not a number of sequences.")
@@ -87,7 +95,8 @@ def best_peak(
     note_shapes(trials)
     if len({trial.scale for trial in trials}) > MAX_SWEEPS:
         raise ScheduleError(f"The runs are over the limit of {MAX_SWEEPS:,} different sizes.")
-    return advise(trials, as_sweeps(trials, notes), target, "pretraining", notes)
+    kind = kind or kind_of_runs(trials, notes)
+    return advise(trials, as_sweeps(trials, notes), target, kind, notes)
 
 
 def _read(runs: Any, named: ColumnNames, notes: list[str]) -> list[Trial]:

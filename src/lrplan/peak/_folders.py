@@ -79,6 +79,7 @@ def trials_at(path: Path, named: ColumnNames) -> Iterator[Trial]:
     stated = (as_number(v) or 0 for key, v in values.items() if plain_words(key) == "lr")
     trial.lr = next((lr for lr in stated if 1 <= lr / trial.lr < 1.5), trial.lr)
     trial.settings = {key: as_setting(v) for key, v in values.items() if may_be_setting(key)}
+    trial.stated = values
     yield trial
 
 

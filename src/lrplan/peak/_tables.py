@@ -124,7 +124,7 @@ def trials_of_rows(rows: Sequence[Row], named: ColumnNames, notes: list[str]) ->
             )
         else:
             own = {key: as_setting(row.get(key)) for key in settings}
-            trials.append(Trial(name, lr, result, scale_of(row), own))
+            trials.append(Trial(name, lr, result, scale_of(row), own, stated=row))
     return trials
 
 

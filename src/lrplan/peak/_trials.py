@@ -43,6 +43,8 @@ class Trial:
     """The deviation of its loss, as a share, if that is large."""
     averaged: float = 0.03
     """The share of the log's rows that make up a loss."""
+    stated: Mapping[str, Any] = field(default_factory=dict)
+    """Everything that its row, name and configs state."""
 
     def loss_at(self, step: int) -> float:
         """Average the log's rows that end at a step."""

@@ -62,6 +62,8 @@ def report_peak(advice: PeakAdvice, chart: Chart) -> None:
         console.print(
             f"Peak {peak}{batch}. The best lies between {low} and {high} (90%).", style="bold"
         )
+        best_run = f" The best run is {advice.best_run}." if advice.best_run else ""
+        console.print(f"The kind of run is {advice.kind}.{best_run}")
         if advice.next is None:
             console.print("The sweep brackets its best rate.")
         elif advice.runs:

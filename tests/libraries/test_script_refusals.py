@@ -202,3 +202,45 @@ def test_a_loop_over_a_loader_that_changes_with_the_epoch_is_refused(tmp_path):
 def test_arguments_that_differ_in_any_key_are_two_schedules(more, tmp_path):
     second = f"TrainingArguments('out', learning_rate=0.4, max_steps=4, {more})"
     assert "2 schedules" in str(refusal(tmp_path, {"a.py": TRAINER.format(second)}))
+
+
+def test_each_call_of_a_function_that_trains_is_a_schedule_of_its_own(tmp_path):
+    text = f"""
+        import torch
+        def fit(rate, steps):
+            {OPTIMIZER.format("rate")}
+            for step in range(steps):
+                optimizer.step()
+        fit(0.1, 2)
+        fit(0.5, 3)
+        """
+    names = re.findall(r"line-[\d-]+", str(refusal(tmp_path, {"a.py": text})))
+    drawn = [read(tmp_path, {"a.py": text}, select=name).schedule.values() for name in names]
+    assert [list(rates) for rates in drawn] == [[0.1] * 2, [0.5] * 3]
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "try:\n    import fast\n    rate = 0.5\nexcept ImportError:\n    rate = 0.1",
+        "import os, dotenv\ndotenv.load_dotenv()\nrate = float(os.getenv('LR', 0.1))",
+        "p = tools.Parser()\np.add_argument('--lr', default=0.1)\nrate = p.parse_args().lr",
+    ],
+)
+def test_a_default_that_other_code_may_replace_is_asked_for(start, tmp_path):
+    files = {"a.py": LOOP.format(f"{start}\n{OPTIMIZER.format('rate')}", 2)}
+    assert "overrides={'rate'" in str(refusal(tmp_path, files))
+    assert read(tmp_path, files, overrides={"rate": 0.3}).schedule.values() == approx([0.3, 0.3])
+
+
+def test_an_exit_at_a_fixed_step_ends_the_run_whatever_its_status(tmp_path):
+    text = LOOP.format("import sys\n" + OPTIMIZER.format(0.1), 9) + "    if step == 2: sys.exit(1)"
+    assert read(tmp_path, {"a.py": text}).schedule.total == 3
+
+
+@pytest.mark.parametrize(
+    "line", ["model.optimizer.learning_rate = 0.5", "model.compile('sgd')", "tools.tune(model)"]
+)
+def test_a_keras_model_whose_optimizer_may_change_is_refused(line, tmp_path):
+    text = "import keras\nmodel = keras.Sequential()" + KERAS.format(f"{line}\nmodel.fit(data)")
+    assert "The curve is not known" in str(refusal(tmp_path, {"a.py": text}))

@@ -68,3 +68,11 @@ def test_the_rates_and_the_length_are_those_of_the_real_run(name, tmp_path, caps
 def test_a_scheduler_that_may_not_decide_the_rate_is_refused(name, tmp_path):
     with pytest.raises(lp.ScheduleError, match=r"The curve is not known.*lrplan trace"):
         read(tmp_path, {"a.py": START + BUILD + REFUSED[name]})
+
+
+def test_a_rate_set_beside_the_scheduler_for_accelerate_is_refused(tmp_path):
+    text = START + "from lrplan.adapters.accelerate import prepare\n"
+    text += "scheduler = prepare(accelerator, optimizer, 'cosine(total=12)')\n" + LOOP
+    assert read(tmp_path, {"a.py": text}).schedule.total == 12
+    with pytest.raises(lp.ScheduleError, match="also sets the rate by hand"):
+        read(tmp_path, {"a.py": text + "    optimizer.param_groups[0]['lr'] = 0.5"})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, cast
 
@@ -69,8 +70,8 @@ def _found_by_calls(script: Script) -> Found:
         for name, tree in trainer.script(script) if trainer.script else ():
             if list(tree) == ["loop"]:
                 loops.append(tree["loop"])
-            elif name not in found or _is_more_specific(trainer, found[name][0]):
-                found[name] = trainer, tree
+            else:
+                _add(found, name, trainer, tree)
     for loop in loops:
         if isinstance(loop, Unfollowed):
             return {f"line-{loop.site.line}": (trainers()["python"], loop)}
@@ -87,8 +88,16 @@ def _found_by_calls(script: Script) -> Found:
     return own
 
 
-def _is_more_specific(trainer: kit.Trainer, other: kit.Trainer) -> bool:
-    return most_specific([other, trainer])[0] is not other
+def _add(found: Found, name: str, trainer: kit.Trainer, tree: Mapping[str, Any]) -> None:
+    """Add a schedule. If its line runs again with other options, that is `line-7-2`, and so on."""
+    if name in found and found[name][0] is not trainer:
+        if most_specific([found[name][0], trainer])[0] is trainer:
+            found[name] = trainer, tree
+        return
+    text = _as_text(trainer, tree)
+    for free in chain([name], (f"{name}-{number}" for number in count(2))):
+        if _as_text(*found.setdefault(free, (trainer, tree))) == text:
+            return
 
 
 def _found_by_variables(script: Script) -> Found:

@@ -45,7 +45,6 @@ class Calls(Expressions):
     def __init__(self, state: State) -> None:
         super().__init__(state)
         self._stack: list[ast.AST] = []
-        self._generators: dict[ast.AST, bool] = {}
         self.work: dict[ast.AST, int] = {}
         """What following each function has cost so far."""
 
@@ -140,7 +139,8 @@ class Calls(Expressions):
             call.args = args
             return call
         call.args = copied(state, args, _COPIED_LEVELS, keep=(Call, Group))
-        call.update(copied(state, keywords, _COPIED_LEVELS, keep=(Call, Group)))
+        for key, value in keywords.items():
+            call[key] = copied(state, value, _COPIED_LEVELS - 1, keep=(Call, Group))
         callee = f"{call.name}()" if call.name else "a function"
         cause = f"{call.site.place} passes it to {callee}, which is not followed"
         for value in call.given:
@@ -186,7 +186,7 @@ class Calls(Expressions):
     def _follow(self, function: Function, args: list[Any], keywords: Tree, line: int) -> Any:
         node, spec = function.node, function.node.args
         is_deep = node in self._stack or len(self._stack) >= _DEEPEST_CALL
-        if is_deep or self.work.get(node, 0) > MAX_WORK // 20 or self._is_generator(node):
+        if is_deep or self.work.get(node, 0) > MAX_WORK // 20 or _is_generator(node):
             cause = f"{self.state.place(line)} calls {function.name}(), which is not followed"
             escape(self.state, [function, *args, *keywords.values()], cause)
             return self.computed(line)
@@ -221,12 +221,6 @@ class Calls(Expressions):
         self.work[node] = self.work.get(node, 0) + left - self.state.budget.left
         return result
 
-    def _is_generator(self, node: ast.AST) -> bool:
-        if node not in self._generators:
-            kinds = (ast.Yield, ast.YieldFrom)
-            self._generators[node] = any(isinstance(each, kinds) for each in ast.walk(node))
-        return self._generators[node]
-
     def _instance(self, cls: Class, args: list[Any], keywords: Tree, line: int) -> Any:
         """Make an object. One that builds on a class which is not read is recorded as a call."""
         methods = [value for value in cls.values() if isinstance(value, (Function, Alias))]
@@ -253,3 +247,14 @@ class Calls(Expressions):
         if isinstance(instance.get("__post_init__"), Function):
             self._follow(instance["__post_init__"], [instance], Tree(), line)
         return instance
+
+
+def _is_generator(function: ast.AST) -> bool:
+    """Return whether a function yields. For speed, only the value of each statement is checked."""
+    nodes = [function]
+    for node in nodes:
+        if isinstance(getattr(node, "value", None), (ast.Yield, ast.YieldFrom)):
+            return True
+        for block in ("body", "orelse", "handlers", "finalbody", "cases"):
+            nodes += [] if isinstance(node, ast.Lambda) else getattr(node, block, [])
+    return False

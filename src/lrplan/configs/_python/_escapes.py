@@ -43,10 +43,13 @@ LEAVES_ITS_OBJECT = re.compile(
     r"|to_(dict|json_string|sanitized_dict)|main_process_first|get_process_log_level"
 )
 """The methods and attributes through which an object cannot be changed."""
+_CONSTANT = (int, float, str, type(None))
 
 
 def escape(state: State, value: Any, cause: str, by: Call | None = None) -> None:
     """Hand a value, and all that it holds, to code that is not followed."""
+    if isinstance(value, _CONSTANT):
+        return
     is_config = isinstance(value, Call) and value.target.startswith(("torchtitan.", "olmo_core."))
     if is_config and by and by.receiver is None and by.name.islower():
         forget(state, value, cause)
@@ -68,7 +71,7 @@ def note_escape(state: State, value: Any, cause: str, by: Call | None = None) ->
     reached: dict[tuple[int, str], Any] = {}
     queue = [(value, "")]
     for each, through in queue:
-        if isinstance(each, (int, float, str, type(None))) or (id(each), through) in reached:
+        if isinstance(each, _CONSTANT) or (id(each), through) in reached:
             continue
         state.budget.spend(1)
         reached[id(each), through] = each
@@ -93,6 +96,8 @@ def forget(state: State, container: Any, cause: str) -> None:
 
 def _held_by(state: State, value: Any) -> list[Any]:
     match value:
+        case Call() | Imported():
+            return []
         case Alias():
             return list(value.held)
         case Group() | Groups():
@@ -103,8 +108,6 @@ def _held_by(state: State, value: Any) -> list[Any]:
             return [value.function, *value.args, *value.keywords.values()]
         case Enumerated():
             return [value.items]
-        case Call():
-            return []
         case Tree():
             return list(value.values())
     return value if isinstance(value, list) else []
@@ -133,8 +136,9 @@ def _outer_names(state: State, node: ast.AST) -> tuple[list[tuple[str, str | Non
         assigned = {name for each in declared for name in each.names}
         own = {each.id for each in names if isinstance(each.ctx, ast.Store)}
         own |= {each.arg for each in nodes if isinstance(each, ast.arg)}
+        own -= assigned
         keys = dict(filter(None, map(_key_read_by, nodes)))
-        read = [(each.id, keys.get(each)) for each in names if each.id not in own - assigned]
+        read = [(each.id, keys.get(each)) for each in names if each.id not in own]
         state.names_in[node] = list(dict.fromkeys(read)), assigned
     return state.names_in[node]
 

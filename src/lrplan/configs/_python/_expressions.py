@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -11,7 +10,8 @@ from functools import partial
 from typing import Any
 
 from lrplan.configs._python import _operators as operators
-from lrplan.configs._python._escapes import LEAVES_ITS_OBJECT, escape, named_in, note_escape
+from lrplan.configs._python._access import attribute_of, item_at, loaded
+from lrplan.configs._python._escapes import escape, named_in, note_escape
 from lrplan.configs._python._state import ITEMS, Escape, Slot, State
 from lrplan.configs._python._values import (
     MISSING,
@@ -26,29 +26,19 @@ from lrplan.configs._python._values import (
     Groups,
     Imported,
     Instance,
-    Lazy,
     Range,
     Rest,
     Scope,
     Tensors,
-    Varying,
     either,
     formula,
-    identity,
     is_whole_list,
     unfollowed,
 )
 from lrplan.configs._tree import MAX_DEPTH, Tree, Unknown
 
-_CONSTANTS = {
-    f"{module}.{name}": getattr(math, name)
-    for module in ("math", "numpy", "torch", "jax.numpy")
-    for name in ("pi", "e")
-}
 _LONGEST_LISTED = 2000
 """A longer `range` is not written out."""
-_ON_ONE_PROCESS = {"num_processes": 1, "sync_gradients": True, "is_main_process": True}
-"""An `Accelerator` steps its schedulers once for each process, so one gives the same curve."""
 _ONLY_COMPUTE = {
     *("vars", "getattr", "isinstance", "globals", "str", "int", "float", "len", "any", "all"),
     *("items", "keys", "values", "startswith", "endswith", "range", "zip", "enumerate"),
@@ -89,15 +79,15 @@ class Expressions(ABC):
 
     def _value(self, node: ast.expr, scope: Scope) -> Any:
         match node:
+            case ast.Name(name):
+                holder = scope.holder(name)
+                return loaded(holder, name) if holder else Imported(name)
+            case ast.Attribute(owner, name):
+                return self.attribute(self.value(owner, scope), name, node.lineno)
             case ast.Constant(int() as value) if abs(value) >= 10**300:
                 return Unknown("it is too large")
             case ast.Constant(int() | float() | str() | None as value):
                 return value
-            case ast.Name(name):
-                holder = scope.holder(name)
-                return self.loaded(holder, name) if holder else Imported(name)
-            case ast.Attribute(owner, name):
-                return self.attribute(self.value(owner, scope), name, node.lineno)
             case ast.Subscript(owner, index):
                 return self._item(self.value(owner, scope), index, scope)
             case ast.Call():
@@ -114,7 +104,8 @@ class Expressions(ABC):
     def _operation(self, node: ast.expr, scope: Scope) -> Any:
         match node:
             case ast.BinOp(left, operator, right):
-                a, b = self.value(left, scope), self.value(right, scope)
+                a = self.value(left, scope)
+                b = self.value(right, scope)
                 return self.binary(type(operator), a, b, node.lineno)
             case ast.UnaryOp(ast.Not(), operand):
                 return operators.negated(self.value(operand, scope))
@@ -172,15 +163,8 @@ class Expressions(ABC):
         with self.state.trial() as changed, self.state.under(unknown):
             value = evaluate()
         for container, key, after in changed.values():
-            self.blur(container, key, unknown.cause, after)
+            self.state.blur(container, key, unknown.cause, after)
         return value
-
-    def blur(self, container: Any, key: Any, cause: str, *others: Any) -> None:
-        """Make a slot unknown. It holds its present value or one of some others."""
-        if key is ITEMS:
-            self.state.store(container, key, [Rest(cause, held=(*container, *others))])
-        else:
-            self.state.store(container, key, Varying(cause, held=(container.get(key), *others)))
 
     def _operands(self, nodes: list[ast.expr], scope: Scope) -> Iterator[Any]:
         is_certain = True
@@ -214,31 +198,11 @@ class Expressions(ABC):
             return product
         return operators.binary(kind, a, b)
 
-    def loaded(self, tree: Tree, name: Any) -> Any:
-        """Return a key's value. If it is imported from a file, read that file now."""
-        if isinstance(value := tree[name], Lazy):
-            tree[name] = Unknown("it is imported in a cycle")
-            tree[name] = value.load()
-        return tree[name]
-
     def attribute(self, owner: Any, name: str, line: int) -> Any:
-        """Return an attribute. A mapping's keys are its attributes too, as in OmegaConf."""
-        if name == "param_groups":
-            return self.state.groups.setdefault(identity(owner), Groups(owner))
-        if isinstance(owner, Imported):
-            full = f"{owner.name}.{name}"[-200:]
-            return _CONSTANTS.get(full) or Imported(full)
-        if name == "__dict__" and isinstance(owner, Instance):
-            return owner
-        if has_key(owner, name):
-            value = self.loaded(owner, name)
-            is_method = isinstance(value, Function) and isinstance(owner, Instance)
-            return self._bound(value, owner, line) if is_method and not value.bound else value
-        if name in _ON_ONE_PROCESS and is_plain_accelerator(owner):
-            return _ON_ONE_PROCESS[name]
-        if name == "last_epoch" and getattr(owner, "is_lrplans", False) and not self.state.loops:
-            return 0  # A resume is exact, so a fresh run has the same curve.
-        return self._unknown_attribute(owner, name, line)
+        """Return an attribute. A method of an object is bound to it."""
+        value = attribute_of(self.state, owner, name, line)
+        is_method = isinstance(value, Function) and isinstance(owner, Instance)
+        return self._bound(value, owner, line) if is_method and not value.bound else value
 
     def _bound(self, function: Function, owner: Instance, line: int) -> Any:
         """Return a method with its object, or the value of a property."""
@@ -248,22 +212,9 @@ class Expressions(ABC):
         is_property = "property" in decorators or "cached_property" in decorators
         return self.apply(method, [], Tree(), line, function.scope) if is_property else method
 
-    def _unknown_attribute(self, owner: Any, name: str, line: int) -> Unknown:
-        if name in ("weight", "bias"):
-            return Tensors(self.unread(line).cause)
-        if LEAVES_ITS_OBJECT.fullmatch(name):
-            return self.unread(line)
-        if isinstance(owner, Tree) and not (isinstance(owner, Call) or hasattr(dict, name)):
-            return replace(owner.gap or self.unread(line))
-        return self._part(owner, name, line)
-
-    def _part(self, owner: Any, name: str, line: int) -> Unknown:
-        """Return an attribute or an item that is not known, through which its owner can change."""
-        if isinstance(owner, Alias) and owner.through:
-            return self.unread(line, *owner.held, through=owner.through)
-        return self.unread(line, owner, through=name)
-
-    def _slice(self, owner: Any, index: ast.Slice, scope: Scope) -> Any:
+    def _item(self, owner: Any, index: ast.expr, scope: Scope) -> Any:
+        if not isinstance(index, ast.Slice):
+            return item_at(self.state, owner, self.value(index, scope), index.lineno)
         bounds: list[Any] = [
             part and self.value(part, scope) for part in (index.lower, index.upper)
         ]
@@ -272,26 +223,6 @@ class Expressions(ABC):
             self.state.budget.spend(len(owner) // 4)
             return owner[slice(*bounds)]
         return [] if owner == Imported("sys.argv") else self.computed(index.lineno, owner)
-
-    def _item(self, owner: Any, index: ast.expr, scope: Scope) -> Any:
-        if isinstance(index, ast.Slice):
-            return self._slice(owner, index, scope)
-        key = self.value(index, scope)
-        if isinstance(owner, Groups) and isinstance(key, int):
-            return owner.group(key)
-        if is_whole_list(owner) and isinstance(key, int) and -len(owner) <= key < len(owner):
-            return owner[key]
-        if isinstance(key, (int, float, str)) and has_key(owner, key):
-            return self.loaded(owner, key)
-        if isinstance(owner, Group) and key == "lr":
-            return Unknown("it is read from the optimizer")
-        if isinstance(owner, Group) and isinstance(key, str):
-            return self.state.pinned(key, Unknown(f"the optimizer's groups hold {key}", key))
-        if isinstance(owner, (list, Tree)) and not isinstance(owner, Call):
-            items = owner if isinstance(owner, list) else owner.values()
-            kind = Varying if isinstance(key, (Formula, Varying)) else Alias
-            return kind(self.unread(index.lineno).cause, held=tuple(items))
-        return self._part(owner, "[]", index.lineno)
 
     def items(self, nodes: list[ast.expr], scope: Scope) -> list[Any]:
         """Return a list's items, or a call's positional arguments."""
@@ -409,7 +340,7 @@ class Expressions(ABC):
     def set(self, owner: Any, key: Any, value: Any, line: int, scope: Scope) -> None:
         """Assign to a key or an attribute. If its owner is not followed, both escape."""
         state = self.state
-        place = self.state.place(line)
+        place = state.place(line)
         is_key = isinstance(key, (int, float, str))
         if isinstance(owner, Group) and isinstance(owner.optimizer, Alias):
             escape(state, replace(owner.optimizer), f"{place} may change it under another name")
@@ -425,7 +356,7 @@ class Expressions(ABC):
             state.assign(owner, key, value, line, scope.path)
             self.bound.append((id(owner), key))
             for instance in owner.instances if isinstance(owner, Class) else ():
-                self.blur(instance, key, f"{place} changes it in its class", value)
+                self.state.blur(instance, key, f"{place} changes it in its class", value)
         elif isinstance(owner, Imported):
             state.events.append(Escape(owner, f"{place} sets its {key}", f"={key}"))
             escape(state, value, f"{place} stores it in an object that is not followed")
@@ -445,17 +376,3 @@ class Expressions(ABC):
             case ast.Subscript(owner, index):
                 return self.value(owner, scope), self.value(index, scope)
         return None, None
-
-
-def has_key(owner: Any, key: Any) -> bool:
-    """Return whether a key can be read. An unknown class may not keep what it was given."""
-    return isinstance(owner, Tree) and key in owner and getattr(owner, "is_known", True)
-
-
-def is_plain_accelerator(value: Any) -> bool:
-    """Return whether a value is an `Accelerator` that lets every call of `step` through."""
-    if not (isinstance(value, Call) and value.target == "accelerate.Accelerator"):
-        return False
-    has_plugin = any(key.endswith("_plugin") and value[key] is not None for key in value)
-    accumulates = value.get("gradient_accumulation_steps", 1) != 1
-    return not (has_plugin or accumulates or value.gap or value.args)

@@ -7,8 +7,9 @@ import re
 from typing import Any
 
 from lrplan.configs._python import _operators as operators
+from lrplan.configs._python._access import is_plain_accelerator
 from lrplan.configs._python._escapes import escape, forget, note_escape
-from lrplan.configs._python._expressions import Expressions, is_plain_accelerator
+from lrplan.configs._python._expressions import Expressions
 from lrplan.configs._python._state import ITEMS, Escape, Measured, State
 from lrplan.configs._python._values import (
     MISSING,
@@ -58,8 +59,6 @@ def apply_function(
     if (result := _of_mappings(reader, name, args, keywords, line)) is not MISSING:
         return result
     match last, args:
-        case "cast", [_, value]:
-            return value
         case (("LazyCall" | "partial"), [function, *rest]):
             return Partial(function, rest, keywords, lazy=last == "LazyCall")
         case "setattr", [owner, key, value]:
@@ -83,6 +82,8 @@ def _of_surroundings(state: State, name: str, args: list[Any]) -> Any:
             return _change_of(state, "os.environ", "", f"={key}") or default
         case "get_rank", _:
             return 0
+        case "load_dotenv", _:
+            note_escape(state, Imported("os.environ"), "load_dotenv() may set it")
     return MISSING
 
 
@@ -186,7 +187,7 @@ def apply_method(
         case _, "set_defaults", []:
             return _update(reader, state.arguments, keywords, line, 0)
         case _, ("parse_args" | "parse_known_args"), ([] | [None | []]) if (
-            state.arguments and not any(keywords.values())
+            state.arguments and not any(keywords.values()) and not _is_other_class(owner)
         ):
             return (
                 parsed_arguments(state) if name == "parse_args" else [parsed_arguments(state), []]
@@ -204,8 +205,6 @@ def apply_method(
             escape(state, list(owner.given), f"{state.place(line)} loads a state into it")
         case str(), ("lower" | "upper" | "strip"), []:
             return getattr(owner, name)()
-        case str(), ("startswith" | "endswith"), [str() as text]:
-            return getattr(owner, name)(text)
         case list(), "append", [item]:
             return state.store(owner, ITEMS, [*owner, item])
         case list(), "extend", [list() as items]:
@@ -215,6 +214,13 @@ def apply_method(
     if type(owner) in (Tree, Instance, Group):
         return _mapping_method(reader, owner, name, args, keywords, line)
     return MISSING
+
+
+def _is_other_class(parser: Any) -> bool:
+    """Return whether a parser is of a class that is not read, and may parse in its own way."""
+    if not isinstance(parser, Call) or parser.is_known:
+        return False
+    return parser.name[:1].isupper() and not parser.target.startswith("argparse.")
 
 
 def _mapping_method(

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from lrplan.configs._includes import Includes, folders_above
+from lrplan.configs._python._access import loaded
 from lrplan.configs._python._escapes import escape
 from lrplan.configs._python._library import as_number
 from lrplan.configs._python._source import parse_python
@@ -172,9 +173,7 @@ class Interpreter(Statements):
                 self.missing.append(module)
                 return replace(module)
             return member
-        return (
-            self.loaded(module, name) if name in module else Unknown(f"{name} is not in its file")
-        )
+        return loaded(module, name) if name in module else Unknown(f"{name} is not in its file")
 
     def reads_file(self, name: str, args: list[Any], line: int, scope: Scope) -> Any:
         match name.rpartition(".")[2], args:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import bisect
 import math
 import operator
 from collections.abc import Callable
@@ -48,7 +47,7 @@ _OF_ONE_NUMBER: dict[str, Callable[..., Any]] = {
 """The functions of one number that a formula has too."""
 _NUMERIC: dict[str, Callable[..., Any]] = {
     **_OF_ONE_NUMBER,
-    **{function.__name__: function for function in (min, max, round, float, math.log2, math.log10)},
+    **{function.__name__: function for function in (min, max, round, float)},
 }
 _TEMPLATES = {**{name: name + "({})" for name in _OF_ONE_NUMBER}, "float": "{}"}
 _LONGEST = 100_000
@@ -167,8 +166,6 @@ def numeric(name: str, args: list[Any]) -> Any:
     if name == "pow" and len(args) == 2:
         return binary(ast.Pow, *args)
     if name in ("bisect_right", "bisect_left") and len(args) == 2 and isinstance(args[0], list):
-        if all(map(is_number, (*args[0], args[1]))):
-            return getattr(bisect, name)(*args)
         kind = ast.GtE if name == "bisect_right" else ast.Gt
         return numeric("sum", [[compare(kind, args[1], each) for each in args[0][:1001]]])
     return _of_numbers(name, args) if name in _NUMERIC else None

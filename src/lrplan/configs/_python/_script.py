@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from lrplan.configs._includes import Includes
+from lrplan.configs._python._access import loaded
 from lrplan.configs._python._escapes import note_escape
 from lrplan.configs._python._library import as_number
 from lrplan.configs._python._modules import Interpreter
@@ -137,12 +138,16 @@ class Script:
 
     def escapes(self, value: Any) -> list[Escape]:
         """List the ways in which code that is not followed can change an object."""
-        return [each for each in self.events(Escape) if identity(each.value) == identity(value)]
+        wanted = identity(value)
+        return [each for each in self.events(Escape) if identity(each.value) == wanted]
 
     def written(self, kind: type[Node]) -> list[Node]:
         """List the file's syntax of one kind, whether it was followed or not."""
-        nodes = (node for statement in self._statements for node in ast.walk(statement))
-        return [node for node in nodes if isinstance(node, kind)]
+        return [node for node in self._nodes if isinstance(node, kind)]
+
+    @cached_property
+    def _nodes(self) -> list[ast.AST]:
+        return [node for statement in self._statements for node in ast.walk(statement)]
 
     @property
     def missing_file(self) -> Unknown | None:
@@ -164,7 +169,8 @@ class Script:
 
     def calls(self, pattern: str) -> Iterator[Call]:
         """Yield the calls whose target's full name matches a pattern."""
-        return (call for call in self.events(Call) if re.fullmatch(pattern, call.target))
+        matches = re.compile(pattern).fullmatch
+        return (call for call in self.events(Call) if matches(call.target))
 
     @cached_property
     def variables(self) -> Tree:
@@ -173,7 +179,7 @@ class Script:
         for name in [name for name in self._scope if name != "__name__"]:
             if isinstance(self._scope[name], Lazy) and not _CONFIG_NAMES.search(name):
                 continue
-            value = self._reader.loaded(self._scope, name)
+            value = loaded(self._scope, name)
             if not isinstance(value, (Call, Imported, Function, Class, Scope)):
                 place = self._scope.lines.get(name), self._scope.files.get(name)
                 self.state.put(tree, name, self.plain(value), *place)

@@ -19,9 +19,12 @@ from lrplan.configs._python._values import (
     Function,
     Groups,
     Loop,
+    Rest,
     Scope,
     Site,
+    Varying,
     is_number,
+    place_of,
 )
 from lrplan.configs._tree import Budget, Tree, Unknown
 from lrplan.core import UnreadableError
@@ -151,7 +154,7 @@ class State:
 
     def place(self, line: int) -> str:
         """Name a line of the current file, for a message."""
-        return self.site(line).place
+        return place_of(line, None if self.file == self.main else self.file)
 
     def pinned(self, name: str, otherwise: Any) -> Any:
         """Return the user's value for a name and count it as used, or else return `otherwise`."""
@@ -184,6 +187,13 @@ class State:
             value = self.as_variable(tree, key, value)
         self.store(tree, key, value)
         self.put(tree, key, value, line, path)
+
+    def blur(self, container: Any, key: Any, cause: str, *others: Any) -> None:
+        """Make a slot unknown. It holds its present value or one of some others."""
+        if key is ITEMS:
+            self.store(container, key, [Rest(cause, held=(*container, *others))])
+        else:
+            self.store(container, key, Varying(cause, held=(container.get(key), *others)))
 
     def as_variable(self, scope: Scope, name: str, value: Any) -> Any:
         """Apply what the user has said about a variable. An unknown one gets its name."""

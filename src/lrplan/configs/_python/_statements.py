@@ -7,50 +7,32 @@ with a counter for its passes.
 from __future__ import annotations
 
 import ast
-import re
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
-from itertools import count
 from typing import Any, NamedTuple
 
 from lrplan.configs._python import _operators as operators
+from lrplan.configs._python._branches import join_steps, merged
 from lrplan.configs._python._calls import Calls
+from lrplan.configs._python._definitions import define_class, define_function
 from lrplan.configs._python._escapes import escape
-from lrplan.configs._python._state import ITEMS, Counter, Slot, State, Step, Stop, Write, value_in
+from lrplan.configs._python._repetition import Repetition, item_of, loop_over
+from lrplan.configs._python._state import ITEMS, State, Step, Stop, Write, value_in
 from lrplan.configs._python._values import (
-    COUNTER,
     MISSING,
     Alias,
     Call,
-    Class,
-    Computed,
     Enumerated,
     Formula,
-    Function,
-    Imported,
     Instance,
     Lazy,
-    Loop,
     Range,
-    Rest,
     Scope,
-    Site,
-    Varying,
     either,
-    identity,
-    is_number,
-    same,
 )
 from lrplan.configs._tree import Tree, Unknown, check_depth
 
-_KEEPS_ITS_FUNCTION = re.compile(
-    r"(torch|jax|functools|hydra|tensorflow|megengine|abc|typing)\..*|jax\.jit"
-    r"|staticmethod|classmethod|property"
-)
-"""The decorators after which a function still does what its statements say."""
-_PLAIN_BASES = ("object", "ABC", "NamedTuple", "BaseModel")
 _UNDECIDED = ast.Name("a condition that is not written", ast.Load())
 
 
@@ -67,16 +49,13 @@ class Statements(Calls):
     def __init__(self, state: State) -> None:
         super().__init__(state)
         self._levels = 0
+        self._repetition = Repetition(state)
         self._loops_outside = 0
         """How many loops were open when the current function was called."""
         self._other_results: list[Any] = []
         """What the current function returns under conditions that are not decided."""
-        self._counted: dict[str, Slot] = {}
-        """The slot that each counter of a variable belongs to."""
         self._tries: list[int] = []
         """How many loops were open at each `try` around the current statement."""
-        self._increments: dict[Slot, Site | None] = {}
-        """Where a slot is increased by 1, or None if it is changed in other ways."""
 
     @abstractmethod
     def imports(self, node: ast.Import | ast.ImportFrom, scope: Scope) -> None:
@@ -168,8 +147,8 @@ class Statements(Calls):
         if isinstance(node, ast.Match):
             return [_undecided(node, case.body, []) for case in node.cases]
         path = [*node.body, *node.orelse]
-        imports = any(isinstance(each, (ast.Import, ast.ImportFrom)) for each in node.body)
-        for handler in [] if imports else node.handlers:
+        only_imports = all(isinstance(each, (ast.Import, ast.ImportFrom)) for each in node.body)
+        for handler in [] if only_imports else node.handlers:
             is_interrupt = getattr(handler.type, "id", "") == "KeyboardInterrupt"
             if not (is_interrupt or isinstance(handler.body[-1], ast.Raise)):
                 path = [_undecided(node, path, handler.body)]
@@ -188,10 +167,12 @@ class Statements(Calls):
             case ast.Expr(written):
                 return self._for_effect(written, scope)
             case ast.FunctionDef(name):
-                self.state.assign(scope, name, self._decorated(node, scope), node.lineno, None)
+                self.state.assign(
+                    scope, name, define_function(self, node, scope), node.lineno, None
+                )
             case ast.ClassDef(name):
                 # Its bases may lead through many files, and most classes are never used.
-                build = partial(self._class, node, scope)
+                build = partial(define_class, self, node, scope)
                 cls = Lazy(build) if node.bases else build()
                 self.state.assign(scope, name, cls, node.lineno, None)
             case ast.Import() | ast.ImportFrom():
@@ -212,7 +193,8 @@ class Statements(Calls):
         self.state.acts |= isinstance(result, (Call, Unknown))
         if not (isinstance(result, Call) and result.name in ("exit", "quit")):
             return None
-        if result.args in ([], [0], [None]):
+        is_planned = all(isinstance(each, Formula) for each in self.state.conditions)
+        if is_planned or result.args in ([], [0], [None]):  # Any other exit reports a failure.
             self._stop_all(node)
         return Exit(ast.Raise) if self.state.conditions else None
 
@@ -243,27 +225,14 @@ class Statements(Calls):
         else:
             self.set(owner, MISSING, None, target.lineno, scope)
 
-    def _decorated(self, node: ast.FunctionDef, scope: Scope) -> Any:
-        function = self.function(node.name, node, scope)
-        for written in node.decorator_list:
-            while isinstance(written, ast.Call):  # As in `torch.no_grad()` or `partial(jax.jit)`.
-                name = getattr(written.func, "attr", None) or getattr(written.func, "id", "")
-                is_partial = name == "partial" and written.args
-                written = written.args[0] if is_partial else written.func
-            decorator = self.value(written, scope)
-            if not (
-                isinstance(decorator, Imported) and _KEEPS_ITS_FUNCTION.fullmatch(decorator.name)
-            ):
-                return self.unread(node.lineno, function)
-        return function
-
     def _assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
         self.bound.clear()
         self.bind(target, value, scope)
-        self._increments |= dict.fromkeys(self.bound if self.state.loops else ())
+        self._repetition.note_assignment(self.bound)
 
     def _augment(self, node: ast.AugAssign, scope: Scope) -> None:
-        before, change = self.value(node.target, scope), self.value(node.value, scope)
+        before = self.value(node.target, scope)
+        change = self.value(node.value, scope)
         if isinstance(before, list) and isinstance(node.op, ast.Add) and isinstance(change, list):
             self.state.store(before, ITEMS, [*before, *change])
             return
@@ -271,36 +240,10 @@ class Statements(Calls):
             escape(self.state, before, f"{self.state.place(node.lineno)} changes it in place")
         self.bound.clear()
         self.bind(node.target, self.binary(type(node.op), before, change, node.lineno), scope)
-        loops = self.state.loops
-        by_one = isinstance(node.op, ast.Add) and type(change) is int and change == 1
-        counts = by_one and loops and len(self.state.conditions) == loops[0].conditions
-        for slot in self.bound:
-            is_first = counts and slot not in self._increments
-            self._increments[slot] = self.state.site(node.lineno) if is_first else None
-
-    def _class(self, node: ast.ClassDef, scope: Scope) -> Class:
-        cls, inner = Class(node.name), Scope(scope, scope.path)
-        for base in (self.value(written, scope) for written in reversed(node.bases)):
-            if isinstance(base, Class):
-                self.copy_keys(base, cls, node.lineno)
-                cls.foreign, cls.fields = base.foreign or cls.foreign, [*base.fields]
-            elif (name := operators.name_of(base)).rpartition(".")[2] not in _PLAIN_BASES:
-                cls.foreign = name or "?"
-        with self.state.inside(scope.path):
-            self.block(node.body, inner)
-        self.state.keep(inner)
-        for statement in node.body:
-            if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
-                cls.fields += [statement.target.id] if statement.target.id not in cls.fields else []
-        for name, value in inner.items():
-            if isinstance(value, Call) and value.name in ("field", "Field"):
-                make = value.get("default_factory")
-                default = value.get("default", Unknown("its field has no default", name))
-                inner[name] = self.apply(make, [], Tree(), node.lineno, scope) if make else default
-            elif isinstance(value, Function):  # A method does not see the class's other names.
-                inner[name] = replace(value, scope=scope)
-        self.copy_keys(inner, cls, node.lineno)
-        return cls
+        if isinstance(node.op, ast.Add) and type(change) is int and change == 1:
+            self._repetition.note_increment(self.bound, node.lineno)
+        else:
+            self._repetition.note_assignment(self.bound)
 
     def _branches(
         self,
@@ -321,52 +264,17 @@ class Statements(Calls):
             with state.trial() as written, state.under(condition):
                 exits.append(self.block(statements, scope))
             writes.append(written)
-        self._join_steps(*starts)
+        join_steps(state, *starts)
         for slot, (container, key, _) in (writes[0] | writes[1]).items():
             before = Write(container, key, value_in(container, key))
             yes, no = (written.get(slot, before).value for written in writes)
-            lasts = [_lasts(exit, container is scope) for exit in exits]
-            value = (
-                self._merged(test, before, yes, no, place)
-                if all(lasts)
-                else yes
-                if lasts[0]
-                else no
-            )
+            yes_lasts, no_lasts = (_lasts(exit, container is scope) for exit in exits)
+            if yes_lasts and no_lasts:
+                value = merged(state, test, before, yes, no, place)
+            else:
+                value = yes if yes_lasts else no
             state.store(container, key, value)
         return self._either_exit(test, exits[0], exits[1], place)
-
-    def _join_steps(self, first: int, second: int) -> None:
-        """Count the steps that both branches make as certain, as with and without a scaler."""
-        events = self.state.events
-        site = self.state.site(0)
-        steps = {i: each for i, each in enumerate(events[first:], first) if isinstance(each, Step)}
-        yes = [i for i in steps if i < second]
-        no = [i for i in steps if i >= second]
-        is_direct = all(
-            step.site.loops == site.loops and len(step.site.conditions) == len(site.conditions) + 1
-            for step in steps.values()
-        )
-        if not (is_direct and len(yes) == len(no)):
-            return
-        if all(_are_alike(steps[a], steps[b]) for a, b in zip(yes, no, strict=True)):
-            for i in yes:
-                events[i] = steps[i]._replace(
-                    site=steps[i].site._replace(conditions=site.conditions)
-                )
-            for i in reversed(no):
-                del events[i]
-
-    def _merged(self, test: Formula | Unknown, slot: Write, yes: Any, no: Any, place: str) -> Any:
-        container = slot.container
-        if isinstance(container, Scope) and (yes is MISSING or no is MISSING):
-            return no if yes is MISSING else yes  # Otherwise its use would be an error.
-        value = either(test, yes, no, place)
-        if isinstance(value, Unknown) and slot.key is ITEMS:
-            return [Rest(value.cause, held=(*yes, *no))]
-        if isinstance(container, Scope) and container.path == self.state.main:
-            return self.state.as_variable(container, slot.key, value)
-        return value
 
     def _either_exit(
         self, test: Formula | Unknown, yes: Exit | None, no: Exit | None, place: str
@@ -381,7 +289,7 @@ class Statements(Calls):
 
     def _any_loop(self, node: ast.For | ast.While, scope: Scope) -> Exit | None:
         if isinstance(node, ast.While):
-            self._repeat(node, None, None, None, scope)
+            self._repeat(node, MISSING, scope)
         elif exit := self._for(node, scope):
             return None if exit.by is ast.Break else exit
         return self.block([_undecided(node, node.orelse, [])], scope) if node.orelse else None
@@ -389,17 +297,11 @@ class Statements(Calls):
     def _for(self, node: ast.For, scope: Scope) -> Exit | None:
         source = self.value(node.iter, scope)
         inner = source.items if isinstance(source, Enumerated) else source
-        if isinstance(inner, Range):
-            self._repeat(node, _length(inner), None, source, scope)
-            return None
-        if (items := self.listed(source)) is not None:
+        if not isinstance(inner, Range) and (items := self.listed(source)) is not None:
             is_decided, exit = self._each(node, items, scope)
             if is_decided:
                 return exit
-        unknown = Unknown(f"the loop at {self.state.place(node.lineno)} has an unknown length")
-        self._repeat(
-            node, self.state.steps_per_epoch if _is_loader(inner) else unknown, inner, source, scope
-        )
+        self._repeat(node, source, scope)
         return None
 
     def _each(self, node: ast.For, items: list[Any], scope: Scope) -> tuple[bool, Exit | None]:
@@ -428,79 +330,9 @@ class Statements(Calls):
             state.store(*write)
         return True, exit
 
-    def _repeat(
-        self, node: ast.For | ast.While, length: Any, data: Any, source: Any, scope: Scope
-    ) -> None:
-        """Follow a pass of a loop, and again with what it changes unknown, until that is all."""
-        state = self.state
-        place = self.state.place(node.lineno)
-        loop = Loop(f"_n{next(state.serial)}_", length, data, place, len(state.conditions))
-        cause = f"it changes in the loop at {place}"
-        outer = self._increments
-        known = len(state.events)
-        seen: dict[Slot, Write] = {}
-        counters: dict[Slot, tuple[Counter, Any]] = {}
-        new: set[Slot] = set()
-        for attempt in count():
-            del state.events[known:]
-            self._increments = {}
-            with state.trial() as changed, state.under(loop=loop):
-                self._pass(node, self._item_of(source, loop), scope)
-            broken = {slot for slot in counters if not self._increments.get(slot)}
-            # An object that is made anew in each pass has new slots each time, which do not count.
-            was_complete = attempt > 1 and not new & changed.keys()
-            new = (changed.keys() - seen.keys()) | broken
-            if not new or (was_complete and not broken):
-                break
-            seen |= changed
-            for slot in new:
-                container, key, after = seen[slot]
-                counters.pop(slot, None)
-                if counter := self._count(seen[slot], self._increments.get(slot)):
-                    counters[slot] = counter, container[key]
-                elif attempt and not isinstance(after, Call):
-                    self.blur(container, key, cause)  # To hold each new object would never end.
-                else:
-                    self.blur(container, key, cause, after)
-        for container, key, after in changed.values():
-            self.blur(container, key, cause, after)
-        for slot, (counter, value) in counters.items():
-            state.events.append(counter)
-            if counter.depth > 1 and (site := self._increments[slot]):
-                ended = Counter(f"_c{next(state.serial)}_", counter.places, 1, site.order)
-                state.events.append(ended)
-                text = value.text.replace(counter.name, ended.name)
-                state.store(seen[slot].container, seen[slot].key, Formula(text))
-        self._increments = outer | {
-            slot: None if slot in outer else site for slot, site in self._increments.items()
-        }
-
-    def _count(self, slot: Write, increase: Site | None) -> Counter | None:
-        """Put a counter into a slot that each pass increases by 1, if its start is known."""
-        state = self.state
-        before = value_in(slot.container, slot.key)
-        if increase is None:
-            return None
-        name = f"_c{next(state.serial)}_"
-        depth = len(state.loops)
-        places = tuple(loop.place for loop in increase.loops)
-        outer = COUNTER.findall(before.text) if isinstance(before, Formula) else []
-        if is_number(before):
-            state.store(slot.container, slot.key, _plus(before, Formula(name)))
-            self._counted[name] = id(slot.container), slot.key
-            return Counter(name, places[depth:])
-        if len(outer) == 1 and self._counted.get(outer[0]) == (id(slot.container), slot.key):
-            state.store(slot.container, slot.key, Formula(before.text.replace(outer[0], name)))
-            return Counter(name, places, depth + 1)
-        return None
-
-    def _item_of(self, source: Any, loop: Loop) -> Any:
-        counter = Formula(loop.counter)
-        if isinstance(source, Enumerated):
-            return [_plus(source.start, counter), self._item_of(source.items, loop)]
-        if isinstance(source, Range):
-            return _plus(source.start, operators.binary(ast.Mult, counter, source.step))
-        return Varying(f"it changes in the loop at {loop.place}", held=(source,), through="[]")
+    def _repeat(self, node: ast.For | ast.While, source: Any, scope: Scope) -> None:
+        loop = loop_over(self.state, source, node.lineno)
+        self._repetition.repeat(loop, lambda: self._pass(node, item_of(source, loop), scope))
 
     def _pass(self, node: ast.For | ast.While, value: Any, scope: Scope) -> None:
         state = self.state
@@ -524,36 +356,8 @@ def _undecided(node: ast.stmt, yes: list[ast.stmt], no: list[ast.stmt]) -> ast.I
     return ast.copy_location(ast.If(_UNDECIDED, yes, no), node)
 
 
-def _is_loader(data: Any) -> bool:
-    """Return whether a loop over some data can stand for an epoch, as one over `zip` cannot."""
-    if not isinstance(data, Call):
-        return isinstance(data, (Unknown, Imported)) and not isinstance(data, (Varying, Computed))
-    varies = any(isinstance(each, (Formula, Varying)) for each in data.given)
-    is_built_in = data.target.rpartition(".")[0] in ("", "itertools") and not data.cls
-    return not (varies or is_built_in)
-
-
-def _are_alike(a: Step, b: Step) -> bool:
-    is_same_call = identity(a.receiver) == identity(b.receiver) and a.method == b.method
-    return is_same_call and same(a.args, b.args) and same(a.rate, b.rate)
-
-
 def _lasts(exit: Exit | None, is_local: bool) -> bool:
     """Return whether a write in a branch matters to what follows, given how the branch ends."""
     if not exit or exit.by is ast.Continue:
         return True
     return exit.by is ast.Return and not is_local
-
-
-def _plus(start: Any, count: Any) -> Any:
-    return count if is_number(start) and not start else operators.binary(ast.Add, start, count)
-
-
-def _length(numbers: Range) -> Any:
-    """Count the passes of a loop over a range, or give None if it has no end."""
-    if numbers.stop is None:
-        return None
-    span = _plus(operators.binary(ast.Sub, 0, numbers.start), numbers.stop)
-    if is_number(numbers.step) and numbers.step == 1:
-        return span
-    return operators.numeric("ceil", [operators.binary(ast.Div, span, numbers.step)])

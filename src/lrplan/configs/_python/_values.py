@@ -163,6 +163,11 @@ class Loop:
     conditions: int
 
 
+def place_of(line: int, file: Path | None) -> str:
+    """Name a line for a message. `file` is None for the main file."""
+    return f"line {line} of {file.name}" if file else f"line {line}"
+
+
 class Site(NamedTuple):
     """Where in a run something happens: in which loops, under which conditions, and how early."""
 
@@ -176,7 +181,7 @@ class Site(NamedTuple):
     @property
     def place(self) -> str:
         """The line as a message names it."""
-        return f"line {self.line}" + (f" of {self.file.name}" if self.file else "")
+        return place_of(self.line, self.file)
 
     @property
     def tests(self) -> tuple[Formula | Unknown, ...]:
@@ -270,7 +275,7 @@ def unfollowed(place: str, *held: Any, through: str = "") -> Unknown:
 def formula(template: str, *values: Any) -> Formula | Unknown:
     """Fill a template such as `{} + {}` with numbers and formulas."""
     if not all(isinstance(value, Formula) or is_number(value) for value in values):
-        cause = first_unknown(*values) or Unknown("it is computed from what is no number")
+        cause = first_unknown(*values) or Unknown("it is computed from a value that is not read")
         return Computed(cause.cause, cause.variable, held=values)
     text = template.format(*(v.text if isinstance(v, Formula) else f"({v!r})" for v in values))
     if len(text) > _LONGEST_FORMULA:

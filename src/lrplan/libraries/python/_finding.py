@@ -31,7 +31,11 @@ from lrplan.libraries.python._loops import UpdateClock, evaluator
 from lrplan.libraries.python._schedulers import optimizer_of, options_of, parts_of, scheduler_name
 
 _CHECKED_STEPS = (0, 1, 7, 1000)
-_LRPLANS_SCHEDULER = "lrplan.adapters.torch.Scheduler"
+_LRPLANS_SCHEDULERS = {
+    "lrplan.adapters.torch.Scheduler": ("optimizer", "schedule"),
+    "lrplan.adapters.accelerate.prepare": ("accelerator", "optimizer", "schedule"),
+}
+"""The calls that build lrplan's own scheduler, with the arguments that they take by position."""
 _KEEPS_THE_PLAN = (
     *("finished", "schedule", "plateau", "observe", "load_state_dict"),
     *("extend", "cooldown", "switch", "scale", "new_stage"),
@@ -46,8 +50,8 @@ def schedules(script: Script) -> Iterator[tuple[str, Tree]]:
     """
     calls = script.events(PythonCall)
     driven = set()
-    for call in (each for each in calls if each.target == _LRPLANS_SCHEDULER):
-        given = call.args[0] if call.args else call.get("optimizer")
+    for call in (each for each in calls if each.target in _LRPLANS_SCHEDULERS):
+        given = _argument(call, "optimizer")
         for optimizer in given if isinstance(given, list) else [given]:
             driven.add(identity(optimizer))
             try:
@@ -107,6 +111,11 @@ def _schedule(
     return tree
 
 
+def _argument(call: PythonCall, name: str) -> Any:
+    by_position = dict(zip(_LRPLANS_SCHEDULERS[call.target], call.args, strict=False))
+    return by_position.get(name, call.get(name, call.gap))
+
+
 def _only_loop(run: Tree) -> Tree:
     tree = Tree()
     tree["loop"] = run
@@ -115,7 +124,7 @@ def _only_loop(run: Tree) -> Tree:
 
 def _driven_run(script: Script, optimizer: Any, scheduler: PythonCall) -> Tree:
     """Return the run's length under lrplan's `Scheduler`, if nothing else can steer the rate."""
-    schedule = scheduler.args[1] if scheduler.args[1:] else scheduler.get("schedule", scheduler.gap)
+    schedule = _argument(scheduler, "schedule")
     if isinstance(schedule, Unknown):
         raise UnfollowedError(schedule)
     for what, value in (("optimizer", optimizer), ("scheduler", scheduler)):

@@ -58,7 +58,20 @@ def _run(script: Script, schedule: PythonCall, optimizer: PythonCall) -> dict[st
     uses = script.escapes(optimizer)
     if other := next((use for use in uses if not use.by or use.by.name != "compile"), None):
         raise UnfollowedError(f"the optimizer may change, as {other.cause}")
+    for use in uses:
+        _refuse_changed_model(script, use.by.receiver if use.by else None)
     return _keras_run(script) if uses else {}
+
+
+def _refuse_changed_model(script: Script, model: Any) -> None:
+    """Refuse a compiled model whose optimizer other code can reach or replace."""
+    compiles = [call for call in script.calls(r".*\.compile") if not call.is_known]
+    if len(compiles) > 1:
+        raise UnfollowedError(f"{compiles[1].site.place} may compile the model again")
+    for _, cause, through, by in script.escapes(model):
+        is_handed_on = by and by.receiver is not model and not (by.is_known or through)
+        if is_handed_on or through.endswith("optimizer"):
+            raise UnfollowedError(f"the model's optimizer may change, as {cause}")
 
 
 def _optax_run(script: Script, optimizer: PythonCall) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What a call gives. The file's own functions are followed, and other calls are recorded."""
+"""What a call returns. The file's own functions are followed, and other calls are recorded."""
 
 from __future__ import annotations
 
@@ -57,7 +57,8 @@ class Calls(Expressions):
         """Apply a function that reads another file. Return `MISSING` for any other."""
 
     def call(self, node: ast.Call, scope: Scope) -> Any:
-        callee, line = node.func, node.lineno
+        callee = node.func
+        line = node.lineno
         owner = self.value(callee.value, scope) if isinstance(callee, ast.Attribute) else MISSING
         args = self.items(node.args, scope)
         pairs = ((each.arg or MISSING, each.value) for each in node.keywords)
@@ -184,7 +185,8 @@ class Calls(Expressions):
                 holder.samples.append(Unknown("its function keeps a state") if changed else result)
 
     def _follow(self, function: Function, args: list[Any], keywords: Tree, line: int) -> Any:
-        node, spec = function.node, function.node.args
+        node = function.node
+        spec = node.args
         is_deep = node in self._stack or len(self._stack) >= _DEEPEST_CALL
         if is_deep or self.work.get(node, 0) > MAX_WORK // 20 or _is_generator(node):
             cause = f"{self.state.place(line)} calls {function.name}(), which is not followed"

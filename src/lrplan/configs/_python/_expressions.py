@@ -12,7 +12,7 @@ from typing import Any
 from lrplan.configs._python import _operators as operators
 from lrplan.configs._python._access import attribute_of, item_at, loaded
 from lrplan.configs._python._escapes import escape, named_in, note_escape
-from lrplan.configs._python._state import ITEMS, Escape, Slot, State
+from lrplan.configs._python._state import Escape, Slot, State
 from lrplan.configs._python._values import (
     MISSING,
     Alias,
@@ -344,11 +344,7 @@ class Expressions(ABC):
         is_key = isinstance(key, (int, float, str))
         if isinstance(owner, Group) and isinstance(owner.optimizer, Alias):
             escape(state, replace(owner.optimizer), f"{place} may change it under another name")
-        if is_whole_list(owner) and isinstance(key, int) and -len(owner) <= key < len(owner):
-            items = list(owner)
-            items[key] = value
-            state.store(owner, ITEMS, items)
-        elif isinstance(owner, Call) and owner.is_known and is_key:
+        if isinstance(owner, Call) and owner.is_known and is_key:
             state.assign(owner, key, value, line, scope.path)
             state.events.append(Escape(owner, f"{place} sets its {key}", f"={key}"))
             note_escape(state, value, f"{place} stores it in an object that is not followed")

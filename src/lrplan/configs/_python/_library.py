@@ -97,8 +97,6 @@ def _of_sequences(
     match name.rpartition(".")[2], args:
         case (("range" | "trange"), [first, *rest]) if len(args) <= 3:
             return Range(*args) if rest else Range(0, first)
-        case "count", _ if name == "itertools.count":
-            return Range(args[0] if args else keywords.get("start", 0), None, *args[1:2])
         case "enumerate", [items, *rest]:
             return Enumerated(items, rest[0] if rest else keywords.get("start", 0))
         case (("list" | "tuple"), [value]) if (items := reader.listed(value)) is not None:

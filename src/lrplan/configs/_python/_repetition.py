@@ -149,9 +149,7 @@ def _plus(start: Any, count: Any) -> Any:
 
 
 def _length(numbers: Range) -> Any:
-    """Count the passes of a loop over a range, or return None if it has no end."""
-    if numbers.stop is None:
-        return None
+    """Count the passes of a loop over a range."""
     span = _plus(operators.binary(ast.Sub, 0, numbers.start), numbers.stop)
     if is_number(numbers.step) and numbers.step == 1:
         return span

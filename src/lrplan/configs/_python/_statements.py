@@ -44,7 +44,7 @@ class Exit(NamedTuple):
 
 
 class Statements(Calls):
-    """Follows statements. What an import gives is left to a subclass."""
+    """Follows statements. Imports are left to a subclass."""
 
     def __init__(self, state: State) -> None:
         super().__init__(state)
@@ -252,7 +252,7 @@ class Statements(Calls):
         scope: Scope,
         line: int,
     ) -> Exit | None:
-        """Follow both branches, and give each slot the value that either leaves in it."""
+        """Follow both branches, and store in each slot the value that either leaves there."""
         state = self.state
         place = self.state.place(line)
         exits, writes, starts = [], [], []

@@ -131,7 +131,7 @@ class Instance(Tree):
 
 @dataclass(frozen=True)
 class Range:
-    """What `range` or `itertools.count` gives. Any of its numbers may be a formula, or unknown."""
+    """What `range` returns. Any of its numbers may be a formula, or unknown."""
 
     start: Any
     stop: Any
@@ -140,7 +140,7 @@ class Range:
 
 @dataclass(frozen=True, eq=False)
 class Enumerated:
-    """What `enumerate` gives."""
+    """What `enumerate` returns."""
 
     items: Any
     start: Any = 0

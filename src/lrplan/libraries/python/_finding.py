@@ -15,32 +15,22 @@ from lrplan.configs import (
     Script,
     Site,
     Step,
-    Stop,
     Tensors,
     Tree,
     Unfollowed,
     UnfollowedError,
     Unknown,
     identity,
-    is_end_of_plan,
     is_number,
     same,
 )
+from lrplan.libraries.python._driven import driven_optimizers, only_loop
 from lrplan.libraries.python._functional import functional_schedules
 from lrplan.libraries.python._loops import UpdateClock, evaluator
 from lrplan.libraries.python._schedulers import optimizer_of, options_of, parts_of, scheduler_name
+from lrplan.libraries.python._steps import refuse_rival_rates, rhythm, steps_of, update_of
 
 _CHECKED_STEPS = (0, 1, 7, 1000)
-_LRPLANS_SCHEDULERS = {
-    "lrplan.adapters.torch.Scheduler": ("optimizer", "schedule"),
-    "lrplan.adapters.accelerate.prepare": ("accelerator", "optimizer", "schedule"),
-}
-"""The calls that build lrplan's own scheduler, with the arguments that they take by position."""
-_KEEPS_THE_PLAN = (
-    *("finished", "schedule", "plateau", "observe", "load_state_dict"),
-    *("extend", "cooldown", "switch", "scale", "new_stage"),
-)
-"""What a script may use of lrplan's scheduler. A resume is exact, and an edit gets a note."""
 
 
 def schedules(script: Script) -> Iterator[tuple[str, Tree]]:
@@ -48,29 +38,17 @@ def schedules(script: Script) -> Iterator[tuple[str, Tree]]:
 
     Where lrplan's own schedule sets the rate, only the run's length is yielded, under `loop`.
     """
-    calls = script.events(PythonCall)
     driven = set()
-    for call in (each for each in calls if each.target in _LRPLANS_SCHEDULERS):
-        given = _argument(call, "optimizer")
-        for optimizer in given if isinstance(given, list) else [given]:
-            driven.add(identity(optimizer))
-            try:
-                run = _driven_run(script, optimizer, call)
-            except UnfollowedError as error:
-                run = Unfollowed(error.reason, call.site)
-            yield f"line-{call.site.line}", _only_loop(run)
+    for optimizer, site, loop in driven_optimizers(script):
+        driven.add(identity(optimizer))
+        yield f"line-{site.line}", loop
+    calls = script.events(PythonCall)
     schedulers = [
         call for call in calls if scheduler_name(call.target) and optimizer_of(call) is not None
     ]
-    # Each optimizer is listed at its scheduler, or else where it is built or its rate is set.
-    found = [(optimizer_of(call), call.site) for call in reversed(schedulers)]
-    found += [
-        (step.receiver, step.site) for step in script.events(Step) if step.rate is not MISSING
-    ]
-    found += [(call, call.site) for call in calls if call.is_optimizer]
-    found = [(optimizer, site) for optimizer, site in found if identity(optimizer) not in driven]
-    firsts = {identity(optimizer): (optimizer, site) for optimizer, site in reversed(found)}
-    for optimizer, site in sorted(firsts.values(), key=lambda pair: pair[1].order):
+    for optimizer, site in _optimizers(script, schedulers):
+        if identity(optimizer) in driven:
+            continue
         own = [call for call in schedulers if identity(optimizer_of(call)) == identity(optimizer)]
         try:
             tree = _schedule(script, optimizer, own, site)
@@ -81,15 +59,25 @@ def schedules(script: Script) -> Iterator[tuple[str, Tree]]:
     yield from functional_schedules(script)
 
 
+def _optimizers(script: Script, schedulers: list[PythonCall]) -> list[tuple[Any, Site]]:
+    """List each optimizer at its scheduler, or else where its rate is set or it is built."""
+    found = [(optimizer_of(call), call.site) for call in reversed(schedulers)]
+    setters = [step for step in script.events(Step) if step.rate is not MISSING]
+    found += [(step.receiver, step.site) for step in setters]
+    found += [(call, call.site) for call in script.events(PythonCall) if call.is_optimizer]
+    firsts = {identity(optimizer): (optimizer, site) for optimizer, site in reversed(found)}
+    return sorted(firsts.values(), key=lambda pair: pair[1].order)
+
+
 def _schedule(
     script: Script, optimizer: Any, schedulers: list[PythonCall], site: Site
 ) -> Tree | None:
     """Return an optimizer's schedule, or None if it has none."""
     _refuse_escapes(script, "optimizer", optimizer, schedulers)
-    update = _update(script, optimizer)
+    update = update_of(script, optimizer)
     if update is None and not schedulers:
         return None
-    _refuse_rival_rates(script, optimizer, schedulers)
+    refuse_rival_rates(script, optimizer, schedulers)
     _refuse_unknown_owners(script, optimizer)
     tree = Tree()
     clock = update and UpdateClock(script, update.site)
@@ -104,57 +92,11 @@ def _schedule(
     rate = update.rate
     is_lrplans = isinstance(rate, PythonCall) and rate.name == "__call__" and rate.args
     if is_lrplans and clock.in_steps(rate.args[0]) == "step":
-        return _only_loop(tree["run"])
+        return only_loop(tree["run"])
     group = script.state.groups[identity(optimizer)].group(0)
     formula = rate if is_number(rate) else clock.in_steps(rate)
     script.state.put(tree, "formula", formula, group.lines.get("lr"), group.files.get("lr"))
     return tree
-
-
-def _argument(call: PythonCall, name: str) -> Any:
-    by_position = dict(zip(_LRPLANS_SCHEDULERS[call.target], call.args, strict=False))
-    return by_position.get(name, call.get(name, call.gap))
-
-
-def _only_loop(run: Tree) -> Tree:
-    tree = Tree()
-    tree["loop"] = run
-    return tree
-
-
-def _driven_run(script: Script, optimizer: Any, scheduler: PythonCall) -> Tree:
-    """Return the run's length under lrplan's `Scheduler`, if nothing else can steer the rate."""
-    schedule = _argument(scheduler, "schedule")
-    if isinstance(schedule, Unknown):
-        raise UnfollowedError(schedule)
-    for what, value in (("optimizer", optimizer), ("scheduler", scheduler)):
-        for _, cause, through, by in script.escapes(value):
-            method = by.name if by and by.receiver is value else ""
-            if by is not scheduler and (through or method) not in _KEEPS_THE_PLAN:
-                raise UnfollowedError(f"the {what} may change, as {cause}")
-    _refuse_rival_rates(script, optimizer, [scheduler])
-    if scheduler.site.loops:
-        raise UnfollowedError(f"{scheduler.site.place} builds a scheduler again in a loop")
-    run = Tree()
-    if update := _update(script, optimizer):
-        steps = _steps_of(script, scheduler)
-        rhythms = [_rhythm(scheduler.site, step.site, update.site) for step in steps]
-        if rhythms != ["step"] or steps[0].args:
-            cause = f"the scheduler may not be stepped once after the update at {update.site.place}"
-            raise UnfollowedError(cause)
-        if not _asks_the_plan(script, update.site):
-            run.update(UpdateClock(script, update.site).run())
-    return run
-
-
-def _asks_the_plan(script: Script, update: Site) -> bool:
-    """Return whether the loops run until `scheduler.finished`, or to the schedule's `total`."""
-    stops = [stop for stop in script.events(Stop) if set(stop.site.loops) & set(update.loops)]
-    ends = [test for stop in stops for test in stop.site.tests or [None]]
-    if update.loops and update.loops[0].length is not None:
-        is_count_of_updates = len(update.loops) == 1 and not update.tests
-        ends.append(update.loops[0].length if is_count_of_updates else None)
-    return bool(ends) and all(map(is_end_of_plan, ends))
 
 
 def _refuse_escapes(script: Script, what: str, value: Any, users: Sequence[PythonCall]) -> None:
@@ -162,16 +104,6 @@ def _refuse_escapes(script: Script, what: str, value: Any, users: Sequence[Pytho
     for escape in script.escapes(value):
         if escape.through or not any(escape.by is user for user in users):
             raise UnfollowedError(f"the {what} may change, as {escape.cause}")
-
-
-def _refuse_rival_rates(script: Script, optimizer: Any, schedulers: list[PythonCall]) -> None:
-    """Refuse a rate that is set by hand beside a scheduler, or in a group that may be the first."""
-    groups = script.state.groups.get(identity(optimizer))
-    for index, group in groups.by_index.items() if groups else ():
-        keys = [key for key in group if key == "lr" or key.endswith("_lr")]
-        if keys and (index < 0 or (index == 0 and schedulers)):
-            place = Site((), (), 0, group.lines.get(keys[0], 0), group.files.get(keys[0])).place
-            raise UnfollowedError(f"{place} also sets the rate by hand")
 
 
 def _refuse_unknown_owners(script: Script, optimizer: Any) -> None:
@@ -188,22 +120,6 @@ def _refuse_unknown_owners(script: Script, optimizer: Any) -> None:
             raise UnfollowedError(
                 f"code that is not followed may set the rate, at {step.site.place}"
             )
-
-
-def _update(script: Script, optimizer: Any) -> Step | None:
-    """Return the one statement that updates with an optimizer, if there is one."""
-    steps = [step for step in script.events(Step) if identity(step.receiver) == identity(optimizer)]
-    updates = [step for step in steps if step.method]
-    if not updates and steps:  # A loop that does nothing but set the rate shows a plan.
-        updates = steps
-        if any(call.site.loops for call in script.events(PythonCall)):
-            raise UnfollowedError(f"the loop at {steps[0].site.place} shows no update")
-    if len(updates) > 1:
-        places = f"{updates[0].site.place} and at {updates[1].site.place}"
-        raise UnfollowedError(f"the optimizer updates in several stages, at {places}")
-    if isinstance(optimizer, PythonCall) and optimizer.site.loops:
-        raise UnfollowedError(f"{optimizer.site.place} builds an optimizer again in a loop")
-    return updates[0] if updates else None
 
 
 def _add_rate(script: Script, tree: Tree, optimizer: Any) -> None:
@@ -248,13 +164,9 @@ def _outermost(script: Script, schedulers: list[PythonCall]) -> PythonCall:
         _refuse_escapes(script, "scheduler", call, schedulers)
         if call.site.loops:
             raise UnfollowedError(f"{call.site.place} builds a scheduler again in a loop")
-        if call is not whole[0] and (steps := _steps_of(script, call)):
+        if call is not whole[0] and (steps := steps_of(script, call)):
             raise UnfollowedError(f"{steps[0].site.place} steps a part of the scheduler")
     return whole[0]
-
-
-def _steps_of(script: Script, scheduler: PythonCall) -> list[Step]:
-    return [step for step in script.events(Step) if step.receiver is scheduler]
 
 
 def _add_scheduler(script: Script, tree: Tree, call: PythonCall, update: Step | None) -> None:
@@ -279,7 +191,7 @@ def _add_scheduler(script: Script, tree: Tree, call: PythonCall, update: Step | 
 
 def _interval(script: Script, scheduler: PythonCall, update: Step | None) -> str:
     """Return whether the loops step a scheduler after each "step" or each "epoch"."""
-    steps = _steps_of(script, scheduler)
+    steps = steps_of(script, scheduler)
     is_timms = scheduler.target.startswith("timm.")
     if is_timms:  # Its schedulers ignore one of the two methods.
         method = "step" if scheduler.get("t_in_epochs", True) else "step_update"
@@ -290,7 +202,7 @@ def _interval(script: Script, scheduler: PythonCall, update: Step | None) -> str
     if not (steps and update):
         raise UnfollowedError("the script does not show both the updates and the scheduler's steps")
     site = steps[-1].site
-    interval = _rhythm(scheduler.site, site, update.site)
+    interval = rhythm(scheduler.site, site, update.site)
     if not interval or len(steps) > 1:
         raise UnfollowedError(
             f"{site.place} may not step the scheduler once after each update or epoch"
@@ -300,19 +212,6 @@ def _interval(script: Script, scheduler: PythonCall, update: Step | None) -> str
     elif steps[0].args and not scheduler.name.endswith("Plateau"):
         raise UnfollowedError(f"{site.place} gives the scheduler its step")
     return interval
-
-
-def _rhythm(built: Site, step: Site, update: Site) -> str | None:
-    """Return "step" or "epoch" if a scheduler's step is certain to follow each of these."""
-    outside_loops = step.conditions[: -len(step.tests) or None]
-    shared = {id(condition) for condition in update.conditions}
-    is_certain = all(id(each) in shared for each in (*built.conditions, *outside_loops))
-    if not is_certain or step.order < update.order:
-        return None
-    if step.loops == update.loops and step.tests == update.tests:
-        return "step"
-    is_after_epoch = len(update.loops) == 2 and step.loops == update.loops[:1]
-    return "epoch" if is_after_epoch and not step.tests else None
 
 
 def _check_count(clock: UpdateClock, step: Step, interval: str) -> None:

@@ -131,4 +131,6 @@ def _with_schedules(options: dict[str, Any]) -> dict[str, Any]:
     return options | {"schedules": [{"name": name, "params": params} for name, params in pairs]}
 
 
-TRAINER = kit.Trainer("python", _read, script=schedules, ignores=".")
+TRAINER = kit.Trainer(
+    "python", _read, checked_against="torch 2.13.0", script=schedules, ignores="."
+)

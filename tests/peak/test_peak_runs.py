@@ -41,7 +41,7 @@ def test_runs_that_overfit_are_compared_by_their_validation_loss(tmp_path):
     advice = best_peak(tmp_path)
     assert advice.peak == pytest.approx(1e-4, rel=0.15)
     assert "The runs are compared by 'eval_loss'." in advice.notes
-    assert best_peak(tmp_path, loss="loss").peak > 1e-3
+    assert best_peak(tmp_path, loss="loss").peak >= 1e-3
 
 
 def test_losses_of_two_kinds_are_never_mixed(tmp_path):

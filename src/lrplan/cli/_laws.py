@@ -24,7 +24,7 @@ from lrplan.sources import Request, expecting_a_log, read_source
 
 if TYPE_CHECKING:
     from lrplan.forecast import FittedLaw, PastRun, Ranking
-    from lrplan.logs import Log
+    from lrplan.logs import Log, RunPlace
 
 _LAWS = ("ensemble", "mpl")
 
@@ -37,7 +37,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         default=[],
-        help="logs or folders of past runs; write LOG=SOURCE if the rates do not show it all",
+        help="past runs' logs, folders or parent folder; LOG=SOURCE states a run's schedule",
     )
     parser.add_argument(
         "--law",
@@ -62,8 +62,9 @@ def fit_or_load(args: argparse.Namespace) -> FittedLaw:
     if args.law in _LAWS:
         if not args.runs:
             raise ScheduleError("There is nothing to learn from. Pass --runs, or a saved --law.")
-        check_run_count(len(args.runs))
-        read = [_read_run(text, args) for text in args.runs]
+        places = [pair for text in args.runs for pair in _places(text)]
+        check_run_count(len(places))
+        read = [_read_run(place, source, args) for place, source in places]
         runs = [run for run, _ in read]
         with without_warnings():
             return FittedLaw(fit(runs, args.law), runs, notes_on_logs(read))
@@ -78,20 +79,27 @@ def fit_or_load(args: argparse.Namespace) -> FittedLaw:
         raise error.at(args.law) from None
 
 
-def _read_run(text: str, args: argparse.Namespace) -> tuple[PastRun, Log]:
-    """Read LOG or LOG=SOURCE. Either may hold "=", so the longest path that exists is the log."""
-    from lrplan.forecast import from_log, read_run
+def _places(text: str) -> list[tuple[RunPlace, str]]:
+    """Return the runs that LOG or LOG=SOURCE names, each with that SOURCE."""
+    from lrplan.logs import runs_under
 
+    # Either side may hold "=", so the longest path that exists is the log.
     ends = [i for i, character in enumerate(text + "=") if character == "="]
     end = next((i for i in reversed(ends) if os.path.exists(text[:i])), len(text))  # noqa: PTH110
-    path, source = text[:end], text[end + 1 :]
-    with expecting_a_log(path):
-        log, loss_rows = read_run(path, **_sources.request(args).columns)
+    return [(place, text[end + 1 :]) for place in runs_under(Path(text[:end]))]
+
+
+def _read_run(place: RunPlace, source: str, args: argparse.Namespace) -> tuple[PastRun, Log]:
+    from lrplan.forecast import from_record, saved_schedule
+    from lrplan.logs import ColumnNames, read_run
+
+    with expecting_a_log(str(place.path)):
+        record = read_run(place.path, ColumnNames(**_sources.request(args).columns))
         if not source:
-            return from_log(path, log, None, loss_rows), log
+            return from_record(place.name, record, saved=saved_schedule(place.path)), record.log
     # --steps is the length of the run to come, not of this past one.
     stated = read_source(source, Request(facts=replace(_sources.facts(args), length=None)))
-    return from_log(path, log, stated.schedule, loss_rows), log
+    return from_record(place.name, record, stated.schedule), record.log
 
 
 def write_outputs(ranking: Ranking, args: argparse.Namespace) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 from contextlib import ExitStack
 from dataclasses import fields
 from typing import Any
@@ -16,6 +17,8 @@ _EXAMPLES = _flags.examples(
     "peak examples/sweep --steps 3k --plot valley.svg",
     "peak --params 1B --tokens 20B",
 )
+_BETWEEN_PAIRS = re.compile(r",(?=[^,=]+=)(?![^(\[{]*[)\]}])")
+"""A comma before another KEY=, unless it is inside brackets, as in `opt=Adam(b1=0.9,b2=0.95)`."""
 _TARGET = {
     "params": "the model's parameters, without embeddings",
     "tokens": "the tokens that it trains on",
@@ -65,7 +68,7 @@ def _run(args: argparse.Namespace) -> int:
 
 
 def _selection(text: str | None) -> dict[str, str]:
-    pairs = [part.partition("=") for part in text.split(",")] if text else []
+    pairs = [part.partition("=") for part in _BETWEEN_PAIRS.split(text)] if text else []
     if not all(equals for _, equals, _ in pairs):
         raise ScheduleError(f"--select {brief(text)} is not KEY=VALUE, as in optimizer=adamw.")
     return {key.strip(): value for key, _, value in pairs}

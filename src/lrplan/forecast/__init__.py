@@ -7,7 +7,7 @@ from lrplan.forecast._calibration import Z_90
 from lrplan.forecast._fitting import check_run_count, fit
 from lrplan.forecast._history import Floats
 from lrplan.forecast._law import Forecast, Law, multi_power, without_warnings
-from lrplan.forecast._logs import LossRows, from_log, losses_beside_rates, notes_on_logs, read_run
+from lrplan.forecast._logs import from_record, notes_on_logs, saved_schedule
 from lrplan.forecast._runs import PastRun, average_rows, noise_level
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lrplan.analysis import audit, complete_from_log, identify, rates_by_step, with_logged_peak
 from lrplan.core import (
@@ -22,10 +22,8 @@ from lrplan.core import (
     kind_of,
 )
 from lrplan.forecast._runs import PastRun, as_numbers, as_steps
-from lrplan.logs import Log, read_log, read_losses
-
-LossRows = tuple[NDArray[np.int64], NDArray[np.float64]]
-"""The steps that have a loss, and those losses."""
+from lrplan.logs import ColumnNames, Log, RecordedRun, read_run
+from lrplan.sources import Request, read_file, saved_plan
 
 _HOW_TO_STATE = "State its schedule: LOG=SOURCE on the command line, or (schedule, log) in Python."
 _RATE_TOLERANCE = 0.01
@@ -39,11 +37,11 @@ def as_run(run: Any, number: int) -> PastRun:
         case PastRun():
             return run
         case Log():
-            return from_log(name, run)
+            return from_record(name, RecordedRun.from_log(run))
         case str() | os.PathLike():
             return _from_path(run)
         case (schedule, Log() as log):
-            return from_log(name, log, as_schedule("schedule", schedule))
+            return from_record(name, RecordedRun.from_log(log), as_schedule("schedule", schedule))
         case (Schedule() | str() as schedule, str() | os.PathLike() as path):
             return _from_path(path, as_schedule("schedule", schedule))
         case (schedule, steps, losses):
@@ -56,47 +54,40 @@ def as_run(run: Any, number: int) -> PastRun:
 
 
 def _from_path(path: str | os.PathLike[str], stated: Schedule | None = None) -> PastRun:
-    log, loss_rows = read_run(path)
-    return from_log(os.fspath(path), log, stated, loss_rows)
+    record = read_run(path, ColumnNames())
+    return from_record(os.fspath(path), record, stated, saved_schedule(Path(path)))
 
 
-def read_run(path: str | os.PathLike[str], **columns: str | None) -> tuple[Log, LossRows]:
-    """Read a log, and all its losses. Evaluations often fall on steps that log no rate."""
-    log = read_losses(path, **columns)
-    steps, losses = loss_rows = losses_beside_rates(log)
-    if "loss" in log.columns and len(steps) < len(log.steps):
-        # A log has a row for each rate, so the loss is read in the rate's place.
-        with suppress(ScheduleError):
-            name = log.columns["loss"]
-            own = read_log(path, step=log.columns["step"], rate=name, loss=name)
-            shared = own.rates[np.isin(own.steps, steps)]
-            if own.runs == log.runs and np.array_equal(shared, losses):
-                loss_rows = own.steps, own.rates
-    return log, loss_rows
+def saved_schedule(path: Path) -> Schedule | None:
+    """Return the schedule.json in a run's folder, in its latest checkpoint, or beside its log."""
+    with suppress(ScheduleError):
+        if file := saved_plan(str(path if path.is_dir() else path.parent)):
+            return read_file(file, Request()).schedule
+    return None
 
 
-def losses_beside_rates(log: Log) -> LossRows:
-    """Give the losses at the steps that have a rate too."""
-    rows = ~np.isnan(log.losses)
-    return log.steps[rows], log.losses[rows]
-
-
-def from_log(
-    name: str, log: Log, stated: Schedule | None = None, loss_rows: LossRows | None = None
+def from_record(
+    name: str, record: RecordedRun, stated: Schedule | None = None, saved: Schedule | None = None
 ) -> PastRun:
-    """Take a log's losses, with the schedule that is stated or else the one that its rates show."""
-    steps, losses = loss_rows or losses_beside_rates(log)
+    """Take a run's losses, with its schedule as stated, as saved, or as its rates show it."""
     try:
-        if log.unit != "step":
+        if record.log.unit != "step":
             raise ScheduleError("The log counts epochs. A forecast needs one that counts updates.")
-        _check_loss_continues(steps, log)
-        schedule = (
-            _identified_schedule(log) if stated is None else _checked_against_log(stated, log)
-        )
-        updates = as_steps(np.maximum(steps, 0))
+        _check_loss_continues(record)
+        schedule = _schedule_of(record.log, stated, saved)
+        updates = as_steps(np.maximum(record.steps, 0))
     except ScheduleError as error:
         raise error.at(name) from None
-    return PastRun(name, schedule, updates, losses)
+    return PastRun(name, schedule, updates, record.losses)
+
+
+def _schedule_of(log: Log, stated: Schedule | None, saved: Schedule | None) -> Schedule:
+    if stated is not None:
+        return _checked_against_log(stated, log)
+    if saved is not None:
+        with suppress(ScheduleError):  # The rates decide, if the run left its plan.
+            return _checked_against_log(saved, log)
+    return _identified_schedule(log)
 
 
 def notes_on_logs(runs: Sequence[tuple[PastRun, Log]]) -> list[str]:
@@ -120,15 +111,16 @@ def notes_on_logs(runs: Sequence[tuple[PastRun, Log]]) -> list[str]:
     return notes
 
 
-def _check_loss_continues(steps: NDArray[np.int64], log: Log) -> None:
-    """Refuse a loss that ends early. An empty cell reads as NaN too, so compare with the gaps."""
+def _check_loss_continues(record: RecordedRun) -> None:
+    """Refuse a run that has no loss, or whose loss ends before its log does."""
+    steps = record.steps
     if not len(steps):
         raise ScheduleError(
             "The log has no loss. If a column holds one, read the log with ",
             Argument("loss", "'NAME'"),
             ".",
         )
-    if len(steps) > 1 and log.steps[-1] - steps[-1] > np.diff(steps).max():
+    if len(steps) > 1 and record.loses_its_loss:
         raise ScheduleError(
             f"The run diverged: its loss is NaN or missing after step {steps[-1]:,}. Leave it out."
         )
@@ -150,7 +142,7 @@ def _identified_schedule(log: Log) -> Schedule:
 def _require_peak(schedule: Schedule) -> Schedule:
     if schedule.relative:
         raise ScheduleError(
-            f"{brief(schedule)} has no peak, and no logged rates tell it. Give it the run's."
+            f"{brief(schedule)} has no peak, and the log has no rates. Add the run's peak."
         )
     return schedule
 

@@ -99,6 +99,15 @@ def rate_column(table: LogTable, named: ColumnNames) -> str:
     return chosen
 
 
+def logged_rates(table: LogTable) -> dict[str, float]:
+    """Return the highest value of each rate in use, such as that of each parameter group."""
+    columns = {
+        name: table.columns[name] for name, rank in _ranks(table, "rate").items() if rank < 2
+    }
+    highest = {name: float(values[np.isfinite(values)].max()) for name, values in columns.items()}
+    return {name: rate for name, rate in highest.items() if rate > 0}
+
+
 def _without_critics(ranks: dict[str, int]) -> dict[str, int]:
     """In reinforcement learning, keep the actor's rates, or else those that are not a critic's."""
     others = {name: rank for name, rank in ranks.items() if not _CRITIC.search(as_words(name))}

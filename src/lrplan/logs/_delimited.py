@@ -57,7 +57,7 @@ def read_delimited(text: LogText, named: ColumnNames) -> LogTable | None:
     if header is None:
         return None
     reader = _CsvReader(header, named)
-    rows = _split_cells(islice(text.lines(), header.line + 1, None), header.delimiter)
+    rows = split_cells(islice(text.lines(), header.line + 1, None), header.delimiter)
     try:
         while batch := list(islice(rows, 500)):
             reader.add_batch(batch)
@@ -73,12 +73,12 @@ def find_header(head: str, named: ColumnNames) -> CsvHeader | None:
     for index, line in enumerate(lines[:200]):
         for delimiter in filter(line.__contains__, _DELIMITERS):
             try:
-                names = _unique_names(next(_split_cells([line.lstrip("#")], delimiter)))
+                names = _unique_names(next(split_cells([line.lstrip("#")], delimiter)))
                 roles = {named.role(name) for name in names} - {None, "total", "skipped"}
                 score = (len(roles), delimiter != " ")
                 if (best and score <= best_score) or not (roles or delimiter != " "):
                     continue
-                below = islice(filter(any, _split_cells(lines[index + 1 :], delimiter)), 20)
+                below = islice(filter(any, split_cells(lines[index + 1 :], delimiter)), 20)
                 # A row is tried under every line above it, so a very wide one is not read whole.
                 rows = [row for row in below if any(map(_is_number, row[: len(names) + 20]))]
             except csv.Error:
@@ -105,7 +105,7 @@ def _has_decimal_commas(rows: list[Cells]) -> bool:
     return any(_DECIMAL_COMMA.fullmatch(cell.strip()) for row in whole_rows for cell in row)
 
 
-def _split_cells(lines: Iterable[str], delimiter: str) -> Iterator[Cells]:
+def split_cells(lines: Iterable[str], delimiter: str) -> Iterator[Cells]:
     """Split lines into cells. A space as the delimiter stands for any run of them."""
     if delimiter == " ":
         return map(str.split, lines)

@@ -14,9 +14,9 @@ from lrplan.logs._names import ColumnNames
 from lrplan.logs._stream import progress_bar
 from lrplan.logs._table import LogTable
 
+_TRAINER_STATES = ("trainer_state.json", "checkpoint-*/trainer_state.json")
 _USUAL_FILES = (
-    "trainer_state.json",
-    "checkpoint-*/trainer_state.json",
+    *_TRAINER_STATES,
     "trainer_log.jsonl",
     "logging.jsonl",
     "metrics.csv",
@@ -71,6 +71,12 @@ def logs_in(root: Path) -> list[FolderReader]:
         # "latest-run" is a link to one of the others.
         readers.append(partial(_read_wandb_runs, sorted({run.resolve() for run in runs})))
     return readers
+
+
+def trainer_state_in(folder: Path) -> Path | None:
+    """Return the Trainer's final state, or else that of its latest checkpoint."""
+    states = _first_match(folder, *_TRAINER_STATES) if folder.is_dir() else []
+    return states[-1] if states else None
 
 
 def _read_folder(root: Path, named: ColumnNames) -> list[LogTable]:

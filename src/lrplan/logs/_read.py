@@ -17,7 +17,7 @@ from lrplan.core import ScheduleError, bad_value, kind_of
 from lrplan.logs._columns import MissingColumnError
 from lrplan.logs._delimited import find_header
 from lrplan.logs._files import is_tracker_file, logs_in, read_path
-from lrplan.logs._formats import has_rates, read_tables
+from lrplan.logs._formats import read_tables
 from lrplan.logs._json import LOG_HISTORY, read_objects
 from lrplan.logs._log import Log, NumberedTable, number_rows, select_run
 from lrplan.logs._names import COUNTERS, ColumnNames, role_of
@@ -70,8 +70,8 @@ def read_log(
     if not isinstance(path, (str, os.PathLike)):
         with np.errstate(all="ignore"):
             return select_run([number_rows(_read_memory(path, named), named)], select)
-    with _reading(path) as expanded:
-        return select_run(_number_tables(read_path(expanded, named), named), select)
+    with reading(path) as expanded:
+        return select_run(number_tables(read_path(expanded, named), named), select)
 
 
 def _read_memory(source: Any, named: ColumnNames) -> LogTable:
@@ -96,28 +96,8 @@ def _read_memory(source: Any, named: ColumnNames) -> LogTable:
     return read_objects(rows, named, "rows")
 
 
-def read_losses(
-    path: str | os.PathLike[str],
-    *,
-    step: str | None = None,
-    rate: str | None = None,
-    loss: str | None = None,
-) -> Log:
-    """Read a log that need not have rates. Without them, its `columns` lack "rate"."""
-    named = ColumnNames(step, rate, loss)
-    with _reading(path) as expanded:
-        tables = read_path(expanded, named)
-        if rate or any(has_rates(table, named) for table in tables):
-            return select_run(_number_tables(tables, named), None)
-        for table in tables:  # Only rows with a rate are kept, so give each one.
-            table.columns["lr"] = np.zeros(max(map(len, table.columns.values()), default=0))
-        log = select_run(_number_tables(tables, named), None)
-    del log.columns["rate"]
-    return log
-
-
 @contextmanager
-def _reading(path: str | os.PathLike[str]) -> Iterator[Path]:
+def reading(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Add the path to any error, and silence NumPy, since a cell may hold any float."""
     try:
         with np.errstate(all="ignore"):
@@ -128,7 +108,7 @@ def _reading(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise ScheduleError(f"Cannot read it: {error.strerror or error}.").at(path) from None
 
 
-def _number_tables(tables: list[LogTable], named: ColumnNames) -> list[NumberedTable]:
+def number_tables(tables: list[LogTable], named: ColumnNames) -> list[NumberedTable]:
     """Number the rows of each table. Skip any with no rate, such as one of validation scores."""
     numbered, errors = [], []
     for table in tables:
@@ -175,7 +155,7 @@ def _starts_a_log(start: bytes, filename: str) -> bool:
     tables = read_tables(io.BytesIO(start), filename, named)
     try:
         with np.errstate(all="ignore"):
-            numbered = _number_tables(tables, named)[-1]
+            numbered = number_tables(tables, named)[-1]
     except UnrecognisedError:  # A log without a rate is one too, and reading it will say so.
         return "quoted-rates" in map(kind_of, tables[-1].notes)
     except ScheduleError:  # A column is ambiguous, and reading the log will say so.

@@ -17,7 +17,7 @@ import numpy as np
 from lrplan.configs import read_text, read_tree
 from lrplan.core import ScheduleError, requires_extra
 from lrplan.logs import _mlflow, _tensorboard, _wandb
-from lrplan.logs._files import logs_in
+from lrplan.logs._files import logs_in, trainer_state_in
 from lrplan.logs._log import Log
 from lrplan.logs._read import is_log, read_log
 from lrplan.logs._stream import no_progress
@@ -64,11 +64,10 @@ def _is_log_file(path: Path) -> bool:
 
 def with_trainers_total(log: Log, folder: Path) -> Log:
     """Add the run's length to a tracker's log, from a trainer_state.json with the same rows."""
-    states = [*folder.glob("trainer_state.json"), *folder.glob("checkpoint-*/trainer_state.json")]
-    if log.total or log.unit != "step" or not states:
+    if log.total or log.unit != "step" or not (path := trainer_state_in(folder)):
         return log
     with suppress(ScheduleError):
-        state = read_log(max(states, key=lambda path: path.stat().st_mtime))
+        state = read_log(path)
         _, ours, theirs = np.intersect1d(log.steps, state.steps, return_indices=True)
         if len(ours) and np.allclose(log.rates[ours], state.rates[theirs], rtol=1e-6, atol=0):
             return replace(log, total=state.total)

@@ -4,24 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
 from lrplan.core import Run, ScheduleError, bad_value, count, one_of, positive
-from lrplan.logs import ColumnNames, Log
+from lrplan.logs import ColumnNames, Log, RecordedRun, Row, flattened, read_results, runs_under
 from lrplan.peak._advice import PeakAdvice, advise
-from lrplan.peak._folders import (
-    by_validation_loss,
-    drop_labels,
-    runs_under,
-    trial_of_log,
-    trials_at,
-)
 from lrplan.peak._kinds import kind_of_runs
+from lrplan.peak._logged import LoggedRun, checked, runs_at, trials_of_logs
 from lrplan.peak._progress import average_noisy_losses, note_shapes, settle_lengths
+from lrplan.peak._rows import trials_of_rows
 from lrplan.peak._scaling import Kind
-from lrplan.peak._sweeps import as_sweeps, selected
-from lrplan.peak._tables import flattened, read_table, trials_of_rows
+from lrplan.peak._sweeps import as_sweeps, note_on_settings, selected
 from lrplan.peak._trials import Scale, Trial
 
 MAX_TRIALS, MAX_SWEEPS = 100_000, 2000
@@ -58,9 +53,9 @@ def best_peak(
         seq_len: The tokens in a sequence.
         steps: Its length in updates, in place of `tokens`.
         select: Settings that the runs to use must have, as in `{"optimizer": "adamw"}`.
-        sweep_steps: The planned length of unfinished runs, if their logs do not tell.
-        step: A log's column of steps, if its name does not tell.
-        rate: The column of the rate.
+        sweep_steps: The planned length of unfinished runs, if their logs do not state it.
+        step: A log's column of steps, if its name is not a usual one.
+        rate: The column or setting of the rate. By default it is the rate that was swept.
         loss: The column of the loss.
 
     >>> from lrplan.forecast import best_peak
@@ -96,7 +91,8 @@ def best_peak(
     if len({trial.scale for trial in trials}) > MAX_SWEEPS:
         raise ScheduleError(f"The runs are over the limit of {MAX_SWEEPS:,} different sizes.")
     kind = kind or kind_of_runs(trials, notes)
-    return advise(trials, as_sweeps(trials, notes), target, kind, notes)
+    advice = advise(trials, as_sweeps(trials, notes), target, kind, notes)
+    return replace(advice, notes=(*note_on_settings(trials, advice._sweep), *advice.notes))
 
 
 def _read(runs: Any, named: ColumnNames, notes: list[str]) -> list[Trial]:
@@ -104,43 +100,47 @@ def _read(runs: Any, named: ColumnNames, notes: list[str]) -> list[Trial]:
         runs = runs.to_dict("records")
     elif isinstance(runs, (str, os.PathLike, Mapping, Log)) or not isinstance(runs, Iterable):
         runs = [runs]
-    rows, trials, given = [], [], list(runs)
+    given = list(runs)
+    rows: list[Row] = []
+    logged: list[LoggedRun] = []
+    trials: list[Trial] = []
     for number, run in enumerate(given, 1):
         if isinstance(run, Mapping):
             rows.append(flattened(run))
         elif isinstance(run, Log):
-            trials.append(trial_of_log(f"run {number}", run))
-        elif isinstance(run, (str, os.PathLike)):
-            trials += _read_path(Path(run).expanduser(), named, notes)
-        else:
+            logged.append(checked(LoggedRun(f"run {number}", RecordedRun.from_log(run))))
+        elif not isinstance(run, (str, os.PathLike)):
             raise bad_value("runs", run, "is no path, log, or mapping with lr and loss.")
-        if len(rows) + len(trials) > MAX_TRIALS:
+        elif table := read_results(Path(run).expanduser(), named):
+            trials += _read_table(table, Path(run), named, notes)
+        else:
+            logged += _read_logs(Path(run), named, notes)
+        if len(rows) + len(logged) + len(trials) > MAX_TRIALS:
             raise ScheduleError(f"The runs are over the limit of {MAX_TRIALS:,}.")
-    trials = by_validation_loss(trials, named, notes)
-    drop_labels([trial for trial in trials if trial.path])
+    trials += trials_of_logs(logged, named, notes) if logged else []
     trials += trials_of_rows(rows, named, notes) if rows else []
     if given and not trials:
         raise ScheduleError("No run has a loss yet.")
     return trials
 
 
-def _read_path(path: Path, named: ColumnNames, notes: list[str]) -> list[Trial]:
+def _read_table(rows: list[Row], path: Path, named: ColumnNames, notes: list[str]) -> list[Trial]:
     try:
-        if table := read_table(path, named):
-            return trials_of_rows(table, named, notes)
-        paths = list(runs_under(path))
-    except OSError as error:
-        raise ScheduleError(f"Cannot read it: {error.strerror}.").at(path) from None
+        return trials_of_rows(rows, named, notes)
     except ScheduleError as error:
         raise error.at(path) from None
-    trials: list[Trial] = []
+
+
+def _read_logs(path: Path, named: ColumnNames, notes: list[str]) -> list[LoggedRun]:
+    """Read the runs under a path. Those that cannot be read are left out, unless none can."""
+    runs: list[LoggedRun] = []
     errors = []
-    for each in paths:
+    for place in runs_under(path):
         try:
-            trials += trials_at(each, named)
+            runs += runs_at(place, named)
         except ScheduleError as error:
             errors.append(error)
-    if not trials:
-        raise errors[0] if errors else ScheduleError("The folder holds no runs.").at(path)
+    if not runs:
+        raise errors[0]
     notes += [f"Left out {error}" for error in errors]
-    return trials
+    return runs

@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lrplan.core import Argument, ScheduleError, brief
+from lrplan.logs import as_setting, plain_words
 from lrplan.peak._scaling import Kind
-from lrplan.peak._trials import Trial, as_setting, plain_words
+from lrplan.peak._trials import Trial
 
 _MUP = re.compile(r"\b(?:mup|mu p|base (?:width|shapes?))\b")
 _ADAPTER = re.compile(r"\b(?:q?lo ?ra|peft)\b")

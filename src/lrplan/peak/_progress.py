@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lrplan.core import round_digits
 from lrplan.forecast import Floats, noise_level
 from lrplan.logs import Log
-from lrplan.peak._trials import Trial
+from lrplan.peak._trials import Scale, Trial
 
 _NOISY = 0.02
 _MOST_FITS = 20
@@ -31,19 +32,19 @@ def average_noisy_losses(trials: Sequence[Trial], notes: list[str]) -> None:
 
 
 def _noise(losses: Floats) -> float:
-    """Give the noise in the second half of a run, as a share of the loss."""
+    """Return the noise in the second half of a run, as a share of the loss."""
     late = losses[len(losses) // 2 :]
     return noise_level([np.log(late[np.isfinite(late)])]) if np.isfinite(late).sum() > 3 else 0
 
 
 def settle_lengths(trials: Sequence[Trial], planned: int | None, notes: list[str]) -> None:
-    """Give each log's trial its planned steps, and mark those that have not got there."""
+    """Set each logged run's planned length, and mark the runs that have not reached it."""
     logged = [(trial, trial.log) for trial in trials if trial.log]
     longest = max((int(log.steps[-1]) for _, log in logged), default=0)
     totals: dict[tuple[int, float], int | None] = {}
     for trial, log in logged:
         last, share = int(log.steps[-1]), round(float(log.rates[-1] / log.rates.max()), 2)
-        total = log.total or planned
+        total = int(trial.scale.steps or planned or 0) or None
         if not total and 0.02 < share < 0.99 and math.isfinite(trial.loss):
             if (last, share) not in totals and len(totals) < _MOST_FITS:
                 totals[last, share] = _total_of_decay(log)
@@ -56,7 +57,7 @@ def settle_lengths(trials: Sequence[Trial], planned: int | None, notes: list[str
                     "running, give its planned length with --sweep-steps (sweep_steps=)."
                 )
         reached = last + int(np.diff(log.steps, prepend=0)[-1])
-        trial.scale = trial.scale._replace(steps=total or last + 1)
+        trial.scale = _with_length(trial, total or last + 1)
         if total and reached < 0.98 * total:
             trial.status = "running"
             if (
@@ -67,8 +68,16 @@ def settle_lengths(trials: Sequence[Trial], planned: int | None, notes: list[str
                 trial.loss = math.nan
 
 
+def _with_length(trial: Trial, steps: int) -> Scale:
+    """Return a run's size with its planned steps, and with the tokens that those amount to."""
+    scale = trial.scale._replace(steps=steps)
+    if trial.tokens_per_step and not scale.tokens:
+        return scale._replace(tokens=round_digits(trial.tokens_per_step * steps, 3))
+    return scale
+
+
 def _has_blown_up(losses: Floats, last: float) -> bool:
-    """Tell a run that was cut off because its loss shot up, from one that is only unfinished."""
+    """Return whether a run was cut off because its loss shot up, and is not just unfinished."""
     lowest = min(map(np.median, np.array_split(losses, max(min(len(losses) // 3, 10), 1))))
     return bool(math.log(last / lowest) > 0.25 + 4 * _noise(losses))
 

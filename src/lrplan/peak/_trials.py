@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lrplan.core import as_fraction
-from lrplan.logs import Log, as_words, role_of
+from lrplan.core import brief, round_digits
+from lrplan.logs import Log, as_number, as_rate, plain_words, quote_names, role_of
 
 
 class Scale(NamedTuple):
@@ -45,6 +44,8 @@ class Trial:
     """The share of the log's rows that make up a loss."""
     stated: Mapping[str, Any] = field(default_factory=dict)
     """Everything that its row, name and configs state."""
+    tokens_per_step: float | None = None
+    """The tokens in a mean update, if its log counts them."""
 
     def loss_at(self, step: int) -> float:
         """Average the log's rows that end at a step."""
@@ -54,7 +55,6 @@ class Trial:
         return float(losses[count - max(int(self.averaged * count), 1) : count].mean())
 
 
-_PREFIX = re.compile(r"^(?:config|params?|metrics?|summary|hparams?|args) (?=.)")
 _SCALE_NAMES = {
     "params": r"(?:(?:n|num|non embedding|model) )*(?:params|parameters)|model size",
     "tokens": r"(?:(?:n|num|total|train|training|input) )*tokens(?: seen)?",
@@ -72,20 +72,14 @@ _NAMES_A_MODEL = re.compile(
 )
 _SETTING = re.compile(
     r"\b(?:decay|wd|warm ?up|optim(?:izer)?|opt|betas?|eps|epsilon|momentum|dropout|sched\w*|model|"
-    r"group|clip|batch|accum\w*|width|depth|layers?|heads?|hidden|dim|arch|lora|epochs|"
+    r"group|clip|mup|batch|accum\w*|width|depth|layers?|heads?|hidden|dim|arch|lora|epochs|"
     r"data(?:set)?)\b"
 )
 
 
 @lru_cache(maxsize=4096)
-def plain_words(name: str) -> str:
-    """Spell a column's name as words, without the prefix that a tracker gives it."""
-    return _PREFIX.sub("", as_words(name))
-
-
-@lru_cache(maxsize=4096)
 def scale_named(name: str) -> str | None:
-    """Tell which field of `Scale` a column or key holds, if any."""
+    """Return the field of `Scale` that a column or key holds, if any."""
     words = plain_words(name)
     if role_of(words) in ("step", "total") and words != "batch":
         return "steps"
@@ -94,7 +88,7 @@ def scale_named(name: str) -> str | None:
 
 @lru_cache(maxsize=4096)
 def may_be_setting(name: str) -> bool:
-    """Tell a name that could be that of a setting, and not of a label, a seed or a result."""
+    """Return whether a name could be a setting's, unlike that of a label, a seed or a result."""
     words = plain_words(name)
     is_label = _NO_SETTING.search(words) and not _NAMES_A_MODEL.search(words)
     is_logged = role_of(words) and "epochs" not in words
@@ -102,17 +96,8 @@ def may_be_setting(name: str) -> bool:
 
 
 def is_surely_setting(name: str) -> bool:
-    """Tell a setting by a word that only settings have."""
+    """Return whether a name has a word that only settings have."""
     return bool(_SETTING.search(plain_words(name)))
-
-
-def as_number(value: Any) -> float | None:
-    """Read a number, with a suffix as in "124M" too. Anything else gives None."""
-    try:
-        return None if isinstance(value, bool) else float(value)
-    except (TypeError, ValueError, OverflowError):
-        number = as_fraction(value) if isinstance(value, str) else None
-        return None if number is None or abs(number) > 1e300 else float(number)
 
 
 def scale_of(values: Mapping[str, Any]) -> Scale:
@@ -124,10 +109,24 @@ def scale_of(values: Mapping[str, Any]) -> Scale:
     return Scale(**known)
 
 
-def as_setting(value: Any) -> float | str | None:
-    """Make equal settings compare equal, however they were written."""
-    if isinstance(value, list) and all(isinstance(each, str) for each in value):
-        value = sorted(value)  # PEFT saves its target modules from a set.
-    if (number := as_number(value)) is None:
-        return None if value is None else str(value).strip() or None
-    return None if math.isnan(number) else number
+def independent_rates(
+    runs: Sequence[Mapping[str, Any]], swept: str, names: Sequence[str]
+) -> list[str]:
+    """Return the other rates that differ between runs with one swept rate. They are settings."""
+    found = []
+    for name in names:
+        rates = ((as_rate(run.get(swept)), as_rate(run.get(name))) for run in runs)
+        pairs = {(round_digits(a, 3), round_digits(b, 3)) for a, b in rates if a and b}
+        if len(pairs) > len(dict(pairs)):
+            found.append(name)
+    return found
+
+
+def note_on_rates(swept: str, names: Sequence[str]) -> list[str]:
+    """Return a note that says which rate the advice is for, if the runs have others."""
+    if not (others := [name for name in names if name != swept]):
+        return []
+    return [
+        f"The advice is for {brief(swept)}, the rate that was swept, and not for "
+        f"{quote_names(others, 4)}."
+    ]

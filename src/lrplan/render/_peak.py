@@ -13,45 +13,76 @@ from lrplan.render._reports import plain_table, print_notes
 from lrplan.render._terminal import open_console, print_chart
 
 if TYPE_CHECKING:
-    from lrplan.peak import PeakAdvice
+    from rich.console import Console
+
+    from lrplan.peak import PeakAdvice, Sweep, Trial
 
 _RUNS_LISTED = 100
+_OFF_THE_SCALE = 1.5
+"""Beside a loss of this many times the lowest, the bottom of the valley would look flat."""
+_OFF_THE_SCALE_LISTED = 4
 
 
 def valley_chart(advice: PeakAdvice) -> Chart:
-    """Chart the nearest sweep's losses against their rates, with the valley and the interval."""
-    sweep, series = advice._sweep, []
-    rates = [advice.low, advice.high, *(trial.lr for trial in (sweep.trials if sweep else ()))]
+    """Chart the nearest sweep's losses against their rates, with the valley and the interval.
+
+    A run is drawn only at its own loss. The title lists the runs that are off the scale.
+    """
+    sweep = advice._sweep
+    trials = sweep.trials if sweep else []
+    rates = [advice.low, advice.high, *(trial.lr for trial in trials)]
     x = Axis("peak learning rate", min(rates) / 1.3, max(rates) * 1.3, "log")
-    bottom, top = 0.0, 1.0
-    if sweep and (valley := sweep.valley):
-        held = np.array([(t.lr, t.loss) for t in sweep.trials if t.status != "diverged"]).T
-        line = np.geomspace(x.low, min(x.high, math.exp(min(valley.cliff, 99))), 200)
-        bottom = min(sweep.lowest, valley.curve[3])
-        held = held[
-            :, held[1] < 1.5 * sweep.lowest
-        ]  # Beside worse runs, the bottom would look flat.
-        height = max(held[1].max() - bottom, 2e-3 * bottom)
-        bottom, top = bottom - height / 8, bottom + 1.15 * height
-        series = [
-            DataSeries(held[0], held[1], "runs of the nearest sweep", "dots", symbol="o"),
-            DataSeries(line, valley.losses(np.log(line)), "likeliest valley"),
-        ]
-        if fallen := [trial.lr for trial in sweep.trials if trial.status == "diverged"]:
-            at_top = np.full(len(fallen), top)
-            series.append(DataSeries(np.array(fallen), at_top, "diverged", "dots", symbol="x"))
-    ends, level = np.array([advice.low, advice.high]), np.full(2, bottom)
-    series.append(
-        DataSeries(ends, level, "90% interval of the best rate for the run to come", symbol="=")
-    )
-    return Chart(
-        x,
-        Axis("final loss", bottom, top),
-        series,
-        markers=[advice.peak],
-        legend=True,
-        caption="final loss against peak, with the interval below",
-    )
+    y = Axis("final loss", 0, 1, tick_label=lambda _: "")
+    series: list[DataSeries] = []
+    title = ""
+    if sweep and sweep.valley:
+        shown = [trial for trial in trials if trial.loss < _OFF_THE_SCALE * sweep.lowest]
+        valley = _valley_series(sweep, x)
+        y = _loss_axis(sweep, shown, valley)
+        series = [*_run_series(shown), valley]
+        title = _off_the_scale([trial for trial in trials if trial not in shown])
+    ends = np.array([advice.low, advice.high])
+    label = "90% interval of the best rate for the run to come"
+    series.append(DataSeries(ends, np.full(2, y.low), label, symbol="="))
+    caption = f"{y.label} against peak, with the interval below"
+    return Chart(x, y, series, markers=[advice.peak], legend=True, title=title, caption=caption)
+
+
+def _valley_series(sweep: Sweep, x: Axis) -> DataSeries:
+    assert sweep.valley
+    rates = np.geomspace(x.low, min(x.high, math.exp(min(sweep.valley.cliff, 99))), 200)
+    label = "likeliest valley" if sweep.progress == 1 else "likeliest valley, less the decays' gain"
+    return DataSeries(rates, sweep.valley.losses(np.log(rates)), label)
+
+
+def _loss_axis(sweep: Sweep, shown: list[Trial], valley: DataSeries) -> Axis:
+    bottom = min(sweep.lowest, float(valley.y.min()))
+    height = max(max(trial.loss for trial in shown) - bottom, 2e-3 * bottom)
+    label = "final loss" if sweep.progress == 1 else f"loss at {sweep.progress:.0%} of the run"
+    return Axis(label, bottom - height / 8, bottom + 1.15 * height)
+
+
+def _run_series(shown: list[Trial]) -> list[DataSeries]:
+    held = [trial for trial in shown if trial.status != "diverged"]
+    diverged = [trial for trial in shown if trial.status == "diverged"]
+    series = []
+    for trials, label, symbol in (
+        (held, "runs of the nearest sweep", "o"),
+        (diverged, "diverged", "x"),
+    ):
+        if trials:
+            rates, losses = np.array([(trial.lr, trial.loss) for trial in trials]).T
+            series.append(DataSeries(rates, losses, label, "dots", symbol=symbol))
+    return series
+
+
+def _off_the_scale(trials: list[Trial]) -> str:
+    """Return a sentence that lists the runs that are not drawn, or "" if there are none."""
+    trials = sorted(trials, key=lambda trial: trial.lr)
+    listed = [f"{rate_label(t.lr)} (loss {t.loss:.3g})" for t in trials[:_OFF_THE_SCALE_LISTED]]
+    if more := len(trials) - len(listed):
+        listed.append(f"and {more} more")
+    return f"Off the scale: {', '.join(listed)}." if trials else ""
 
 
 def report_peak(advice: PeakAdvice, chart: Chart) -> None:
@@ -72,14 +103,21 @@ def report_peak(advice: PeakAdvice, chart: Chart) -> None:
             )
         if advice._sweep:
             console.print()
+            if chart.title:
+                console.print(chart.title)
             print_chart(console, chart)
-        drawn = {trial.name for trial in advice._sweep.trials} if advice._sweep else None
-        runs = [run for run in advice.runs if not drawn or run.name in drawn]
-        if 0 < len(runs) <= _RUNS_LISTED:
-            rows = (
-                (run.name, rate_label(run.lr), f"{run.loss or math.nan:.5g}", run.status)
-                for run in sorted(runs, key=lambda run: run.lr)
-            )
-            console.print()
-            console.print(plain_table(rows, ("run", "peak", "loss", "status")))
+        _print_runs(console, advice)
         print_notes(console, advice.notes)
+
+
+def _print_runs(console: Console, advice: PeakAdvice) -> None:
+    """List the runs of the sweep that is drawn, unless they are too many."""
+    drawn = {(t.name, t.lr) for t in advice._sweep.trials} if advice._sweep else None
+    runs = [run for run in advice.runs if not drawn or (run.name, run.lr) in drawn]
+    if 0 < len(runs) <= _RUNS_LISTED:
+        rows = (
+            (run.name, rate_label(run.lr), f"{run.loss or math.nan:.5g}", run.status)
+            for run in sorted(runs, key=lambda run: run.lr)
+        )
+        console.print()
+        console.print(plain_table(rows, ("run", "peak", "loss", "status")))

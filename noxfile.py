@@ -66,6 +66,7 @@ ENVIRONMENTS = {
         "3.10", f"mindformers==1.6.0 mindspore==2.7.2 numpy==1.26.4 scipy==1.15.3 {OLD_SETUPTOOLS}"
     ),
     "timm": Environment("3.11", "torch==2.13.0"),
+    "trl": Environment("3.11", "trl==1.21.0 peft torch==2.13.0"),
 }
 
 # Without the defaults' workers, since the environments run side by side.
@@ -165,6 +166,13 @@ def keras(session: nox.Session) -> None:
     install(session)
     for backend in ("tensorflow", "jax", "torch"):
         test(session, "keras", "graphcore", KERAS_BACKEND=backend)
+
+
+@nox.session(python="3.11")
+def trl(session: nox.Session) -> None:
+    """Run the fine-tuning guide on TRL and PEFT. It downloads distilgpt2 from Hugging Face."""
+    install(session)
+    test(session, "trl")
 
 
 @nox.session(python="3.10")

@@ -225,3 +225,19 @@ def test_a_design_that_loses_to_a_wsd_gives_way_to_it(run, tmp_path):
     found = run("design", "--steps=3k", "--law", path, "--json")
     (design,) = (each for each in found["forecasts"] if each["source"] == "the design")
     assert (found["schedule"][:4], found["final"] < design["final"]) == ("wsd(", True)
+
+
+@pytest.mark.parametrize("command", [("forecast", WSD), ("design",)])
+@pytest.mark.parametrize("layout", ["{}.csv", "{}/metrics.csv", "{}/logs/train.csv"])
+def test_runs_may_be_a_sweeps_parent_folder(run, tmp_path, command, layout):
+    for log in LOGS:
+        (path := tmp_path / layout.format(log.stem)).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(log.read_text())
+    args = *command, "--steps=3k", "--json", "--law=mpl"
+    assert run(*args, "--runs", tmp_path)["forecasts"] == run(*args, *RUNS)["forecasts"]
+
+
+def test_a_saved_schedule_stands_in_for_missing_rates(with_wsd_log, tmp_path):
+    whole = with_wsd_log(lambda rows: rows)
+    (tmp_path / "lr=0.01" / "schedule.json").write_text(lp.parse(STATED).to_json())
+    assert with_wsd_log(lambda rows: [row[::2] for row in rows]) == whole

@@ -1,8 +1,8 @@
-"""Advice on the peak rate, from sweeps. Users import these names from `lrplan.forecast`."""
+"""Advice on the peak rate, from sweeps. Users import `best_peak` and its result from `lrplan.forecast`."""
 
 from lrplan.peak._advice import PeakAdvice
 from lrplan.peak._best import best_peak
 from lrplan.peak._sweeps import Sweep
 from lrplan.peak._trials import Trial
 
-__all__ = ["PeakAdvice", "best_peak"]
+__all__ = ["PeakAdvice", "Sweep", "Trial", "best_peak"]

@@ -16,6 +16,7 @@ _ADAPTER = re.compile(r"\b(?:q?lo ?ra|peft)\b")
 _PRETRAINED = re.compile(r"(?:.* )?name or path|base model|pretrained(?: model| path| name)*")
 _METHOD = re.compile(r"parametri[sz]ation|parameteri[sz]ation|adapter|method|finetuning type")
 """Settings whose value names the method, as in `parametrization: mup`."""
+_SWITCH = re.compile(r"(?:use |enable )?(?:mup|mu p|lora|peft)(?: enabled?)?")
 _OFF = (None, 0, "false", "no", "off", "none", "null", "{}", "[]")
 
 
@@ -52,16 +53,15 @@ def _shown_kind(stated: Mapping[str, Any]) -> tuple[Kind, str] | None:
 
 def _in_use(method: re.Pattern[str], stated: Mapping[str, Any]) -> str | None:
     """Return a setting of this method, unless a switch such as `use_mup: false` turns it off."""
-    found = None
+    own = {key: value for key, value in stated.items() if method.search(plain_words(key))}
+    if any(_SWITCH.fullmatch(plain_words(key)) and not _is_on(own[key]) for key in own):
+        return None
     for key, value in stated.items():
-        words = plain_words(key)
-        if method.search(words):
-            if not method.sub("", re.sub(r"\b(?:use|enabled?)\b", "", words)).strip():
-                return key if _is_on(value) else None
-            found = found or (key if _is_on(value) else None)
-        elif _METHOD.fullmatch(words) and method.search(str(value).lower()):
+        if key in own and _is_on(value):
             return key
-    return found
+        if _METHOD.fullmatch(plain_words(key)) and method.search(str(value).lower()):
+            return key
+    return None
 
 
 def _is_on(value: Any) -> bool:

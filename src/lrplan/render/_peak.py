@@ -34,7 +34,7 @@ def valley_chart(advice: PeakAdvice) -> Chart:
     x = Axis("peak learning rate", min(rates) / 1.3, max(rates) * 1.3, "log")
     y = Axis("final loss", 0, 1, tick_label=lambda _: "")
     series: list[DataSeries] = []
-    title = ""
+    title = "Every run diverged." if advice.runs else ""
     if sweep and sweep.valley:
         shown = [trial for trial in trials if trial.loss < _OFF_THE_SCALE * sweep.lowest]
         valley = _valley_series(sweep, x)
@@ -50,7 +50,11 @@ def valley_chart(advice: PeakAdvice) -> Chart:
 
 def _valley_series(sweep: Sweep, x: Axis) -> DataSeries:
     assert sweep.valley
-    rates = np.geomspace(x.low, min(x.high, math.exp(min(sweep.valley.cliff, 99))), 200)
+    end = x.high
+    if sweep.valley.cliff < math.log(x.high):  # The curve says nothing of the runs that diverged.
+        held = max(trial.lr for trial in sweep.trials if trial.status != "diverged")
+        end = math.sqrt(held * math.exp(sweep.valley.cliff))
+    rates = np.geomspace(x.low, end, 200)
     label = "likeliest valley" if sweep.progress == 1 else "likeliest valley, less the decays' gain"
     return DataSeries(rates, sweep.valley.losses(np.log(rates)), label)
 

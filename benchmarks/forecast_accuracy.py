@@ -1,6 +1,7 @@
-"""Score forecasts on published loss curves: python benchmarks/forecast_accuracy.py [FOLDER].
+"""Score forecasts on real loss curves: python benchmarks/forecast_accuracy.py [FOLDER].
 
-The curves are those of Luo et al. (arXiv:2503.12811) and of Schaipp and Hägele (arXiv:2501.18965).
+The 25M and 400M curves are those of Luo et al. (arXiv:2503.12811), and the 124M curves those of
+Schaipp and Hägele (arXiv:2501.18965). The 3M-code curves are lrplan's own.
 """
 
 import json
@@ -16,8 +17,17 @@ from lrplan.forecast import Law, fit
 from lrplan.forecast._ranking import rank
 
 SETS = ("25M", "400M", "124M/peak-0.0001", "124M/peak-0.001")
+CODE = "3M-code"
 SHORTER = ("25M", "400M", "124M/peak-0.001")
 """These sets also have runs of about half the length to fit on."""
+WSD_RUNS = {
+    "25M": ("wsd_20000_24000", "wsdld_20000_24000"),
+    "400M": ("wsd_20000_24000", "wsdld_20000_24000"),
+    "124M/peak-0.0001": ("linear0.1_50000", "linear0.2_50000", "linear0.4_50000", "sqrt0.2_50000"),
+    "124M/peak-0.001": ("linear0.1_50000", "linear0.2_50000", "linear0.4_50000", "sqrt0.2_50000"),
+    CODE: ("wsd20_16000", "wsd20_16000_seed1", "wsd50_16000", "sqrt40_16000"),
+}
+"""Each set's longest WSD runs that decay over at most half of their steps."""
 _NAMES = ("L0", "A", "alpha", "B", "C", "beta", "gamma")
 _VALUES = {
     "25M": (3.04045406, 0.52468604, 0.50786857, 363.78751622, 2.06560812, 0.58279013, 0.64142257),
@@ -53,11 +63,16 @@ def schaipp(name: str, peak: float) -> lp.Schedule:
 
 
 def split(folder: Path, name: str, shorter: bool = False) -> tuple[Runs, Runs]:
-    """Give a set's runs to fit on, and those to forecast."""
+    """Return a set's runs to fit on, and those to forecast."""
     tables = {
         p.stem: np.loadtxt(p, delimiter=",", skiprows=1) for p in (folder / name).glob("*.csv")
     }
     rows = {stem: (t[:, 0].astype(int), t[:, 2]) for stem, t in sorted(tables.items())}
+    if name == CODE:
+        texts = json.loads((folder / name / "schedules.json").read_text())
+        runs = {stem: (lp.parse(texts[stem]), *rows[stem]) for stem in rows}
+        train = {stem: run for stem, run in runs.items() if stem.endswith("_4000")}
+        return train, {stem: _since(run, 1000) for stem, run in runs.items() if stem not in train}
     if "124M" not in name:
         spec = json.loads((folder / "schedules.json").read_text())
         runs = {stem: (luo(**spec["curves"][stem]), *rows[stem]) for stem in rows}
@@ -69,22 +84,40 @@ def split(folder: Path, name: str, shorter: bool = False) -> tuple[Runs, Runs]:
     return train | {"const": _until(test["const_50000"], length)}, test
 
 
+def split_one(folder: Path, name: str, stem: str) -> tuple[Runs, Runs]:
+    """Return one run to fit on, and the set's other test runs to forecast."""
+    _, test = split(folder, name)
+    schedule, steps, losses = test.pop(stem)
+    if "124M" in name:  # The file holds only the decay, which branched off the constant run.
+        _, stable_steps, stable_losses = _until(test["const_50000"], steps[0])
+        steps = np.concatenate([stable_steps, steps])
+        losses = np.concatenate([stable_losses, losses])
+    return {stem: (schedule, steps, losses)}, test
+
+
+def _since(run: tuple, start: float) -> tuple:
+    schedule, steps, losses = run
+    return schedule, steps[steps >= start], losses[steps >= start]
+
+
 def _until(run: tuple, end: float) -> tuple:
     schedule, steps, losses = run
     return schedule, steps[steps < end], losses[steps < end]
 
 
 def score(law: Law, runs: Runs, *, exact: bool = False) -> dict[str, float]:
-    """Give each measure's mean over the curves."""
+    """Return each measure's mean over the curves."""
 
     def measures(schedule: lp.Schedule, steps: np.ndarray, losses: np.ndarray) -> list[float]:
         f = law.predict(schedule, steps, exact=exact)
         errors, inside = f.loss - losses, (f.low <= losses) & (losses <= f.high)
         half = (f.high - f.low) / 2
-        return [np.abs(errors).mean(), np.sqrt(np.mean(errors**2)), inside.mean(), half.mean()]
+        rmse = np.sqrt(np.mean(errors**2))
+        return [np.abs(errors).mean(), rmse, inside.mean(), half.mean(), half[-1]]
 
     means = np.mean([measures(*run) for run in runs.values()], axis=0)
-    return dict(zip(("MAE", "RMSE", "covered", "half-width"), means.tolist(), strict=True))
+    names = "MAE", "RMSE", "covered", "half-width", "last half-width"
+    return dict(zip(names, means.tolist(), strict=True))
 
 
 def verdicts(law: Law, runs: Runs) -> tuple[int, int, int]:
@@ -98,12 +131,26 @@ def verdicts(law: Law, runs: Runs) -> tuple[int, int, int]:
     return len(pairs), sum(apart for apart, _ in pairs), sum(all(pair) for pair in pairs)
 
 
+def report(title: str, train: Runs, test: Runs, name: str = "ensemble") -> None:
+    """Fit a law, and print a line of its scores."""
+    law = fit(train.values(), name)
+    figures = "  ".join(f"{key} {value:.5f}" for key, value in score(law, test).items())
+    print(f"{title:34}{name:10}{figures}  pairs, apart, right {verdicts(law, test)}")
+
+
+def main(folder: Path) -> None:
+    """Score fits on three runs, on three shorter runs, and on one WSD run."""
+    warnings.filterwarnings("ignore", "The horizon|The rate rises again|One run")
+    for name in (*SETS, CODE):
+        for law in ("ensemble", "mpl"):
+            report(name, *split(folder, name), law)
+    for name in SHORTER:
+        report(f"{name} shorter", *split(folder, name, shorter=True))
+    for name, stems in WSD_RUNS.items():
+        for stem in stems:
+            report(f"{name} {stem}", *split_one(folder, name, stem))
+
+
 if __name__ == "__main__":
     default = Path(__file__).parent.parent.parent / "shared" / "loss-curves"
-    warnings.filterwarnings("ignore", "The horizon")
-    for name, shorter in [*((name, False) for name in SETS), *((name, True) for name in SHORTER)]:
-        train, test = split(Path(sys.argv[1]) if sys.argv[1:] else default, name, shorter)
-        for law in (fit(train.values()), fit(train.values(), "mpl")):
-            figures = "  ".join(f"{key} {value:.5f}" for key, value in score(law, test).items())
-            title = name + " shorter" * shorter
-            print(f"{title:24}{law.name:10}{figures}  pairs, apart, right {verdicts(law, test)}")
+    main(Path(sys.argv[1]) if sys.argv[1:] else default)

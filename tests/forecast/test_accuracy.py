@@ -5,7 +5,17 @@ import json
 
 import numpy as np
 import pytest
-from forecast_accuracy import PUBLISHED, SETS, SHORTER, score, split, verdicts
+from forecast_accuracy import (
+    CODE,
+    PUBLISHED,
+    SETS,
+    SHORTER,
+    WSD_RUNS,
+    score,
+    split,
+    split_one,
+    verdicts,
+)
 
 import lrplan as lp
 from lrplan.cli import main
@@ -48,6 +58,26 @@ def test_one_default_is_accurate_with_an_honest_band(curves, name):
     assert found["RMSE"] < FIGURES.get(name, (0, 0.004))[1]
     assert found["covered"] >= 0.9
     assert found["half-width"] <= 0.015
+
+
+@pytest.mark.filterwarnings("ignore:The rate rises again")
+def test_at_four_times_the_length_the_error_is_half_of_the_multi_power_laws(curves):
+    train, test = split(curves, CODE)
+    found = score(fit(train.values()), test)
+    baseline = score(fit(train.values(), "mpl"), test)
+    assert found["MAE"] <= baseline["MAE"] / 2
+    assert found["covered"] >= 0.9
+    assert found["half-width"] <= 0.05
+    assert baseline["covered"] >= 0.8
+
+
+@pytest.mark.filterwarnings("ignore:The rate rises again", "ignore:One run")
+@pytest.mark.parametrize("name", WSD_RUNS)
+def test_one_long_wsd_run_gives_a_narrow_band_that_holds(curves, name):
+    train, test = split_one(curves, name, WSD_RUNS[name][0])
+    found = score(fit(train.values()), test)
+    assert found["half-width"] <= 0.03
+    assert found["covered"] >= 0.9
 
 
 @pytest.mark.filterwarnings("ignore:The horizon")

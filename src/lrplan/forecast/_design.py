@@ -23,17 +23,18 @@ _MIN_FINAL_SHARE = 0.01
 def design(
     final_loss: Callable[[RateHistory], float], peak: float, start: float, warmup: int, total: int
 ) -> Schedule:
-    """Give the schedule with the lowest `final_loss`, in round numbers.
+    """Return the schedule with the lowest `final_loss`, in round numbers.
 
     `start` is the warm-up's first rate, as a share of the peak.
     """
     with requires_extra("forecast", "scipy"):
         from scipy.optimize import minimize
     rise = np.linspace(start, 1, min(warmup, 32), endpoint=False)
-    remaining, middles = total - warmup, (_EDGES[1:] + _EDGES[:-1]) / 2
+    remaining = total - warmup
+    middles = (_EDGES[1:] + _EDGES[:-1]) / 2
 
     def levels(falls: Floats) -> Floats:
-        """Give each knot's share of the peak. Each line loses a share of the height left."""
+        """Return each knot's share of the peak. Each line loses a share of the height left."""
         heights: Floats = np.cumprod([1, *(1 - falls)])
         return _MIN_FINAL_SHARE + (1 - _MIN_FINAL_SHARE) * heights
 

@@ -1,4 +1,4 @@
-"""Forecasts that lie outside what a law's runs show: which are refused, and how the band widens."""
+"""Checks for a forecast unlike the fitted runs, which is refused or gets a wider band."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def require_enough_warmup(warmup: int, fitted: int) -> None:
 
 
 def error_of_setup(history: RateHistory, rows: Steps, warmup: int, first_step: int) -> Floats:
-    """Give the deviation from a peak or warm-up that is a little off, and at early steps."""
+    """Return the deviation from a peak or warm-up that is a little off, and at early steps."""
     peak = _PEAK_ERROR * math.log(max(history.shares.max(), 1 / PEAK_TOLERANCE))
     ratio = math.log((history.warmup + 20) / (warmup + 20))
     longer = _WARMUP_SHARE_ERROR * np.minimum(abs(history.warmup - warmup) / (rows + 1), 1)
@@ -57,7 +57,7 @@ def error_of_setup(history: RateHistory, rows: Steps, warmup: int, first_step: i
 def notes_on(
     history: RateHistory, rows: Steps, warmup: int, steps: tuple[int, int]
 ) -> Iterator[str]:
-    """Say why a band is wide. `steps` are the first and last that the law was fitted on."""
+    """Yield the reasons for a wide band. `steps` are the first and last fitted steps."""
     length = len(history.shares)
     if history.rises_again:
         yield RISES_AGAIN
@@ -74,9 +74,9 @@ def notes_on(
         )
 
 
-def horizon_notes(length: int, longest: int) -> Iterator[str]:
-    """Say so if a run is far longer than those that were fitted."""
-    if (times := length / longest) > _FAR_HORIZON:
+def horizon_notes(length: int, last_step: int) -> Iterator[str]:
+    """Yield a note if a run is far longer than the longest fitted one, which ends at this step."""
+    if (times := length / (last_step + 1)) > _FAR_HORIZON:
         yield (
             f"The horizon of {length:,} steps is {times:,.1f} times the longest run. A longer run "
             "would narrow the band."

@@ -1,16 +1,16 @@
-"""From runs to a law: which formulas are fitted, and how far the result can be trusted."""
+"""Fit a law to runs: choose its formulas, measure its errors, and note any doubts."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from lrplan.core import Note, ScheduleError, bad_value, one_of, rate_label
-from lrplan.forecast._calibration import calibrate
+from lrplan.forecast._calibration import Calibration, calibrate
 from lrplan.forecast._doubts import PEAK_TOLERANCE, RISES_AGAIN, USE_PEAK
 from lrplan.forecast._formula import Formula, Member
 from lrplan.forecast._history import Floats
@@ -37,49 +37,45 @@ _TUNED = {
     "S0": (0, 0.1),
 }
 _POOR_FIT = 0.01
-"""As a share of the loss. The benchmark's runs are fitted five times as closely."""
+"""A fit is poor if it misses its own runs by more than this share of the loss."""
 
 
 def _ensemble(fitter: FormulaFitter) -> list[Member]:
-    """Fit formulas that err in different ways. The last one only widens the band."""
-    tuned = fitter.robust(_TUNED, 0.01)
+    """Fit four formulas whose errors differ, so that their mean is better than each."""
+    tuned = _tuned(fitter)
     late = fitter.robust(_LOOSE | {"z": (0, 0.3)}, 0.001, counts_warmup=True, late=True)
     return [
         Member(3, fitter.correlated(_TUNED, fitter.errors(tuned))),
         Member(2, tuned),
         Member(1, late),
         Member(1, fitter.robust(_LOOSE | {"S0": (0, 0.3), "rho": (1, 0.3)}, 0.001)),
-        _multi_power(fitter)[0]._replace(weight=0),
     ]
 
 
-def _multi_power(fitter: FormulaFitter) -> list[Member]:
-    return [Member(1, fitter.robust(_MULTI_POWER, 1e-5, counts_warmup=True))]
+def _tuned(fitter: FormulaFitter) -> Formula:
+    return fitter.robust(_TUNED, 0.01)
 
 
-_LAWS = {"ensemble": _ensemble, "mpl": _multi_power}
-_BACKTESTED: dict[str, Callable[[FormulaFitter], Formula]] = {
-    "ensemble": lambda fitter: fitter.robust(_TUNED, 0.01),
-    "mpl": lambda fitter: _multi_power(fitter)[0].formula,
-}
-"""One formula of each law, since a back-test fits it several times."""
+def _multi_power(fitter: FormulaFitter) -> Formula:
+    return fitter.robust(_MULTI_POWER, 1e-5, counts_warmup=True)
 
 
 def fit(runs: Iterable[Any], law: str = "ensemble") -> Law:
     """Fit a law of the loss to runs of one model that differ only in their schedules.
 
-    They share one peak. With three or more peaks, the law forecasts those between them too.
+    The runs usually share one peak. If they have three or more peaks, the law can also forecast
+    the peaks between them.
 
     Args:
         runs: Each is `(schedule, steps, losses)`, where the loss at step n is measured after
-            update n. Or it is a log, as a path or from `read_log`, whose rates then tell the
-            schedule. Or it is `(schedule, log)`.
+            update n. A run may also be a log, as a path or from `read_log`, and its schedule is
+            then identified from its rates. To state the schedule, pass `(schedule, log)`.
         law: `"ensemble"`, or `"mpl"` for the Multi-Power Law of Luo et al. as a baseline.
 
     Raises:
         ScheduleError: If a run diverged, or there is too little data.
     """
-    name = one_of(*_LAWS)("law", law)
+    name = one_of("ensemble", "mpl")("law", law)
     if isinstance(runs, (str, os.PathLike)) or not isinstance(runs, Iterable):
         raise bad_value("runs", runs, "is not a list of runs. Put it in one.")
     given = list(runs)
@@ -109,9 +105,8 @@ def _by_peak(runs: Sequence[PastRun]) -> dict[float, list[PastRun]]:
     if not min(peaks):
         raise ScheduleError(f"{runs[peaks.index(0)].name}: The rate is 0 throughout.")
     for peak, run in sorted(zip(peaks, runs, strict=True), key=lambda pair: pair[0]):
-        groups.setdefault(next((p for p in groups if peak <= p * PEAK_TOLERANCE), peak), []).append(
-            run
-        )
+        group = next((known for known in groups if peak <= known * PEAK_TOLERANCE), peak)
+        groups.setdefault(group, []).append(run)
     return groups
 
 
@@ -132,16 +127,20 @@ def _fit_several_peaks(groups: Mapping[float, list[PastRun]], name: str) -> Law:
 def _fit_one_peak(past: Sequence[PastRun], name: str) -> Law:
     prepared, peak = prepare_runs(past)
     fitter = FormulaFitter(prepared)
-    members = _LAWS[name](fitter)
+    if name == "ensemble":
+        members = _ensemble(fitter)
+        calibration = calibrate(prepared, _tuned)  # One member stands in for all, to save time.
+    else:
+        members = [Member(1, _multi_power(fitter))]
+        # No spread among members widens this law's band, so the back-tests count for more.
+        drift, _, shape_error, shapes = calibrate(prepared, _multi_power)
+        calibration = Calibration(drift=1.5 * drift, shape_error=3 * shape_error, shapes=shapes)
     errors = np.average(
         [fitter.errors(formula) for _, formula in members], 0, [weight for weight, _ in members]
     )
     jitter = fitter.noise(errors)
     misfit = float(np.sqrt(max(np.mean(errors**2) - jitter**2, 0)))
     typical = sorted(prepared, key=lambda run: run.history.warmup)[len(prepared) // 2].history
-    calibration = calibrate(prepared, _BACKTESTED[name])
-    if len(members) == 1:  # It has no spread among formulas to show the doubt about its own.
-        calibration = calibration._replace(shape_error=3 * calibration.shape_error)
     notes = [*_notes_on_runs(past, prepared)]
     notes += _notes_on_fit(past, fitter, errors, misfit, members[0].formula)
     return Law(
@@ -160,10 +159,7 @@ def _fit_one_peak(past: Sequence[PastRun], name: str) -> Law:
 
 def _notes_on_runs(runs: Sequence[PastRun], prepared: Sequence[PreparedRun]) -> Iterator[Note]:
     if len(runs) == 1:
-        yield Note(
-            "One run is thin evidence: the band is wide. Add another shape.",
-            "one-run",
-        )
+        yield Note("One run is thin evidence: the band is wide. Add another shape.", "one-run")
     for run, rows in zip(runs, prepared, strict=True):
         if rows.history.rises_again:
             yield Note(f"{run.name}: {RISES_AGAIN}", RISES_AGAIN.kind)

@@ -34,12 +34,12 @@ class Formula(NamedTuple):
     B: float = 0
 
     def loss(self, history: RateHistory, chunks: Iterable[RateChanges]) -> Floats:
-        """Give the loss at each row."""
+        """Return the loss at each row."""
         loss: Floats = self.terms(history, chunks) @ np.array([self.L0, self.A, self.B])
         return loss
 
     def terms(self, history: RateHistory, chunks: Iterable[RateChanges]) -> Floats:
-        """Give the three columns that `L0`, `A` and `B` multiply, with a line for each row."""
+        """Return the three columns that `L0`, `A` and `B` multiply, with a line for each row."""
         return np.vstack([self._terms(history.area(self.rho), chunk) for chunk in chunks])
 
     def _terms(self, area: Floats, changes: RateChanges) -> Floats:

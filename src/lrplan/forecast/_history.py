@@ -79,6 +79,10 @@ class RateHistory:
         """Whether the rate goes up after it has come down."""
         return bool((self._differences[self.warmup + 1 :] > 0).any())
 
+    def has_decayed(self, step: int) -> bool:
+        """Return whether the rate has fallen by 30% or more, between the warm-up and this step."""
+        return bool(self.shares[self.warmup : step + 1].min() <= 0.7 * self.shares[self.warmup])
+
     def area(self, power: float) -> Floats:
         """Sum the rates, raised to a power. Entry `k` is the sum before step `k`."""
         if power not in self._areas:

@@ -31,8 +31,11 @@ from lrplan.forecast._formula import Formula, Member
 from lrplan.forecast._history import REFERENCE_PEAK, Floats, RateChanges, RateHistory, Steps
 from lrplan.forecast._runs import as_steps
 
-_BETWEEN_PEAKS_ERROR, _BEYOND_PEAKS_ERROR, _FARTHEST_PEAK = 3e-3, 8e-3, 2.1
-"""Shares of the loss that grow with the distance from a fitted peak, and the limit beyond them."""
+_BETWEEN_PEAKS_ERROR = 3e-3
+_BEYOND_PEAKS_ERROR = 8e-3
+"""Errors as shares of the loss. They are scaled by the distance from the nearest fitted peak."""
+_FARTHEST_PEAK = 2.1
+"""A forecast may lie this factor above the highest fitted peak, or below the lowest."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +46,7 @@ class Forecast:
         loss: The forecast at each step that was asked for.
         low: The lower edge of a band that is meant to hold 90% of measured losses.
         high: Its upper edge.
-        notes: Why this forecast deserves less trust, if it does. Each was also a warning.
+        notes: Any reasons to trust this forecast less. Each is also issued as a warning.
     """
 
     loss: Floats
@@ -62,9 +65,9 @@ class Law:
     Attributes:
         name: `"ensemble"` or `"mpl"`.
         peak: The highest rate of the fitted runs. The law holds for this peak only, unless it was
-            fitted on three or more.
-        warmup: The steps that they took to reach it.
-        notes: Why the fit deserves less trust, if it does. Each was also a warning.
+            fitted on three or more peaks.
+        warmup: The number of steps that the runs took to reach their peak.
+        notes: Any reasons to trust the fit less. Each is also issued as a warning.
     """
 
     name: str
@@ -87,29 +90,18 @@ class Law:
         """Forecast the loss after each of some updates.
 
         Args:
-            schedule: One with the fitted runs' peak, or with none. If they had three or more, it
-                needs a peak, which may lie up to twice beyond theirs.
-            steps: Counted from 0, in any order. The default is the last update.
+            schedule: A schedule with the fitted runs' peak, or with no peak. If the runs had three
+                or more peaks, it needs a peak between half of their lowest and twice their highest.
+            steps: The updates to forecast, counted from 0, in any order. The default is the last.
             exact: Whether to sum over every change of rate, instead of over bins of them. It is
                 far slower, and moves the result by less than 1e-4.
         """
-        schedule = as_schedule("schedule", schedule)
-        if schedule.relative:  # It multiplies the runs' rate, as it would an optimizer's.
-            self._require_one_peak("The schedule has no peak. Give it one.")
-            schedule = schedule.replace(peak=self.peak)
-        if schedule.plateau:
-            raise ScheduleError(
-                "A plateau's cuts depend on a metric, so its loss cannot be forecast. Put the cuts "
-                "that you expect into a multistep."
-            )
-        if steps is None and not curve_of(schedule).total:
-            raise ScheduleError("The schedule has no total. Give the steps, or call .over(steps).")
-        asked = as_steps((schedule.total or 0) - 1 if steps is None else steps)
-        if not asked.size:
-            raise ScheduleError("There are no steps to forecast. Give at least one.")
-        rows, rates = asked.ravel(), schedule.values(asked.max() + 1)
-        whole = max(len(rates), schedule.total or 0, self.warmup + 1)
-        peak = highest(curve := curve_of(schedule), whole)
+        schedule = self._with_known_rates(as_schedule("schedule", schedule))
+        asked = _steps_to_forecast(schedule, steps)
+        rows = asked.ravel()
+        rates = schedule.values(rows.max() + 1)
+        curve = curve_of(schedule)
+        peak = highest(curve, max(len(rates), schedule.total or 0, self.warmup + 1))
         if self._lower_peaks:
             members, own, shared = self._across_peaks(rates, peak, rows, exact)
         else:
@@ -125,12 +117,26 @@ class Law:
         shaped = (each.reshape(asked.shape)[()] for each in edges)
         return Forecast(*shaped, notes, members, own)  # type: ignore[call-arg, arg-type]
 
+    def _with_known_rates(self, schedule: Schedule) -> Schedule:
+        """Fill in the runs' peak if the schedule has none, and refuse a plateau."""
+        if schedule.relative:
+            self._require_one_peak("The schedule has no peak. Give it one.")
+            schedule = schedule.replace(peak=self.peak)
+        if schedule.plateau:
+            raise ScheduleError(
+                "A plateau's cuts depend on a metric, so its loss cannot be forecast. Put the cuts "
+                "that you expect into a multistep."
+            )
+        return schedule
+
     def _at_own_peak(self, history: RateHistory, rows: Steps, exact: bool) -> tuple[Floats, ...]:
-        """Give each member's forecast, and the deviations that are its own and that all share."""
+        """Return the members' forecasts, this schedule's own error, and the shared error."""
         chunks = history.exact(rows) if exact else history.binned(rows)
         members = np.hstack([self._losses(history, chunk) for chunk in chunks])
-        beyond, measured = np.log(np.maximum(rows / self._steps[1], 1)), self._calibration
-        loss = abs(self._mean(members := members * (1 + measured.correction(beyond))))
+        measured = self._calibration
+        beyond = np.log(np.maximum(rows / self._steps[1], 1))
+        members *= 1 + measured.correction(beyond)
+        loss = abs(self._mean(members))
         setup = _doubts.error_of_setup(history, rows, self.warmup, self._steps[0])
         own = np.maximum(self._misfit, loss * measured.error_of_shape(history, rows))
         shared = np.hypot(self._jitter, loss * np.hypot(measured.horizon_error(beyond), setup))
@@ -140,7 +146,8 @@ class Law:
         self, rates: Floats, peak: float, rows: Steps, exact: bool
     ) -> tuple[Floats, ...]:
         """Forecast the same shape at the three nearest peaks, and join those by a parabola."""
-        laws, lowest = (*self._lower_peaks, self), self._lower_peaks[0].peak
+        laws = (*self._lower_peaks, self)
+        lowest = laws[0].peak
         if not lowest / _FARTHEST_PEAK < peak < self.peak * _FARTHEST_PEAK:
             raise ScheduleError(
                 f"The schedule peaks at {rate_label(peak)}, over twice beyond the runs' peaks of "
@@ -148,7 +155,8 @@ class Law:
                 key="peak",
             )
         nearest = sorted(laws, key=lambda law: abs(math.log(law.peak / peak)))[:3]
-        logs, history = np.log([law.peak / peak for law in nearest]), RateHistory(rates / peak)
+        logs = np.log([law.peak / peak for law in nearest])
+        history = RateHistory(rates / peak)
         weights = np.linalg.inv(np.vander(logs, 3))[2]
         parts = zip(*(law._at_own_peak(history, rows, exact) for law in nearest), strict=True)
         members, own, shared = map(np.array, parts)
@@ -158,7 +166,7 @@ class Law:
         return members, np.sqrt(weights**2 @ own**2 + between**2), np.sqrt(weights**2 @ shared**2)
 
     def _require_one_peak(self, way: str) -> None:
-        """Refuse for a law of several peaks, or one that an earlier release fitted on a mix."""
+        """Raise if the runs had several peaks. An earlier release recorded that only in a note."""
         if self._lower_peaks or "mixed-peaks" in map(kind_of, self.notes):
             raise ScheduleError(f"The runs had several peaks. {way} {_doubts.USE_PEAK}", key="peak")
 
@@ -200,7 +208,7 @@ class Law:
         vars(self).update(fields, notes=tuple(map(_saved.note_of_version_1, fields["notes"])))
 
     def _losses(self, history: RateHistory, changes: RateChanges) -> Floats:
-        """Give each member's forecast, a line for each."""
+        """Return the members' forecasts, with one row for each member."""
         return np.array([formula.loss(history, [changes]) for _, formula in self._members])
 
     def _mean(self, members: Floats) -> Floats:
@@ -213,13 +221,22 @@ class Law:
         return spread
 
 
+def _steps_to_forecast(schedule: Schedule, steps: ArrayLike | None) -> Steps:
+    if steps is None and not curve_of(schedule).total:
+        raise ScheduleError("The schedule has no total. Give the steps, or call .over(steps).")
+    asked = as_steps((schedule.total or 0) - 1 if steps is None else steps)
+    if not asked.size:
+        raise ScheduleError("There are no steps to forecast. Give at least one.")
+    return asked
+
+
 def first_step(law: Law, schedule: Schedule) -> int:
-    """Give the first step at which a law describes a schedule's loss."""
+    """Return the first step at which a law describes a schedule's loss."""
     return max(law._steps[0], curve_of(schedule).warmup)
 
 
 def differ_significantly(law: Law, a: Forecast, b: Forecast) -> bool:
-    """Tell whether the last losses of two forecasts differ, with 90% confidence.
+    """Return whether the last losses of two forecasts differ, with 90% confidence.
 
     Much of a band's width is shared by both, and cancels in each formula's difference.
     """
@@ -255,16 +272,15 @@ def multi_power(
     warmup: int,
     total: int,
 ) -> Law:
-    """Give the Multi-Power Law of Luo et al. with known parameters, such as published ones.
+    """Return the Multi-Power Law of Luo et al. with known parameters, such as published ones.
 
     `peak`, `warmup` and `total` are those of the longest run that they were fitted on. The band
-    knows nothing of that fit's errors.
+    has a default width, because the errors of that fit are not known.
     """
-    peak, warmup = (
-        _saved.bounded("peak", positive("peak", peak)),
-        count("warmup", warmup, least=0),
-    )
-    alpha, gamma = _saved.bounded("alpha", alpha), _saved.bounded("gamma", gamma)
+    peak = _saved.bounded("peak", positive("peak", peak))
+    warmup = count("warmup", warmup, least=0)
+    alpha = _saved.bounded("alpha", alpha)
+    gamma = _saved.bounded("gamma", gamma)
     scale = math.log(peak / REFERENCE_PEAK)
     log_c = math.log(positive("C", C)) - gamma * math.log(peak) + scale
     formula = Formula(alpha, log_c, math.log(positive("beta", beta)), gamma)._replace(

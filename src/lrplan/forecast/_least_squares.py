@@ -32,7 +32,7 @@ _TYPICAL_NOISE = 2.3e-4
 
 
 class FormulaFitter:
-    """Fits formulas to the rows of all runs at once. `run_index` tells each row's run."""
+    """Fits formulas to the rows of all runs at once. `run_index` holds each row's run."""
 
     def __init__(self, runs: Sequence[PreparedRun]) -> None:
         self.runs = runs
@@ -42,7 +42,7 @@ class FormulaFitter:
         self._least_noise = _TYPICAL_NOISE * np.median(self.losses)
 
     def errors(self, formula: Formula) -> Floats:
-        """Give the formula's loss minus the measured one, at each row."""
+        """Return the formula's loss minus the measured one, at each row."""
         fitted = [formula.loss(run.history, run.changes) for run in self.runs]
         return np.concatenate(fitted) - self.losses
 
@@ -51,7 +51,7 @@ class FormulaFitter:
         return noise_level(errors[self.run_index == i] for i in range(len(self.runs)))
 
     def beats_noise(self, formula: Formula) -> bool:
-        """Tell whether training and decaying each lower the loss by more than its noise."""
+        """Return whether training and decaying each lower the loss by more than its noise."""
         effects = np.ptp(self._terms(formula), axis=0)[1:] * [formula.A, formula.B]
         noise = max(self.noise(self.errors(formula)), self._least_noise)
         return bool(effects.min() > noise)
@@ -62,9 +62,11 @@ class FormulaFitter:
         """Minimise a Huber loss of the relative errors. `late` weighs each row by its step."""
         # The noisier the rows, the more the prior counts and the less an error is an outlier.
         noise = max(self.noise(np.log(self.losses)) / (2 * _TYPICAL_NOISE), 1)
-        strength, huber = strength * noise, _HUBER_DELTA * noise
+        strength *= noise
+        huber = _HUBER_DELTA * noise
         base = np.sqrt(self.steps / self.steps.mean() if late else 1) / self.losses
-        formula, weights = self._initial(prior, counts_warmup), base
+        formula = self._initial(prior, counts_warmup)
+        weights = base
         for _ in range(_REWEIGHTINGS):
             formula = self._solve(formula, prior, strength, lambda x, w=weights: w[:, None] * x)  # type: ignore[misc]
             sizes = np.abs(self.errors(formula)) / self.losses
@@ -79,10 +81,12 @@ class FormulaFitter:
         Counting every row as fresh evidence lets these patterns bend the exponents.
         """
         age = np.log(self.steps / self.steps.max())
-        size, apart = np.exp(-0.75 * age), np.abs(age[:, None] - age)
+        size = np.exp(-0.75 * age)
+        apart = np.abs(age[:, None] - age)
         white = max(self.noise(errors / size), self._least_noise)
         slow = max(np.median(np.abs(errors / size)) - white, self._least_noise)
-        same, sizes = self.run_index[:, None] == self.run_index, np.outer(size, size)
+        same = self.run_index[:, None] == self.run_index
+        sizes = np.outer(size, size)
         patterns = 2 * same * (1 + sizes * np.exp(-apart)) + 8 * sizes * np.exp(-2 * apart)
         spikes = np.maximum(np.abs(errors) - 10 * white * size, 0)
         covariance = slow**2 * patterns + np.diag((white * size) ** 2 + spikes**2)

@@ -1,4 +1,4 @@
-"""Schedules in the order of their final loss, and which of them are too close to call."""
+"""Rank schedules by their forecast final loss, and detect ties."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _WSD_DECAYS = 10, 20, 30, 40, 50, 70, 90
 
 
 class FittedLaw(NamedTuple):
-    """A law, with the runs that it was fitted on and notes on their logs. A saved one has none."""
+    """A law, with its runs and the notes on their logs. Both are empty for a law from a file."""
 
     law: Law
     runs: Sequence[PastRun] = ()
@@ -58,7 +58,7 @@ class Ranking(NamedTuple):
 
 
 def named_schedules(sources: Iterable[Source]) -> tuple[dict[str, Schedule], list[str]]:
-    """Give the sources' schedules by name, and notes. Refuse one that cannot be forecast."""
+    """Return the sources' schedules by name, and notes. Refuse one that cannot be forecast."""
     schedules, notes = {}, []
     for source in sources:
         name = str(source.path or source.schedule)
@@ -81,7 +81,7 @@ def named_schedules(sources: Iterable[Source]) -> tuple[dict[str, Schedule], lis
 def rank_schedules(
     fitted: FittedLaw, schedules: Mapping[str, Schedule], notes: Iterable[str] = ()
 ) -> Ranking:
-    """Rank schedules, and gather all notes. One that is not true of all names its schedule."""
+    """Rank schedules and collect their notes. A note that only some have names its schedule."""
     candidates = rank(fitted.law, schedules)
     doubts = {each.name: each.forecast.notes for each in candidates}
     shared = [n for n in candidates[0].forecast.notes if all(n in d for d in doubts.values())]
@@ -127,7 +127,7 @@ def rank_design(fitted: FittedLaw, total: int) -> Ranking:
 
 
 def rank(law: Law, schedules: Mapping[str, Schedule]) -> list[Candidate]:
-    """Forecast schedules that have totals, at enough steps to draw them. The best comes first."""
+    """Forecast each schedule at enough steps to draw it, and return them with the best first."""
     candidates = []
     for name, schedule in schedules.items():
         last = (schedule.total or 1) - 1

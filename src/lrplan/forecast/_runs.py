@@ -19,7 +19,7 @@ _FITTED_ROWS, _FITTED_ROWS_PER_RUN = 1200, 250
 
 
 class PastRun(NamedTuple):
-    """A run as the user gave it, and what to call it in a message."""
+    """A run as the user gave it, with the name that messages use for it."""
 
     name: str
     schedule: Schedule
@@ -37,7 +37,7 @@ class PreparedRun(NamedTuple):
 
 
 def as_steps(steps: Any) -> Steps:
-    """Accept whole steps, in an array of any shape."""
+    """Convert an array of any shape to integer steps, or raise if it holds anything else."""
     numbers = as_numbers("steps", steps)
     if len(odd := numbers[~(numbers >= 0) | (numbers != np.floor(numbers))]):
         raise ScheduleError(f"The steps hold {odd[0]:g}. Give whole numbers, counted from 0.")
@@ -49,7 +49,7 @@ def as_steps(steps: Any) -> Steps:
 
 
 def as_numbers(name: str, values: Any) -> Floats:
-    """Accept numbers, in an array of any shape."""
+    """Convert an array of any shape to floats, or raise if it holds anything else."""
     try:
         return np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError, OverflowError):
@@ -57,7 +57,7 @@ def as_numbers(name: str, values: Any) -> Floats:
 
 
 def without_duplicates(runs: Sequence[PastRun]) -> tuple[list[PastRun], list[str]]:
-    """Leave out a run that is the start of another, such as its earlier checkpoint. Give notes."""
+    """Drop each run that is the start of another, and return the rest with a note for each."""
     for run in runs:
         _check_numbers(run)
     kept, notes = dict(enumerate(runs)), []
@@ -82,12 +82,12 @@ def _starts_with(whole: PastRun, part: PastRun) -> bool:
 
 
 def prepare_runs(runs: Sequence[PastRun]) -> tuple[list[PreparedRun], float]:
-    """Give the rows to fit and the runs' peak, or refuse runs that no law can be fitted to."""
+    """Return the rows to fit and the runs' peak, or refuse runs that no law can be fitted to."""
     rates = [run.schedule.values(run.steps.max() + 1) for run in runs]
     peak = max(float(each.max()) for each in rates)
-    # At first a model passes through stages, and its loss follows no power law.
+    # Early in training the loss falls in stages and follows no power law.
     shortest = min(run.steps.max() for run in runs)
-    first_step = max(0.08 * shortest - 1, min(1000, shortest / 4))
+    first_step = max(0.04 * shortest - 1, min(1000, shortest / 4))
     max_rows = min(_FITTED_ROWS // len(runs), _FITTED_ROWS_PER_RUN)
     prepared = [
         _prepare(run, RateHistory(each / peak), first_step, max_rows)
@@ -132,7 +132,7 @@ def _prepare(run: PastRun, history: RateHistory, first_step: float, max_rows: in
 
 
 def average_rows(steps: Steps, losses: Floats, count: int) -> Floats:
-    """Average neighbouring rows until `count` at most are left. Give the steps, and the losses."""
+    """Return the steps and losses, averaged over neighbouring rows so that `count` remain."""
     starts = np.linspace(0, len(steps), min(len(steps), count) + 1).astype(np.intp)
     means: Floats = np.add.reduceat([steps, losses], starts[:-1], axis=1) / np.diff(starts)
     return means
@@ -158,8 +158,7 @@ def _check_enough_data(runs: Sequence[PreparedRun]) -> None:
             f"Too little data: {rows} rows after the warm-up, and a law needs {_MIN_ROWS}. "
             "Log the loss more often, or add a run."
         )
-    after_warmup = (run.history.shares[run.history.warmup :] for run in runs)
-    if all(shares.min() > 0.7 * shares[0] for shares in after_warmup):
+    if not any(run.history.has_decayed(len(run.history.shares)) for run in runs):
         raise ScheduleError(
             "Too little data: no run lowers its rate far enough to show what a decay gains. "
             "Add one that decays, such as a cosine."

@@ -37,11 +37,11 @@ _RANGES = {
     "A": _ANY,
     "B": _ANY,
 }
-"""Wider than any fit gives, and narrow enough that a forecast cannot overflow."""
+"""The allowed values. Every fit lies within them, and no forecast within them can overflow."""
 
 
 def write(law: Any) -> str:
-    """Save a law."""
+    """Return a law as JSON."""
     lower = [_as_saved(each) for each in law._lower_peaks]
     return json_format.dump(FORMAT, _VERSION, **_as_saved(law), lower_peaks=lower)
 
@@ -58,7 +58,7 @@ def _as_saved(law: Any) -> dict[str, Any]:
 
 
 def read(text: str | bytes) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """Give a law's fields, and those of its lower peaks. Any that is out of range is refused."""
+    """Return the fields of a law and of its lower peaks. Raise if one is out of range."""
     law = json_format.load(text, FORMAT, _VERSION)
     saved = _items(law, "lower_peaks", dict) if law["version"] > 2 else []
     *lower, own = every = [_fields(each | {"version": law["version"]}) for each in (*saved, law)]
@@ -106,13 +106,13 @@ def note_of_version_1(text: str) -> Note:
 
 
 def is_in_range(name: str, number: float) -> bool:
-    """Tell whether a saved law may hold this number in a field."""
+    """Return whether a saved law may hold this number in a field."""
     low, high = _RANGES[name]
     return low <= number <= high
 
 
 def bounded(name: str, value: Any) -> float:
-    """Accept an argument that a saved law may hold in the field of the same name."""
+    """Check that an argument lies in the range of the saved field with the same name."""
     if not is_in_range(name, number := real(name, value)):
         raise bad_value(name, value, "is out of range. Use {} to {}.".format(*_RANGES[name]))
     return number

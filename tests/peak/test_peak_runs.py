@@ -320,3 +320,16 @@ def test_unfinished_runs_are_drawn_at_the_loss_that_they_logged(tmp_path):
     advice = best_peak(tmp_path)
     assert dots_of(advice) == pytest.approx({lr: valley(lr, 1e-4) for lr in RATES})
     assert valley_chart(advice).y.label == "loss at 50% of the run"
+
+
+def test_a_json_table_with_a_comment_and_a_trailing_comma_is_still_a_table(tmp_path):
+    rows = [row | {"name": f"r{n}", "step": 990 + n} for n, row in enumerate(table())]
+    (path := tmp_path / "a.json").write_text(f"// By hand\n{json.dumps(rows)[:-1]},]")
+    assert rates_of(best_peak(path)) == list(RATES)
+
+
+def test_a_model_card_with_a_base_model_shows_finetuning(tmp_path):
+    for n, lr in enumerate(RATES):
+        folder = trainer_run(tmp_path / f"{n}", lr, valley(lr, 1e-4))
+        (folder / "README.md").write_text("---\nbase_model: distilgpt2\n---\n")
+    assert best_peak(tmp_path).kind == "finetuning"

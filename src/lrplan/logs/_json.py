@@ -32,11 +32,12 @@ _TYPICAL_COLUMNS = {
 
 def read_json_log(text: LogText, named: ColumnNames) -> LogTable | None:
     """Read a log if it is a list of JSON rows, or has one on most lines."""
-    head, builder = _COMMENTS.sub("", text.head, 1), TableBuilder(named)
+    head = without_leading_comments(text.head)
+    builder = TableBuilder(named)
     if head.startswith("{") and LOG_HISTORY.search(head):
         return _read_list(text, builder)
     lines = [line.lstrip() for line in head.split("\n")[:200] if line.strip()]
-    objects = sum(line.startswith("{") and _parse_object(line) is not None for line in lines)
+    objects = sum(line.startswith("{") and parse_object(line) is not None for line in lines)
     if objects and 2 * objects >= len(lines):
         return _read_lines(text, builder)
     return _read_list(text, builder) if _LIST_START.match(head) else None
@@ -53,7 +54,7 @@ def read_objects(rows: Iterable[Mapping[str, Any]], named: ColumnNames, format: 
 def _read_lines(text: LogText, builder: TableBuilder) -> LogTable:
     broken = 0
     for line in text.lines():
-        if (row := _parse_object(line)) is not None:
+        if (row := parse_object(line)) is not None:
             _add_object(builder, row)
         elif "{" in line:
             broken += 1
@@ -82,7 +83,7 @@ def _read_list(text: LogText, builder: TableBuilder) -> LogTable:
 def _add_list_items(builder: TableBuilder, text: str, blocks: Iterator[str]) -> str:
     """Add the rows in `text` and the blocks that follow it. Return the text after the last."""
     decode = json.JSONDecoder().raw_decode
-    text, position = _strict_json(text), 0
+    text, position = strict_json(text), 0
     while True:
         separator = _SEPARATOR.match(text, position)
         position = separator.end() if separator else position
@@ -96,7 +97,7 @@ def _add_list_items(builder: TableBuilder, text: str, blocks: Iterator[str]) -> 
                 raise ScheduleError(
                     f"A row is damaged, or over the limit of {MAX_LINE // 2**20} MiB."
                 ) from None
-            text, position = _strict_json(rest + block), 0
+            text, position = strict_json(rest + block), 0
             continue
         if isinstance(row, dict):
             _add_object(builder, row)
@@ -105,15 +106,21 @@ def _add_list_items(builder: TableBuilder, text: str, blocks: Iterator[str]) -> 
             builder.add_row({"Step": row[1], "Value": row[2]})
 
 
-def _parse_object(line: str) -> dict[str, Any] | None:
+def parse_object(line: str) -> dict[str, Any] | None:
+    """Return the JSON object on a line, or None if it holds anything else."""
     try:
-        value = json.loads(_strict_json(line.rstrip(", ")))
+        value = json.loads(strict_json(line.rstrip(", ")))
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None
 
 
-def _strict_json(text: str) -> str:
+def without_leading_comments(text: str) -> str:
+    """Remove the comments and the blank space before a document."""
+    return _COMMENTS.sub("", text, 1)
+
+
+def strict_json(text: str) -> str:
     """Remove trailing commas. That is slow, so it is done only where there may be one."""
     return without_trailing_commas(text) if _TRAILING_COMMA.search(text) else text
 

@@ -17,6 +17,7 @@ from lrplan.configs import read_text
 from lrplan.core import Argument, ScheduleError, brief, suggest
 from lrplan.logs._columns import quote_names
 from lrplan.logs._delimited import find_header, split_cells
+from lrplan.logs._json import parse_object, strict_json, without_leading_comments
 from lrplan.logs._names import COUNTERS, EVALUATION, ColumnNames, role_of
 from lrplan.logs._settings import (
     as_number,
@@ -57,14 +58,17 @@ def read_results(path: Path, named: ColumnNames) -> list[Row] | None:
     with suppress(OSError, ValueError, RecursionError, csv.Error):
         if is_table and path.stat().st_size < _LARGEST_TABLE:
             text = read_text(path).strip()
-            rows = _json_rows(text) if text[:1] in "[{" else _delimited_rows(text, named)
+            body = without_leading_comments(text)
+            rows = _json_rows(body) if body[:1] in "[{" else _delimited_rows(text, named)
     return rows if rows and (_names_its_runs(rows) or not _counts_steps(rows)) else None
 
 
 def _json_rows(text: str) -> list[Row]:
-    items = json.loads(text) if text[:1] == "[" else map(json.loads, filter(None, text.split("\n")))
-    rows: list[Row] = [flattened(item) for item in items if isinstance(item, dict)]
-    return rows if rows[1:] or text[:1] == "[" else []
+    """Read a list of objects, or several lines that each hold one."""
+    if text.startswith("["):
+        return [flattened(item) for item in json.loads(strict_json(text)) if isinstance(item, dict)]
+    objects = [*filter(None, map(parse_object, text.split("\n")))]
+    return [flattened(each) for each in objects] if len(objects) > 1 else []
 
 
 def _delimited_rows(text: str, named: ColumnNames) -> list[Row]:

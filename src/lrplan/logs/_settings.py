@@ -27,7 +27,11 @@ _NAMED_WORD = re.compile(r"(?<![A-Za-z])([A-Za-z]+(?:[_.][A-Za-z]+)*)=([A-Za-z][
 _MODEL_CONFIGS = ("config.json", "hparams.yaml", "adapter_config.json")
 _NEEDS_ITS_SECTION = ("name", "type", "_target_", "enabled", "r", "rank", "lr", "learning_rate")
 """Keys that say too little alone, unlike `optimizer.name` and `muon.lr`."""
-_TRAINER_BATCH = re.compile(r'"train_batch_size":\s*(\d+)')
+_IN_OTHER_FILES = (
+    ("trainer_state.json", "per_device_train_batch_size", r'"train_batch_size":\s*(\d+)'),
+    ("README.md", "base_model", r"(?m)^base_model: *(\S+)"),
+)
+"""A file that is no config, a setting that it holds, and a pattern that finds its value."""
 
 
 @lru_cache(maxsize=4096)
@@ -114,9 +118,10 @@ def settings_in_folder(folder: Path, configs: Iterable[str]) -> dict[str, Any]:
     for each in (*sorted(folder.glob("checkpoint-*"))[:1], folder):
         for name in (*configs, *_MODEL_CONFIGS):
             values |= _config_values(each / name)
-        with suppress(ScheduleError, OSError):
-            if found := _TRAINER_BATCH.search(read_text(each / "trainer_state.json")):
-                values["per_device_train_batch_size"] = found[1]
+        for name, key, pattern in _IN_OTHER_FILES:
+            with suppress(ScheduleError, OSError):
+                if found := re.search(pattern, read_text(each / name)):
+                    values[key] = found[1]
     return values
 
 

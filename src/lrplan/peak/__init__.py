@@ -1,4 +1,4 @@
-"""Advice on the peak rate, from sweeps. Users import `best_peak` and its result from `lrplan.forecast`."""
+"""Advice on the peak rate, from sweeps. Users import it from `lrplan.forecast`."""
 
 from lrplan.peak._advice import PeakAdvice
 from lrplan.peak._best import best_peak

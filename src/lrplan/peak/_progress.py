@@ -41,31 +41,41 @@ def settle_lengths(trials: Sequence[Trial], planned: int | None, notes: list[str
     """Set each logged run's planned length, and mark the runs that have not reached it."""
     logged = [(trial, trial.log) for trial in trials if trial.log]
     longest = max((int(log.steps[-1]) for _, log in logged), default=0)
-    totals: dict[tuple[int, float], int | None] = {}
+    fitted: dict[tuple[int, float], int | None] = {}
     for trial, log in logged:
-        last, share = int(log.steps[-1]), round(float(log.rates[-1] / log.rates.max()), 2)
-        total = int(trial.scale.steps or planned or 0) or None
-        if not total and 0.02 < share < 0.99 and math.isfinite(trial.loss):
-            if (last, share) not in totals and len(totals) < _MOST_FITS:
-                totals[last, share] = _total_of_decay(log)
-            total = totals.get((last, share), max(filter(None, totals.values()), default=None))
-        if not total and share > 0.2:
+        last = int(log.steps[-1])
+        total = int(trial.scale.steps or planned or 0) or _implied_total(trial, log, fitted)
+        if not total and _last_share(log) > 0.2:
             total = longest
             if last == longest:
                 notes.append(
                     "A log ends at a high rate, and is taken as finished. If the sweep is still "
                     "running, give its planned length with --sweep-steps (sweep_steps=)."
                 )
-        reached = last + int(np.diff(log.steps, prepend=0)[-1])
         trial.scale = _with_length(trial, total or last + 1)
+        reached = last + int(np.diff(log.steps, prepend=0)[-1])
         if total and reached < 0.98 * total:
             trial.status = "running"
-            if (
-                trial.losses
-                and math.isfinite(trial.loss)
-                and _has_blown_up(trial.losses[1], trial.loss)
-            ):
+            if _has_blown_up(trial):
                 trial.loss = math.nan
+
+
+def _last_share(log: Log) -> float:
+    """Return a log's last rate as a share of its highest."""
+    return round(float(log.rates[-1] / log.rates.max()), 2)
+
+
+def _implied_total(
+    trial: Trial, log: Log, fitted: dict[tuple[int, float], int | None]
+) -> int | None:
+    """Return where a decay that is under way will end. `fitted` keeps the answers so far."""
+    share = _last_share(log)
+    if not (0.02 < share < 0.99 and math.isfinite(trial.loss)):
+        return None
+    key = int(log.steps[-1]), share
+    if key not in fitted and len(fitted) < _MOST_FITS:
+        fitted[key] = _total_of_decay(log)
+    return fitted.get(key, max(filter(None, fitted.values()), default=None))
 
 
 def _with_length(trial: Trial, steps: int) -> Scale:
@@ -76,10 +86,13 @@ def _with_length(trial: Trial, steps: int) -> Scale:
     return scale
 
 
-def _has_blown_up(losses: Floats, last: float) -> bool:
+def _has_blown_up(trial: Trial) -> bool:
     """Return whether a run was cut off because its loss shot up, and is not just unfinished."""
+    if not trial.losses or not math.isfinite(trial.loss):
+        return False
+    losses = trial.losses[1]
     lowest = min(map(np.median, np.array_split(losses, max(min(len(losses) // 3, 10), 1))))
-    return bool(math.log(last / lowest) > 0.25 + 4 * _noise(losses))
+    return bool(math.log(trial.loss / lowest) > 0.25 + 4 * _noise(losses))
 
 
 def note_shapes(trials: Sequence[Trial]) -> None:

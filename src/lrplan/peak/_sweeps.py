@@ -51,7 +51,7 @@ def selected(trials: list[Trial], select: Mapping[str, Any]) -> list[Trial]:
 
 def _matches(setting: Any, wanted: Any) -> bool:
     """Compare a setting with a value, which may be spelt as a message prints it."""
-    return setting == as_setting(wanted) or repr(setting).strip("'\"") == wanted
+    return bool(setting == as_setting(wanted) or repr(setting).strip("'\"") == wanted)
 
 
 def as_sweeps(trials: list[Trial], notes: list[str]) -> list[Sweep]:

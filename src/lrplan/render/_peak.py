@@ -36,7 +36,7 @@ def valley_chart(advice: PeakAdvice) -> Chart:
     series: list[DataSeries] = []
     title = "Every run diverged." if advice.runs else ""
     if sweep and sweep.valley:
-        shown = [trial for trial in trials if trial.loss < _OFF_THE_SCALE * sweep.lowest]
+        shown = _on_the_scale(sweep)
         valley = _valley_series(sweep, x)
         y = _loss_axis(sweep, shown, valley)
         series = [*_run_series(shown), valley]
@@ -46,6 +46,13 @@ def valley_chart(advice: PeakAdvice) -> Chart:
     series.append(DataSeries(ends, np.full(2, y.low), label, symbol="="))
     caption = f"{y.label} against peak, with the interval below"
     return Chart(x, y, series, markers=[advice.peak], legend=True, title=title, caption=caption)
+
+
+def _on_the_scale(sweep: Sweep) -> list[Trial]:
+    """Return the runs near the lowest loss. In a steep valley, the best three still show it."""
+    held = sorted(trial.loss for trial in sweep.trials if trial.status != "diverged")
+    top = max(_OFF_THE_SCALE * sweep.lowest, *held[:3])
+    return [trial for trial in sweep.trials if trial.loss <= top]
 
 
 def _valley_series(sweep: Sweep, x: Axis) -> DataSeries:

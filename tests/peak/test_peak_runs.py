@@ -293,6 +293,7 @@ def test_tokens_are_read_where_the_runs_hold_them(tmp_path, held_in):
     own = best_peak(tmp_path)
     assert best_peak(tmp_path, tokens="8M").high == own.high
     longer = best_peak(tmp_path, tokens="80M")
+    assert longer.batch_size == (8 if held_in == "plan" else None)
     assert longer.high / longer.low > own.high / own.low
     assert longer.peak == best_peak(tmp_path, steps=10_000).peak
 

@@ -1,103 +1,105 @@
 """Score `best_peak` on published sweeps: python benchmarks/peak_regret.py [FOLDER].
 
-Regret is the loss at the suggested rate over the sweep's lowest, in per-mille. It is interpolated
-in the rate's logarithm, goes on rising beyond the sweep's ends, and is capped at 100. The sweeps
-are of Wen et al. (Marin), Schaipp et al. (arXiv:2501.18965) and McLeish et al. (arXiv:2502.06857).
+These sweeps chose the constants, so the figures are in-sample. `peak_priors.py` gives the held-out
+ones. `peak_cases.py` defines the questions and the regret.
 """
 
-import csv
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import combinations
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from peak_cases import CURVES, FOLDER, SETS, Case, other_sizes, three_rates
 
-from lrplan.forecast import PeakAdvice, best_peak
+from lrplan.forecast import best_peak
 from lrplan.peak._scaling import published_rules
 
-Sweep = list[dict[str, float]]
-SIZE = ("params", "tokens", "batch_size", "seq_len")
+
+class Answer(NamedTuple):
+    """The rate that was advised for a case, and the interval around it."""
+
+    case: Case
+    peak: float
+    low: float
+    high: float
 
 
-def sweeps(folder: Path, name: str) -> dict[str, list[Sweep]]:
-    """Give each group's sweeps, each in the order of its rates."""
-    found: dict[str, dict[str, Sweep]] = defaultdict(lambda: defaultdict(list))
-    for row in csv.DictReader((folder / name / "runs.csv").read_text().splitlines()):
-        run = {key: float(row[key]) for key in (*SIZE, "lr", "loss")}
-        found[row["group"]][str([run[key] for key in SIZE])].append(run)
-    return {
-        g: [sorted(s, key=lambda r: r["lr"]) for s in each.values()] for g, each in found.items()
-    }
+class Score(NamedTuple):
+    """The mean regrets on each curve, and the interval's coverage and median `high / low`."""
+
+    cases: int
+    advised: dict[str, float]
+    reused: dict[str, float]
+    inside: float
+    width: float
 
 
-def best(sweep: Sweep) -> float:
-    """Give the rate with the lowest loss."""
-    return min(sweep, key=lambda run: np.nan_to_num(run["loss"], nan=np.inf))["lr"]
+def ask(case: Case, kind: str | None = None) -> Answer:
+    """Put a case to `best_peak`."""
+    rows = [row for sweep in case.given for row in sweep.rows()]
+    advice = best_peak(rows, kind=kind, **case.target.size)
+    return Answer(case, advice.peak, advice.low, advice.high)
 
 
-def regret(sweep: Sweep, rate: float) -> float:
-    """Score a rate on a sweep."""
-    losses = np.nan_to_num([run["loss"] for run in sweep], nan=1e3)
-    excess = np.minimum(1e3 * (losses / losses.min() - 1), 100)
-    x, at = np.log([run["lr"] for run in sweep]), math.log(rate)
-    slopes = np.diff(excess) / np.diff(x)
-    beyond = max(slopes[0] * min(at - x[0], 0), slopes[-1] * max(at - x[-1], 0), 0)
-    return min(float(np.interp(at, x, excess)) + beyond, 100)
+def score(answers: list[Answer]) -> Score:
+    """Score answers, and reusing the best rate of the nearest given sweep."""
+
+    def regrets(rates: list[float]) -> dict[str, float]:
+        pairs = [(each.case.target, rate) for each, rate in zip(answers, rates, strict=True)]
+        return {c: float(np.mean([sweep.regret(lr, c) for sweep, lr in pairs])) for c in CURVES}
+
+    # An end of the interval may be a rate that was tried, up to rounding.
+    inside = [a.low * 0.999 <= a.case.target.best <= a.high * 1.001 for a in answers]
+    return Score(
+        cases=len(answers),
+        advised=regrets([each.peak for each in answers]),
+        reused=regrets([each.case.reused for each in answers]),
+        inside=float(np.mean(inside)),
+        width=float(np.median([each.high / each.low for each in answers])),
+    )
 
 
-def scores(sweep: Sweep, advice: PeakAdvice, given: Sweep) -> dict[str, float]:
-    """Score the advice, and reusing the best rate of the runs that it was given."""
-    return {
-        "lrplan": regret(sweep, advice.peak),
-        "reuse": regret(sweep, best(given)),
-        "inside": advice.low <= best(sweep) <= advice.high,
-    }
+def by_split(answers: Iterable[Answer]) -> dict[tuple[str, str], list[Answer]]:
+    """Group answers by their data set and split."""
+    groups = defaultdict(list)
+    for answer in answers:
+        groups[answer.case.dataset, answer.case.split].append(answer)
+    return dict(sorted(groups.items()))
 
 
-def from_three_rates(folder: Path, name: str, bracketing: bool) -> Iterator[dict[str, float]]:
-    """Advise from each three rates of a longer sweep, whose best is the middle one, or is not."""
-    for sweep in (s for group in sweeps(folder, name).values() for s in group if len(s) > 3):
-        for part in map(list, combinations(sweep, 3)):
-            if (best(part) == part[1]["lr"]) == bracketing and regret(sweep, best(part)) < 100:
-                yield scores(sweep, best_peak(part), part)
+def step_law_regret(answers: list[Answer]) -> float:
+    """Return Step Law's mean regret on the cubic, or NaN if the targets state no tokens."""
+    targets = [each.case.target for each in answers]
+    if "tokens" not in targets[0].size:
+        return math.nan
+    rules = [published_rules(each.size["params"], each.size["tokens"]) for each in targets]
+    pairs = zip(targets, rules, strict=True)
+    return float(np.mean([sweep.regret(rule["Step Law"][0], "cubic") for sweep, rule in pairs]))
 
 
-def scaling_up(folder: Path, name: str, only_one: bool = False) -> Iterator[dict[str, float]]:
-    """Advise each of Marin's 300M sweeps from its 130M ones, or a long run from shorter ones."""
-    key = "params" if name == "marin" else "tokens"
-    for group in sweeps(folder, name).values():
-        most = max(sweep[0][key] for sweep in group)
-        small = [sweep for sweep in group if sweep[0][key] < most][: 1 if only_one else None]
-        for sweep in (each for each in group if small and each[0][key] == most):
-            size = {k: int(sweep[0][k]) for k in SIZE}
-            near = min(small, key=lambda s: abs(math.log(s[0]["tokens"] / size["tokens"])))
-            rules = published_rules(size["params"], size["tokens"])
-            advice = best_peak([run for each in small for run in each], **size)
-            yield scores(sweep, advice, near) | {n: regret(sweep, r) for n, (r, _) in rules.items()}
+def print_table(title: str, answers: Iterable[Answer]) -> None:
+    """Print a Markdown table, with the advice's regret before that of reuse in each cell."""
+    print(f"\n{title}\n")
+    print("| Set | Given | Cases | Cubic | PCHIP | Linear | Step Law | Inside | Width |")
+    print("|---" * 9 + "|")
+    for (dataset, split), group in by_split(answers).items():
+        found = score(group)
+        regrets = " | ".join(f"{found.advised[c]:.2f} / {found.reused[c]:.2f}" for c in CURVES)
+        step_law = f"{step_law_regret(group):.2f}".replace("nan", "")
+        interval = f"{found.inside:.0%} | {found.width:.1f}"
+        print(f"| {dataset} | {split} | {found.cases} | {regrets} | {step_law} | {interval} |")
 
 
-def means(rows: Iterator[dict[str, float]]) -> dict[str, float]:
-    """Average each score, and count the cases."""
-    found = list(rows)
-    return {key: float(np.mean([row[key] for row in found])) for key in found[0]} | {
-        "n": len(found)
-    }
+def main(folder: Path) -> None:
+    """Print the tables."""
+    print_table("One sweep", (ask(case) for name in SETS for case in three_rates(folder, name)))
+    carried = (ask(case) for name in SETS for case in other_sizes(folder, name))
+    print_table("Another size, with no kind given", carried)
+    print_table("Fine-tuning", (ask(case, "finetuning") for case in other_sizes(folder, "lora")))
 
 
 if __name__ == "__main__":
-    folder = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parents[2] / "shared" / "sweeps"
-    for title, rows in {
-        **{
-            f"{name}, three rates, {kind}": from_three_rates(folder, name, kind == "bracketing")
-            for name in ("marin", "schaipp", "gemstones")
-            for kind in ("bracketing", "open")
-        },
-        "Marin, 130M to 300M": scaling_up(folder, "marin"),
-        "the same, from one sweep": scaling_up(folder, "marin", only_one=True),
-        "Schaipp, to 35,000 steps": scaling_up(folder, "schaipp"),
-        "Schaipp, from one sweep": scaling_up(folder, "schaipp", only_one=True),
-    }.items():
-        print(f"{title:36}", *(f"{key} {value:.3g} " for key, value in means(rows).items()))
+    main(Path(sys.argv[1]) if sys.argv[1:] else FOLDER)

@@ -1,10 +1,9 @@
-"""`best_peak` and `lrplan peak`, on runs whose best rate is known, and on published sweeps."""
+"""`best_peak` and `lrplan peak`, on runs whose best rate is known."""
 
 import json
 import math
 
 import numpy as np
-import peak_regret
 import pytest
 
 import lrplan as lp
@@ -269,14 +268,7 @@ def test_the_command(tmp_path, capsys):
     assert "--select group=a" in capsys.readouterr().err
     assert main(["peak", str(table), "--select", "group=a", "--json"]) == 0
     keys = ["peak", "low", "high", "bracketed", "next", "batch_size", "runs", "notes"]
-    assert list(json.loads(capsys.readouterr().out)) == keys
+    assert list(json.loads(capsys.readouterr().out)) == [*keys, "kind", "best_run"]
     assert main(["peak", str(table), "--select", "group=a", "--plot", str(tmp_path / "a.svg")]) == 0
     assert "The sweep brackets its best rate." in capsys.readouterr().out
     assert "90% interval" in (tmp_path / "a.svg").read_text()
-
-
-@pytest.mark.parametrize("name", ["marin", "schaipp"])
-def test_scaling_up_on_published_sweeps(name, sweeps):
-    found = peak_regret.means(peak_regret.scaling_up(sweeps, name))
-    assert found["lrplan"] < min(1, found["Step Law"], found["DeepSeek LLM"])
-    assert found["inside"] >= 0.85

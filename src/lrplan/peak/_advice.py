@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lrplan.core import Argument, ScheduleError, rate_label, round_digits
-from lrplan.peak import _scaling
-from lrplan.peak._scaling import Estimate, Kind, Size
+from lrplan.peak import _scaling, _target
+from lrplan.peak._scaling import Estimate, Kind
 from lrplan.peak._sweeps import Sweep
 from lrplan.peak._trials import Scale, Trial
-from lrplan.peak._valley import fit_valley
+from lrplan.peak._valley import Valley
 
-_STAND_INS = Scale(params=3e8, tokens=1e10, batch_size=256, seq_len=2048)
-"""For what no run states. It is the same for all, so it hardly moves the result."""
+_SAME_SIZE = 0.05
+"""A sweep is of the target's own size if their logarithms lie closer than this."""
+_FIRST_SWEEPS: dict[Kind, str] = {
+    "finetuning": "The best rate for fine-tuning depends on the method, so it cannot be guessed "
+    "from a size. Run a sweep and give its runs. For LoRA, start with 1e-4, 3e-4 and 1e-3. For "
+    "all the weights, start with a tenth of each.",
+    "mup": "The best rate under muP depends on the base width, so it cannot be guessed from a "
+    "size. Sweep a narrow model, starting with 2e-3, 8e-3 and 3.2e-2, and give its runs.",
+}
 
 
 class SweepRun(NamedTuple):
@@ -36,7 +42,8 @@ class PeakAdvice:
     """The peak to train with.
 
     Attributes:
-        peak: The suggestion.
+        peak: The suggestion. It is the best rate that was tried, unless a move from that rate
+            probably lowers the loss.
         low: The lower end of a 90% interval for the best rate.
         high: Its upper end.
         bracketed: Whether the sweep has its best rate among those that it tried. For another size,
@@ -64,169 +71,132 @@ class PeakAdvice:
     _sweep: Sweep | None = field(default=None, repr=False, compare=False)
 
 
+class _Answer(NamedTuple):
+    """An estimate, the run that it is for, the logarithm of a rate to try, and its sweep."""
+
+    estimate: Estimate
+    target: Scale
+    next: float | None
+    nearest: Sweep | None = None
+
+
 def advise(
     trials: list[Trial], sweeps: list[Sweep], target: Scale, kind: Kind, notes: list[str]
 ) -> PeakAdvice:
-    """Answer for the target, or without one for the largest sweep."""
-    usable = [sweep for sweep in sweeps if sweep.valley]
-    nearest, trying = None, None
-    if not sweeps:
-        estimate, target = _from_prior(target, notes)
-        trying = estimate.best
-    elif not usable:
-        lowest = math.log(min(trial.lr for sweep in sweeps for trial in sweep.trials))
-        estimate = Estimate(trying := lowest - math.log(5), lowest - math.log(100), lowest)
-        notes.append("Every run diverged. Go lower, and check the warm-up and the data.")
+    """Advise on the target, or on the largest sweep if the target is empty."""
+    if usable := [sweep for sweep in sweeps if sweep.valley]:
+        answer = _from_sweeps(usable, target, kind, notes)
+    elif sweeps:
+        answer = _after_divergence(sweeps, target, notes)
     else:
-        estimate, target, nearest, carried = _from_sweeps(usable, target, notes)
-        trying = _next_rate(nearest, usable if carried else [nearest])
-    if target.params and (tokens := _tokens(target)):
-        rules = _scaling.published_rules(target.params, tokens).items()
-        listed = (
-            f"{name} gives {rate_label(lr, 2)} at {size:,.0f} tokens a batch"
-            for name, (lr, size) in rules
-        )
-        notes.append(f"For comparison, {', and '.join(listed)}.")
-    peak, low, high = (round_digits(math.exp(each), 3) for each in estimate)
-    runs = (SweepRun(t.name, t.lr, t.loss if t.loss < math.inf else None, t.status) for t in trials)
+        answer = _from_prior(target, kind, notes)
+    if kind == "pretraining":
+        _note_published_rules(answer.target, notes)
+    peak = _as_rate(answer.estimate.best, trials)
+    batch_size = answer.target.batch_size
     return PeakAdvice(
-        peak,
-        low,
-        high,
-        bracketed=trying is None,
-        next=None if trying is None else round_digits(math.exp(trying), 2),
-        batch_size=max(round(target.batch_size), 1) if target.batch_size else None,
-        runs=tuple(runs),
+        peak=peak,
+        low=min(_as_rate(answer.estimate.low, trials), peak),
+        high=max(_as_rate(answer.estimate.high, trials), peak),
+        bracketed=answer.next is None,
+        next=None if answer.next is None else round_digits(math.exp(answer.next), 2),
+        batch_size=max(round(batch_size), 1) if batch_size else None,
+        runs=tuple(map(_as_run, trials)),
         notes=tuple(dict.fromkeys(notes)),
         kind=kind,
-        _sweep=nearest,
+        best_run=_best_run(answer.nearest) if answer.nearest else None,
+        _sweep=answer.nearest,
     )
 
 
-def _next_rate(nearest: Sweep, sweeps: list[Sweep]) -> float | None:
-    """Give the logarithm of a rate to try, unless half of the sweeps bracket their best."""
-    valleys = [each.valley for each in (nearest, *sweeps) if each.valley]
-    if 2 * sum(each.bracketed for each in valleys[1:]) >= len(sweeps):
-        return None
-    wanted = next(each.next for each in valleys if each.next is not None)
-    return min(wanted, *(each.cliff for each in valleys))
+def _as_rate(logarithm: float, trials: list[Trial]) -> float:
+    """Return a rate that was tried exactly as it was given, and round any other to three digits."""
+    rate = math.exp(logarithm)
+    tried = (trial.lr for trial in trials if math.isclose(trial.lr, rate))
+    return next(tried, round_digits(rate, 3))
 
 
-def _tokens(scale: Scale) -> float | None:
-    _, tokens, batch_size, seq_len, steps = scale
-    return tokens or (steps and batch_size and seq_len and steps * batch_size * seq_len)
+def _as_run(trial: Trial) -> SweepRun:
+    loss = trial.loss if math.isfinite(trial.loss) else None
+    return SweepRun(trial.name, trial.lr, loss, trial.status)
 
 
-def _size(scale: Scale) -> Size:
-    params, tokens, sequences, seq_len, steps = scale
-    batch = (sequences or _STAND_INS.batch_size or 1) * (seq_len or _STAND_INS.seq_len or 1)
-    batch = tokens / steps if tokens and steps and not (sequences and seq_len) else batch
-    return Size(params or _STAND_INS.params or 1, tokens or (steps or 20_000) * batch, batch)
+def _best_run(sweep: Sweep) -> str:
+    return next(trial.name for trial in sweep.trials if trial.loss == sweep.lowest)
 
 
-def _from_prior(target: Scale, notes: list[str]) -> tuple[Estimate, Scale]:
-    if not (target.params and (tokens := _tokens(target))):
+def _note_published_rules(target: Scale, notes: list[str]) -> None:
+    tokens = _target.tokens_of(target)
+    if not (target.params and tokens):
+        return
+    listed = (
+        f"{name} gives {rate_label(rate, 2)} at {batch:,.0f} tokens a batch"
+        for name, (rate, batch) in _scaling.published_rules(target.params, tokens).items()
+    )
+    notes.append(f"For comparison, {', and '.join(listed)}.")
+
+
+def _from_prior(target: Scale, kind: Kind, notes: list[str]) -> _Answer:
+    """Guess a rate for pre-training from the target's size. Refuse to guess for another kind."""
+    if kind in _FIRST_SWEEPS:
+        raise ScheduleError(f"There are no runs. {_FIRST_SWEEPS[kind]}")
+    if not (target.params and _target.tokens_of(target)):
         raise ScheduleError(
-            "There are no runs. Give a sweep's, or for a guess at a language model's rate give ",
+            "There are no runs. Give the runs of a sweep. Or, for a guess at the rate for "
+            "pre-training a language model, give ",
             Argument("params"),
             " and ",
             Argument("tokens"),
             ".",
         )
-    if not target.batch_size:
-        batch = _scaling.published_rules(target.params, tokens)["Step Law"][1]
-        seq_len = target.seq_len or _STAND_INS.seq_len or 1
-        target = target._replace(
-            batch_size=max(round_digits(batch / seq_len, 2), 1), seq_len=seq_len
-        )
-        notes.append(f"The batch size is Step Law's, in sequences of {seq_len:,.0f} tokens.")
+    target = _target.with_published_batch(target, notes)
     notes.append(
         "With no runs, this is a prior for pre-training a language model with AdamW. Recipes "
         "differ fivefold, so sweep a small run around it."
     )
-    return _scaling.prior_rate(_size(target)), target
+    estimate = _scaling.prior_rate(_target.size_of(target))
+    return _Answer(estimate, target, next=estimate.best)
 
 
-def _from_sweeps(
-    sweeps: list[Sweep], target: Scale, notes: list[str]
-) -> tuple[Estimate, Scale, Sweep, bool]:
-    """Also give the whole target, the nearest sweep, and whether that is of another size."""
-    sweeps = [each._replace(scale=_completed(each.scale, target, sweeps)) for each in sweeps]
-    sizes = [_size(each.scale) for each in sweeps]
-    largest = max(size[:2] for size in sizes)
-    base = min(
-        (s for s, size in zip(sweeps, sizes, strict=True) if size[:2] == largest),
-        key=lambda s: s.lowest,
-    )
-    if not any(target) and sweeps[1:]:
-        notes.append(
-            f"The runs are {len(sweeps)} sweeps of different sizes. This is for the largest, at "
-            "its best batch size."
-        )
-    asked = {key: value for key, value in target._asdict().items() if value}
-    lengths: dict[str, Any] = (
-        {"tokens": None, "steps": None} if target.tokens or target.steps else {}
-    )
-    if not lengths and asked and (tokens := _tokens(base.scale)):
-        lengths = {"tokens": tokens, "steps": None}
-    scale = base.scale._replace(**lengths | asked)
-    if asked and not (target.batch_size or target.steps):
-        scale = _with_best_batch(scale, sweeps, notes)
-    size = _size(scale)
-
-    def distance(index: int) -> float:
-        return math.dist(map(math.log, sizes[index]), map(math.log, size))
-
-    index = min(range(len(sweeps)), key=distance)
-    valleys = [each.valley for each in sweeps if each.valley]
-    if distance(index) < 0.05:
-        own = valleys[index]
-        return Estimate(own.best, own.low, own.high), scale, sweeps[index], False
-    notes.append(
-        f"This is carried over from {len(sweeps)} sweep{'s' * (len(sweeps) > 1)} of another size. "
-        "It lies low in its interval, because a rate too high costs more than one too low."
-    )
-    return _scaling.scaled_rate(sizes, valleys, size), scale, sweeps[index], True
+def _after_divergence(sweeps: list[Sweep], target: Scale, notes: list[str]) -> _Answer:
+    """Advise a fifth of the lowest rate, for sweeps in which every run diverged."""
+    lowest = math.log(min(trial.lr for sweep in sweeps for trial in sweep.trials))
+    estimate = Estimate(lowest - math.log(5), lowest - math.log(100), lowest)
+    notes.append("Every run diverged. Go lower, and check the warm-up and the data.")
+    return _Answer(estimate, target, next=estimate.best)
 
 
-def _completed(scale: Scale, target: Scale, sweeps: list[Sweep]) -> Scale:
-    """Take a batch's shape from the target where no run states it. Refuse other missing facts."""
-    shape: dict[str, Any] = {
-        key: getattr(target, key)
-        for key in ("batch_size", "seq_len")
-        if not any(getattr(each.scale, key) for each in sweeps)
-    }
-    scale = scale._replace(**shape)
-    missing = {
-        "params": target.params and not scale.params,
-        "tokens": target.tokens and not _tokens(scale),
-        "steps": target.steps
-        and not (scale.steps or (scale.batch_size and scale.seq_len and scale.tokens)),
-    }
-    if key := next((key for key, lacks in missing.items() if lacks), None):
-        raise ScheduleError(
-            f"The runs do not state their {key}, so they cannot be carried over to another number. "
-            f"Give a table with a column {key}, or have the runs' names or configs say {key}=N. "
-            "For a longer run of the same model, give only ",
-            Argument("steps"),
-            ".",
-        )
-    return scale
+def _from_sweeps(sweeps: list[Sweep], target: Scale, kind: Kind, notes: list[str]) -> _Answer:
+    """Advise from the sweep of the target's size, or else carry all sweeps over to that size."""
+    sweeps = _target.comparable_sweeps(sweeps, target)
+    target = _target.completed_target(target, sweeps, notes)
+    size = _target.size_of(target)
+    sizes = [_target.size_of(sweep.scale) for sweep in sweeps]
+    valleys = [sweep.valley for sweep in sweeps if sweep.valley]
+    nearest = _scaling.nearest_size(sizes, size)
+    valley = valleys[nearest]
+    if size.distance(sizes[nearest]) < _SAME_SIZE:
+        estimate = Estimate(valley.best, valley.low, valley.high)
+        return _Answer(estimate, target, _next_rate(valley, [valley]), sweeps[nearest])
+
+    prior = _scaling.PRIORS[kind]
+    if kind == "pretraining" and not (target.tokens or target.steps):
+        prior = _scaling.at_unknown_length(prior)
+    estimate = _scaling.scaled_rate(sizes, valleys, size, prior)
+    notes.append(_how_it_was_carried(len(sweeps), estimate.best, valley.tried))
+    return _Answer(estimate, target, _next_rate(valley, valleys), sweeps[nearest])
 
 
-def _with_best_batch(scale: Scale, sweeps: list[Sweep], notes: list[str]) -> Scale:
-    """Choose the batch size, from the sizes at which several were tried."""
-    tried: dict[tuple[float, float], dict[float, float]] = defaultdict(dict)
-    for sweep in sweeps:
-        params, tokens, batch = _size(sweep.scale)
-        tried[params, round_digits(tokens, 2)][batch] = sweep.lowest
-    swept = {size: losses for size, losses in tried.items() if len(losses) > 1}
-    if not (swept and scale.batch_size):
-        if scale.batch_size:
-            notes.append("No size was run at several batch sizes, so the largest sweep's is kept.")
-        return scale
-    valleys = [fit_valley([*each], [*each.values()], math.inf) for each in swept.values()]
-    batch = _scaling.scaled_batch([Size(*size, 1) for size in swept], valleys, _size(scale))
-    sequences = batch / (scale.seq_len or _STAND_INS.seq_len or 1)
-    multiple = 2 ** max(math.floor(math.log2(sequences)) - 2, 0)  # So that devices can share it.
-    return scale._replace(batch_size=max(round(sequences / multiple), 1) * multiple)
+def _how_it_was_carried(sweeps: int, best: float, tried: float) -> str:
+    source = f"This is carried over from {sweeps} sweep{'s' * (sweeps > 1)} of another size."
+    if best == tried:
+        return f"{source} The nearest one's best rate is kept, as the runs do not justify a move."
+    return f"{source} It errs low, because too high a rate costs more than too low a one."
+
+
+def _next_rate(nearest: Valley, valleys: list[Valley]) -> float | None:
+    """Return the logarithm of a rate to try, unless half of the sweeps bracket their best."""
+    if 2 * sum(each.bracketed for each in valleys) >= len(valleys):
+        return None
+    wanted = next(each.next for each in (nearest, *valleys) if each.next is not None)
+    return min(wanted, *(each.cliff for each in valleys))

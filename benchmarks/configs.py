@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from lrplan.analysis._check import Review
-from lrplan.sources import Request
+from lrplan.sources import SourceOptions
 
 LIMIT = 6
 
@@ -29,7 +29,7 @@ def main(folder: str) -> bool:
 
     best = {parse: float("inf"), check: float("inf")}
     for _ in range(5):
-        review = Review(Request())
+        review = Review(SourceOptions())
         for job in best:
             start = time.perf_counter()
             job()

@@ -3,7 +3,7 @@
 import textwrap
 
 import lrplan as lp
-from lrplan.sources import Request, read_file
+from lrplan.sources import SourceOptions, read_file
 
 
 def write(folder, files):
@@ -16,5 +16,5 @@ def write(folder, files):
 
 def read(folder, files, *, select=None, overrides=None, **facts):
     """Write some files, and read the first."""
-    request = Request(select=select, overrides=overrides or {}, facts=lp.Run(**facts))
+    request = SourceOptions(select=select, overrides=overrides or {}, facts=lp.Run(**facts))
     return read_file(write(folder, files), request)

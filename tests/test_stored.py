@@ -162,3 +162,23 @@ def test_a_pickled_state_of_optax_keeps_its_cut():
     gradient = state.hyperparams["learning_rate"] * 0 + 1
     updates, _ = optax.inject_hyperparams(optax.sgd)(learning_rate=rate).update(gradient, state)
     assert updates == -0.5
+
+
+def test_pickled_schedulers_of_state_version_3_train_on():
+    edited, steered = pickle.loads((STORED / "schedulers-v3.pickle").read_bytes())
+    edited.extend(total=20)  # A requeued script repeats its edit.
+    edited.optimizer.step()
+    edited.step()
+    assert edited.get_last_lr() == [approx(0.5 * 0.8 * 17 / 18)]
+    assert (steered.last_epoch, steered.schedule.total) == (2, 10)
+
+
+def test_pickled_results_still_open():
+    results = pickle.loads((STORED / "results-v3.pickle").read_bytes())
+    advice, log, identified, difference, [finding], conversion = results
+    assert (advice.peak, advice.kind) == (0.0101, "pretraining")
+    assert log.steps[0] == 24
+    assert identified.family == "wsd"
+    assert not difference.same
+    assert finding.id == "flat-decay"
+    assert "CosineAnnealingLR" in conversion.code

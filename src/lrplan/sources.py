@@ -89,7 +89,7 @@ _NOT_TRAINING = re.compile(r"(^|[-_])(infer|inference|eval|predict)($|[-_])")
 
 
 @dataclass(frozen=True)
-class Request:
+class SourceOptions:
     """What a user supplies beside a source.
 
     Attributes:
@@ -148,7 +148,7 @@ def load(
     >>> lp.load("examples/fairseq.yaml", overrides={"optimization.lr": 1e-3}).peak
     0.001
     """
-    return read_file(Path(path), Request(format, select, overrides or {})).schedule
+    return read_file(Path(path), SourceOptions(format, select, overrides or {})).schedule
 
 
 def is_law(source: str) -> bool:
@@ -160,7 +160,7 @@ def is_law(source: str) -> bool:
     return False
 
 
-def is_log(source: str, request: Request) -> bool:
+def is_log(source: str, request: SourceOptions) -> bool:
     """Return whether a source is a training log, or a folder that holds one."""
     is_config = request.format or source.endswith((".yaml", ".yml", ".toml", ".sh", *PYTHON_FILES))
     if is_config or not os.path.exists(source):  # noqa: PTH110 - Path raises on long names
@@ -173,7 +173,7 @@ def is_log(source: str, request: Request) -> bool:
     return logs.is_log(path) or (path.is_dir() and bool(logs.other_logs_in(path)))
 
 
-def open_log(source: str, request: Request) -> Log:
+def open_log(source: str, request: SourceOptions) -> Log:
     """Read a source that has to be a log, or a folder that holds one."""
     from lrplan import logs
 
@@ -204,7 +204,7 @@ def saved_plan(source: str) -> Path | None:
     return None
 
 
-def read_arguments(values: Mapping[str, Any], path: Path, request: Request) -> Source:
+def read_arguments(values: Mapping[str, Any], path: Path, request: SourceOptions) -> Source:
     """Read the arguments that a tracker or a model card recorded at `path`, as a config."""
     try:
         source = _read(json.dumps(values, default=str), request, path.with_name("arguments.json"))
@@ -223,14 +223,16 @@ def expecting_a_log(source: str) -> Iterator[None]:
     except ScheduleError as error:
         found = None
         with suppress(ScheduleError):
-            found = None if is_log(source, Request()) else read_source(source, Request())
+            found = (
+                None if is_log(source, SourceOptions()) else read_source(source, SourceOptions())
+            )
         if found is None or found.format == "command":  # A log may print its command.
             raise error from None
         cause = "This is a schedule, not a training log. To see it, use show."
         raise ScheduleError(cause).at(source) from None
 
 
-def read_source(source: str, request: Request) -> Source:
+def read_source(source: str, request: SourceOptions) -> Source:
     """Read the text form, a pasted command or, if there is one or it is neither, a file."""
     _refuse_law(source)
     if path := saved_plan(source):
@@ -244,7 +246,7 @@ def read_source(source: str, request: Request) -> Source:
     return read_file(Path(source), request)
 
 
-def read_all(source: str, request: Request) -> Iterator[Source | ScheduleError]:
+def read_all(source: str, request: SourceOptions) -> Iterator[Source | ScheduleError]:
     """Read a source, or each of its named configs if none is selected. Errors are yielded too."""
     try:
         yield read_source(source, replace(request, lists_mistakes=True))
@@ -303,7 +305,7 @@ def _contains(source: str, pattern: re.Pattern[str]) -> bool:
     return False
 
 
-def read_file(path: Path, request: Request) -> Source:
+def read_file(path: Path, request: SourceOptions) -> Source:
     """Read a file, naming it in any error."""
     try:
         with _before_any_trainer():
@@ -315,7 +317,7 @@ def read_file(path: Path, request: Request) -> Source:
 
 def read_text_source(text: str) -> Source:
     """Read a config that is in memory."""
-    return _read(text, Request(), Path("config.yaml"))
+    return _read(text, SourceOptions(), Path("config.yaml"))
 
 
 def _refuse_law(source: str) -> None:
@@ -334,7 +336,7 @@ def _before_any_trainer() -> Iterator[None]:
         raise
 
 
-def _read(text: str, request: Request, path: Path | None) -> Source:
+def _read(text: str, request: SourceOptions, path: Path | None) -> Source:
     with _before_any_trainer():
         kind = request.format and one_of(*formats())("format", request.format)
         kind = kind or _kind_of_text(text, path)
@@ -359,7 +361,7 @@ def _read(text: str, request: Request, path: Path | None) -> Source:
     return replace(source, path=path)
 
 
-def _own_format(text: str, kind: str, request: Request, path: Path | None) -> Source:
+def _own_format(text: str, kind: str, request: SourceOptions, path: Path | None) -> Source:
     """Read lrplan's text form, or a schedule that it saved."""
     if request.select or request.overrides:
         raise ScheduleError("Selecting and setting keys is for configs. Edit the schedule itself.")

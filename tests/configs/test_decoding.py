@@ -5,7 +5,7 @@ import pytest
 import lrplan as lp
 from lrplan.configs._config import Config, Key
 from lrplan.configs._documents import read_document
-from lrplan.sources import Request, UnrecognisedError, read_file
+from lrplan.sources import SourceOptions, UnrecognisedError, read_file
 
 TOML = """\
 # a = 1
@@ -89,4 +89,4 @@ def test_bad_includes(tmp_path, name, message):
 def test_a_file_without_a_schedule_has_its_own_error(tmp_path, text):
     (tmp_path / "other").write_text(text)
     with pytest.raises(UnrecognisedError, match="other: "):
-        read_file(tmp_path / "other", Request())
+        read_file(tmp_path / "other", SourceOptions())

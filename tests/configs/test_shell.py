@@ -5,7 +5,7 @@ import re
 import pytest
 
 import lrplan as lp
-from lrplan.sources import Request, UnrecognisedError, read_source
+from lrplan.sources import SourceOptions, UnrecognisedError, read_source
 
 FLAGS = "--learning_rate 2e-5 --lr_scheduler_type cosine --warmup_steps 10 --max_steps 100"
 REST = FLAGS.split(" ", 2)[2]
@@ -22,7 +22,7 @@ def script(tmp_path):
 
 
 def read(source, **overrides):
-    return read_source(source, Request(overrides=overrides))
+    return read_source(source, SourceOptions(overrides=overrides))
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import lrplan as lp
 from lrplan.cli import main
 from lrplan.configs import read_document
 from lrplan.libraries import trainers
-from lrplan.sources import Request, files_in, read_file
+from lrplan.sources import SourceOptions, files_in, read_file
 
 TRAINER = "learning_rate: 1.0e-3\nmax_steps: 100\nper_device_train_batch_size: 1\n"
 LINEAR = TRAINER + "lr_scheduler_type: linear\n"
@@ -114,7 +114,7 @@ def moved(tree, key):
 
 
 def test_a_key_that_has_moved_never_changes_a_real_configs_curve_silently(corpus, tmp_path):
-    request = Request(facts=lp.Run(steps_per_epoch=10))
+    request = SourceOptions(facts=lp.Run(steps_per_epoch=10))
     copy = tmp_path / "copy.json"
 
     def read(tree):

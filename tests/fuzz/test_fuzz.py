@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lrplan as lp
-from lrplan.sources import Request, formats, read_file
+from lrplan.sources import SourceOptions, formats, read_file
 
 EXAMPLES = {"text": 1200, "config": 500, "cli": 60, "bomb": 120, "long-config": 20, "long-log": 20}
 
@@ -52,7 +52,7 @@ def test_the_seeds_are_sound_and_cover_every_config_format():
         seeds.TOML,
     ):
         with targets.written("config", text.encode()) as path:
-            found.add(read_file(path, Request()).format)
+            found.add(read_file(path, SourceOptions()).format)
     assert found == set(formats()) - {"text", "saved"}
     for data in (*map(str.encode, seeds.LOGS), seeds.events()):
         with targets.written("log", data) as path:

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 import lrplan as lp
-from lrplan.sources import Request, read_source
+from lrplan.sources import SourceOptions, read_source
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def script(tmp_path):
 
 
 def read(source, **overrides):
-    return read_source(source, Request(overrides=overrides))
+    return read_source(source, SourceOptions(overrides=overrides))
 
 
 MEGATRON = "pretrain_gpt.py --lr 1 --min-lr 0.1 --lr-decay-style cosine --global-batch-size 8 "

@@ -7,7 +7,7 @@ from pytest import approx
 
 import lrplan as lp
 from lrplan.core._diagnostics import Note
-from lrplan.sources import Request, read_file
+from lrplan.sources import SourceOptions, read_file
 
 FORMATS = ("detectron2", "gpt-neox", "torchtitan", "olmo", "llm-foundry", "litgpt", "torchtune")
 NEOX = '{"optimizer": {"type": "Adam", "params": {"lr": 1}}, # the peak\n'
@@ -173,7 +173,7 @@ def test_each_base_is_found_from_the_file_that_names_it(file, refused):
     ],
 )
 def test_mistakes_are_flagged(file, text, select, flaws):
-    notes = read_file(file(text), Request(select=select, lists_mistakes=True)).notes
+    notes = read_file(file(text), SourceOptions(select=select, lists_mistakes=True)).notes
     assert [f"{note.kind} {note.key}" for note in notes if isinstance(note, Note)] == flaws
 
 

@@ -16,7 +16,7 @@ import pytest
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import lrplan as lp
-from lrplan.sources import Request, read_file
+from lrplan.sources import SourceOptions, read_file
 
 HELPERS = """
 def set_rate(optimizer, rate):
@@ -362,7 +362,7 @@ def verdict(folder, seed):
     (folder / "train.py").write_text(text)
     facts = lp.Run(steps_per_epoch=generator.steps_per_epoch)
     try:
-        found = read_file(folder / "train.py", Request(facts=facts))
+        found = read_file(folder / "train.py", SourceOptions(facts=facts))
     except lp.ScheduleError as error:
         return "refused" if error.kind == "unreadable" and len(str(error)) < 700 else "wrong"
     length = found.schedule.total

@@ -7,7 +7,7 @@ import yaml
 from pytest import approx
 
 import lrplan as lp
-from lrplan.sources import Request, read_file
+from lrplan.sources import SourceOptions, read_file
 
 HF = "learning_rate: 1e-3\nnum_train_epochs: 10\n"
 AXOLOTL = "base_model: a\nsequence_len: 8\nlearning_rate: 1e-3\nnum_epochs: 10\n"
@@ -27,7 +27,7 @@ def read(tmp_path):
     def run(text, name="run.yaml", **overrides):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
-        request = Request(
+        request = SourceOptions(
             overrides=overrides, facts=lp.Run(steps_per_epoch=10), lists_mistakes=True
         )
         return read_file(tmp_path / name, request)

@@ -16,7 +16,7 @@ from torch_helpers import applied, weight
 
 import lrplan as lp
 from lrplan.adapters.torch import Scheduler
-from lrplan.sources import Request, read_file
+from lrplan.sources import SourceOptions, read_file
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def test_a_config_agrees_with_the_factory(tmp_path, factory, sched, prefix, on_u
         if step % 10 == 0:
             scheduler.step(step // 10)
     (path := tmp_path / "args.yaml").write_text(yaml.safe_dump(args))
-    source = read_file(path, Request(facts=lp.Run(steps_per_epoch=10)))
+    source = read_file(path, SourceOptions(facts=lp.Run(steps_per_epoch=10)))
     assert list(source.schedule.values()) == approx(rates)
     assert not any(hasattr(note, "kind") for note in (*source.notes, *source.schedule.notes))
 

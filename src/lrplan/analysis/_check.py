@@ -16,8 +16,8 @@ from lrplan.analysis._summary import ScheduleSummary
 from lrplan.configs import IncompleteError, Key
 from lrplan.core import Argument, Call, Curve, Note, Schedule, ScheduleError, call_of, one_of
 from lrplan.sources import (
-    Request,
     Source,
+    SourceOptions,
     files_in,
     is_about_training,
     is_log,
@@ -71,7 +71,7 @@ def check(
     ['flat-decay']
     """
     ignored = rule_ids([ignore] if isinstance(ignore, str) else ignore)
-    review = Review(Request())
+    review = Review(SourceOptions())
     if isinstance(source, Schedule):
         review.findings += findings(Source(source, "text"))
     else:
@@ -96,7 +96,7 @@ class Review:
         unread_scripts: The training scripts that were found, but could not be followed.
     """
 
-    request: Request
+    request: SourceOptions
     word: Callable[[Argument], str] = str
     findings: list[Finding] = field(default_factory=list)
     errors: list[ScheduleError] = field(default_factory=list)

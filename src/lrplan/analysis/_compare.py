@@ -11,7 +11,7 @@ from lrplan.analysis._diff import Difference, complete_each_other, diff_schedule
 from lrplan.analysis._logs import open_schedule, schedule_of_log
 from lrplan.analysis._summary import require_steps
 from lrplan.core import Schedule, ScheduleError, bad_value, brief, rate
-from lrplan.sources import Request, Source, is_log, open_log
+from lrplan.sources import Source, SourceOptions, is_log, open_log
 
 if TYPE_CHECKING:
     from lrplan.analysis._audit import Audit
@@ -64,7 +64,7 @@ def diff(
     if b is None:
         if not isinstance(a, (str, os.PathLike)):
             raise bad_value("a", a, "is no run's folder, so give b to compare it with.")
-        return compare_run(os.fspath(a), Request(), Request(), tolerance).difference
+        return compare_run(os.fspath(a), SourceOptions(), SourceOptions(), tolerance).difference
     second = _opened("b", b)
     if not isinstance(second, Source):
         return compare_with_log(_as_plan(a), second, tolerance).difference
@@ -76,7 +76,7 @@ def diff(
 def _as_plan(given: Any) -> Source:
     """Open what a log is compared with. If that is a log too, its schedule is identified."""
     if isinstance(given, (str, os.PathLike)):
-        return open_schedule(os.fspath(given), Request())
+        return open_schedule(os.fspath(given), SourceOptions())
     opened = _opened("a", given)
     return opened if isinstance(opened, Source) else schedule_of_log(opened)
 
@@ -85,7 +85,7 @@ def _opened(name: str, given: Any) -> Source | Log:
     if isinstance(given, Schedule):
         return Source(given, "text")
     if isinstance(given, (str, os.PathLike)):
-        text, request = os.fspath(given), Request()
+        text, request = os.fspath(given), SourceOptions()
         return open_log(text, request) if is_log(text, request) else open_schedule(text, request)
     from lrplan.logs import Log, read_log
 
@@ -105,7 +105,7 @@ def compare_sources(first: Source, second: Source, tolerance: float) -> Schedule
 
 
 def compare_run(
-    folder: str, for_plan: Request, for_log: Request, tolerance: float
+    folder: str, for_plan: SourceOptions, for_log: SourceOptions, tolerance: float
 ) -> LogComparison:
     """Compare the log in a run's folder with the plan in the same folder."""
     from lrplan.analysis import _run_plan  # It loads the log readers.

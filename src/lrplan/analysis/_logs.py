@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lrplan.core import Note, ScheduleError, UnreadableError, chain, hold, kind_of
-from lrplan.sources import Request, Source, is_log, open_log, read_source, saved_plan
+from lrplan.sources import Source, SourceOptions, is_log, open_log, read_source, saved_plan
 
 if TYPE_CHECKING:
     from lrplan.logs import Log
 
 
-def open_schedule(source: str, request: Request) -> Source:
+def open_schedule(source: str, request: SourceOptions) -> Source:
     """Read the schedule that a source states, or that a log came from."""
     if saved_plan(source) or not is_log(source, request):
         return read_source(source, request)

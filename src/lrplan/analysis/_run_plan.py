@@ -12,8 +12,8 @@ from lrplan.core import ScheduleError, UnreadableError, call_of
 from lrplan.logs import RunArguments, is_log, model_card_arguments, tracked_arguments
 from lrplan.sources import (
     SAVED_CONFIGS,
-    Request,
     Source,
+    SourceOptions,
     mentions_a_rate,
     read_arguments,
     read_file,
@@ -31,7 +31,7 @@ _WITHOUT_KWARGS = (
 _NO_KWARGS = "The model card does not list lr_scheduler_kwargs"
 
 
-def plan_of_run(folder: Path, request: Request, *, is_last_run: bool) -> Source:
+def plan_of_run(folder: Path, request: SourceOptions, *, is_last_run: bool) -> Source:
     """Read the first plan that a run's folder holds.
 
     The order is the saved schedule, the config that a trainer saves, the arguments that a tracker
@@ -55,7 +55,7 @@ def require_whole_plan(plan: Source) -> None:
 
 
 def _plan_readers(
-    folder: Path, request: Request, is_last_run: bool
+    folder: Path, request: SourceOptions, is_last_run: bool
 ) -> Iterator[Callable[[], Source]]:
     if saved := saved_plan(str(folder)):
         yield partial(read_file, saved, request)
@@ -84,13 +84,13 @@ def _is_config(path: Path) -> bool:
     if path.suffix not in DATA_FILES or not mentions_a_rate(str(path)) or is_log(path):
         return False
     try:
-        read_file(path, Request())
+        read_file(path, SourceOptions())
     except ScheduleError as error:
         return not isinstance(error, UnrecognisedError)
     return True
 
 
-def _read_card(card: RunArguments, request: Request) -> Source:
+def _read_card(card: RunArguments, request: SourceOptions) -> Source:
     try:
         return read_arguments(card.values, card.path, request)
     except ScheduleError as error:

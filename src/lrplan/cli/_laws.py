@@ -20,7 +20,7 @@ from lrplan.render import (
     schedule_chart,
     write_whole,
 )
-from lrplan.sources import Request, expecting_a_log, read_source
+from lrplan.sources import SourceOptions, expecting_a_log, read_source
 
 if TYPE_CHECKING:
     from lrplan.forecast import FittedLaw, PastRun, Ranking
@@ -98,7 +98,7 @@ def _read_run(place: RunPlace, source: str, args: argparse.Namespace) -> tuple[P
         if not source:
             return from_record(place.name, record, saved=saved_schedule(place.path)), record.log
     # --steps is the length of the run to come, not of this past one.
-    stated = read_source(source, Request(facts=replace(_sources.facts(args), length=None)))
+    stated = read_source(source, SourceOptions(facts=replace(_sources.facts(args), length=None)))
     return from_record(place.name, record, stated.schedule), record.log
 
 

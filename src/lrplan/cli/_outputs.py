@@ -12,7 +12,7 @@ from typing import Any, TextIO
 
 from lrplan.core import ScheduleError
 from lrplan.render import picture_format
-from lrplan.sources import Request, is_law, is_log, read_source
+from lrplan.sources import SourceOptions, is_law, is_log, read_source
 
 _INPUTS = ("source", "sources", "a", "b", "log", "runs", "law", "plan", "switch", "new_stage")
 
@@ -43,7 +43,7 @@ def _holds_input(path: Path, args: argparse.Namespace) -> bool:
     if is_law(str(path)):
         return False
     with contextlib.suppress(ScheduleError):
-        return is_log(str(path), Request()) or bool(read_source(str(path), Request()))
+        return is_log(str(path), SourceOptions()) or bool(read_source(str(path), SourceOptions()))
     return path.resolve().suffix in (".yaml", ".yml", ".toml", ".sh")
 
 

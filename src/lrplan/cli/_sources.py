@@ -12,7 +12,7 @@ from lrplan.analysis import open_schedule
 from lrplan.cli._flags import COLUMNS, FACTS, blaming
 from lrplan.configs import read_tree
 from lrplan.core import Run, ScheduleError, brief, known_facts
-from lrplan.sources import Request, Source
+from lrplan.sources import Source, SourceOptions
 
 
 def changed(args: argparse.Namespace, **flags: Any) -> argparse.Namespace:
@@ -20,12 +20,12 @@ def changed(args: argparse.Namespace, **flags: Any) -> argparse.Namespace:
     return argparse.Namespace(**vars(args) | flags)
 
 
-def request(args: argparse.Namespace) -> Request:
+def request(args: argparse.Namespace) -> SourceOptions:
     """Gather what the flags supply. A command may lack those of configs, or of the run."""
     overrides = dict(map(_override, getattr(args, "set", ())))
     columns = {role: getattr(args, f"{role}_column") for role in COLUMNS}
     form, select = getattr(args, "format", None), getattr(args, "select", None)
-    return Request(form, select, overrides, facts(args), columns)
+    return SourceOptions(form, select, overrides, facts(args), columns)
 
 
 def facts(args: argparse.Namespace) -> Run:

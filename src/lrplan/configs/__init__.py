@@ -6,15 +6,16 @@ from lrplan.configs._files import DATA_FILES, PYTHON_FILES, detect_encoding, rea
 from lrplan.configs._hydra import compose
 from lrplan.configs._includes import Includes, folders_above
 from lrplan.configs._python._script import Script, Unfollowed, UnfollowedError
-from lrplan.configs._python._state import Counter, Escape, Step, Stop
+from lrplan.configs._python._state import Counter, Escape, StepCall, Stop
 from lrplan.configs._python._values import (
     COUNT,
     COUNTER,
     MISSING,
     STEPS_PER_EPOCH,
-    Formula,
+    Arithmetic,
     Function,
     Imported,
+    PythonCall,
     Site,
     Tensors,
     identity,
@@ -22,7 +23,6 @@ from lrplan.configs._python._values import (
     is_number,
     same,
 )
-from lrplan.configs._python._values import Call as PythonCall
 from lrplan.configs._rate_keys import (
     account_for_unread_keys,
     describe_rate_keys,

@@ -86,7 +86,7 @@ from lrplan.core._numbers import (
     roundest,
     whole,
 )
-from lrplan.core._ops import Clock, Ops, Progress, Value, value_at
+from lrplan.core._ops import Moment, Ops, Progress, Value, value_at
 from lrplan.core._own_unit import amount_at, data_seen, own_unit, position_at, units_of
 from lrplan.core._parts import chain, hold, piecewise, ramp, table
 from lrplan.core._phases import (

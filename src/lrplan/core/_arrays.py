@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lrplan.core._diagnostics import ScheduleError, bad_value
 from lrplan.core._numbers import MAX_STEP
-from lrplan.core._ops import Clock, Evaluable, Ops, Value
+from lrplan.core._ops import Evaluable, Moment, Ops, Value
 
 _BLOCK = 2**13
 
@@ -54,7 +54,7 @@ class _Arrays(Ops):
     def search(self, starts: Sequence[int], n: Value) -> Value:
         return np.searchsorted(self._array(starts), n, side="right") - 1
 
-    def choose(self, t: Clock, starts: Sequence[int], parts: Sequence[Evaluable]) -> Value:
+    def choose(self, t: Moment, starts: Sequence[int], parts: Sequence[Evaluable]) -> Value:
         first = bisect_right(starts, int(t.n.min())) - 1
         if first == bisect_right(starts, int(t.n.max())) - 1:
             return parts[first].at(t, self)
@@ -62,7 +62,9 @@ class _Arrays(Ops):
         part = None if t.part is None else np.broadcast_to(t.part, t.n.shape)
         for i in np.unique(index):
             mask = index == i
-            result[mask] = parts[i].at(Clock(t.n[mask], None if part is None else part[mask]), self)
+            result[mask] = parts[i].at(
+                Moment(t.n[mask], None if part is None else part[mask]), self
+            )
         return result
 
 
@@ -73,7 +75,7 @@ def _blockwise(
     with np.errstate(under="ignore"):  # A decay that reaches 0 is no fault.
         for start in range(0, count, _BLOCK):
             stop = min(start + _BLOCK, count)
-            result[start:stop] = formula.at(Clock(steps(start, stop)), ops)
+            result[start:stop] = formula.at(Moment(steps(start, stop)), ops)
     return result
 
 
@@ -86,7 +88,7 @@ def values_between(formula: Evaluable, positions: NDArray[np.float64]) -> NDArra
     """Evaluate at positions that may lie between steps. Those before step 0 count as step 0."""
     part, whole = np.modf(np.clip(positions, 0, MAX_STEP))
     with np.errstate(under="ignore"):
-        values = formula.at(Clock(whole.astype(np.int64), part), _Arrays())
+        values = formula.at(Moment(whole.astype(np.int64), part), _Arrays())
     return np.zeros(len(positions)) + values  # type: ignore[no-any-return]
 
 

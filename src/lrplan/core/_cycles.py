@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from lrplan.core._numbers import round_half_up
-from lrplan.core._ops import Clock, Ops, Value
+from lrplan.core._ops import Moment, Ops, Value
 
 MAX_CYCLES = 20_000
 """The most cycles of unequal length in one curve. Equal ones have no limit."""
@@ -20,7 +20,7 @@ class Cycles(ABC):
     """A way to cut the steps into cycles."""
 
     @abstractmethod
-    def locate(self, t: Clock, ops: Ops) -> tuple[Value, Clock]:
+    def locate(self, t: Moment, ops: Ops) -> tuple[Value, Moment]:
         """Give the number of the cycle, from 0, and the position inside it."""
 
 
@@ -34,16 +34,16 @@ class Every(Cycles):
     period: Fraction | int
     phase: Fraction = Fraction(0)
 
-    def locate(self, t: Clock, ops: Ops) -> tuple[Value, Clock]:
+    def locate(self, t: Moment, ops: Ops) -> tuple[Value, Moment]:
         if ops.largest is not None and self.period > ops.largest:
             return t.n * 0, t
         if self.period.denominator == 1 or ops.fit(Fraction(self.period)).denominator == 1:
             steps = round_half_up(Fraction(self.period))
-            return t.n // steps, Clock(t.n % steps, t.part)
+            return t.n // steps, Moment(t.n % steps, t.part)
         speed = ops.fit(1 / Fraction(self.period))
         cycle, ticks, per_cycle = ops.scale(t.n, [speed])
         ticks = ticks + (math.ceil((Fraction(1, 2) - self.phase) * speed.numerator) - 1)
-        return cycle + ticks // per_cycle, Clock(ticks % per_cycle // speed.numerator, t.part)
+        return cycle + ticks // per_cycle, Moment(ticks % per_cycle // speed.numerator, t.part)
 
 
 @dataclass(frozen=True)
@@ -59,24 +59,24 @@ class Listed(Cycles):
     tail: Every | None = None
     offsets: tuple[int, ...] | None = None
 
-    def locate(self, t: Clock, ops: Ops) -> tuple[Value, Clock]:
+    def locate(self, t: Moment, ops: Ops) -> tuple[Value, Moment]:
         cycle = index = ops.search(self.starts, t.n)
         n = t.n - ops.take(self.starts, index)
         if self.tail:
-            more, inside = self.tail.locate(Clock(n), ops)
+            more, inside = self.tail.locate(Moment(n), ops)
             listed = index < len(self.starts) - 1
             cycle, n = ops.where(listed, index, index + more), ops.where(listed, n, inside.n)
         part = t.part
         if self.leads:
             part = ops.take(self.leads, index) + (0.0 if part is None else part)
         if self.speeds is None:
-            return cycle, Clock(n, part)
+            return cycle, Moment(n, part)
         reachable = bisect_right(self.starts, ops.largest or self.starts[-1])
-        n, part = stretch(Clock(n, part), self.speeds[:reachable], index, ops)
+        n, part = stretch(Moment(n, part), self.speeds[:reachable], index, ops)
         if self.offsets:
             offset = ops.take(self.offsets, index)
             n = (ops.minimum(n, ops.largest - offset) if ops.largest else n) + offset
-        return cycle, Clock(n, part)
+        return cycle, Moment(n, part)
 
 
 @dataclass(frozen=True)
@@ -85,23 +85,23 @@ class Widening(Cycles):
 
     period: Fraction | int
 
-    def locate(self, t: Clock, ops: Ops) -> tuple[Value, Clock]:
+    def locate(self, t: Moment, ops: Ops) -> tuple[Value, Moment]:
         cycles, rest, _ = ops.scale(t.n, [ops.fit(1 / Fraction(self.period))])
         k = ops.maximum(ops.where(rest > 0, cycles + 1, cycles), 1)
-        return k - 1, Clock(t.n // k, Clock(t.n % k, t.part).real(ops) / ops.real(k))
+        return k - 1, Moment(t.n // k, Moment(t.n % k, t.part).real(ops) / ops.real(k))
 
 
 def stretch(
-    t: Clock, speeds: Sequence[Fraction], index: Value, ops: Ops, lead: float | None = None
-) -> Clock:
+    t: Moment, speeds: Sequence[Fraction], index: Value, ops: Ops, lead: float | None = None
+) -> Moment:
     """Multiply a clock by `speeds[index]`, and add a `lead` of less than a step."""
     n, rest, denominator = ops.scale(t.n, [ops.fit(speed) for speed in speeds], index)
     part = ops.real(rest) / ops.real(denominator)
     if t.part is None and lead is None:
-        return Clock(n, part)
+        return Moment(n, part)
     if t.part is not None:
         speed = float(speeds[0]) if index is None else ops.take([*map(float, speeds)], index)
         part = part + t.part * speed
     part = ops.maximum(part + (lead or 0.0), 0.0)
     carry = ops.floor(part)
-    return Clock(n + carry, part - ops.real(carry))
+    return Moment(n + carry, part - ops.real(carry))

@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import Literal
 
 from lrplan.core._cycles import Cycles, stretch
-from lrplan.core._ops import Clock, Ops, Progress, Value
+from lrplan.core._ops import Moment, Ops, Progress, Value
 from lrplan.core._shapes import LINEAR, Shape
 
 _MAX_GROWTH = 1e20
@@ -21,7 +21,7 @@ class Node(ABC):
     """A formula that has a value at every step."""
 
     @abstractmethod
-    def at(self, t: Clock, ops: Ops) -> Value:
+    def at(self, t: Moment, ops: Ops) -> Value:
         """Compute the value at `t`."""
 
     def after(self, steps: int) -> Node:
@@ -35,7 +35,7 @@ class Const(Node):
 
     value: float
 
-    def at(self, t: Clock, ops: Ops) -> Value:
+    def at(self, t: Moment, ops: Ops) -> Value:
         return float(self.value)
 
     def after(self, steps: int) -> Node:
@@ -55,7 +55,7 @@ class Ramp(Node):
     shape: Shape = LINEAR
     pinned: bool = True
 
-    def at(self, t: Clock, ops: Ops) -> Value:
+    def at(self, t: Moment, ops: Ops) -> Value:
         start, end = float(self.start), float(self.end)
         if start == end or self.length <= 0:
             return end
@@ -75,7 +75,7 @@ class Geometric(Node):
     factor: float
     every: float = 1
 
-    def at(self, t: Clock, ops: Ops) -> Value:
+    def at(self, t: Moment, ops: Ops) -> Value:
         return self.value * _compound(self.factor, t.real(ops) / float(self.every), ops)
 
 
@@ -86,7 +86,7 @@ class InverseSqrt(Node):
     value: float
     timescale: float
 
-    def at(self, t: Clock, ops: Ops) -> Value:
+    def at(self, t: Moment, ops: Ops) -> Value:
         timescale = float(self.timescale)
         return self.value * ops.apply("sqrt", timescale / (timescale + t.real(ops)))
 
@@ -98,7 +98,7 @@ class Table(Node):
     values: tuple[float, ...]
     starts: tuple[int, ...] | None = None
 
-    def at(self, t: Clock, ops: Ops) -> Value:
+    def at(self, t: Moment, ops: Ops) -> Value:
         if self.starts is None:
             return ops.take(self.values, ops.minimum(t.n, len(self.values) - 1))
         return ops.take(self.values, ops.search(self.starts, t.n))
@@ -111,7 +111,7 @@ class Chain(Node):
     starts: tuple[int, ...]
     parts: tuple[Node, ...]
 
-    def at(self, t: Clock, ops: Ops) -> Value:
+    def at(self, t: Moment, ops: Ops) -> Value:
         return ops.choose(t, self.starts, self.parts)
 
     def index(self, step: int) -> int:
@@ -126,8 +126,8 @@ class Shift(Node):
     inner: Node
     by: int
 
-    def at(self, t: Clock, ops: Ops) -> Value:
-        return self.inner.at(Clock(t.n - self.by, t.part), ops)
+    def at(self, t: Moment, ops: Ops) -> Value:
+        return self.inner.at(Moment(t.n - self.by, t.part), ops)
 
 
 @dataclass(frozen=True)
@@ -138,13 +138,13 @@ class Stretch(Node):
     speed: Fraction
     lead: Fraction = Fraction(0)
 
-    def at(self, t: Clock, ops: Ops) -> Value:
+    def at(self, t: Moment, ops: Ops) -> Value:
         steps, part = divmod(self.lead, 1)
         if ops.largest and self.speed > 1:  # The inner clock stops where it would wrap around.
             last = (ops.largest - max(steps, 0)) // ops.fit(self.speed) - 2
-            t = Clock(ops.minimum(t.n, max(last, 0)), t.part)
+            t = Moment(ops.minimum(t.n, max(last, 0)), t.part)
         n, rest = stretch(t, [self.speed], None, ops, float(part) or None)
-        return self.inner.at(Clock(n + steps if steps else n, rest), ops)
+        return self.inner.at(Moment(n + steps if steps else n, rest), ops)
 
 
 @dataclass(frozen=True)
@@ -154,9 +154,9 @@ class Stair(Node):
     inner: Node
     cycles: Cycles
 
-    def at(self, t: Clock, ops: Ops) -> Value:
-        _, inside = self.cycles.locate(Clock(t.n), ops)
-        return self.inner.at(Clock(t.n - inside.n), ops)
+    def at(self, t: Moment, ops: Ops) -> Value:
+        _, inside = self.cycles.locate(Moment(t.n), ops)
+        return self.inner.at(Moment(t.n - inside.n), ops)
 
 
 @dataclass(frozen=True)
@@ -167,7 +167,7 @@ class Repeat(Node):
     cycles: Cycles
     shrink: float = 1.0
 
-    def at(self, t: Clock, ops: Ops) -> Value:
+    def at(self, t: Moment, ops: Ops) -> Value:
         cycle, inside = self.cycles.locate(t, ops)
         value = self.inner.at(inside, ops)
         return value if self.shrink == 1 else value * _compound(self.shrink, ops.real(cycle), ops)
@@ -181,7 +181,7 @@ class Combine(Node):
     left: Node
     right: Node
 
-    def at(self, t: Clock, ops: Ops) -> Value:
+    def at(self, t: Moment, ops: Ops) -> Value:
         a, b = self.left.at(t, ops), self.right.at(t, ops)
         if self.how in ("min", "max"):
             return ops.minimum(a, b) if self.how == "min" else ops.maximum(a, b)

@@ -18,7 +18,7 @@ Value = Any
 """A Python number, or whatever a namespace computes with: a symbol, an array or a tensor."""
 
 
-class Clock(NamedTuple):
+class Moment(NamedTuple):
     """A position: `n` whole steps, and the `part` of a step if the curve has been stretched.
 
     Boundaries look at the integer `n` alone, so they are exact in any float precision.
@@ -35,16 +35,16 @@ class Clock(NamedTuple):
 class Evaluable(Protocol):
     """Anything that has a value at each position."""
 
-    def at(self, t: Clock, ops: Ops) -> Value:
+    def at(self, t: Moment, ops: Ops) -> Value:
         """Compute the value at `t`."""
 
 
 class Progress:
     """How far a clock is through a span. Each share is computed only if a shape asks for it."""
 
-    def __init__(self, t: Clock, length: float, ops: Ops) -> None:
+    def __init__(self, t: Moment, length: float, ops: Ops) -> None:
         end = math.ceil(length)
-        self.t = Clock(ops.minimum(t.n, min(end, ops.largest or end)), t.part)
+        self.t = Moment(ops.minimum(t.n, min(end, ops.largest or end)), t.part)
         self.length = length
         self.ops = ops
         self.overshoots = t.part is not None or length != int(length)
@@ -92,7 +92,7 @@ class Ops(ABC):
         """Find the index of the last start at or before `n`. The first start is 0."""
 
     @abstractmethod
-    def choose(self, t: Clock, starts: Sequence[int], parts: Sequence[Evaluable]) -> Value:
+    def choose(self, t: Moment, starts: Sequence[int], parts: Sequence[Evaluable]) -> Value:
         """Evaluate the last part that starts at or before `t`. No part sees a step outside it."""
 
     def minimum(self, a: Value, b: Value) -> Value:
@@ -169,10 +169,10 @@ class _Direct(Ops):
     def search(self, starts: Sequence[int], n: Value) -> Value:
         return bisect_right(starts, n) - 1
 
-    def choose(self, t: Clock, starts: Sequence[int], parts: Sequence[Evaluable]) -> Value:
+    def choose(self, t: Moment, starts: Sequence[int], parts: Sequence[Evaluable]) -> Value:
         return parts[self.search(starts, t.n)].at(t, self)
 
 
 def value_at(formula: Evaluable, step: int) -> float:
     """Evaluate one step by walking the nodes."""
-    return float(formula.at(Clock(step), _Direct()))
+    return float(formula.at(Moment(step), _Direct()))

@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lrplan.core._ops import Clock, Evaluable, Ops, Value
+from lrplan.core._ops import Evaluable, Moment, Ops, Value
 
 VARIABLE = re.compile(r"\b(v\d+)_\d+\b")
 """A variable that is set in one place. Those with the same first number can share a name."""
@@ -91,7 +91,7 @@ class _Writer(Ops):
         self.indent = 2
         self.variables = 0
 
-    def define(self, formula: Evaluable, t: Clock, template: str) -> Callable[..., float]:
+    def define(self, formula: Evaluable, t: Moment, template: str) -> Callable[..., float]:
         self.write(f"return {_source(formula.at(t, self))}")
         exec(template.format(_compact(self.lines)), self.scope)  # noqa: S102 - see the top
         function: Callable[..., float] = self.scope.pop("rate")
@@ -138,13 +138,13 @@ class _Writer(Ops):
     def search(self, starts: Sequence[int], n: Value) -> Value:
         return self.emit("bisect_right({}, {}) - 1", self.constant(starts), n)
 
-    def choose(self, t: Clock, starts: Sequence[int], parts: Sequence[Evaluable]) -> Value:
+    def choose(self, t: Moment, starts: Sequence[int], parts: Sequence[Evaluable]) -> Value:
         result, taken = self.variable(), self.variables
 
         def branch(low: int, high: int) -> None:
             if high - low == 1:
                 n = _Symbol(self, _source(t.n), starts[high] - 1 if high < len(parts) else math.inf)
-                self.write(f"{result.name} = {_source(self.nested(parts[low], Clock(n, t.part)))}")
+                self.write(f"{result.name} = {_source(self.nested(parts[low], Moment(n, t.part)))}")
                 # Every call clears every variable, so branches with their own would all cost time.
                 self.variables = taken
                 return
@@ -159,23 +159,23 @@ class _Writer(Ops):
         branch(0, len(parts))
         return result
 
-    def nested(self, formula: Evaluable, t: Clock) -> Value:
+    def nested(self, formula: Evaluable, t: Moment) -> Value:
         if self.indent < _MAX_INDENT:
             return formula.at(t, self)
         function = self.constant(self.function_of(formula, t))
         return self.emit("{}({}, {})", function, t.n, 0 if t.part is None else t.part)
 
-    def function_of(self, formula: Evaluable, t: Clock) -> Callable[..., float]:
+    def function_of(self, formula: Evaluable, t: Moment) -> Callable[..., float]:
         """Generate a function of a clock's two numbers."""
         inner = type(self)(self.scope)
-        clock = Clock(_Symbol(inner, "n"), None if t.part is None else _Symbol(inner, "part"))
+        clock = Moment(_Symbol(inner, "n"), None if t.part is None else _Symbol(inner, "part"))
         return inner.define(formula, clock, "def rate(n, part):\n{}")
 
 
 class _OnFirstUse(dict[int, Callable[..., float]]):
     """The functions of a chain's parts, by their index."""
 
-    def __init__(self, parts: Sequence[Evaluable], t: Clock) -> None:
+    def __init__(self, parts: Sequence[Evaluable], t: Moment) -> None:
         self._parts, self._clock = parts, t
 
     def __missing__(self, index: int) -> Callable[..., float]:
@@ -184,7 +184,7 @@ class _OnFirstUse(dict[int, Callable[..., float]]):
 
 
 class _LazyWriter(_Writer):
-    def choose(self, t: Clock, starts: Sequence[int], parts: Sequence[Evaluable]) -> Value:
+    def choose(self, t: Moment, starts: Sequence[int], parts: Sequence[Evaluable]) -> Value:
         if len(parts) <= _MOST_BRANCHES:
             return super().choose(t, starts, parts)
         functions = self.constant(_OnFirstUse(parts, t))
@@ -195,11 +195,11 @@ class _LazyWriter(_Writer):
 def source_of(formula: Evaluable) -> tuple[str, dict[str, Any]]:
     """Give the text of a function `schedule(step)`, and the tables that it refers to."""
     writer = _Writer({})
-    writer.write(f"return {_source(formula.at(Clock(_Symbol(writer, 'step')), writer))}")
+    writer.write(f"return {_source(formula.at(Moment(_Symbol(writer, 'step')), writer))}")
     return "def schedule(step):\n" + "\n".join(writer.lines), writer.scope
 
 
 def scalar(formula: Evaluable, otherwise: Callable[[Any], Any]) -> Callable[[int], float]:
     """Generate the function of one step. Anything but a valid `int` is passed to `otherwise`."""
     writer = _LazyWriter({"__builtins__": {}, "otherwise": otherwise, **_FUNCTIONS})
-    return writer.define(formula, Clock(_Symbol(writer, "n")), _GUARDED)
+    return writer.define(formula, Moment(_Symbol(writer, "n")), _GUARDED)

@@ -14,7 +14,7 @@ from lrplan.core._run import Run
 from lrplan.core._units import Duration, duration
 
 
-class Stage(NamedTuple):
+class BatchStage(NamedTuple):
     """From update `step` on, with `samples` seen so far, each update takes `size` samples."""
 
     step: int
@@ -60,14 +60,14 @@ class Timeline:
                 )
 
     @cached_property
-    def stages(self) -> list[Stage]:
+    def stages(self) -> list[BatchStage]:
         """The stretches of constant batch size."""
         run, zero = self.run, Fraction(0)
         if run.batch_size is None:
             if not (run.dataset_size and run.steps_per_epoch):
                 raise UnresolvedError("batch_size")
-            return [Stage(0, zero, run.dataset_size / Fraction(str(run.steps_per_epoch)))]
-        stages = [Stage(0, zero, self._size(self.sizes[0][1]))]
+            return [BatchStage(0, zero, run.dataset_size / Fraction(str(run.steps_per_epoch)))]
+        stages = [BatchStage(0, zero, self._size(self.sizes[0][1]))]
         for position, size in self.sizes[1:]:
             last, (amount, unit) = stages[-1], self._plain(duration(position))
             at = amount if unit == "steps" else last.step + (amount - last.samples) / last.size
@@ -78,7 +78,7 @@ class Timeline:
                     key="batch_size",
                 )
             seen = last.samples + (step - last.step) * last.size
-            stages.append(Stage(step, seen, self._size(size)))
+            stages.append(BatchStage(step, seen, self._size(size)))
         return stages
 
     def measure(self, length: Duration) -> Duration:
@@ -88,7 +88,7 @@ class Timeline:
             return plain
         return Duration(plain.amount / self.stages[0].size)
 
-    def stage_at(self, position: Fraction | int) -> Stage:
+    def stage_at(self, position: Fraction | int) -> BatchStage:
         """Find the batch size in force at a position."""
         return self.stages[max(0, bisect_right(self.stages, position, key=lambda s: s.step) - 1)]
 

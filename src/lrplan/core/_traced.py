@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lrplan.core._ops import Clock, Evaluable, Ops, Progress, Value
+from lrplan.core._ops import Evaluable, Moment, Ops, Progress, Value
 
 
 class Traced(Ops):
@@ -34,7 +34,7 @@ class Traced(Ops):
     def evaluate(self, formula: Evaluable, step: Value) -> Value:
         """Compute the value at a step, or at each of a tensor of steps."""
         n = self.maximum(self._cast(step, self._integer), 0)
-        return self.real(formula.at(Clock(n), self)) + self._module.zeros_like(self.real(n))
+        return self.real(formula.at(Moment(n), self)) + self._module.zeros_like(self.real(n))
 
     def _tensor(self, value: Value) -> Value:
         """Give Python numbers our types, which frameworks would otherwise guess."""
@@ -72,13 +72,13 @@ class Traced(Ops):
         found = self._module.searchsorted(reachable, self._module.reshape(n, (-1,)), side="right")
         return self._cast(self._module.reshape(found, self._module.shape(n)), self._integer) - 1
 
-    def choose(self, t: Clock, starts: Sequence[int], parts: Sequence[Evaluable]) -> Value:
+    def choose(self, t: Moment, starts: Sequence[int], parts: Sequence[Evaluable]) -> Value:
         # Every part is computed. Each sees a clock clamped into its own span, so none makes a NaN.
         result = None
         for start, stop, part in zip(starts, [*starts[1:], self.largest + 1], parts, strict=True):
             if start <= self.largest:
                 inside = self.minimum(self.maximum(t.n, start), stop - 1)
-                value = part.at(Clock(inside, t.part), self)
+                value = part.at(Moment(inside, t.part), self)
                 result = value if result is None else self.where(t.n < start, result, value)
         return result
 

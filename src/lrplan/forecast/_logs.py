@@ -23,7 +23,7 @@ from lrplan.core import (
 )
 from lrplan.forecast._runs import PastRun, as_numbers, as_steps
 from lrplan.logs import ColumnNames, Log, RecordedRun, read_run
-from lrplan.sources import Request, read_file, saved_plan
+from lrplan.sources import SourceOptions, read_file, saved_plan
 
 _HOW_TO_STATE = "State its schedule: LOG=SOURCE on the command line, or (schedule, log) in Python."
 _RATE_TOLERANCE = 0.01
@@ -62,7 +62,7 @@ def saved_schedule(path: Path) -> Schedule | None:
     """Return the schedule.json in a run's folder, in its latest checkpoint, or beside its log."""
     with suppress(ScheduleError):
         if file := saved_plan(str(path if path.is_dir() else path.parent)):
-            return read_file(file, Request()).schedule
+            return read_file(file, SourceOptions()).schedule
     return None
 
 

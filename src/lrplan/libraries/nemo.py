@@ -16,7 +16,7 @@ _NO_EFFECT = ("name", "last_epoch", "monitor", "reduce_on_plateau", "cycle")
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Warmup(kit.SharedOptions):
+class _WarmupOptions(kit.SharedOptions):
     """The options that all of the schedulers have."""
 
     span: kit.Span
@@ -64,7 +64,7 @@ class _Warmup(kit.SharedOptions):
 def cosine(
     span: kit.Span,
     *,
-    args: _Warmup,
+    args: _WarmupOptions,
     constant_steps: kit.Steps | None = None,
     constant_ratio: kit.Rate | None = None,
 ) -> kit.Curve:
@@ -74,13 +74,13 @@ def cosine(
 
 
 @kit.register("nemo.WarmupAnnealing")
-def linear(span: kit.Span, *, args: _Warmup) -> kit.Curve:
+def linear(span: kit.Span, *, args: _WarmupOptions) -> kit.Curve:
     """A line to `min_lr`."""
     return args.falling(kit.LINEAR)
 
 
 @kit.register("nemo.PolynomialDecayAnnealing")
-def polynomial(span: kit.Span, *, args: _Warmup, power: kit.Rate = 1.0) -> kit.Curve:
+def polynomial(span: kit.Span, *, args: _WarmupOptions, power: kit.Rate = 1.0) -> kit.Curve:
     """The share of the run that is left, to a power."""
     return args.falling(kit.Polynomial(power))
 
@@ -89,7 +89,7 @@ def polynomial(span: kit.Span, *, args: _Warmup, power: kit.Rate = 1.0) -> kit.C
 def polynomial_after_hold(
     span: kit.Span,
     *,
-    args: _Warmup,
+    args: _WarmupOptions,
     power: kit.Rate = 1.0,
     hold_steps: kit.Steps | None = None,
     hold_ratio: kit.Rate | None = None,
@@ -107,7 +107,7 @@ def polynomial_after_hold(
 def noam_after_hold(
     span: kit.Span,
     *,
-    args: _Warmup,
+    args: _WarmupOptions,
     decay_rate: kit.Rate = 0.5,
     hold_steps: kit.Steps | None = None,
     hold_ratio: kit.Rate | None = None,
@@ -126,7 +126,7 @@ def noam_after_hold(
 
 
 @kit.register("nemo.InverseSquareRootAnnealing")
-def inverse_sqrt(span: kit.Span, *, args: _Warmup) -> kit.Curve:
+def inverse_sqrt(span: kit.Span, *, args: _WarmupOptions) -> kit.Curve:
     """`lr * sqrt((warmup_steps + 1) / (step + 1))`."""
     fall = kit.InverseSqrt(args.lr, args.steps + 1).after(args.steps)
     return kit.join_phases(
@@ -135,7 +135,7 @@ def inverse_sqrt(span: kit.Span, *, args: _Warmup) -> kit.Curve:
 
 
 @kit.register("nemo.NoamAnnealing")
-def noam(span: kit.Span, *, args: _Warmup, d_model: kit.Count) -> kit.Curve:
+def noam(span: kit.Span, *, args: _WarmupOptions, d_model: kit.Count) -> kit.Curve:
     """A line up to `lr / sqrt(d_model * warmup_steps)`, and then an inverse square root."""
     steps = max(args.steps, 1)
     peak = args.lr / math.sqrt(d_model * steps)

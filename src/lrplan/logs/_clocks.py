@@ -15,7 +15,7 @@ from lrplan.logs._precision import last_place
 from lrplan.logs._table import Floats, Indices, LogTable
 
 
-class Clock(NamedTuple):
+class StepColumn(NamedTuple):
     """The column that the rows are numbered by, and each row's number in `unit`, or NaN."""
 
     column: str
@@ -25,13 +25,13 @@ class Clock(NamedTuple):
     steps_per_epoch: int | None = None
 
 
-def read_clock(table: LogTable, counter: str, rate: str, rows: Indices) -> Clock:
+def read_clock(table: LogTable, counter: str, rate: str, rows: Indices) -> StepColumn:
     """Number a table's rows. `rows` are those that have both a counter and a rate."""
     values = table.columns[counter]
     if role_of(counter) == "epoch" or "epoch" in as_words(counter).split():
-        clock = _from_epochs(table, counter, rate, rows) or Clock(counter, values, "epoch")
+        clock = _from_epochs(table, counter, rate, rows) or StepColumn(counter, values, "epoch")
     else:
-        clock = _across_epochs(table, counter, rate, rows) or Clock(counter, values)
+        clock = _across_epochs(table, counter, rate, rows) or StepColumn(counter, values)
     steps = clock.steps[rows]
     if len(invalid := steps[(steps % 1 > 0) | (abs(steps) > MAX_STEP)]):
         raise ScheduleError(
@@ -46,7 +46,7 @@ def read_clock(table: LogTable, counter: str, rate: str, rows: Indices) -> Clock
     return clock
 
 
-def row_clock(table: LogTable, rate: str) -> Clock:
+def row_clock(table: LogTable, rate: str) -> StepColumn:
     """Number the rates in their order, and likewise a loss that is logged apart but as often."""
     has_rate = np.isfinite(table.columns[rate])
     numbers = np.full(len(has_rate), np.nan)
@@ -54,7 +54,7 @@ def row_clock(table: LogTable, rate: str) -> Clock:
         present = np.isfinite(values)
         if present.sum() == has_rate.sum():
             numbers[present] = np.arange(present.sum())
-    return Clock(ROW, numbers, "row")
+    return StepColumn(ROW, numbers, "row")
 
 
 def skipped_updates(table: LogTable, rows: Indices) -> Floats | None:
@@ -68,7 +68,7 @@ def skipped_updates(table: LogTable, rows: Indices) -> Floats | None:
     return None
 
 
-def _across_epochs(table: LogTable, step: str, rate: str, rows: Indices) -> Clock | None:
+def _across_epochs(table: LogTable, step: str, rate: str, rows: Indices) -> StepColumn | None:
     """Count on from one epoch to the next, if the steps start again with each."""
     steps, rates = table.columns[step], table.columns[rate][rows]
     if not (epoch := _epoch_that_resets(table, step, rows) or _unnamed_epochs(table, step, rate)):
@@ -83,7 +83,7 @@ def _across_epochs(table: LogTable, step: str, rate: str, rows: Indices) -> Cloc
                 f"{brief(step)} starts again in each epoch, and no epoch length is given, so the "
                 "log is read by epoch."
             )
-            return Clock(epoch, epochs, "epoch")
+            return StepColumn(epoch, epochs, "epoch")
         length, about = _epoch_length(steps[rows], rates, inside), "an estimated "
     first = min(epochs[rows].min(), 1)
     count = table.counter_totals.get(epoch, np.full_like(steps, table.total_epochs or np.nan))
@@ -95,7 +95,7 @@ def _across_epochs(table: LogTable, step: str, rate: str, rows: Indices) -> Cloc
     )
     table.counter_totals[step] = count * length
     counted = (epochs - first) * length + steps
-    return Clock(step, counted, steps_per_epoch=None if about else int(length))
+    return StepColumn(step, counted, steps_per_epoch=None if about else int(length))
 
 
 def _epoch_that_resets(table: LogTable, step: str, rows: Indices) -> str | None:
@@ -139,7 +139,7 @@ def _epoch_length(steps: Floats, rates: Floats, inside: np.ndarray) -> float:
     return float(np.clip(np.round(estimate), shortest, shortest + max(gap - 1, 0)))
 
 
-def _from_epochs(table: LogTable, epoch: str, rate: str, rows: Indices) -> Clock | None:
+def _from_epochs(table: LogTable, epoch: str, rate: str, rows: Indices) -> StepColumn | None:
     """Number rows that are a fixed count of steps apart, and say only which epoch they are in.
 
     That is the Trainer's console. Its epochs are too coarse to be multiplied into steps, and its
@@ -160,9 +160,9 @@ def _from_epochs(table: LogTable, epoch: str, rate: str, rows: Indices) -> Clock
         numbers, apart = placed
         steps[rows] = np.maximum(numbers * apart, 1)  # The first step may be logged too.
         table.notes.append(f"The rows give no step. By their epochs, they are {apart} steps apart.")
-        return Clock(epoch, steps)
+        return StepColumn(epoch, steps)
     steps[rows] = numbers
-    return Clock(epoch, steps, "row", epochs_per_row)
+    return StepColumn(epoch, steps, "row", epochs_per_row)
 
 
 def _count_rows(epochs: Floats, repeats: np.ndarray) -> tuple[Floats, float] | None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lrplan.core import MAX_STEP, Argument, Note, ScheduleError, brief
 from lrplan.logs import _columns, _runs
-from lrplan.logs._clocks import Clock, read_clock, row_clock, skipped_updates
+from lrplan.logs._clocks import StepColumn, read_clock, row_clock, skipped_updates
 from lrplan.logs._names import ROW, ColumnNames, is_validation_loss, role_of
 from lrplan.logs._precision import rounding_errors
 from lrplan.logs._table import Floats, Indices, LogTable
@@ -71,7 +71,7 @@ class NumberedTable:
 
     table: LogTable
     columns: dict[str, str]
-    clock: Clock
+    clock: StepColumn
     rate_rows: Indices
     row_count: int
 
@@ -95,7 +95,7 @@ def number_rows(table: LogTable, named: ColumnNames) -> NumberedTable:
     return NumberedTable(table, columns, clock, in_order, len(rows))
 
 
-def _choose_clock(table: LogTable, named: ColumnNames, rate: str) -> Clock:
+def _choose_clock(table: LogTable, named: ColumnNames, rate: str) -> StepColumn:
     if named.step == ROW and ROW not in table.columns:
         return row_clock(table, rate)
     step = _columns.step_column(table, named, rate)

@@ -31,7 +31,7 @@ _EARLIEST = 16
 INFERRED = "The rates leave their first plan. The edits were inferred from where."
 
 
-class Edit(NamedTuple):
+class OpenEdit(NamedTuple):
     """An edit whose end is still open.
 
     `schedule(end)` builds the edited schedule, and `rate(end, step)` returns one of its rates.
@@ -117,21 +117,21 @@ def _candidates(
                     yield edit.schedule(end)
 
 
-def _extension(schedule: Schedule, at: int) -> Edit:
+def _extension(schedule: Schedule, at: int) -> OpenEdit:
     extended = partial(schedule.extend, at)
-    return Edit(extended, lambda end, step: curve_of(extended(end)).value(step), cost=150)
+    return OpenEdit(extended, lambda end, step: curve_of(extended(end)).value(step), cost=150)
 
 
-def _cooldown(schedule: Schedule, at: int, floor: float, shape: str) -> Edit:
+def _cooldown(schedule: Schedule, at: int, floor: float, shape: str) -> OpenEdit:
     top = curve_of(schedule).value(at)
-    return Edit(
+    return OpenEdit(
         lambda end: schedule.cooldown(at, end - at, floor, shape),
         lambda end, step: value_at(Ramp(top, floor, end - at, SHAPES[shape]), step - at),
         cost=5,
     )
 
 
-def _end_for(edit: Edit, step: int, rate: float, error: float) -> int | None:
+def _end_for(edit: OpenEdit, step: int, rate: float, error: float) -> int | None:
     """Find the roundest end that leaves this rate at a step, or None if no end does."""
     low = step - 1
     high = 20 * step

@@ -42,7 +42,7 @@ _BETWEEN_ROWS = "An edit lies somewhere between two rows. The roundest step that
 _STILL_RISING = "The log ends in a stage's warm-up, so that stage only reproduces the rows."
 
 
-class Stage(NamedTuple):
+class StageFit(NamedTuple):
     """The `fit` of one stage on its own clock, and its `scales`, each a step and a factor."""
 
     fit: ScheduleFit
@@ -92,8 +92,8 @@ class _StageSearch:
         return None
 
     def _completed(
-        self, past: Schedule, latest: Stage, first: int, offset: float
-    ) -> tuple[Schedule, Stage] | None:
+        self, past: Schedule, latest: StageFit, first: int, offset: float
+    ) -> tuple[Schedule, StageFit] | None:
         """Add stages for the rows from `first` on. Return the schedule and its last stage."""
         steps = replace(self.rows, x=self.rows.x + offset, numbered=True)
         if first == len(steps):
@@ -113,7 +113,9 @@ class _StageSearch:
                     break
         return None
 
-    def _fitted(self, rows: LoggedRates, jumps: list[Jump], end: int, start: int) -> Stage | None:
+    def _fitted(
+        self, rows: LoggedRates, jumps: list[Jump], end: int, start: int
+    ) -> StageFit | None:
         """Fit the stage that begins at step `start` and ends before row `end`."""
         if self._failures >= _MOST_FAILURES:
             return None
@@ -124,7 +126,7 @@ class _StageSearch:
         return stage if stage and (is_last or _can_precede_a_stage(stage.fit, rows)) else None
 
     def _described(
-        self, family: str, offset: float, schedule: Schedule, last: Stage
+        self, family: str, offset: float, schedule: Schedule, last: StageFit
     ) -> ScheduleFit:
         numbers = {"offset": offset}
         if "total" in last.fit.numbers and schedule.total:
@@ -175,13 +177,13 @@ def _first_steps(rows: LoggedRates, first: int, past: Schedule) -> list[int]:
     return [step for step in dict.fromkeys(steps) if low <= step <= high]
 
 
-def _intricacy(at: int, stage: Stage) -> int:
+def _intricacy(at: int, stage: StageFit) -> int:
     """Count the digits that it takes to write a stage. One with edits of its own comes last."""
     numbers = stage.fit.numbers
     return digits(at) + sum(map(digits, numbers.values())) + 100 * ("peak" not in numbers)
 
 
-def _fit_stage(rows: LoggedRates, jumps: list[Jump], total: int | None) -> Stage | None:
+def _fit_stage(rows: LoggedRates, jumps: list[Jump], total: int | None) -> StageFit | None:
     """Fit a plan and the factors of its jumps at once, or else find its edits one at a time."""
     plain = without_jumps(rows, jumps)
     sample = rows.thinned(around=[jump.row for jump in jumps])
@@ -191,9 +193,9 @@ def _fit_stage(rows: LoggedRates, jumps: list[Jump], total: int | None) -> Stage
             continue
         if fit := FamilyFitter(_scaled(family, rows, jumps), rows, total, sample).best():
             plan = family.build(_plan_numbers(fit.numbers))
-            return Stage(fit._replace(schedule=plan), _scales(rows, jumps, fit.numbers))
+            return StageFit(fit._replace(schedule=plan), _scales(rows, jumps, fit.numbers))
     edited = fit_edits(rows, scales=True)
-    return Stage(edited, []) if edited else None
+    return StageFit(edited, []) if edited else None
 
 
 def _scaled(family: CurveFamily, rows: LoggedRates, jumps: list[Jump]) -> CurveFamily:

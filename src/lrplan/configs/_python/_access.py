@@ -7,16 +7,16 @@ from dataclasses import replace
 from typing import Any
 
 from lrplan.configs._python._escapes import LEAVES_ITS_OBJECT
-from lrplan.configs._python._state import State
+from lrplan.configs._python._state import ScriptState
 from lrplan.configs._python._values import (
     Alias,
-    Call,
-    Formula,
-    Group,
-    Groups,
+    Arithmetic,
     Imported,
     Instance,
     Lazy,
+    ParameterGroup,
+    ParameterGroups,
+    PythonCall,
     Tensors,
     Varying,
     identity,
@@ -42,10 +42,10 @@ def loaded(tree: Tree, name: Any) -> Any:
     return tree[name]
 
 
-def attribute_of(state: State, owner: Any, name: str, line: int) -> Any:
+def attribute_of(state: ScriptState, owner: Any, name: str, line: int) -> Any:
     """Return an attribute. A mapping's keys are its attributes too, as in OmegaConf."""
     if name == "param_groups":
-        return state.groups.setdefault(identity(owner), Groups(owner))
+        return state.groups.setdefault(identity(owner), ParameterGroups(owner))
     if isinstance(owner, Imported):
         full = f"{owner.name}.{name}"[-200:]
         return _CONSTANTS.get(full) or Imported(full)
@@ -60,38 +60,38 @@ def attribute_of(state: State, owner: Any, name: str, line: int) -> Any:
     return _unknown_attribute(state, owner, name, line)
 
 
-def _unknown_attribute(state: State, owner: Any, name: str, line: int) -> Unknown:
+def _unknown_attribute(state: ScriptState, owner: Any, name: str, line: int) -> Unknown:
     if name in ("weight", "bias"):
         return Tensors(unfollowed(state.place(line)).cause)
     if LEAVES_ITS_OBJECT.fullmatch(name):
         return unfollowed(state.place(line))
-    if isinstance(owner, Tree) and not (isinstance(owner, Call) or hasattr(dict, name)):
+    if isinstance(owner, Tree) and not (isinstance(owner, PythonCall) or hasattr(dict, name)):
         return replace(owner.gap or unfollowed(state.place(line)))
     return _part(state, owner, name, line)
 
 
-def _part(state: State, owner: Any, name: str, line: int) -> Unknown:
+def _part(state: ScriptState, owner: Any, name: str, line: int) -> Unknown:
     """Return an attribute or an item that is not known, through which its owner can change."""
     if isinstance(owner, Alias) and owner.through:
         return unfollowed(state.place(line), *owner.held, through=owner.through)
     return unfollowed(state.place(line), owner, through=name)
 
 
-def item_at(state: State, owner: Any, key: Any, line: int) -> Any:
+def item_at(state: ScriptState, owner: Any, key: Any, line: int) -> Any:
     """Return an item of a value."""
-    if isinstance(owner, Groups) and isinstance(key, int):
+    if isinstance(owner, ParameterGroups) and isinstance(key, int):
         return owner.group(key)
     if is_whole_list(owner) and isinstance(key, int) and -len(owner) <= key < len(owner):
         return owner[key]
     if isinstance(key, (int, float, str)) and has_key(owner, key):
         return loaded(owner, key)
-    if isinstance(owner, Group) and key == "lr":
+    if isinstance(owner, ParameterGroup) and key == "lr":
         return Unknown("it is read from the optimizer")
-    if isinstance(owner, Group) and isinstance(key, str):
+    if isinstance(owner, ParameterGroup) and isinstance(key, str):
         return state.pinned(key, Unknown(f"the optimizer's groups hold {key}", key))
-    if isinstance(owner, (list, Tree)) and not isinstance(owner, Call):
+    if isinstance(owner, (list, Tree)) and not isinstance(owner, PythonCall):
         items = owner if isinstance(owner, list) else owner.values()
-        kind = Varying if isinstance(key, (Formula, Varying)) else Alias
+        kind = Varying if isinstance(key, (Arithmetic, Varying)) else Alias
         return kind(unfollowed(state.place(line)).cause, held=tuple(items))
     return _part(state, owner, "[]", line)
 
@@ -103,7 +103,7 @@ def has_key(owner: Any, key: Any) -> bool:
 
 def is_plain_accelerator(value: Any) -> bool:
     """Return whether a value is an `Accelerator` that lets every call of `step` through."""
-    if not (isinstance(value, Call) and value.target == "accelerate.Accelerator"):
+    if not (isinstance(value, PythonCall) and value.target == "accelerate.Accelerator"):
         return False
     has_plugin = any(key.endswith("_plugin") and value[key] is not None for key in value)
     accumulates = value.get("gradient_accumulation_steps", 1) != 1

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from lrplan.configs._python._state import ITEMS, State, Step, Write
+from lrplan.configs._python._state import ITEMS, ScriptState, StepCall, Write
 from lrplan.configs._python._values import (
     MISSING,
-    Formula,
+    Arithmetic,
     Rest,
     Scope,
     either,
@@ -17,11 +17,11 @@ from lrplan.configs._python._values import (
 from lrplan.configs._tree import Unknown
 
 
-def join_steps(state: State, first: int, second: int) -> None:
+def join_steps(state: ScriptState, first: int, second: int) -> None:
     """Count the steps that both branches make as certain, as with and without a scaler."""
     events = state.events
     site = state.site(0)
-    steps = {i: each for i, each in enumerate(events[first:], first) if isinstance(each, Step)}
+    steps = {i: each for i, each in enumerate(events[first:], first) if isinstance(each, StepCall)}
     yes = [i for i in steps if i < second]
     no = [i for i in steps if i >= second]
     is_direct = all(
@@ -38,7 +38,7 @@ def join_steps(state: State, first: int, second: int) -> None:
 
 
 def merged(
-    state: State, test: Formula | Unknown, slot: Write, yes: Any, no: Any, place: str
+    state: ScriptState, test: Arithmetic | Unknown, slot: Write, yes: Any, no: Any, place: str
 ) -> Any:
     """Return what a slot holds after two branches, which leave `yes` and `no` in it."""
     container = slot.container
@@ -52,6 +52,6 @@ def merged(
     return value
 
 
-def _are_alike(a: Step, b: Step) -> bool:
+def _are_alike(a: StepCall, b: StepCall) -> bool:
     is_same_call = identity(a.receiver) == identity(b.receiver) and a.method == b.method
     return is_same_call and same(a.args, b.args) and same(a.rate, b.rate)

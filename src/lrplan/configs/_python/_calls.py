@@ -16,18 +16,18 @@ from lrplan.configs._python._escapes import (
 from lrplan.configs._python._expressions import Expressions
 from lrplan.configs._python._library import apply_function, apply_method, copied
 from lrplan.configs._python._operators import name_of
-from lrplan.configs._python._state import State, Step
+from lrplan.configs._python._state import ScriptState, StepCall
 from lrplan.configs._python._values import (
     COUNT,
     MISSING,
     Alias,
-    Call,
     Class,
     Function,
-    Group,
     Imported,
     Instance,
+    ParameterGroup,
     Partial,
+    PythonCall,
     Scope,
     identity,
     is_whole_list,
@@ -42,7 +42,7 @@ _BUILT_INS = frozenset(dir(builtins)) - {"exec", "eval", "delattr"}
 class Calls(Expressions):
     """Evaluates calls. What a function's statements do is left to a subclass."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: ScriptState) -> None:
         super().__init__(state)
         self._stack: list[ast.AST] = []
         self.work: dict[ast.AST, int] = {}
@@ -70,7 +70,7 @@ class Calls(Expressions):
         if not isinstance(callee, ast.Attribute):
             return self.apply(self.value(callee, scope), args, keywords, line, scope)
         name = callee.attr
-        if isinstance(owner, Tree) and name in owner and not isinstance(owner, Call):
+        if isinstance(owner, Tree) and name in owner and not isinstance(owner, PythonCall):
             return self.apply(self.attribute(owner, name, line), args, keywords, line, scope)
         if name in ("step", "step_update"):
             return self._step(owner, name, [*args, *keywords.values()], line, scope)
@@ -79,7 +79,7 @@ class Calls(Expressions):
         if isinstance(owner, Imported):
             self._use(owner, name, line)
             return self.apply(self.attribute(owner, name, line), args, keywords, line, scope)
-        if isinstance(owner, Call) and owner.is_lrplans:
+        if isinstance(owner, PythonCall) and owner.is_lrplans:
             call = self._record(f"lrplan..{name}", args, keywords, line, owner)
             self._use(owner, name, line, call)
             return call
@@ -87,7 +87,7 @@ class Calls(Expressions):
         is_view = name in ("get", "items", "values")
         return self.unread(line, owner) if is_view else self.unread(line)
 
-    def _use(self, owner: Any, method: str, line: int, call: Call | None = None) -> None:
+    def _use(self, owner: Any, method: str, line: int, call: PythonCall | None = None) -> None:
         """Call a method that is not followed, which may change its object."""
         if not LEAVES_ITS_OBJECT.fullmatch(method):
             cause = f"{self.state.place(line)} calls its {method}(), which is not followed"
@@ -111,7 +111,7 @@ class Calls(Expressions):
         if not isinstance(function, Imported):
             if getattr(function, "name", "") == "launcher" and len(args) == 1:  # MegEngine's.
                 return args[0]
-            if isinstance(function, Call) and function.is_lrplans:
+            if isinstance(function, PythonCall) and function.is_lrplans:
                 return self._record("lrplan..__call__", args, keywords, line, function)
             self._use(function, "__call__", line, self._record("", args, keywords, line, function))
             return self.unread(line)
@@ -129,19 +129,19 @@ class Calls(Expressions):
 
     def _record(
         self, target: str, args: list[Any], keywords: Tree, line: int, on: Any = None
-    ) -> Call:
+    ) -> PythonCall:
         """Record a call that is not followed, with its arguments as they are now. They escape."""
         state = self.state
-        call = Call(target, [], state.site(line), on)
+        call = PythonCall(target, [], state.site(line), on)
         call.given = [*args, *keywords.values()]
         self.copy_keys(keywords, call, line)
         state.events.append(call)
         if ONLY_READS.fullmatch(target):
             call.args = args
             return call
-        call.args = copied(state, args, _COPIED_LEVELS, keep=(Call, Group))
+        call.args = copied(state, args, _COPIED_LEVELS, keep=(PythonCall, ParameterGroup))
         for key, value in keywords.items():
-            call[key] = copied(state, value, _COPIED_LEVELS - 1, keep=(Call, Group))
+            call[key] = copied(state, value, _COPIED_LEVELS - 1, keep=(PythonCall, ParameterGroup))
         callee = f"{call.name}()" if call.name else "a function"
         cause = f"{call.site.place} passes it to {callee}, which is not followed"
         for value in call.given:
@@ -169,13 +169,15 @@ class Calls(Expressions):
             escape(self.state, Alias("", held=owner.held, through=owner.through), cause)
         groups = self.state.groups.get(identity(owner))
         rate = groups.group(0).get("lr", MISSING) if groups else MISSING
-        self.state.events.append(Step(owner, method, args, self.state.site(line), rate))
+        self.state.events.append(StepCall(owner, method, args, self.state.site(line), rate))
         self._sample(owner, line, scope)
         return self.unread(line)
 
     def _sample(self, holder: Any, line: int, scope: Scope) -> None:
         """Call the function that a scheduler holds, as its variables may change later."""
-        is_scheduler = isinstance(holder, Call) and holder.is_known and holder.name.endswith("LR")
+        is_scheduler = (
+            isinstance(holder, PythonCall) and holder.is_known and holder.name.endswith("LR")
+        )
         for value in holder.given if is_scheduler else ():
             for part in value if isinstance(value, list) else ():
                 self._sample(part, line, scope)

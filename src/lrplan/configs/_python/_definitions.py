@@ -10,10 +10,10 @@ from typing import Any
 from lrplan.configs._python import _operators as operators
 from lrplan.configs._python._calls import Calls
 from lrplan.configs._python._values import (
-    Call,
     Class,
     Function,
     Imported,
+    PythonCall,
     Scope,
 )
 from lrplan.configs._tree import Tree, Unknown
@@ -58,7 +58,7 @@ def define_class(reader: Calls, node: ast.ClassDef, scope: Scope) -> Class:
         if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
             cls.fields += [statement.target.id] if statement.target.id not in cls.fields else []
     for name, value in inner.items():
-        if isinstance(value, Call) and value.name in ("field", "Field"):
+        if isinstance(value, PythonCall) and value.name in ("field", "Field"):
             make = value.get("default_factory")
             default = value.get("default", Unknown("its field has no default", name))
             inner[name] = reader.apply(make, [], Tree(), node.lineno, scope) if make else default

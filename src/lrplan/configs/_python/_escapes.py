@@ -11,17 +11,17 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from lrplan.configs._python._state import ITEMS, Escape, State
+from lrplan.configs._python._state import ITEMS, Escape, ScriptState
 from lrplan.configs._python._values import (
     Alias,
-    Call,
     Enumerated,
     Function,
-    Group,
-    Groups,
     Imported,
     Lazy,
+    ParameterGroup,
+    ParameterGroups,
     Partial,
+    PythonCall,
     Rest,
     Scope,
 )
@@ -46,11 +46,13 @@ LEAVES_ITS_OBJECT = re.compile(
 _CONSTANT = (int, float, str, type(None))
 
 
-def escape(state: State, value: Any, cause: str, by: Call | None = None) -> None:
+def escape(state: ScriptState, value: Any, cause: str, by: PythonCall | None = None) -> None:
     """Hand a value, and all that it holds, to code that is not followed."""
     if isinstance(value, _CONSTANT):
         return
-    is_config = isinstance(value, Call) and value.target.startswith(("torchtitan.", "olmo_core."))
+    is_config = isinstance(value, PythonCall) and value.target.startswith(
+        ("torchtitan.", "olmo_core.")
+    )
     if is_config and by and by.receiver is None and by.name.islower():
         forget(state, value, cause)
     for each in note_escape(state, value, cause, by):
@@ -59,14 +61,16 @@ def escape(state: State, value: Any, cause: str, by: Call | None = None) -> None
             for name in _outer_names(state, each.node)[1]:
                 if holder := each.scope.holder(name):
                     state.store(holder, name, Unknown(cause))
-        elif isinstance(each, Call):
+        elif isinstance(each, PythonCall):
             if each.name == "ArgumentParser":
                 forget(state, state.arguments, cause)
         elif isinstance(each, (Tree, list)):
             forget(state, each, cause)
 
 
-def note_escape(state: State, value: Any, cause: str, by: Call | None = None) -> list[Any]:
+def note_escape(
+    state: ScriptState, value: Any, cause: str, by: PythonCall | None = None
+) -> list[Any]:
     """Record the escape of the objects that a value holds. Return all that it reaches."""
     reached: dict[tuple[int, str], Any] = {}
     queue = [(value, "")]
@@ -75,32 +79,32 @@ def note_escape(state: State, value: Any, cause: str, by: Call | None = None) ->
             continue
         state.budget.spend(1)
         reached[id(each), through] = each
-        if isinstance(each, (Call, Unknown, Imported)):
+        if isinstance(each, (PythonCall, Unknown, Imported)):
             state.events.append(Escape(each, cause, through, by))
         attribute = each.through if isinstance(each, Alias) else ""
         queue += [(inner, attribute) for inner in _held_by(state, each)]
     return list(reached.values())
 
 
-def forget(state: State, container: Any, cause: str) -> None:
+def forget(state: ScriptState, container: Any, cause: str) -> None:
     """Make all the data in a mapping or a list unknown."""
     if isinstance(container, list):
         if not (len(container) == 1 and isinstance(container[0], Rest)):
             state.store(container, ITEMS, [Rest(cause, held=tuple(container))])
         return
     container.gap = Unknown(cause)
-    for key in ["lr"] if isinstance(container, Group) else list(container):
+    for key in ["lr"] if isinstance(container, ParameterGroup) else list(container):
         if not isinstance(container.get(key), (Function, Imported, Lazy, Scope, Unknown)):
             state.store(container, key, Alias(cause, held=(container.get(key),)))
 
 
-def _held_by(state: State, value: Any) -> list[Any]:
+def _held_by(state: ScriptState, value: Any) -> list[Any]:
     match value:
-        case Call() | Imported():
+        case PythonCall() | Imported():
             return []
         case Alias():
             return list(value.held)
-        case Group() | Groups():
+        case ParameterGroup() | ParameterGroups():
             return [value.optimizer]
         case Function():
             return [*value.bound, *named_in(state, value.node, value.scope)]
@@ -113,20 +117,22 @@ def _held_by(state: State, value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
-def named_in(state: State, node: ast.AST, scope: Scope) -> Iterator[Any]:
+def named_in(state: ScriptState, node: ast.AST, scope: Scope) -> Iterator[Any]:
     """Yield the values outside a function or an expression that its code could change."""
     for name, key in _outer_names(state, node)[0]:
         value = (scope.holder(name) or scope).get(name)
         if key is None:
             yield value
-        elif isinstance(value, Tree) and key in value and not isinstance(value, Call):
+        elif isinstance(value, Tree) and key in value and not isinstance(value, PythonCall):
             is_method = isinstance(value[key], Function) and not isinstance(value, Scope)
             yield value if is_method else value[key]
         elif not LEAVES_ITS_OBJECT.fullmatch(key) and not isinstance(value, Imported):
             yield Alias("", held=(value,), through=key)
 
 
-def _outer_names(state: State, node: ast.AST) -> tuple[list[tuple[str, str | None]], set[str]]:
+def _outer_names(
+    state: ScriptState, node: ast.AST
+) -> tuple[list[tuple[str, str | None]], set[str]]:
     """Return the outer names that code reads, each with the key it takes, and those it assigns."""
     if node not in state.names_in:
         nodes = list(ast.walk(node))

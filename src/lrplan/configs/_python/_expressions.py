@@ -12,20 +12,20 @@ from typing import Any
 from lrplan.configs._python import _operators as operators
 from lrplan.configs._python._access import attribute_of, item_at, loaded
 from lrplan.configs._python._escapes import escape, named_in, note_escape
-from lrplan.configs._python._state import Escape, Slot, State
+from lrplan.configs._python._state import Escape, ScriptState, Slot
 from lrplan.configs._python._values import (
     MISSING,
     Alias,
-    Call,
+    Arithmetic,
     Class,
     Computed,
     Enumerated,
-    Formula,
     Function,
-    Group,
-    Groups,
     Imported,
     Instance,
+    ParameterGroup,
+    ParameterGroups,
+    PythonCall,
     Range,
     Rest,
     Scope,
@@ -49,7 +49,7 @@ _ONLY_COMPUTE = {
 class Expressions(ABC):
     """Evaluates expressions. What calls and `lambda` mean is left to a subclass."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: ScriptState) -> None:
         self.state = state
         self.depth = 0
         self.bound: list[Slot] = []
@@ -187,14 +187,14 @@ class Expressions(ABC):
         if isinstance(value, bool) and value is is_or:
             return value  # As a condition, the result does not depend on the others.
         operands = undecided if undecided[-1] is value else [*undecided, value]
-        if all(isinstance(operand, (Formula, int, float)) for operand in operands):
+        if all(isinstance(operand, (Arithmetic, int, float)) for operand in operands):
             return formula(f" {'or' if is_or else 'and'} ".join(["{}"] * len(operands)), *operands)
         return self.unread(line, *operands)
 
     def binary(self, kind: type, a: Any, b: Any, line: int) -> Any:
         """Apply an operator. A product with a call's result is kept, as it may scale a schedule."""
-        if kind is ast.Mult and any(isinstance(x, Call) and x.is_lrplans for x in (a, b)):
-            self.state.events.append(product := Call("*", [a, b], self.state.site(line)))
+        if kind is ast.Mult and any(isinstance(x, PythonCall) and x.is_lrplans for x in (a, b)):
+            self.state.events.append(product := PythonCall("*", [a, b], self.state.site(line)))
             return product
         return operators.binary(kind, a, b)
 
@@ -254,7 +254,7 @@ class Expressions(ABC):
 
     def copy_keys(self, source: Any, tree: Tree, line: int, *, may_repeat: bool = True) -> None:
         """Add the keys of one mapping to a new one. Unknown keys may replace those that it has."""
-        if not isinstance(source, Tree) or isinstance(source, Call):
+        if not isinstance(source, Tree) or isinstance(source, PythonCall):
             source = Tree()
             source.gap = Unknown(f"it may be among the options that {self.state.place(line)} adds")
         self.state.budget.spend(len(source))
@@ -269,7 +269,7 @@ class Expressions(ABC):
         items = None
         if is_whole_list(value) or (type(value) is Tree and not value.gap):
             items = list(value)
-        elif isinstance(value, Groups):
+        elif isinstance(value, ParameterGroups):
             items = [value.group(0)]
         elif isinstance(value, Enumerated) and isinstance(value.start, int):
             if (inner := self.listed(value.items)) is not None:
@@ -342,13 +342,13 @@ class Expressions(ABC):
         state = self.state
         place = state.place(line)
         is_key = isinstance(key, (int, float, str))
-        if isinstance(owner, Group) and isinstance(owner.optimizer, Alias):
+        if isinstance(owner, ParameterGroup) and isinstance(owner.optimizer, Alias):
             escape(state, replace(owner.optimizer), f"{place} may change it under another name")
-        if isinstance(owner, Call) and owner.is_known and is_key:
+        if isinstance(owner, PythonCall) and owner.is_known and is_key:
             state.assign(owner, key, value, line, scope.path)
             state.events.append(Escape(owner, f"{place} sets its {key}", f"={key}"))
             note_escape(state, value, f"{place} stores it in an object that is not followed")
-        elif isinstance(owner, Tree) and not isinstance(owner, Call) and is_key:
+        elif isinstance(owner, Tree) and not isinstance(owner, PythonCall) and is_key:
             state.assign(owner, key, value, line, scope.path)
             self.bound.append((id(owner), key))
             for instance in owner.instances if isinstance(owner, Class) else ():

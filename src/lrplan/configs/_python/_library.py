@@ -10,17 +10,17 @@ from lrplan.configs._python import _operators as operators
 from lrplan.configs._python._access import is_plain_accelerator
 from lrplan.configs._python._escapes import escape, forget, note_escape
 from lrplan.configs._python._expressions import Expressions
-from lrplan.configs._python._state import ITEMS, Escape, Measured, State
+from lrplan.configs._python._state import ITEMS, Escape, Measured, ScriptState
 from lrplan.configs._python._values import (
     MISSING,
-    Call,
     Class,
     Enumerated,
     Function,
-    Group,
     Imported,
     Instance,
+    ParameterGroup,
     Partial,
+    PythonCall,
     Range,
     Scope,
     Tensors,
@@ -70,7 +70,7 @@ def apply_function(
     return MISSING
 
 
-def _of_surroundings(state: State, name: str, args: list[Any]) -> Any:
+def _of_surroundings(state: ScriptState, name: str, args: list[Any]) -> Any:
     """Apply a function that asks about the processes or the environment."""
     last = name.rpartition(".")[2]
     if _asks_world_size(last, args[0] if args else None):
@@ -106,7 +106,7 @@ def _of_sequences(
     return MISSING
 
 
-def _length(state: State, value: Any, place: str) -> Any:
+def _length(state: ScriptState, value: Any, place: str) -> Any:
     if isinstance(value, str) or is_whole_list(value):
         return len(value)
     state.events.append(Measured(value, place))
@@ -124,7 +124,7 @@ def _of_mappings(reader: Expressions, name: str, args: list[Any], keywords: Tree
         for source in (*args[:1], keywords):
             reader.copy_keys(source, tree, line)
         return tree
-    if last in ("deepcopy", "copy", "replace") and args and isinstance(args[0], Call):
+    if last in ("deepcopy", "copy", "replace") and args and isinstance(args[0], PythonCall):
         note_escape(state, args[0], f"{state.place(line)} makes a copy that is not followed")
     match last, args:
         case (("deepcopy" | "copy"), [value]):
@@ -135,12 +135,12 @@ def _of_mappings(reader: Expressions, name: str, args: list[Any], keywords: Tree
             reader.copy_keys(keywords, changed := copied(state, value, 1), line)
             return changed
         case "getattr", [Tree() as owner, str() as key, *rest]:
-            is_absent = key not in owner and not isinstance(owner, Call) and not owner.gap
+            is_absent = key not in owner and not isinstance(owner, PythonCall) and not owner.gap
             return rest[0] if rest and is_absent else reader.attribute(owner, key, line)
     return MISSING
 
 
-def _change_of(state: State, name: str, *marks: str) -> Unknown | None:
+def _change_of(state: ScriptState, name: str, *marks: str) -> Unknown | None:
     """Return the first escape of an imported object whose `through` is one of some `marks`."""
     for each in state.events:
         match each:
@@ -154,7 +154,7 @@ def _asks_world_size(function: str, first: Any) -> bool:
     return in_environment or function in ("get_world_size", "get_device_count_by_fork")
 
 
-def copied(state: State, value: Any, levels: int, *, keep: tuple[type, ...] = ()) -> Any:
+def copied(state: ScriptState, value: Any, levels: int, *, keep: tuple[type, ...] = ()) -> Any:
     """Copy some levels of lists and mappings, apart from those of the types to `keep`."""
     if (
         not levels
@@ -180,7 +180,7 @@ def apply_method(
         case _, "add_argument", [str(), *_]:
             _add_argument(state, args, keywords, line)
             return reader.unread(line, state.arguments)
-        case Call(), _, _ if _PART_OF_A_PARSER.fullmatch(name):
+        case PythonCall(), _, _ if _PART_OF_A_PARSER.fullmatch(name):
             return owner
         case _, "set_defaults", []:
             return _update(reader, state.arguments, keywords, line, 0)
@@ -194,12 +194,12 @@ def apply_method(
             getattr(owner, "cls", None) or ()
         ):
             return Tensors(reader.unread(line).cause)
-        case Call(), ("prepare" | "prepare_optimizer" | "prepare_scheduler"), [_, *_] if (
+        case PythonCall(), ("prepare" | "prepare_optimizer" | "prepare_scheduler"), [_, *_] if (
             is_plain_accelerator(owner)
         ):
             owner.given += args
             return args if len(args) > 1 else args[0]
-        case Call(), "load_state", _:
+        case PythonCall(), "load_state", _:
             escape(state, list(owner.given), f"{state.place(line)} loads a state into it")
         case str(), ("lower" | "upper" | "strip"), []:
             return getattr(owner, name)()
@@ -209,14 +209,14 @@ def apply_method(
             return state.store(owner, ITEMS, [*owner, *items])
         case ((list() | Tree()), "copy", []):
             return copied(state, owner, 1)
-    if type(owner) in (Tree, Instance, Group):
+    if type(owner) in (Tree, Instance, ParameterGroup):
         return _mapping_method(reader, owner, name, args, keywords, line)
     return MISSING
 
 
 def _is_other_class(parser: Any) -> bool:
     """Return whether a parser is of a class that is not read, and may parse in its own way."""
-    if not isinstance(parser, Call) or parser.is_known:
+    if not isinstance(parser, PythonCall) or parser.is_known:
         return False
     return parser.name[:1].isupper() and not parser.target.startswith("argparse.")
 
@@ -242,7 +242,12 @@ def _mapping_method(
 
 def _update(reader: Expressions, tree: Tree, source: Any, line: int, depth: int) -> None:
     """Apply `update`. Under MMEngine's `read_base`, it merges nested mappings."""
-    if not isinstance(source, Tree) or isinstance(source, Call) or source.gap or depth > MAX_DEPTH:
+    if (
+        not isinstance(source, Tree)
+        or isinstance(source, PythonCall)
+        or source.gap
+        or depth > MAX_DEPTH
+    ):
         place = reader.state.place(line)
         forget(reader.state, tree, f"{place} may change it, in a way that is not followed")
         return
@@ -256,7 +261,7 @@ def _update(reader: Expressions, tree: Tree, source: Any, line: int, depth: int)
             )
 
 
-def _add_argument(state: State, names: list[Any], options: Tree, line: int) -> None:
+def _add_argument(state: ScriptState, names: list[Any], options: Tree, line: int) -> None:
     """Record an argument's default, under the name that argparse gives it."""
     flags = [name for name in names if isinstance(name, str)]
     written = next((flag for flag in flags if flag.startswith("--")), flags[0])
@@ -299,7 +304,7 @@ def as_number(value: Any) -> Any:
     return words.get(value, value) if isinstance(number, Unknown) else number
 
 
-def parsed_arguments(state: State) -> Instance:
+def parsed_arguments(state: ScriptState) -> Instance:
     """Return what `parse_args` returns if the command line has only the user's settings."""
     namespace = Instance()
     namespace.gap = state.arguments.gap

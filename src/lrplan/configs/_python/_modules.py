@@ -16,14 +16,14 @@ from lrplan.configs._python._access import loaded
 from lrplan.configs._python._escapes import escape
 from lrplan.configs._python._library import as_number
 from lrplan.configs._python._source import parse_python
-from lrplan.configs._python._state import State
+from lrplan.configs._python._state import ScriptState
 from lrplan.configs._python._statements import Statements
 from lrplan.configs._python._values import (
     KNOWN_PACKAGES,
     MISSING,
-    Call,
     Imported,
     Lazy,
+    PythonCall,
     Scope,
     is_number,
 )
@@ -43,7 +43,7 @@ class Missing(Unknown):
 class Interpreter(Statements):
     """Reads a file, and the files that it imports or names in `_base_`."""
 
-    def __init__(self, state: State, includes: Includes) -> None:
+    def __init__(self, state: ScriptState, includes: Includes) -> None:
         super().__init__(state)
         self._includes = includes
         self._open: list[Path] = []
@@ -194,5 +194,5 @@ class Interpreter(Statements):
         return self.missing[-1]
 
     def _runs_configurator(self, line: int) -> bool:
-        opened = (each for each in self.state.events if isinstance(each, Call))
+        opened = (each for each in self.state.events if isinstance(each, PythonCall))
         return any(call.site.line == line and "configurator.py" in call.args for call in opened)

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from typing import Any
 
 from lrplan.configs._python._values import (
-    Call,
-    Formula,
+    Arithmetic,
     Imported,
     Instance,
+    PythonCall,
     Tensors,
     first_unknown,
     formula,
@@ -78,7 +78,7 @@ def binary(kind: type, a: Any, b: Any) -> Any:
         return a
     if isinstance(a, (list, str)):
         return function(a, b) if _fits(sign, a, b) else _not_followed()
-    if isinstance(a, Formula) and sign in ("%", "//", "*") and type(b) is int and b == 1:
+    if isinstance(a, Arithmetic) and sign in ("%", "//", "*") and type(b) is int and b == 1:
         is_whole = not any(mark in a.text for mark in (" / ", "."))
         if sign == "*" or is_whole:  # As under an accumulation of 1.
             return 0 if sign == "%" else a
@@ -92,26 +92,26 @@ def _fits(sign: str, a: list[Any] | str, b: Any) -> bool:
     return sign == "*" and isinstance(b, int) and 0 <= max(len(a), 1) * b <= _LONGEST
 
 
-def truth(value: Any) -> bool | Formula | Unknown:
+def truth(value: Any) -> bool | Arithmetic | Unknown:
     """Decide a condition, if its value allows it."""
-    if isinstance(value, (Formula, Unknown)):
+    if isinstance(value, (Arithmetic, Unknown)):
         return value
     if _is_built(value):
         return True
     is_open = isinstance(value, list) and not is_whole_list(value)
-    if is_open or isinstance(value, (Call, Imported)) or getattr(value, "gap", None):
+    if is_open or isinstance(value, (PythonCall, Imported)) or getattr(value, "gap", None):
         return Unknown("it depends on code that is not read")
     return isinstance(value, Instance) or bool(value)
 
 
 def _is_built(value: Any) -> bool:
     """Return whether a value is an optimizer, a scheduler or a gradient scaler of a library."""
-    if not (isinstance(value, Call) and value.is_known):
+    if not (isinstance(value, PythonCall) and value.is_known):
         return False
     return value.is_optimizer or "schedule" in value.target or value.name == "GradScaler"
 
 
-def negated(value: Any) -> bool | Formula | Unknown:
+def negated(value: Any) -> bool | Arithmetic | Unknown:
     """Apply `not`."""
     decided = truth(value)
     return not decided if isinstance(decided, bool) else formula("not {}", decided)
@@ -126,7 +126,7 @@ def compare(kind: type, a: Any, b: Any) -> Any:
     if kind is ast.Is or a is None or b is None:
         if unknown := first_unknown(a, b):
             return unknown
-        calls = [x for x in (a, b) if isinstance(x, Call) and not _is_built(x)]
+        calls = [x for x in (a, b) if isinstance(x, PythonCall) and not _is_built(x)]
         if any(isinstance(x, Imported) for x in (a, b)) or any(x.name.islower() for x in calls):
             return _not_followed()  # A function may return None, and a class cannot.
         return (a is b) != (kind is ast.NotEq)

@@ -8,16 +8,16 @@ from itertools import count
 from typing import Any
 
 from lrplan.configs._python import _operators as operators
-from lrplan.configs._python._state import Counter, Slot, State, Write, value_in
+from lrplan.configs._python._state import Counter, ScriptState, Slot, Write, value_in
 from lrplan.configs._python._values import (
     COUNTER,
     MISSING,
-    Call,
+    Arithmetic,
     Computed,
     Enumerated,
-    Formula,
     Imported,
     Loop,
+    PythonCall,
     Range,
     Site,
     Varying,
@@ -29,7 +29,7 @@ from lrplan.configs._tree import Unknown
 class Repetition:
     """Finds what a loop changes. A variable that it increases by 1 becomes a counter."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: ScriptState) -> None:
         self.state = state
         self._counted: dict[str, Slot] = {}
         """The slot that each counter of a variable belongs to."""
@@ -74,7 +74,7 @@ class Repetition:
                 counters.pop(slot, None)
                 if counter := self._count(seen[slot], self._increments.get(slot)):
                     counters[slot] = counter, container[key]
-                elif attempt and not isinstance(after, Call):
+                elif attempt and not isinstance(after, PythonCall):
                     state.blur(container, key, cause)  # To hold each new object would never end.
                 else:
                     state.blur(container, key, cause, after)
@@ -86,7 +86,7 @@ class Repetition:
                 ended = Counter(f"_c{next(state.serial)}_", counter.places, 1, site.order)
                 state.events.append(ended)
                 text = value.text.replace(counter.name, ended.name)
-                state.store(seen[slot].container, seen[slot].key, Formula(text))
+                state.store(seen[slot].container, seen[slot].key, Arithmetic(text))
         self._increments = outer | {
             slot: None if slot in outer else site for slot, site in self._increments.items()
         }
@@ -100,18 +100,18 @@ class Repetition:
         name = f"_c{next(state.serial)}_"
         depth = len(state.loops)
         places = tuple(loop.place for loop in increase.loops)
-        outer = COUNTER.findall(before.text) if isinstance(before, Formula) else []
+        outer = COUNTER.findall(before.text) if isinstance(before, Arithmetic) else []
         if is_number(before):
-            state.store(slot.container, slot.key, _plus(before, Formula(name)))
+            state.store(slot.container, slot.key, _plus(before, Arithmetic(name)))
             self._counted[name] = id(slot.container), slot.key
             return Counter(name, places[depth:])
         if len(outer) == 1 and self._counted.get(outer[0]) == (id(slot.container), slot.key):
-            state.store(slot.container, slot.key, Formula(before.text.replace(outer[0], name)))
+            state.store(slot.container, slot.key, Arithmetic(before.text.replace(outer[0], name)))
             return Counter(name, places, depth + 1)
         return None
 
 
-def loop_over(state: State, source: Any, line: int) -> Loop:
+def loop_over(state: ScriptState, source: Any, line: int) -> Loop:
     """Describe a loop over a range or over data. The source of a `while` is `MISSING`."""
     place = state.place(line)
     data = source.items if isinstance(source, Enumerated) else source
@@ -127,16 +127,16 @@ def loop_over(state: State, source: Any, line: int) -> Loop:
 
 def _is_loader(data: Any) -> bool:
     """Return whether a loop over some data can stand for an epoch, as one over `zip` cannot."""
-    if not isinstance(data, Call):
+    if not isinstance(data, PythonCall):
         return isinstance(data, (Unknown, Imported)) and not isinstance(data, (Varying, Computed))
-    varies = any(isinstance(each, (Formula, Varying)) for each in data.given)
+    varies = any(isinstance(each, (Arithmetic, Varying)) for each in data.given)
     is_built_in = data.target.rpartition(".")[0] in ("", "itertools") and not data.cls
     return not (varies or is_built_in)
 
 
 def item_of(source: Any, loop: Loop) -> Any:
     """Return the item that a pass of a loop takes from its source."""
-    counter = Formula(loop.counter)
+    counter = Arithmetic(loop.counter)
     if isinstance(source, Enumerated):
         return [_plus(source.start, counter), item_of(source.items, loop)]
     if isinstance(source, Range):

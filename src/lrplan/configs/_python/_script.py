@@ -16,16 +16,16 @@ from lrplan.configs._python._escapes import note_escape
 from lrplan.configs._python._library import as_number
 from lrplan.configs._python._modules import Interpreter
 from lrplan.configs._python._source import parse_python
-from lrplan.configs._python._state import Escape, Measured, State, Step
+from lrplan.configs._python._state import Escape, Measured, ScriptState, StepCall
 from lrplan.configs._python._values import (
     COUNTER,
     STEPS_PER_EPOCH,
-    Call,
+    Arithmetic,
     Class,
-    Formula,
     Function,
     Imported,
     Lazy,
+    PythonCall,
     Scope,
     Site,
     identity,
@@ -94,7 +94,7 @@ class Script:
         self.found: Any = None
         self._statements = statements
         self._calls_written = Counter(re.findall(r"(?<![\w.])(\w+)\(", text))
-        state = partial(State, path, pins, flags or {}, steps_per_epoch or STEPS_PER_EPOCH)
+        state = partial(ScriptState, path, pins, flags or {}, steps_per_epoch or STEPS_PER_EPOCH)
         self._read(statements, state())
         # Which loader the updating loop iterates over only shows once the file has been read.
         updates = self._updates()
@@ -108,7 +108,7 @@ class Script:
             if places := frozenset(each.place for each in lengths) - others:
                 self._read(statements, state(loader_places=places))
 
-    def _read(self, statements: list[ast.stmt], state: State) -> None:
+    def _read(self, statements: list[ast.stmt], state: ScriptState) -> None:
         self.state, self._reader = state, Interpreter(state, Includes(state.main))
         self._scope = self._reader.module(statements, state.main, "__main__")
         for function in [] if self._updates() else list(self._scope.values())[:1000]:
@@ -117,9 +117,9 @@ class Script:
         for function, cause in list(state.unread.items()):  # It may name objects that came later.
             note_escape(state, function, cause)
 
-    def _updates(self) -> list[Step]:
+    def _updates(self) -> list[StepCall]:
         """List the steps of optimizers that stand in loops."""
-        steps = [step for step in self.events(Step) if step.method and step.site.loops]
+        steps = [step for step in self.events(StepCall) if step.method and step.site.loops]
         known = [step for step in steps if getattr(step.receiver, "is_optimizer", False)]
         return known or [step for step in steps if not getattr(step.receiver, "is_known", False)]
 
@@ -167,10 +167,10 @@ class Script:
         """List the events of one kind."""
         return [event for event in self.state.events if isinstance(event, kind)]
 
-    def calls(self, pattern: str) -> Iterator[Call]:
+    def calls(self, pattern: str) -> Iterator[PythonCall]:
         """Yield the calls whose target's full name matches a pattern."""
         matches = re.compile(pattern).fullmatch
-        return (call for call in self.events(Call) if matches(call.target))
+        return (call for call in self.events(PythonCall) if matches(call.target))
 
     @cached_property
     def variables(self) -> Tree:
@@ -180,13 +180,13 @@ class Script:
             if isinstance(self._scope[name], Lazy) and not _CONFIG_NAMES.search(name):
                 continue
             value = loaded(self._scope, name)
-            if not isinstance(value, (Call, Imported, Function, Class, Scope)):
+            if not isinstance(value, (PythonCall, Imported, Function, Class, Scope)):
                 place = self._scope.lines.get(name), self._scope.files.get(name)
                 self.state.put(tree, name, self.plain(value), *place)
         tree.gap = next(iter(self._reader.lost), None)
         return tree
 
-    def options(self, call: Call, *positional: str) -> Tree:
+    def options(self, call: PythonCall, *positional: str) -> Tree:
         """Return a call's arguments as keys, given the names of those that it takes by position."""
         tree: Tree = self.plain(call)
         del tree["_args_"]
@@ -199,7 +199,7 @@ class Script:
         self.state.budget.spend(1)
         if value is None or isinstance(value, (int, float, str, Unknown)):
             return value
-        if isinstance(value, Formula):
+        if isinstance(value, Arithmetic):
             if COUNTER.search(value.text):
                 return Unknown("it changes as the job runs")
             return Unknown("it depends on the length of an epoch", "steps_per_epoch")
@@ -217,7 +217,7 @@ class Script:
         if isinstance(value, list):
             return [self.plain(item, depth + 1) for item in value]
         tree = Tree()
-        if isinstance(value, Call):
+        if isinstance(value, PythonCall):
             if depth and not value.name[:1].isupper() and not _BUILDS.search(value.target):
                 return unfollowed(value.site.place)
             tree.put("_target_", value.target, value.site.line)

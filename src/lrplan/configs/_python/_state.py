@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 from lrplan.configs._python._values import (
     MISSING,
     STEPS_PER_EPOCH,
-    Call,
+    Arithmetic,
     Computed,
-    Formula,
     Function,
-    Groups,
     Loop,
+    ParameterGroups,
+    PythonCall,
     Rest,
     Scope,
     Site,
@@ -44,7 +44,7 @@ class Write(NamedTuple):
     value: Any
 
 
-class Step(NamedTuple):
+class StepCall(NamedTuple):
     """A call of `step` or `step_update`. Without a `method`, it is the end of a loop's pass."""
 
     receiver: Any
@@ -84,7 +84,7 @@ class Escape(NamedTuple):
     value: Any
     cause: str
     through: str = ""
-    by: Call | None = None
+    by: PythonCall | None = None
 
 
 class Measured(NamedTuple):
@@ -100,7 +100,7 @@ def value_in(container: Any, key: Any) -> Any:
 
 
 @dataclass
-class State:
+class ScriptState:
     """All that the statements of a file and of its imports share.
 
     Attributes:
@@ -127,8 +127,10 @@ class State:
     flags: Mapping[str, Any]
     steps_per_epoch: Any
     used: set[str] = field(default_factory=set)
-    events: list[Call | Step | Stop | Counter | Escape | Measured] = field(default_factory=list)
-    groups: dict[object, Groups] = field(default_factory=dict)
+    events: list[PythonCall | StepCall | Stop | Counter | Escape | Measured] = field(
+        default_factory=list
+    )
+    groups: dict[object, ParameterGroups] = field(default_factory=dict)
     arguments: Tree = field(default_factory=Tree)
     loader_places: frozenset[str] = frozenset()
     has_loader: bool = True
@@ -142,7 +144,7 @@ class State:
     acts: bool = False
     merges_updates: bool = False
     loops: tuple[Loop, ...] = ()
-    conditions: tuple[Formula | Unknown, ...] = ()
+    conditions: tuple[Arithmetic | Unknown, ...] = ()
     budget: Budget = field(default_factory=lambda: Budget("Reading the file", UnreadableError))
     serial: Iterator[int] = field(default_factory=count)
     _journals: list[dict[Slot, Write]] = field(default_factory=list)
@@ -236,7 +238,7 @@ class State:
         """Enter a branch that may not be taken, or a loop."""
         before = self.loops, self.conditions
         self.loops += (loop,) if loop else ()
-        self.conditions += (condition,) if isinstance(condition, (Formula, Unknown)) else ()
+        self.conditions += (condition,) if isinstance(condition, (Arithmetic, Unknown)) else ()
         yield
         self.loops, self.conditions = before
 

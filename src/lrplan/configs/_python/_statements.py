@@ -18,15 +18,15 @@ from lrplan.configs._python._calls import Calls
 from lrplan.configs._python._definitions import define_class, define_function
 from lrplan.configs._python._escapes import escape
 from lrplan.configs._python._repetition import Repetition, item_of, loop_over
-from lrplan.configs._python._state import ITEMS, State, Step, Stop, Write, value_in
+from lrplan.configs._python._state import ITEMS, ScriptState, StepCall, Stop, Write, value_in
 from lrplan.configs._python._values import (
     MISSING,
     Alias,
-    Call,
+    Arithmetic,
     Enumerated,
-    Formula,
     Instance,
     Lazy,
+    PythonCall,
     Range,
     Scope,
     either,
@@ -46,7 +46,7 @@ class Exit(NamedTuple):
 class Statements(Calls):
     """Follows statements. Imports are left to a subclass."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: ScriptState) -> None:
         super().__init__(state)
         self._levels = 0
         self._repetition = Repetition(state)
@@ -190,10 +190,10 @@ class Statements(Calls):
 
     def _for_effect(self, node: ast.expr, scope: Scope) -> Exit | None:
         result = self.value(node, scope)
-        self.state.acts |= isinstance(result, (Call, Unknown))
-        if not (isinstance(result, Call) and result.name in ("exit", "quit")):
+        self.state.acts |= isinstance(result, (PythonCall, Unknown))
+        if not (isinstance(result, PythonCall) and result.name in ("exit", "quit")):
             return None
-        is_planned = all(isinstance(each, Formula) for each in self.state.conditions)
+        is_planned = all(isinstance(each, Arithmetic) for each in self.state.conditions)
         if is_planned or result.args in ([], [0], [None]):  # Any other exit reports a failure.
             self._stop_all(node)
         return Exit(ast.Raise) if self.state.conditions else None
@@ -236,7 +236,7 @@ class Statements(Calls):
         if isinstance(before, list) and isinstance(node.op, ast.Add) and isinstance(change, list):
             self.state.store(before, ITEMS, [*before, *change])
             return
-        if isinstance(before, (list, Tree)) and not isinstance(before, Call):
+        if isinstance(before, (list, Tree)) and not isinstance(before, PythonCall):
             escape(self.state, before, f"{self.state.place(node.lineno)} changes it in place")
         self.bound.clear()
         self.bind(node.target, self.binary(type(node.op), before, change, node.lineno), scope)
@@ -247,7 +247,7 @@ class Statements(Calls):
 
     def _branches(
         self,
-        test: Formula | Unknown,
+        test: Arithmetic | Unknown,
         branches: Sequence[Sequence[ast.stmt]],
         scope: Scope,
         line: int,
@@ -277,7 +277,7 @@ class Statements(Calls):
         return self._either_exit(test, exits[0], exits[1], place)
 
     def _either_exit(
-        self, test: Formula | Unknown, yes: Exit | None, no: Exit | None, place: str
+        self, test: Arithmetic | Unknown, yes: Exit | None, no: Exit | None, place: str
     ) -> Exit | None:
         returns = [exit for exit in (yes, no) if exit and exit.by is ast.Return]
         if len(returns) == 2:
@@ -347,7 +347,7 @@ class Statements(Calls):
         for groups in state.groups.values():
             if "lr" in (group := groups.group(0)) and len(state.loops) == 1:
                 state.events.append(
-                    Step(groups.optimizer, "", [], state.site(node.lineno), group["lr"])
+                    StepCall(groups.optimizer, "", [], state.site(node.lineno), group["lr"])
                 )
 
 

@@ -53,14 +53,14 @@ class Tensors(Unknown):
 
 
 @dataclass(frozen=True)
-class Formula:
+class Arithmetic:
     """Arithmetic on the counters of loops, or on `steps_per_epoch`, as an expression's text."""
 
     text: str
 
 
-STEPS_PER_EPOCH = Formula("steps_per_epoch")
-COUNT = Formula("_n00_")
+STEPS_PER_EPOCH = Arithmetic("steps_per_epoch")
+COUNT = Arithmetic("_n00_")
 """A counter that no loop has: the argument of a function that a scheduler is given."""
 
 
@@ -172,7 +172,7 @@ class Site(NamedTuple):
     """Where in a run something happens: in which loops, under which conditions, and how early."""
 
     loops: tuple[Loop, ...]
-    conditions: tuple[Formula | Unknown, ...]
+    conditions: tuple[Arithmetic | Unknown, ...]
     order: int
     line: int
     file: Path | None
@@ -184,12 +184,12 @@ class Site(NamedTuple):
         return place_of(self.line, self.file)
 
     @property
-    def tests(self) -> tuple[Formula | Unknown, ...]:
+    def tests(self) -> tuple[Arithmetic | Unknown, ...]:
         """The conditions that stand inside the outermost loop."""
         return self.conditions[self.loops[0].conditions :] if self.loops else ()
 
 
-class Call(Tree):
+class PythonCall(Tree):
     """The result of calling something that is not read: its keywords, and where it was called.
 
     Attributes:
@@ -231,7 +231,7 @@ class Call(Tree):
         return True
 
 
-class Group(Tree):
+class ParameterGroup(Tree):
     """One of an optimizer's `param_groups`. It has only the keys that the file has given it."""
 
     def __init__(self, optimizer: Any) -> None:
@@ -241,15 +241,15 @@ class Group(Tree):
 
 
 @dataclass(eq=False)
-class Groups:
+class ParameterGroups:
     """An optimizer's `param_groups`. A loop over them sees group 0, which stands for all."""
 
     optimizer: Any
-    by_index: dict[int, Group] = field(default_factory=dict)
+    by_index: dict[int, ParameterGroup] = field(default_factory=dict)
 
-    def group(self, index: int) -> Group:
+    def group(self, index: int) -> ParameterGroup:
         """Return one of the groups."""
-        return self.by_index.setdefault(index, Group(self.optimizer))
+        return self.by_index.setdefault(index, ParameterGroup(self.optimizer))
 
 
 def is_whole_list(value: Any) -> bool:
@@ -272,25 +272,25 @@ def unfollowed(place: str, *held: Any, through: str = "") -> Unknown:
     return Alias(f"it comes from code at {place} that is not followed", held=held, through=through)
 
 
-def formula(template: str, *values: Any) -> Formula | Unknown:
+def formula(template: str, *values: Any) -> Arithmetic | Unknown:
     """Fill a template such as `{} + {}` with numbers and formulas."""
-    if not all(isinstance(value, Formula) or is_number(value) for value in values):
+    if not all(isinstance(value, Arithmetic) or is_number(value) for value in values):
         cause = first_unknown(*values) or Unknown("it is computed from a value that is not read")
         return Computed(cause.cause, cause.variable, held=values)
-    text = template.format(*(v.text if isinstance(v, Formula) else f"({v!r})" for v in values))
+    text = template.format(*(v.text if isinstance(v, Arithmetic) else f"({v!r})" for v in values))
     if len(text) > _LONGEST_FORMULA:
         return Unknown(f"its formula is over the limit of {_LONGEST_FORMULA:,} characters")
-    return Formula(f"({text})")
+    return Arithmetic(f"({text})")
 
 
 def same(a: Any, b: Any) -> bool:
     """Return whether two values are certainly alike."""
     if isinstance(a, list) and isinstance(b, list) and len(a) == len(b) <= 100 and a is not b:
         return all(not isinstance(x, list) and same(x, y) for x, y in zip(a, b, strict=True))
-    return a is b or (isinstance(a, (int, float, str, Formula, Imported)) and a == b)
+    return a is b or (isinstance(a, (int, float, str, Arithmetic, Imported)) and a == b)
 
 
-def either(condition: Formula | Unknown, yes: Any, no: Any, place: str) -> Any:
+def either(condition: Arithmetic | Unknown, yes: Any, no: Any, place: str) -> Any:
     """Return the value that depends on a condition which is not decided."""
     if same(yes, no) or (isinstance(yes, Tensors) and isinstance(no, Tensors)):
         return yes
@@ -299,7 +299,7 @@ def either(condition: Formula | Unknown, yes: Any, no: Any, place: str) -> Any:
         kind = Varying if isinstance(yes, Varying) or isinstance(no, Varying) else Alias
         return kind(cause, held=(yes, no))
     value = formula("{} if {} else {}", yes, condition, no)
-    if isinstance(value, Formula):
+    if isinstance(value, Arithmetic):
         return value
     unknown = first_unknown(yes, no) or Unknown(cause)
     return Varying(unknown.cause, unknown.variable, held=(yes, no))
@@ -312,7 +312,7 @@ def is_end_of_plan(value: Any) -> bool:
     (owner,) = value.held
     if not value.through:  # It is negated, or it is the condition of a branch.
         return is_end_of_plan(owner)
-    return isinstance(owner, Call) and owner.is_lrplans and value.through in _ENDS_OF_A_PLAN
+    return isinstance(owner, PythonCall) and owner.is_lrplans and value.through in _ENDS_OF_A_PLAN
 
 
 def identity(value: Any) -> object:

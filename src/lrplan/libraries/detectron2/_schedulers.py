@@ -17,7 +17,7 @@ _MAX_DECAYS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Warmup(kit.SharedOptions):
+class _WarmupOptions(kit.SharedOptions):
     """The warm-up that every scheduler has."""
 
     WARMUP_ITERS: kit.Steps = 1000
@@ -25,10 +25,12 @@ class _Warmup(kit.SharedOptions):
     WARMUP_METHOD: Annotated[str, kit.one_of("linear", "constant")] = "linear"
 
 
-class _Clock:
+class _FvcoreProgress:
     """fvcore's clock, which goes from 0 to 1 over the run, or over what follows the warm-up."""
 
-    def __init__(self, span: kit.Span, total: int | None, warmup: _Warmup, rescale: bool) -> None:
+    def __init__(
+        self, span: kit.Span, total: int | None, warmup: _WarmupOptions, rescale: bool
+    ) -> None:
         self.total = total or max(1, span.step(span.end))
         self.warmup = min(warmup.WARMUP_ITERS, self.total)
         self.origin = self.warmup if rescale and self.warmup < self.total else 0
@@ -72,11 +74,11 @@ def multi_step(
     MAX_ITER: kit.Total[kit.Count] | None = None,
     STEPS: Sequence[kit.Rate] = _DEFAULT_STEPS,
     GAMMA: kit.Rate = 0.1,
-    warmup: _Warmup,
+    warmup: _WarmupOptions,
     RESCALE_INTERVAL: bool = False,
 ) -> kit.Curve:
     """Times `GAMMA` from each of `STEPS` on."""
-    clock = _Clock(span, MAX_ITER, warmup, RESCALE_INTERVAL)
+    clock = _FvcoreProgress(span, MAX_ITER, warmup, RESCALE_INTERVAL)
     steps = [math.ceil(step) for step in STEPS if step < clock.total]
     kit.require(
         steps == sorted(steps),
@@ -103,7 +105,7 @@ def cosine(
     BASE_LR: kit.Positive = 0.001,
     MAX_ITER: kit.Total[kit.Count] | None = None,
     BASE_LR_END: kit.Rate = 0.0,
-    warmup: _Warmup,
+    warmup: _WarmupOptions,
     RESCALE_INTERVAL: bool = False,
 ) -> kit.Curve:
     """Half a cosine down to `BASE_LR_END`, timed from step 0 unless `RESCALE_INTERVAL` is set."""
@@ -112,7 +114,7 @@ def cosine(
         f"BASE_LR={kit.format_number(BASE_LR)}. Lower it."
     )
     kit.require(BASE_LR_END <= BASE_LR, AssertionError, message, key="BASE_LR_END")
-    clock = _Clock(span, MAX_ITER, warmup, RESCALE_INTERVAL)
+    clock = _FvcoreProgress(span, MAX_ITER, warmup, RESCALE_INTERVAL)
     main = kit.decay_curve(BASE_LR, BASE_LR_END, clock.total - clock.origin, kit.COSINE).after(
         clock.origin
     )
@@ -130,13 +132,13 @@ def fixed_gamma(
     MAX_ITER: kit.Total[kit.Count] | None = None,
     NUM_DECAYS: kit.Count = 3,
     GAMMA: kit.Positive = 0.1,
-    warmup: _Warmup,
+    warmup: _WarmupOptions,
     RESCALE_INTERVAL: bool = False,
 ) -> kit.Curve:
     """Times `GAMMA` at `NUM_DECAYS` steps, which cut the run into equal parts."""
     message = f"NUM_DECAYS={NUM_DECAYS} is over the limit of {_MAX_DECAYS}. Use fewer."
     kit.require(NUM_DECAYS <= _MAX_DECAYS, ValueError, message, key="NUM_DECAYS")
-    clock = _Clock(span, MAX_ITER, warmup, RESCALE_INTERVAL)
+    clock = _FvcoreProgress(span, MAX_ITER, warmup, RESCALE_INTERVAL)
     steps = [clock.reaching(k + 1, NUM_DECAYS + 1) for k in range(NUM_DECAYS)]
     return clock.with_warmup(kit.drops(BASE_LR, steps, GAMMA))
 
@@ -149,7 +151,7 @@ def polynomial(
     MAX_ITER: kit.Total[kit.Count] | None = None,
     POLY_LR_POWER: kit.Positive = 0.9,
     POLY_LR_CONSTANT_ENDING: kit.Rate = 0.0,
-    warmup: _Warmup,
+    warmup: _WarmupOptions,
 ) -> kit.Curve:
     """`(1 - step / MAX_ITER) ** POLY_LR_POWER` times the warm-up, down to a share of `BASE_LR`."""
     total, floor = MAX_ITER or span.step(span.end), BASE_LR * POLY_LR_CONSTANT_ENDING

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 from lrplan.libraries import kit
-from lrplan.libraries.fairseq._options import MaxUpdate, Rates, Warmup, single_rate
+from lrplan.libraries.fairseq._options import MaxUpdate, Rates, WarmupOptions, single_rate
 
 
 @kit.register("fairseq.cosine")
@@ -14,7 +14,7 @@ def cosine(
     span: kit.Span,
     *,
     lr: Rates,
-    warmup: Warmup,
+    warmup: WarmupOptions,
     min_lr: kit.Rate = 0.0,
     t_mult: kit.Positive = 1.0,
     lr_period_updates: float = -1,

@@ -34,7 +34,7 @@ def single_rate(lr: Rates) -> float:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Warmup(kit.SharedOptions):
+class WarmupOptions(kit.SharedOptions):
     """A linear warm-up. A negative `warmup_init_lr` stands for the scheduler's own default."""
 
     warmup_updates: int = 0

@@ -9,7 +9,13 @@ from dataclasses import dataclass
 from functools import reduce
 
 from lrplan.libraries import kit
-from lrplan.libraries.fairseq._options import MaxUpdate, Rates, Warmup, all_rates, single_rate
+from lrplan.libraries.fairseq._options import (
+    MaxUpdate,
+    Rates,
+    WarmupOptions,
+    all_rates,
+    single_rate,
+)
 
 
 @kit.register("fairseq.step")
@@ -17,7 +23,7 @@ def step(
     span: kit.Span,
     *,
     lr: Rates,
-    warmup: Warmup,
+    warmup: WarmupOptions,
     min_lr: float = 0.0,
     lr_deacy_period: int = 25000,
     lr_decay: kit.Rate = 0.5,
@@ -60,7 +66,7 @@ def step(
 
 
 @dataclass(frozen=True, kw_only=True)
-class _LongWarmup(Warmup):
+class _LongWarmup(WarmupOptions):
     warmup_updates: int = 4000
 
 
@@ -216,7 +222,7 @@ def reduce_lr_on_plateau(
     lr_shrink: kit.Rate = 0.1,
     lr_threshold: kit.Rate = 1e-4,
     lr_patience: kit.Steps = 0,
-    warmup: Warmup,
+    warmup: WarmupOptions,
     maximize_best_checkpoint_metric: bool = False,
     max_update: MaxUpdate = 0,
 ) -> kit.Curve:

@@ -13,7 +13,7 @@ _IN_BLOCKS = "The trainer holds each rate for a block of device_iterations, whic
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Epochs(kit.SharedOptions):
+class _LengthOptions(kit.SharedOptions):
     """The lengths of the run and of the warm-up."""
 
     span: kit.Span
@@ -41,7 +41,7 @@ def _masked(main: kit.Curve, steps: float) -> kit.Curve:
 
 
 @kit.register("graphcore_tf1.cosine")
-def cosine(span: kit.Span, *, lr: kit.Rate, lengths: _Epochs) -> kit.Curve:
+def cosine(span: kit.Span, *, lr: kit.Rate, lengths: _LengthOptions) -> kit.Curve:
     """Half a cosine from step 0 down to 0."""
     total, warm = lengths.in_steps()
     return _masked(kit.decay_curve(lr, 0.0, total, kit.COSINE), math.floor(warm))
@@ -54,7 +54,7 @@ def stepped(
     lr: kit.Rate,
     learning_rate_schedule: Sequence[kit.Rate],
     learning_rate_decay: kit.Rate = 0.1,
-    lengths: _Epochs,
+    lengths: _LengthOptions,
 ) -> kit.Curve:
     """Times `learning_rate_decay` one step after each share of the run."""
     total, warm = lengths.in_steps()
@@ -69,7 +69,7 @@ def exponential(
     lr: kit.Rate,
     lr_decay_rate: kit.Rate,
     lr_drops: kit.Count,
-    lengths: _Epochs,
+    lengths: _LengthOptions,
 ) -> kit.Curve:
     """Times `lr_decay_rate` after each of `lr_drops` equal parts of the run."""
     total, warm = lengths.in_steps()
@@ -94,7 +94,7 @@ def polynomial(
     poly_lr_decay_power: kit.Positive = 2.0,
     poly_lr_end_ratio: kit.Rate = 1e-5,
     abs_end_learning_rate: kit.Rate | None = None,
-    lengths: _Epochs,
+    lengths: _LengthOptions,
 ) -> kit.Curve:
     """Rise from 0, then fall by a power of the share left, to the end rate."""
     total, warm = lengths.in_steps()

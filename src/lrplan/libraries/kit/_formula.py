@@ -18,10 +18,10 @@ from lrplan.core import (
     MAX_STEP,
     STABLE,
     WARMUP,
-    Clock,
     Combine,
     Const,
     Curve,
+    Moment,
     Node,
     Ops,
     PhaseKind,
@@ -100,7 +100,7 @@ class Expression(Node):
         """The parsed text."""
         return ast.parse(self.text, mode="eval").body
 
-    def at(self, t: Clock, ops: Ops) -> Value:
+    def at(self, t: Moment, ops: Ops) -> Value:
         names = {name: float(value) for name, value in self.facts}
         return _value(self.tree, names | {"step": t.real(ops)}, ops)
 

@@ -82,7 +82,7 @@ def _refuse_clashes(config: Config) -> set[str]:
     return refused
 
 
-class _Clock:
+class _CountingUnit:
     """Counts in updates if every length does, and otherwise in samples."""
 
     def __init__(self, config: Config, refused: set[str]) -> None:
@@ -124,7 +124,7 @@ def _read(config: Config) -> kit.Schedule:
     refused = _refuse_clashes(config)
     if config.peek(_SIZES) is not None and config.peek("train_iters") and _SIZES not in refused:
         raise kit.UnreadableError(f"{_SIZES} is read only with train_samples.", key=_SIZES)
-    clock, style = _Clock(config, refused), config.get("lr_decay_style", "linear")
+    clock, style = _CountingUnit(config, refused), config.get("lr_decay_style", "linear")
     limits = [clock.length("train", units) for units in (("iters", "samples"), ("tokens",))]
     supplied = config.facts.length if isinstance(config.facts.length, int) else 0
     total = min(filter(None, limits), default=supplied * clock.increment)
@@ -169,7 +169,7 @@ def _read(config: Config) -> kit.Schedule:
     return schedule.over(max(1, total // clock.increment)) if total else schedule
 
 
-def _report_long_warmup(config: Config, clock: _Clock) -> None:
+def _report_long_warmup(config: Config, clock: _CountingUnit) -> None:
     if any(key.endswith("tokens") for key in clock.given if key.startswith("lr_")):
         config.notes.append("The warm-up outlasts the decay, which includes it.")
         return
@@ -188,7 +188,7 @@ def _share(config: Config) -> float | None:
     return None if (share := config.get(key, None)) is None else kit.rate(key, share)
 
 
-def _wsd(config: Config, clock: _Clock, style: Any) -> dict[str, Any]:
+def _wsd(config: Config, clock: _CountingUnit, style: Any) -> dict[str, Any]:
     if style == "WSD":
         horizon = config.peek("max_steps") and kit.count("max_steps", config.get("max_steps"))
         length = clock.length("lr_wsd_decay")

@@ -49,7 +49,7 @@ def _overridden(loser: str, winner: str) -> str:
     return kit.mistake("no-effect", loser, f"{winner} overrides {loser}. Keep one of the two.")
 
 
-class Warmup(NamedTuple):
+class WarmupRamp(NamedTuple):
     """A line from `start` to `peak`, whose length is a number of steps or a share of the run."""
 
     start: float
@@ -74,7 +74,7 @@ class Lengths:
         name: str,
         span: kit.Span,
         total_steps: int | None,
-        warmup: Warmup,
+        warmup: WarmupRamp,
         more: Mapping[str, Any],
     ) -> None:
         start, self.peak, warmup_steps, warmup_ratio = warmup

@@ -7,7 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from lrplan.libraries import kit
-from lrplan.libraries.mindformers._options import Integer, Lengths, Ratio, Warmup, flat_cosine_note
+from lrplan.libraries.mindformers._options import (
+    Integer,
+    Lengths,
+    Ratio,
+    WarmupRamp,
+    flat_cosine_note,
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,7 @@ def constant(
     **more: Any,
 ) -> kit.Curve:
     """Hold the peak."""
-    warmup = Warmup(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
+    warmup = WarmupRamp(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
     lengths = Lengths("ConstantWarmUpLR", span, total_steps, warmup, more)
     return lengths.warmup_then((kit.STABLE, None, kit.Const(learning_rate)), floor=learning_rate)
 
@@ -60,7 +66,7 @@ def linear(
     **more: Any,
 ) -> kit.Curve:
     """Fall in a line to 0 at `total_steps`."""
-    warmup = Warmup(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
+    warmup = WarmupRamp(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
     lengths = Lengths("LinearWithWarmUpLR", span, total_steps, warmup, more)
     fall = kit.Ramp(learning_rate, 0.0, lengths.after_warmup).after(lengths.warmup)
     return lengths.warmup_then(
@@ -85,7 +91,7 @@ def cosine(
 ) -> kit.Curve:
     """Follow `num_cycles` cosine waves to `total_steps`, but drop to `lr_end` at `decay_steps`."""
     _check_lengths(total_steps, decay_steps)
-    warmup = Warmup(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
+    warmup = WarmupRamp(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
     lengths = Lengths("CosineWithWarmUpLR", span, total_steps, warmup, more)
     cut = lengths.decay_length(decay_steps, decay_ratio)
     speed = abs(2 * kit.as_written(num_cycles)) / lengths.after_warmup
@@ -123,7 +129,7 @@ def cosine_with_restarts(
 ) -> kit.Curve:
     """Follow `num_cycles` half cosines to `total_steps`, but drop to `lr_end` at `decay_steps`."""
     _check_lengths(total_steps, decay_steps)
-    warmup = Warmup(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
+    warmup = WarmupRamp(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
     lengths = Lengths("CosineWithRestartsAndWarmUpLR", span, total_steps, warmup, more)
     cut, end = lengths.decay_length(decay_steps, None), lengths.warmup + lengths.after_warmup
     speed = kit.as_written(num_cycles) / lengths.after_warmup
@@ -160,7 +166,7 @@ def polynomial(
 ) -> kit.Curve:
     """Follow `(1 - x) ** power` down to `lr_end`, over `decay_steps` after the warm-up."""
     _check_end(learning_rate, lr_end)
-    warmup = Warmup(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
+    warmup = WarmupRamp(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
     lengths = Lengths("PolynomialWithWarmUpLR", span, total_steps, warmup, more)
     steps = lengths.after_warmup if decay_steps is None else max(1, decay_steps)
     end, last = lengths.warmup + steps, lengths.total + 1
@@ -201,7 +207,7 @@ def warmup_stable_decay(
 ) -> kit.Curve:
     """Hold the peak, then follow a line through `lr_end` at `total_steps`."""
     _check_end(learning_rate, lr_end)
-    warmup = Warmup(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
+    warmup = WarmupRamp(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
     lengths = Lengths("WarmUpStableDecayLR", span, total_steps, warmup, more)
     start = lengths.length("decay_start", decay_start_steps, decay_start_ratio)
     to_zero = (lengths.total - start) * (learning_rate / (learning_rate - lr_end))
@@ -246,7 +252,7 @@ def constant_with_cooldown(
     **more: Any,
 ) -> kit.Curve:
     """Hold the peak, follow a cosine to `lr_end1`, hold that, and end on `lr_end2`."""
-    warmup = Warmup(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
+    warmup = WarmupRamp(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
     lengths = Lengths("ConstantWithCoolDownLR", span, total_steps, warmup, more)
     start, steps = (
         lengths.warmup + max(0, keep_steps or 0),

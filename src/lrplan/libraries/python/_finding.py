@@ -14,7 +14,7 @@ from lrplan.configs import (
     PythonCall,
     Script,
     Site,
-    Step,
+    StepCall,
     Tensors,
     Tree,
     Unfollowed,
@@ -62,7 +62,7 @@ def schedules(script: Script) -> Iterator[tuple[str, Tree]]:
 def _optimizers(script: Script, schedulers: list[PythonCall]) -> list[tuple[Any, Site]]:
     """List each optimizer at its scheduler, or else where its rate is set or it is built."""
     found = [(optimizer_of(call), call.site) for call in reversed(schedulers)]
-    setters = [step for step in script.events(Step) if step.rate is not MISSING]
+    setters = [step for step in script.events(StepCall) if step.rate is not MISSING]
     found += [(step.receiver, step.site) for step in setters]
     found += [(call, call.site) for call in script.events(PythonCall) if call.is_optimizer]
     firsts = {identity(optimizer): (optimizer, site) for optimizer, site in reversed(found)}
@@ -112,8 +112,8 @@ def _refuse_unknown_owners(script: Script, optimizer: Any) -> None:
         return
     if isinstance(optimizer, PythonCall):
         raise UnfollowedError(f"{optimizer.name}, at {optimizer.site.place}, may set its own rate")
-    stepped = {identity(step.receiver) for step in script.events(Step) if step.method}
-    for step in script.events(Step):
+    stepped = {identity(step.receiver) for step in script.events(StepCall) if step.method}
+    for step in script.events(StepCall):
         is_other = identity(step.receiver) != identity(optimizer)
         is_unexplained = step.rate is MISSING or identity(step.receiver) not in stepped
         if is_other and is_unexplained and not getattr(step.receiver, "is_known", False):
@@ -169,7 +169,7 @@ def _outermost(script: Script, schedulers: list[PythonCall]) -> PythonCall:
     return whole[0]
 
 
-def _add_scheduler(script: Script, tree: Tree, call: PythonCall, update: Step | None) -> None:
+def _add_scheduler(script: Script, tree: Tree, call: PythonCall, update: StepCall | None) -> None:
     options = options_of(script, call)
     script.state.put(tree, "scheduler", options.pop("_target_"), call.site.line, call.site.file)
     tree.add(options)
@@ -189,7 +189,7 @@ def _add_scheduler(script: Script, tree: Tree, call: PythonCall, update: Step | 
         tree["lr_lambda"] = factors.pop().replace("COUNT", count)
 
 
-def _interval(script: Script, scheduler: PythonCall, update: Step | None) -> str:
+def _interval(script: Script, scheduler: PythonCall, update: StepCall | None) -> str:
     """Return whether the loops step a scheduler after each "step" or each "epoch"."""
     steps = steps_of(script, scheduler)
     is_timms = scheduler.target.startswith("timm.")
@@ -197,7 +197,7 @@ def _interval(script: Script, scheduler: PythonCall, update: Step | None) -> str
         method = "step" if scheduler.get("t_in_epochs", True) else "step_update"
         steps = [step for step in steps if step.method == method]
     counts_updates = scheduler.name == "OneCycleLR" or not scheduler.name[0].isupper()
-    if not steps and not update and counts_updates and not script.events(Step):
+    if not steps and not update and counts_updates and not script.events(StepCall):
         return "step"  # The file only builds it.
     if not (steps and update):
         raise UnfollowedError("the script does not show both the updates and the scheduler's steps")
@@ -214,7 +214,7 @@ def _interval(script: Script, scheduler: PythonCall, update: Step | None) -> str
     return interval
 
 
-def _check_count(clock: UpdateClock, step: Step, interval: str) -> None:
+def _check_count(clock: UpdateClock, step: StepCall, interval: str) -> None:
     """Check that one of timm's schedulers is given the number of the next update or epoch."""
     size = clock.epoch if is_number(clock.epoch) else 1009
     given = evaluator(clock.in_steps(step.args[0] if step.args else None), size)

@@ -11,8 +11,8 @@ from typing import Any
 
 from lrplan.configs import (
     COUNTER,
+    Arithmetic,
     Counter,
-    Formula,
     Script,
     Site,
     Stop,
@@ -39,7 +39,7 @@ def evaluator(text: str, steps_per_epoch: int) -> Callable[[int], float]:
 
 def in_epochs(value: Any) -> float | None:
     """Return how many epochs a number of steps is, if it is a multiple of their unknown length."""
-    if not isinstance(value, Formula) or COUNTER.search(value.text):
+    if not isinstance(value, Arithmetic) or COUNTER.search(value.text):
         return None
     shares = {evaluator(value.text, steps)(0) / steps for steps in _MADE_UP_EPOCHS}
     return shares.pop() or None if len(shares) == 1 else None
@@ -97,7 +97,7 @@ class UpdateClock:
             raise UnfollowedError(value)
         if is_number(value):
             return repr(value)
-        if isinstance(value, Formula):
+        if isinstance(value, Arithmetic):
             names = {each.name: self._meaning(each) for each in self._counters} | (counted or {})
             text = COUNTER.sub(lambda match: names.get(match[0], match[0]), value.text)
             if not COUNTER.search(text):
@@ -107,7 +107,7 @@ class UpdateClock:
     def _meaning(self, counter: Counter) -> str:
         """Write a counter in terms of `step`. Return its name if it counts something else."""
         places = tuple(loop.place for loop in self._loops)
-        size = self.epoch.text if isinstance(self.epoch, Formula) else self.epoch
+        size = self.epoch.text if isinstance(self.epoch, Arithmetic) else self.epoch
         if len(places) == 2 and counter.places == places[:1]:
             return f"(step // {size})"
         if self._update.tests:
@@ -169,14 +169,14 @@ class UpdateClock:
         counts = {each.places: step + ((each.increased or 0) < inner.site.order) for each in ended}
         counted = {c.name: str(counts[c.places]) for c in self._counters if c.places in counts}
         for stop in (each for each in self._stops if len(each.site.loops) == 1):
-            test = self.in_steps(Formula(_conjunction(stop.site)), counted)
+            test = self.in_steps(Arithmetic(_conjunction(stop.site)), counted)
             if evaluator(test, size)(step if self._follows(stop) else step + size):
                 return True
         return False
 
     def _first(self, stop: Stop, stride: int, size: int) -> int:
         """Count the strides before a stop's condition first holds."""
-        test = self.in_steps(Formula(_conjunction(stop.site)))
+        test = self.in_steps(Arithmetic(_conjunction(stop.site)))
         if stop.site.loops != self._loops[: len(stop.site.loops)] or (
             self._update.tests and stop.site.loops == self._loops
         ):
@@ -200,7 +200,7 @@ def _conjunction(site: Site) -> str:
             raise UnfollowedError(
                 Unknown(f"{test.cause}, and it governs {site.place}", test.variable)
             )
-    return " and ".join(test.text for test in site.tests if isinstance(test, Formula)) or "1"
+    return " and ".join(test.text for test in site.tests if isinstance(test, Arithmetic)) or "1"
 
 
 def _sign_changes(monotonic: Callable[[int], float], stride: int) -> set[int]:

@@ -8,7 +8,7 @@ from lrplan.configs import (
     PythonCall,
     Script,
     Site,
-    Step,
+    StepCall,
     UnfollowedError,
     identity,
 )
@@ -24,9 +24,11 @@ def refuse_rival_rates(script: Script, optimizer: Any, schedulers: list[PythonCa
             raise UnfollowedError(f"{place} also sets the rate by hand")
 
 
-def update_of(script: Script, optimizer: Any) -> Step | None:
+def update_of(script: Script, optimizer: Any) -> StepCall | None:
     """Return the one statement that updates with an optimizer, if there is one."""
-    steps = [step for step in script.events(Step) if identity(step.receiver) == identity(optimizer)]
+    steps = [
+        step for step in script.events(StepCall) if identity(step.receiver) == identity(optimizer)
+    ]
     updates = [step for step in steps if step.method]
     if not updates and steps:  # A loop that does nothing but set the rate shows a plan.
         updates = steps
@@ -40,9 +42,9 @@ def update_of(script: Script, optimizer: Any) -> Step | None:
     return updates[0] if updates else None
 
 
-def steps_of(script: Script, scheduler: PythonCall) -> list[Step]:
+def steps_of(script: Script, scheduler: PythonCall) -> list[StepCall]:
     """List the statements that step a scheduler."""
-    return [step for step in script.events(Step) if step.receiver is scheduler]
+    return [step for step in script.events(StepCall) if step.receiver is scheduler]
 
 
 def rhythm(built: Site, step: Site, update: Site) -> str | None:

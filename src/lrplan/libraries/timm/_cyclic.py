@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 from lrplan.libraries import kit
-from lrplan.libraries.timm._options import Stepping, Warmup
+from lrplan.libraries.timm._options import Stepping, WarmupOptions
 from lrplan.libraries.timm._shapes import BentCosine, BentPolynomial, Tanh
 
 _LONGEST_PLAN = 2**40
@@ -101,7 +101,7 @@ def cosine(
     lr: kit.Rate,
     t_initial: kit.Total[kit.Count],
     cycles: _CycleOptions,
-    warmup: Warmup,
+    warmup: WarmupOptions,
     warmup_prefix: bool = False,
     k_decay: kit.Positive = 1.0,
     stepping: Stepping,
@@ -120,7 +120,7 @@ def poly(
     t_initial: kit.Total[kit.Count],
     power: kit.Rate = 0.5,
     cycles: _CycleOptions,
-    warmup: Warmup,
+    warmup: WarmupOptions,
     warmup_prefix: bool = False,
     k_decay: kit.Positive = 1.0,
     stepping: Stepping,
@@ -141,7 +141,7 @@ def tanh(
     lb: float = -7.0,
     ub: float = 3.0,
     cycles: _CycleOptions,
-    warmup: Warmup,
+    warmup: WarmupOptions,
     warmup_prefix: bool = False,
     stepping: Stepping,
 ) -> kit.Curve:

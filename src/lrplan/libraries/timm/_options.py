@@ -10,7 +10,7 @@ from lrplan.libraries import kit
 
 
 @dataclass(frozen=True, kw_only=True)
-class Warmup(kit.SharedOptions):
+class WarmupOptions(kit.SharedOptions):
     """A linear warm-up, which every class has."""
 
     warmup_t: kit.Steps = 0

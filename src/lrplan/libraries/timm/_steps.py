@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any
 
 from lrplan.libraries import kit
-from lrplan.libraries.timm._options import Stepping, Warmup
+from lrplan.libraries.timm._options import Stepping, WarmupOptions
 
 
 @kit.register("timm.StepLRScheduler")
@@ -20,7 +20,7 @@ def step(
     lr: kit.Rate,
     decay_t: kit.Positive,
     decay_rate: kit.Rate = 1.0,
-    warmup: Warmup,
+    warmup: WarmupOptions,
     warmup_prefix: bool = True,
     stepping: Stepping,
 ) -> kit.Curve:
@@ -54,7 +54,7 @@ def multi_step(
     lr: kit.Rate,
     decay_t: Sequence[kit.FractionalSteps],
     decay_rate: kit.Rate = 1.0,
-    warmup: Warmup,
+    warmup: WarmupOptions,
     warmup_prefix: bool = True,
     stepping: Stepping,
 ) -> kit.Curve:
@@ -88,7 +88,7 @@ def plateau(
     patience_t: kit.Steps = 10,
     threshold: kit.Rate = 1e-4,
     cooldown_t: kit.Steps = 0,
-    warmup: Warmup,
+    warmup: WarmupOptions,
     lr_min: kit.Rate = 0.0,
     mode: kit.Mode = "max",
     noise_range_t: Any = None,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Annotated
 
 from lrplan.libraries import kit
-from lrplan.libraries.timm._options import Stepping, Warmup
+from lrplan.libraries.timm._options import Stepping, WarmupOptions
 from lrplan.libraries.timm._shapes import BentPolynomial, PowerLaw
 
 StableName = Annotated[str, kit.one_of("constant", "rsqrt", "power")]
@@ -26,7 +26,7 @@ def wsd(
     decay_fn: DecayName = "1-sqrt",
     decay_power: kit.Positive = 0.5,
     decay_ratio: kit.Positive = 0.1,
-    warmup: Warmup,
+    warmup: WarmupOptions,
     stepping: Stepping,
 ) -> kit.Curve:
     """`t_initial` after the warm-up, flat or on a power law, of which the last `decay_t` decay."""

@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import partial
 from typing import Any, Callable, Iterator
 
-from ._schedulers import SchedulerCall, moving_methods
+from ._schedulers import MethodCall, moving_methods
 from ._stages import SchedulerTally, Stage
 
 
@@ -24,7 +24,7 @@ class LoopHistory:
         """A character for each event, so that a search of a string can find the period."""
         self._symbol_of: dict[tuple[object, str], str] = {}
         self._stages: dict[str, Stage] = {}
-        self._last_calls: dict[str, tuple[SchedulerTally, SchedulerCall]] = {}
+        self._last_calls: dict[str, tuple[SchedulerTally, MethodCall]] = {}
         self._counts: dict[int, Any] = {}
         """The first argument of each call that has one, by the call's place in the history."""
 
@@ -37,7 +37,7 @@ class LoopHistory:
         """Add an update of a stage's optimizer."""
         self._stages[self._append(stage, "update")] = stage
 
-    def add_step(self, tally: SchedulerTally, call: SchedulerCall) -> None:
+    def add_step(self, tally: SchedulerTally, call: MethodCall) -> None:
         """Add a call that has moved a scheduler on."""
         if call.count_given is not None:
             self._counts[len(self._symbols)] = call.count_given
@@ -109,7 +109,7 @@ def _continued(counts: list[Any], scheduler_name: str) -> Iterator[float]:
     raise UnpredictableError(f"the argument of {scheduler_name} has not shown a fixed pace")
 
 
-def _with_count(method: Any, call: SchedulerCall, count: float) -> Callable[[], object]:
+def _with_count(method: Any, call: MethodCall, count: float) -> Callable[[], object]:
     if call.args:
         return partial(method, count, *call.args[1:], **call.keywords)
     return partial(method, **{**call.keywords, next(iter(call.keywords)): count})

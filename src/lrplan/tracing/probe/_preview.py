@@ -18,7 +18,7 @@ from ._other_frameworks import watch_other_frameworks
 from ._patching import after_import, around
 from ._pattern import LoopHistory, UnpredictableError
 from ._plateaus import switch_off_plateaus, watch_rate_finders
-from ._schedulers import Groups, SchedulerCall
+from ._schedulers import Groups, MethodCall
 from ._stages import Stage, Stages, rates_of
 from ._trainers import TrainerRun
 from ._updates import UpdateWatcher
@@ -121,7 +121,7 @@ class Preview(UpdateWatcher):
         if not self._dry_run.is_active and not self._updates_in_backward:
             self._dry_run.begin()
 
-    def scheduler_called(self, call: SchedulerCall, make: Callable[[], Any]) -> Any:
+    def scheduler_called(self, call: MethodCall, make: Callable[[], Any]) -> Any:
         if self._is_stopping:
             return make()
         self._dry_run.note_effect()

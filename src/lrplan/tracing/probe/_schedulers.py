@@ -25,7 +25,7 @@ _LENGTHS = (
 )
 
 
-class SchedulerCall(NamedTuple):
+class MethodCall(NamedTuple):
     """A call that the job made to a method of a scheduler."""
 
     scheduler: Any
@@ -46,7 +46,7 @@ class SchedulerWatcher:
         listener: Gets each call, and a function that makes it. It returns what that returns.
     """
 
-    def __init__(self, listener: Callable[[SchedulerCall, Callable[[], Any]], Any]) -> None:
+    def __init__(self, listener: Callable[[MethodCall, Callable[[], Any]], Any]) -> None:
         self._listener = listener
         self._built: list[weakref.ref[Any]] = []
         self._watched: set[type] = set()
@@ -85,7 +85,7 @@ class SchedulerWatcher:
         if self._is_compiling() or self._in_call:
             return method(scheduler, *args, **more)
         make = partial(self._unheard, method, scheduler, *args, **more)
-        return self._listener(SchedulerCall(scheduler, name, args, more), make)
+        return self._listener(MethodCall(scheduler, name, args, more), make)
 
     def _unheard(self, function: Callable[..., Any], /, *args: Any, **more: Any) -> Any:
         was_in_call = self._in_call

@@ -8,7 +8,7 @@ from typing import Any
 
 from ._schedulers import (
     Groups,
-    SchedulerCall,
+    MethodCall,
     SchedulerWatcher,
     groups_of,
     moving_methods,
@@ -42,7 +42,7 @@ class SchedulerTally:
         if vars(scheduler).get("lr_lambdas"):
             self._first_rate = float(scheduler.get_last_lr()[0])
 
-    def count(self, call: SchedulerCall, updates: int, backward_passes: int) -> None:
+    def count(self, call: MethodCall, updates: int, backward_passes: int) -> None:
         """Count a step that has been made after so many updates and real backward passes."""
         if self.steps and updates == self.updates_at_last_step:
             self.counts_batches |= backward_passes != self._passes_at_last_step

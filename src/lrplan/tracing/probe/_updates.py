@@ -10,7 +10,7 @@ from typing import Any, Callable
 
 from ._graphs import GraphWatcher
 from ._patching import around, around_when_imported
-from ._schedulers import Groups, SchedulerCall, SchedulerWatcher
+from ._schedulers import Groups, MethodCall, SchedulerWatcher
 from ._trainers import TrainerRun, TrainerWatcher
 
 _STEPS_AFTER_THE_END = 5
@@ -45,7 +45,7 @@ class UpdateWatcher:
     def built(self) -> None:
         """Take note that the job is building an optimizer."""
 
-    def scheduler_called(self, call: SchedulerCall, make: Callable[[], Any]) -> Any:
+    def scheduler_called(self, call: MethodCall, make: Callable[[], Any]) -> Any:
         """Make one of the job's calls to a scheduler."""
         self.note_step()
         return make()

@@ -39,6 +39,13 @@ def forecast(path: Path) -> None:
     main(["forecast", *calls, "--steps=3000", f"--plot={path}", "--runs", *logs])
 
 
+def front_page(path: Path) -> None:
+    """Draw the README's plan, and what two changes during the run make of it."""
+    plan = "wsd(3e-4, warmup=2k, decay=20%, total=50k)"
+    changed = f"{plan}.scale(at=20k, by=0.5).extend(at=30k, total=80k)"
+    main(["show", changed, plan, f"--plot={path}"])
+
+
 def shrink(path: Path) -> None:
     """Drop the metadata, the indentation, and the digits of coordinates that no screen shows."""
 
@@ -56,5 +63,6 @@ if __name__ == "__main__":
     for name, text in CARD.findall((HERE.parent / "gallery.md").read_text("utf-8")):
         card(HERE / name, text)
     forecast(HERE / "forecast.svg")
+    front_page(HERE / "front-page.svg")
     for path in HERE.glob("*.svg"):
         shrink(path)

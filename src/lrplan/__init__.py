@@ -13,7 +13,7 @@ from importlib import import_module
 
 from lrplan._door import lazy_door
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 TYPE_CHECKING = False  # Importing `typing` for this would be most of our import time.
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""Opens the pickles of release 0.1.0 that hold a dialect's plateau.
+"""Opens the pickles of release 0.1 that hold a dialect's plateau.
 
 They name its class in a package that is now `lrplan.libraries`. Only `pickle` imports this module.
 """

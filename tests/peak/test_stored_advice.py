@@ -1,4 +1,4 @@
-"""Release 0.1.0 pickled `best_peak("examples/sweep")`, whose classes were in `lrplan.forecast`."""
+"""Release 0.2 pickled `best_peak("examples/sweep")`, whose classes were in `lrplan.forecast`."""
 
 import pickle
 import subprocess

@@ -1,4 +1,4 @@
-"""Opens the pickles of release 0.1.0 that hold a `PeakAdvice`.
+"""Opens the pickles of release 0.2 that hold a `PeakAdvice`.
 
 They name its classes in a package that is now `lrplan.peak`. Only `pickle` imports this module.
 """

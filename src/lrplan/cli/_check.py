@@ -7,8 +7,8 @@ import json
 import shlex
 import sys
 from dataclasses import asdict
-from typing import Any
 
+from lrplan import render
 from lrplan.analysis import RULES, Finding, Review, rule_ids
 from lrplan.cli import _flags, _sources
 from lrplan.core import kind_of
@@ -20,26 +20,27 @@ _EXAMPLES = _flags.examples(
 )
 
 
-def add_to(commands: Any) -> None:
-    """Declare the command."""
+def declare(parser: argparse.ArgumentParser) -> None:
+    """Add the command's usage, examples and arguments to its parser."""
+    parser.usage = "lrplan check SOURCE... [options]"
     rules = (f"  {name:17}{rule.severity:9}{rule.meaning}\n" for name, rule in RULES.items())
-    epilog = f"rules:\n{''.join(rules)}\n{_EXAMPLES}"
-    purpose = "find the mistakes in schedules and configs"
-    with _flags.command(commands, "check SOURCE...", purpose, epilog, _run, plots=False) as parser:
-        parser.add_argument(
-            "sources", metavar="SOURCE", nargs="+", help=f"{_flags.SOURCE}, or a folder to search"
-        )
-        parser.add_argument(
-            "--ignore", metavar="ID,ID", action="append", default=[], help="rules to leave out"
-        )
-        parser.add_argument(
-            "--skip-unknown",
-            action="store_true",
-            help="pass over files that hold no schedule, as in a folder",
-        )
+    parser.epilog = f"rules:\n{''.join(rules)}\n{_EXAMPLES}"
+    parser.add_argument(
+        "sources", metavar="SOURCE", nargs="+", help=f"{_flags.SOURCE}, or a folder to search"
+    )
+    parser.add_argument(
+        "--ignore", metavar="ID,ID", action="append", default=[], help="rules to leave out"
+    )
+    parser.add_argument(
+        "--skip-unknown",
+        action="store_true",
+        help="pass over files that hold no schedule, as in a folder",
+    )
+    _flags.add_shared(parser, plots=False)
 
 
-def _run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> int:
+    """Run the command, and return its exit status."""
     with _flags.blaming("ignore", "--ignore"):
         ignored = rule_ids([name.strip() for text in args.ignore for name in text.split(",")])
     review = Review(_sources.request(args), _flags.as_flag)
@@ -97,9 +98,7 @@ def _report(review: Review, found: list[Finding], named: list[str]) -> None:
     if flags := dict.fromkeys(map(_flags.flag_for, missing)):
         print(f"To check the whole run in steps, pass {' and '.join(flags)}.")
     if notes := _notes(review, with_source=len(named) > 1):
-        from lrplan.render import report_notes
-
-        report_notes(notes)
+        render.report_notes(notes)
 
 
 def _print_finding(finding: Finding) -> None:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any
 
 from lrplan.analysis import require_steps
 from lrplan.cli import _flags, _laws, _sources
 from lrplan.core import ScheduleError, constant
+from lrplan.forecast import rank_design
 
 _EXAMPLES = _flags.examples(
     "design --steps 3k --runs examples/logs/*.csv --save-law law.json",
@@ -15,17 +15,16 @@ _EXAMPLES = _flags.examples(
 )
 
 
-def add_to(commands: Any) -> None:
-    """Declare the command."""
-    usage = "design --steps N --runs LOG..."
-    purpose = "find the decay for which past runs predict the lowest loss"
-    with _flags.command(commands, usage, purpose, _EXAMPLES, _run, shared=["facts"]) as parser:
-        _laws.add_flags(parser)
+def declare(parser: argparse.ArgumentParser) -> None:
+    """Add the command's usage, examples and arguments to its parser."""
+    parser.usage = "lrplan design --steps N --runs LOG... [options]"
+    parser.epilog = _EXAMPLES
+    _laws.add_flags(parser)
+    _flags.add_shared(parser, shared=["facts"])
 
 
-def _run(args: argparse.Namespace) -> int:
-    from lrplan.forecast import rank_design
-
+def run(args: argparse.Namespace) -> int:
+    """Run the command, and return its exit status."""
     if args.length is None:
         raise ScheduleError("A design needs the length of the run. Pass --steps.")
     # Any schedule serves to turn a length in tokens or epochs into steps.

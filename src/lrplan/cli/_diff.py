@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any
 
+from lrplan import render
 from lrplan.analysis import compare_run, compare_sources, compare_with_log
 from lrplan.cli import _flags, _sources
 from lrplan.core import rate
-from lrplan.render import difference_chart, log_chart, print_json, save_chart
 from lrplan.sources import is_log, open_log
 
 _EXAMPLES = _flags.examples(
@@ -17,26 +16,28 @@ _EXAMPLES = _flags.examples(
 )
 
 
-def add_to(commands: Any) -> None:
-    """Declare the command."""
-    purpose = "compare two schedules, or a plan with a training log"
-    with _flags.command(commands, "diff A [B]", purpose, _EXAMPLES, _run) as parser:
-        parser.add_argument("a", metavar="A", help=_flags.SOURCE)
-        parser.add_argument(
-            "b",
-            metavar="B",
-            nargs="?",
-            help=f"another, or {_flags.LOG}. Not needed if A is a run's folder with its plan",
-        )
-        parser.add_argument(
-            "--tolerance",
-            metavar="SHARE",
-            default="1e-12",
-            help="the gap that counts as the same, as a share of the peak (default: 1e-12)",
-        )
+def declare(parser: argparse.ArgumentParser) -> None:
+    """Add the command's usage, examples and arguments to its parser."""
+    parser.usage = "lrplan diff A [B] [options]"
+    parser.epilog = _EXAMPLES
+    parser.add_argument("a", metavar="A", help=_flags.SOURCE)
+    parser.add_argument(
+        "b",
+        metavar="B",
+        nargs="?",
+        help=f"another, or {_flags.LOG}. Not needed if A is a run's folder with its plan",
+    )
+    parser.add_argument(
+        "--tolerance",
+        metavar="SHARE",
+        default="1e-12",
+        help="the gap that counts as the same, as a share of the peak (default: 1e-12)",
+    )
+    _flags.add_shared(parser)
 
 
-def _run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> int:
+    """Run the command, and return its exit status."""
     with _flags.blaming("tolerance", "--tolerance"):
         args.tolerance = rate("tolerance", args.tolerance)
     if args.b is None:
@@ -53,15 +54,13 @@ def _two_schedules(args: argparse.Namespace) -> int:
     names = (args.select or "").split(",")
     first, second = _sources.read_several([args.a, args.b], args, [names[0], names[-1]])
     a, b, difference, notes = comparison = compare_sources(first, second, args.tolerance)
-    chart = difference_chart(a, b)
+    chart = render.difference_chart(a, b)
     if args.plot:
-        save_chart(chart, args.plot)
+        render.save_chart(chart, args.plot)
     if args.json:
-        print_json(vars(difference) | {"a": a, "b": b, "notes": notes})
+        render.print_json(vars(difference) | {"a": a, "b": b, "notes": notes})
     else:
-        from lrplan.render import report_difference
-
-        report_difference(comparison, chart)
+        render.report_difference(comparison, chart)
     return int(not difference.same)
 
 
@@ -80,13 +79,11 @@ def _plan_and_log(plan_text: str | None, log_text: str, args: argparse.Namespace
         source = _sources.read(plan_text, flags)
         comparison = compare_with_log(source, open_log(log_text, for_log), args.tolerance)
     plan, rows, difference, notes = comparison
-    chart = log_chart(plan, rows)
+    chart = render.log_chart(plan, rows)
     if args.plot:
-        save_chart(chart, args.plot)
+        render.save_chart(chart, args.plot)
     if args.json:
-        print_json(vars(difference) | {"a": plan, "b": log_text, "notes": notes})
+        render.print_json(vars(difference) | {"a": plan, "b": log_text, "notes": notes})
     else:
-        from lrplan.render import report_log_comparison
-
-        report_log_comparison(comparison, chart)
+        render.report_log_comparison(comparison, chart)
     return int(not difference.same)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import argparse
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from lrplan.core import Argument, GivenValue, ScheduleError
-from lrplan.sources import formats
 
 SOURCE = "the text form, a saved schedule, a config, a launch command or a log"
 LOG = "a training log, or a run's folder"
@@ -64,29 +63,17 @@ def examples(*lines: str) -> str:
     return "examples, from a clone of lrplan:\n" + "".join(f"  lrplan {line}\n" for line in lines)
 
 
-@contextmanager
-def command(
-    commands: Any,
-    usage: str,
-    purpose: str,
-    epilog: str,
-    run: Callable[[argparse.Namespace], int],
+def add_shared(
+    parser: argparse.ArgumentParser,
     *,
     plots: bool = True,
     shared: Sequence[str] = ("facts", "configs"),
-) -> Iterator[argparse.ArgumentParser]:
-    """Declare a command. Its own flags come first, and then those that it shares."""
-    name = usage.split()[0]
-    parser: argparse.ArgumentParser = commands.add_parser(
-        name,
-        prog=f"lrplan {name}",
-        usage=f"lrplan {usage} [options]",
-        help=purpose,
-        description=f"{purpose[0].upper()}{purpose[1:]}.",
-        epilog=epilog,
-    )
-    parser.set_defaults(run=run, plot=None)
-    yield parser
+) -> None:
+    """Add the shared flags, after a command's own.
+
+    `shared` names the groups "facts" and "configs", or single flags: a key of `FACTS`, or "select".
+    """
+    parser.set_defaults(plot=None)
     if plots:
         parser.add_argument(
             "--plot", metavar="FILE", type=Path, help="also draw into a PNG, SVG or PDF file"
@@ -118,6 +105,15 @@ def _add_config_flags(group: Any) -> None:
     group.add_argument(
         "--format",
         metavar="KIND",
-        choices=formats(),
+        choices=_Formats(),
         help="the kind of source, instead of detecting it: %(choices)s",
     )
+
+
+class _Formats:
+    """The choices of `--format`. Listing them imports every library, so it waits until needed."""
+
+    def __iter__(self) -> Iterator[str]:
+        from lrplan.sources import formats
+
+        return iter(formats())

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any
 
 from lrplan.cli import _flags, _laws, _sources
 from lrplan.core import ScheduleError
+from lrplan.forecast import named_schedules, rank_schedules
 
 _EXAMPLES = _flags.examples(
     'forecast "cosine(0.01, warmup=100)" "wsd(0.01, warmup=100)" \\\n'
@@ -15,21 +15,18 @@ _EXAMPLES = _flags.examples(
 )
 
 
-def add_to(commands: Any) -> None:
-    """Declare the command."""
-    usage = "forecast SOURCE... --runs LOG..."
-    purpose = "rank schedules by the loss that past runs predict for them"
-    with _flags.command(commands, usage, purpose, _EXAMPLES, _run) as parser:
-        # `_run` checks that there is one, because it can say why it seems to be missing.
-        parser.add_argument(
-            "sources", metavar="SOURCE", nargs="+", help=_flags.SOURCE
-        ).required = False
-        _laws.add_flags(parser)
+def declare(parser: argparse.ArgumentParser) -> None:
+    """Add the command's usage, examples and arguments to its parser."""
+    parser.usage = "lrplan forecast SOURCE... --runs LOG... [options]"
+    parser.epilog = _EXAMPLES
+    # `run` checks that there is one, because it can say why it seems to be missing.
+    parser.add_argument("sources", metavar="SOURCE", nargs="+", help=_flags.SOURCE).required = False
+    _laws.add_flags(parser)
+    _flags.add_shared(parser)
 
 
-def _run(args: argparse.Namespace) -> int:
-    from lrplan.forecast import named_schedules, rank_schedules
-
+def run(args: argparse.Namespace) -> int:
+    """Run the command, and return its exit status."""
     if not args.sources:
         raise ScheduleError(
             "There is no schedule to forecast. Put it before --runs, which takes all that follows."

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from lrplan import render
+from lrplan.analysis import Identification, LoggedRates, identify_with_rows
 from lrplan.cli import _flags, _sources
-from lrplan.render import identification_chart, print_json, save_chart
 from lrplan.sources import open_log
-
-if TYPE_CHECKING:
-    from lrplan.analysis import Identification, LoggedRates
 
 _EXAMPLES = _flags.examples(
     "identify examples/logs/cosine.csv",
@@ -18,18 +16,16 @@ _EXAMPLES = _flags.examples(
 )
 
 
-def add_to(commands: Any) -> None:
-    """Declare the command."""
-    purpose = "name the schedule that a training log came from"
-    with _flags.command(
-        commands, "identify LOG", purpose, _EXAMPLES, _run, shared=["select"]
-    ) as parser:
-        parser.add_argument("log", metavar="LOG", help=_flags.LOG)
+def declare(parser: argparse.ArgumentParser) -> None:
+    """Add the command's usage, examples and arguments to its parser."""
+    parser.usage = "lrplan identify LOG [options]"
+    parser.epilog = _EXAMPLES
+    parser.add_argument("log", metavar="LOG", help=_flags.LOG)
+    _flags.add_shared(parser, shared=["select"])
 
 
-def _run(args: argparse.Namespace) -> int:
-    from lrplan.analysis import identify_with_rows
-
+def run(args: argparse.Namespace) -> int:
+    """Run the command, and return its exit status."""
     return report(*identify_with_rows(open_log(args.log, _sources.request(args))), args)
 
 
@@ -40,13 +36,11 @@ def report(
     more: dict[str, Any] | None = None,
 ) -> int:
     """Print what was found, with `more` keys in JSON, and return the exit status."""
-    chart = identification_chart(found.schedule, rows) if found.schedule else None
+    chart = render.identification_chart(found.schedule, rows) if found.schedule else None
     if args.plot and chart:
-        save_chart(chart, args.plot)
+        render.save_chart(chart, args.plot)
     if args.json:
-        print_json(vars(found) | (more or {}))
+        render.print_json(vars(found) | (more or {}))
     else:
-        from lrplan.render import report_identification
-
-        report_identification(found, chart)
+        render.report_identification(found, chart)
     return int(found.schedule is None)

@@ -6,25 +6,26 @@ import argparse
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from lrplan import render
 from lrplan.analysis import ScheduleSummary
 from lrplan.cli import _sources
 from lrplan.configs import read_text
 from lrplan.core import ScheduleError, brief
-from lrplan.render import (
-    forecast_chart,
-    print_json,
-    ranking_fields,
-    save_chart,
-    schedule_chart,
-    write_whole,
+from lrplan.forecast import (
+    FittedLaw,
+    Law,
+    PastRun,
+    Ranking,
+    check_run_count,
+    fit,
+    from_record,
+    notes_on_logs,
+    saved_schedule,
+    without_warnings,
 )
+from lrplan.logs import ColumnNames, Log, RunPlace, read_run, runs_under
 from lrplan.sources import SourceOptions, expecting_a_log, read_source
-
-if TYPE_CHECKING:
-    from lrplan.forecast import FittedLaw, PastRun, Ranking
-    from lrplan.logs import Log, RunPlace
 
 _LAWS = ("ensemble", "mpl")
 
@@ -50,15 +51,6 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def fit_or_load(args: argparse.Namespace) -> FittedLaw:
     """Fit a law to `--runs`, or read the one that `--law` names."""
-    from lrplan.forecast import (
-        FittedLaw,
-        Law,
-        check_run_count,
-        fit,
-        notes_on_logs,
-        without_warnings,
-    )
-
     if args.law in _LAWS:
         if not args.runs:
             raise ScheduleError("There is nothing to learn from. Pass --runs, or a saved --law.")
@@ -81,8 +73,6 @@ def fit_or_load(args: argparse.Namespace) -> FittedLaw:
 
 def _places(text: str) -> list[tuple[RunPlace, str]]:
     """Return the runs that LOG or LOG=SOURCE names, each with that SOURCE."""
-    from lrplan.logs import runs_under
-
     # Either side may hold "=", so the longest path that exists is the log.
     ends = [i for i, character in enumerate(text + "=") if character == "="]
     end = next((i for i in reversed(ends) if os.path.exists(text[:i])), len(text))  # noqa: PTH110
@@ -90,9 +80,6 @@ def _places(text: str) -> list[tuple[RunPlace, str]]:
 
 
 def _read_run(place: RunPlace, source: str, args: argparse.Namespace) -> tuple[PastRun, Log]:
-    from lrplan.forecast import from_record, saved_schedule
-    from lrplan.logs import ColumnNames, read_run
-
     with expecting_a_log(str(place.path)):
         record = read_run(place.path, ColumnNames(**_sources.request(args).columns))
         if not source:
@@ -104,15 +91,13 @@ def _read_run(place: RunPlace, source: str, args: argparse.Namespace) -> tuple[P
 
 def write_outputs(ranking: Ranking, args: argparse.Namespace) -> None:
     """Write the files that the flags ask for, and print the ranking."""
-    chart = forecast_chart(ranking.candidates, ranking.fitted.runs)
+    chart = render.forecast_chart(ranking.candidates, ranking.fitted.runs)
     if args.plot:
-        rates = ranking.design and schedule_chart(ScheduleSummary(ranking.design.schedule))
-        save_chart(chart, args.plot, above=rates)
+        rates = ranking.design and render.schedule_chart(ScheduleSummary(ranking.design.schedule))
+        render.save_chart(chart, args.plot, above=rates)
     if args.save_law:
-        write_whole(args.save_law, ranking.fitted.law.to_json().encode())
+        render.write_whole(args.save_law, ranking.fitted.law.to_json().encode())
     if args.json:
-        print_json(ranking_fields(ranking))
+        render.print_json(render.ranking_fields(ranking))
     else:
-        from lrplan.render import report_ranking
-
-        report_ranking(ranking, chart)
+        render.report_ranking(ranking, chart)

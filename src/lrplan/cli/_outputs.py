@@ -1,17 +1,15 @@
-"""Guards on output: no command overwrites its input, or crashes on a closed or full stream."""
+"""Keeps `--plot` and `--save-law` from overwriting a command's input."""
 
 from __future__ import annotations
 
 import argparse
 import contextlib
-import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TextIO
 
+from lrplan import render
 from lrplan.core import ScheduleError
-from lrplan.render import picture_format
 from lrplan.sources import SourceOptions, is_law, is_log, read_source
 
 _INPUTS = ("source", "sources", "a", "b", "log", "runs", "law", "plan", "switch", "new_stage")
@@ -21,7 +19,7 @@ def check_files(args: argparse.Namespace) -> None:
     """Refuse, before any slow work, a file that cannot be written or that must not be."""
     law: Path | None = getattr(args, "save_law", None)
     if args.plot:
-        picture_format(args.plot)
+        render.picture_format(args.plot)
     if args.plot and law and os.path.realpath(args.plot) == os.path.realpath(law):
         raise ScheduleError(f"--plot and --save-law both name {law}. Give each its own file.")
     for flag, path in (("--plot", args.plot), ("--save-law", law)):
@@ -53,38 +51,3 @@ def _input_paths(args: argparse.Namespace) -> Iterator[str]:
         for text in [value] if isinstance(value, str) else value:
             cuts = [i for i, character in enumerate(text) if character == "="]  # LOG=SOURCE
             yield from (text, *(text[:i] for i in cuts), *(text[i + 1 :] for i in cuts))
-
-
-class GuardedStream:
-    """Wraps stdout or stderr. A failed write is recorded, not raised, so the command can finish."""
-
-    def __init__(self, stream: TextIO | None) -> None:
-        self._stream = stream or io.StringIO()
-        self._missing = stream is None
-        self.failure: OSError | None = None
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
-
-    def write(self, text: str) -> int:
-        if self._missing:
-            self.failure = OSError(0, "It is closed")
-        self._attempt(self._stream.write, text)
-        return len(text)
-
-    def writelines(self, lines: Iterable[str]) -> None:
-        self.write("".join(lines))
-
-    def flush(self) -> None:
-        self._attempt(self._stream.flush)
-
-    def _attempt(self, action: Any, *args: str) -> None:
-        try:
-            if not self.failure:
-                action(*args)
-        except OSError as error:
-            self.failure = error
-            with contextlib.suppress(OSError), Path(os.devnull).open("w") as nowhere:
-                os.dup2(nowhere.fileno(), self._stream.fileno())  # Python flushes it again at exit.

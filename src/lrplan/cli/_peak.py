@@ -6,11 +6,11 @@ import argparse
 import re
 from contextlib import ExitStack
 from dataclasses import fields
-from typing import Any
 
+from lrplan import render
 from lrplan.cli import _flags
 from lrplan.core import ScheduleError, brief
-from lrplan.render import print_json, save_chart
+from lrplan.peak import best_peak
 
 _EXAMPLES = _flags.examples(
     "peak examples/sweep",
@@ -25,30 +25,28 @@ _TARGET = {
 }
 
 
-def add_to(commands: Any) -> None:
-    """Declare the command."""
-    purpose = "find the best peak of a sweep, or for a larger run"
-    shared = ["length", "batch_size", "seq_len", "select"]
-    with _flags.command(commands, "peak RUN...", purpose, _EXAMPLES, _run, shared=shared) as parser:
-        parser.add_argument(
-            "runs", metavar="RUN", nargs="*", help="a log, a run's or a sweep's folder, or a table"
-        )
-        parser.add_argument(
-            "--kind",
-            metavar="KIND",
-            help="pretraining, finetuning or mup; by default, as the runs' settings show",
-        )
-        for name, meaning in _TARGET.items():
-            parser.add_argument(f"--{name}", metavar="N", help=f"of the run to come: {meaning}")
-        parser.add_argument(
-            "--sweep-steps", metavar="N", help="the planned length of runs that are not finished"
-        )
+def declare(parser: argparse.ArgumentParser) -> None:
+    """Add the command's usage, examples and arguments to its parser."""
+    parser.usage = "lrplan peak RUN... [options]"
+    parser.epilog = _EXAMPLES
+    parser.add_argument(
+        "runs", metavar="RUN", nargs="*", help="a log, a run's or a sweep's folder, or a table"
+    )
+    parser.add_argument(
+        "--kind",
+        metavar="KIND",
+        help="pretraining, finetuning or mup; by default, as the runs' settings show",
+    )
+    for name, meaning in _TARGET.items():
+        parser.add_argument(f"--{name}", metavar="N", help=f"of the run to come: {meaning}")
+    parser.add_argument(
+        "--sweep-steps", metavar="N", help="the planned length of runs that are not finished"
+    )
+    _flags.add_shared(parser, shared=["length", "batch_size", "seq_len", "select"])
 
 
-def _run(args: argparse.Namespace) -> int:
-    from lrplan.peak import best_peak
-    from lrplan.render import report_peak, valley_chart
-
+def run(args: argparse.Namespace) -> int:
+    """Run the command, and return its exit status."""
     names = (*_TARGET, "kind", "batch_size", "seq_len", "sweep_steps")
     options = {name: getattr(args, name) for name in names}
     options |= {role: getattr(args, f"{role}_column") for role in _flags.COLUMNS}
@@ -56,14 +54,14 @@ def _run(args: argparse.Namespace) -> int:
         for name in (*names, "steps"):
             stack.enter_context(_flags.blaming(name, f"--{name.replace('_', '-')}"))
         advice = best_peak(args.runs, steps=args.length, select=_selection(args.select), **options)
-    chart = valley_chart(advice)
+    chart = render.valley_chart(advice)
     if args.plot:
-        save_chart(chart, args.plot)
+        render.save_chart(chart, args.plot)
     if args.json:
         found = {f.name: getattr(advice, f.name) for f in fields(advice) if f.compare}
-        print_json(found | {"runs": [run._asdict() for run in advice.runs]})
+        render.print_json(found | {"runs": [run._asdict() for run in advice.runs]})
     else:
-        report_peak(advice, chart)
+        render.report_peak(advice, chart)
     return 0
 
 

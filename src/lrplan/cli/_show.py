@@ -3,22 +3,13 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any
 
+from lrplan import render
 from lrplan.analysis import ScheduleSummary, on_one_axis
 from lrplan.cli import _flags, _sources
 from lrplan.configs import IncompleteError
 from lrplan.core import ScheduleError, count, duration
-from lrplan.render import (
-    MOST_COMPARED,
-    comparison_chart,
-    incomplete_schedule_fields,
-    print_json,
-    printable,
-    save_chart,
-    schedule_chart,
-    schedule_fields,
-)
+from lrplan.render import printable
 
 _EXAMPLES = _flags.examples(
     'show "cosine(3e-4, warmup=2%, floor=10%)" --steps 50k --at 0,1k',
@@ -27,12 +18,13 @@ _EXAMPLES = _flags.examples(
 )
 
 
-def add_to(commands: Any) -> None:
-    """Declare the command."""
-    purpose = "plot a schedule with its phases and quirks, or compare several"
-    with _flags.command(commands, "show SOURCE...", purpose, _EXAMPLES, _run) as parser:
-        parser.add_argument("sources", metavar="SOURCE", nargs="+", help=_flags.SOURCE)
-        add_at_flag(parser)
+def declare(parser: argparse.ArgumentParser) -> None:
+    """Add the command's usage, examples and arguments to its parser."""
+    parser.usage = "lrplan show SOURCE... [options]"
+    parser.epilog = _EXAMPLES
+    parser.add_argument("sources", metavar="SOURCE", nargs="+", help=_flags.SOURCE)
+    add_at_flag(parser)
+    _flags.add_shared(parser)
 
 
 def add_at_flag(parser: argparse.ArgumentParser) -> None:
@@ -59,7 +51,8 @@ def _position(text: str) -> int | str:
         return duration(text, "at").written
 
 
-def _run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> int:
+    """Run the command, and return its exit status."""
     positions = positions_asked_for(args)
     if args.sources[1:]:
         return _compare(args, positions)
@@ -69,43 +62,45 @@ def _run(args: argparse.Namespace) -> int:
         if args.plot:
             raise
         if args.json:
-            print_json(incomplete_schedule_fields(error, positions, error.message(_flags.as_flag)))
+            render.print_json(
+                render.incomplete_schedule_fields(error, positions, error.message(_flags.as_flag))
+            )
         else:
             print(printable(_flags.worded(error)))
         return 0
     summary = ScheduleSummary(source.schedule, source.stop)
     readings = [summary.reading_at(position) for position in positions]
     if args.plot:
-        save_chart(schedule_chart(summary), args.plot)
+        render.save_chart(render.schedule_chart(summary), args.plot)
     if args.json:
-        print_json(schedule_fields(source, summary, readings))
+        render.print_json(render.schedule_fields(source, summary, readings))
     else:
-        from lrplan.render import report_schedule
-
         missing = {fact: _flags.flag_for(fact) for fact in summary.needs_for(readings)}
-        report_schedule(source, summary, readings, missing)
+        render.report_schedule(source, summary, readings, missing)
     return 0
 
 
 def _compare(args: argparse.Namespace, positions: list[int | str]) -> int:
     """`--select NAME` is for all sources, and `--select A,B` picks one for each."""
-    if (count := len(args.sources)) > MOST_COMPARED:
+    if (count := len(args.sources)) > render.MOST_COMPARED:
         raise ScheduleError(
-            f"{count} sources are over the limit of {MOST_COMPARED} in one picture."
+            f"{count} sources are over the limit of {render.MOST_COMPARED} in one picture."
         )
     names = (args.select or "").split(",")
     if len(names) not in (1, count):
         raise ScheduleError(f"--select has {len(names)} names for {count} sources.")
     sources = on_one_axis(_sources.read_several(args.sources, args, (names * count)[:count]))
     summaries = [ScheduleSummary(each.schedule, each.stop) for each in sources]
-    chart = comparison_chart(summaries, [str(each.path or each.schedule) for each in sources])
+    chart = render.comparison_chart(
+        summaries, [str(each.path or each.schedule) for each in sources]
+    )
     readings = [[each.reading_at(position) for position in positions] for each in summaries]
     if args.plot:
-        save_chart(chart, args.plot)
+        render.save_chart(chart, args.plot)
     if args.json:
-        print_json({"schedules": [*map(schedule_fields, sources, summaries, readings)]})
+        render.print_json(
+            {"schedules": [*map(render.schedule_fields, sources, summaries, readings)]}
+        )
     else:
-        from lrplan.render import report_comparison
-
-        report_comparison(sources, summaries, readings, chart)
+        render.report_comparison(sources, summaries, readings, chart)
     return 0

@@ -5,53 +5,49 @@ from __future__ import annotations
 import argparse
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from lrplan import render
 from lrplan.analysis import ScheduleSummary
 from lrplan.cli import _flags, _sources
 from lrplan.core import SCHEDULE_OPTIONS, SHAPES, Schedule, ScheduleError, rate
-from lrplan.render import difference_chart, print_json, save_chart, schedule_chart
+from lrplan.scheduler import Edit, last_to_end, phase_at
+from lrplan.steering import Sender, Status
 
-if TYPE_CHECKING:
-    from lrplan.scheduler import Edit
-    from lrplan.steering import Status
-
-_EPILOG = """examples, for a job with Scheduler(..., control="runs/a"):
+_EXAMPLES = """examples, for a job with Scheduler(..., control="runs/a"):
   lrplan steer runs/a
   lrplan steer runs/a --cooldown 2000
 """
 _BELONGS_TO = {"floor": ["cooldown"], "shape": ["cooldown"], "blend": ["switch", "scale"]}
 
 
-def add_to(commands: Any) -> None:
-    """Declare the command."""
-    purpose = "see where a running job is, or change its schedule"
-    with _flags.command(commands, "steer FOLDER", purpose, _EPILOG, _run) as parser:
-        parser.add_argument("folder", metavar="FOLDER", type=Path, help="the job's control=")
-        edits = parser.add_mutually_exclusive_group()
-        edits.add_argument("--cooldown", metavar="N", help="decay over N steps from now, and end")
-        edits.add_argument(
-            "--extend", metavar="N", help="end at step N, or with +N, that much later"
-        )
-        edits.add_argument("--switch", metavar="SOURCE", help="follow this schedule from now on")
-        edits.add_argument("--scale", metavar="FACTOR", help="multiply the rate from now on")
-        edits.add_argument(
-            "--new-stage", metavar="SOURCE", help="begin this schedule now, from its own step 0"
-        )
-        parser.add_argument("--floor", metavar="RATE", help="where the cooldown ends (default: 0)")
-        parser.add_argument("--shape", choices=SHAPES, help="of the cooldown (default: linear)")
-        parser.add_argument("--blend", metavar="N", help="steps to fade into --switch or --scale")
-        parser.add_argument(
-            "--wait",
-            metavar="SECONDS",
-            default="10",
-            help="how long to wait for the job to take the request (default: 10)",
-        )
+def declare(parser: argparse.ArgumentParser) -> None:
+    """Add the command's usage, examples and arguments to its parser."""
+    parser.usage = "lrplan steer FOLDER [options]"
+    parser.epilog = _EXAMPLES
+    parser.add_argument("folder", metavar="FOLDER", type=Path, help="the job's control=")
+    edits = parser.add_mutually_exclusive_group()
+    edits.add_argument("--cooldown", metavar="N", help="decay over N steps from now, and end")
+    edits.add_argument("--extend", metavar="N", help="end at step N, or with +N, that much later")
+    edits.add_argument("--switch", metavar="SOURCE", help="follow this schedule from now on")
+    edits.add_argument("--scale", metavar="FACTOR", help="multiply the rate from now on")
+    edits.add_argument(
+        "--new-stage", metavar="SOURCE", help="begin this schedule now, from its own step 0"
+    )
+    parser.add_argument("--floor", metavar="RATE", help="where the cooldown ends (default: 0)")
+    parser.add_argument("--shape", choices=SHAPES, help="of the cooldown (default: linear)")
+    parser.add_argument("--blend", metavar="N", help="steps to fade into --switch or --scale")
+    parser.add_argument(
+        "--wait",
+        metavar="SECONDS",
+        default="10",
+        help="how long to wait for the job to take the request (default: 10)",
+    )
+    _flags.add_shared(parser)
 
 
-def _run(args: argparse.Namespace) -> int:
-    from lrplan.steering import Sender
-
+def run(args: argparse.Namespace) -> int:
+    """Run the command, and return its exit status."""
     with _flags.blaming("wait", "--wait"):
         wait = rate("wait", args.wait)
     for option, flags in _BELONGS_TO.items():
@@ -71,29 +67,23 @@ def _run(args: argparse.Namespace) -> int:
     facts = _facts(status) | {"pending": pending, "notes": outcome.notes if outcome else []}
     if outcome:
         facts |= {"before": _main(before), "after": outcome.schedule, "taken_at": outcome.step}
-        chart = difference_chart(outcome.schedule, _main(before))
+        chart = render.difference_chart(outcome.schedule, _main(before))
     else:
-        chart = schedule_chart(ScheduleSummary(schedule))
+        chart = render.schedule_chart(ScheduleSummary(schedule))
     if args.json:
-        print_json(facts)
+        render.print_json(facts)
     else:
-        from lrplan.render import report_steering
-
-        report_steering(facts, chart, time.time())
+        render.report_steering(facts, chart, time.time())
     if args.plot:  # Last, so that a failure here does not hide that the request was sent.
-        save_chart(chart, args.plot)
+        render.save_chart(chart, args.plot)
     return 0
 
 
 def _main(status: Status) -> Schedule:
-    from lrplan.scheduler import last_to_end
-
     return last_to_end(status.schedules)
 
 
 def _edit(args: argparse.Namespace) -> Edit | None:
-    from lrplan.scheduler import Edit
-
     options = {name: value for name in _BELONGS_TO if (value := getattr(args, name)) is not None}
     if args.cooldown is not None:
         return Edit("cooldown", {"over": args.cooldown, **options})
@@ -107,8 +97,6 @@ def _edit(args: argparse.Namespace) -> Edit | None:
 
 def _facts(status: Status) -> dict[str, Any]:
     """Describe where the job is. Times are seconds since 1970."""
-    from lrplan.scheduler import phase_at
-
     schedule, ends_at = _main(status), None
     if schedule.total and status.seconds_per_step:
         ends_at = status.time + max(schedule.total - status.step, 0) * status.seconds_per_step

@@ -7,15 +7,18 @@ import sys
 import tempfile
 from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from lrplan.analysis import Reading, ScheduleSummary, require_steps
+from lrplan import render, tracing
+from lrplan.analysis import (
+    Identification,
+    Reading,
+    ScheduleSummary,
+    identify_with_rows,
+    require_steps,
+)
 from lrplan.cli import _flags, _identify, _show, _sources
 from lrplan.core import ScheduleError, constant
-from lrplan.render import print_json, printable, save_chart, schedule_chart, schedule_fields
-
-if TYPE_CHECKING:
-    from lrplan.tracing import JobPreview, PlanWatcher, PreviewOptions, Recording
+from lrplan.render import printable
 
 _WAIT = 60
 _NO_UPDATE = "No update was seen. lrplan sees only the optimizers of torch. "
@@ -26,22 +29,21 @@ _EXAMPLES = _flags.examples(
 )
 
 
-def add_to(commands: Any) -> None:
-    """Declare the command."""
-    purpose = "preview or record the rates of an unchanged PyTorch job"
-    usage = "trace [options] -- COMMAND..."
-    with _flags.command(commands, usage, purpose, _EXAMPLES, _run) as parser:
-        parser.usage = f"lrplan {usage}"
-        parser.add_argument("job", metavar="COMMAND", nargs=argparse.REMAINDER, help="the job")
-        parser.add_argument(
-            "--preview",
-            action="store_true",
-            help="run the job's loop in a sandbox, without its arithmetic, and check its rates",
-        )
-        parser.add_argument("--out", metavar="FILE", type=Path, help="keep the rates, as CSV")
-        parser.add_argument("--plan", metavar="SOURCE", help="report the first departure from it")
-        _show.add_at_flag(parser)
-        _add_preview_flags(parser)
+def declare(parser: argparse.ArgumentParser) -> None:
+    """Add the command's usage, examples and arguments to its parser."""
+    parser.usage = "lrplan trace [options] -- COMMAND..."
+    parser.epilog = _EXAMPLES
+    parser.add_argument("job", metavar="COMMAND", nargs=argparse.REMAINDER, help="the job")
+    parser.add_argument(
+        "--preview",
+        action="store_true",
+        help="run the job's loop in a sandbox, without its arithmetic, and check its rates",
+    )
+    parser.add_argument("--out", metavar="FILE", type=Path, help="keep the rates, as CSV")
+    parser.add_argument("--plan", metavar="SOURCE", help="report the first departure from it")
+    _show.add_at_flag(parser)
+    _add_preview_flags(parser)
+    _flags.add_shared(parser)
 
 
 def _add_preview_flags(parser: argparse.ArgumentParser) -> None:
@@ -67,7 +69,8 @@ def _add_preview_flags(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> int:
+    """Run the command, and return its exit status."""
     command = args.job[args.job[:1] == ["--"] :]
     if not command:
         raise ScheduleError("Give the job, as in: lrplan trace --preview -- python train.py")
@@ -79,9 +82,7 @@ def _run(args: argparse.Namespace) -> int:
     return _preview(command, args) if args.preview else _record(command, args)
 
 
-def _preview_options(args: argparse.Namespace) -> PreviewOptions:
-    from lrplan.tracing import Access, PreviewOptions
-
+def _preview_options(args: argparse.Namespace) -> tracing.PreviewOptions:
     wait = args.wait
     if wait is None:
         wait = 0 if args.online or args.unprotected else _WAIT
@@ -89,8 +90,10 @@ def _preview_options(args: argparse.Namespace) -> PreviewOptions:
         raise ScheduleError(f"--wait {wait:g} is not a number of seconds from 0 up.")
     facts = _sources.facts(args)
     steps = None if facts.length is None else require_steps(constant(1).over(facts)).total
-    access = Access(tuple(map(_writable_folder, args.writable or ())), bool(args.online))
-    return PreviewOptions(None if args.unprotected else access, wait, steps, quiet=args.json)
+    access = tracing.Access(tuple(map(_writable_folder, args.writable or ())), bool(args.online))
+    return tracing.PreviewOptions(
+        None if args.unprotected else access, wait, steps, quiet=args.json
+    )
 
 
 def _writable_folder(path: Path) -> Path:
@@ -102,33 +105,30 @@ def _writable_folder(path: Path) -> Path:
 
 
 def _preview(command: list[str], args: argparse.Namespace) -> int:
-    from lrplan.render import ProgressLine
-    from lrplan.tracing import previewed, read_preview
-
     positions = _show.positions_asked_for(args)
-    with previewed(command, _preview_options(args), ProgressLine().show) as job:
-        preview = read_preview(job)
+    with tracing.previewed(command, _preview_options(args), render.ProgressLine().show) as job:
+        preview = tracing.read_preview(job)
     summary = ScheduleSummary(preview.source.schedule, preview.source.stop)
     readings = [_reading(preview, position, args) for position in positions]
     if args.plot:
-        save_chart(schedule_chart(summary), args.plot)
+        render.save_chart(render.schedule_chart(summary), args.plot)
     if args.json:
         assumed = (f"Assumed: {each}" for each in preview.assumed)
         notes = filter(None, (preview.limit, *preview.observed, *assumed))
         source = replace(preview.source, notes=tuple(notes))
         more = {name: getattr(preview, name) for name in _PREVIEW_KEYS}
         found = [*map(asdict, preview.findings)]
-        print_json(schedule_fields(source, summary, readings) | more | {"findings": found})
+        render.print_json(
+            render.schedule_fields(source, summary, readings) | more | {"findings": found}
+        )
     else:
-        from lrplan.render import report_preview
-
-        report_preview(preview, summary, readings)
+        render.report_preview(preview, summary, readings)
     if preview.limit:
         _tell(preview.limit)
     return preview.exit_status
 
 
-def _reading(preview: JobPreview, position: int | str, args: argparse.Namespace) -> Reading:
+def _reading(preview: tracing.JobPreview, position: int | str, args: argparse.Namespace) -> Reading:
     """Read the previewed rate at a position. The flags supply the facts that its unit needs."""
     schedule = preview.source.schedule
     if isinstance(position, str):
@@ -140,22 +140,22 @@ def _reading(preview: JobPreview, position: int | str, args: argparse.Namespace)
 
 
 def _record(command: list[str], args: argparse.Namespace) -> int:
-    from lrplan.tracing import WHY_UNSEEN, PlanWatcher, Recording, record, why_updates_are_missing
-
     plan = args.plan and _sources.read(args.plan, _sources.changed(args, rate_column=None))
     if plan:
         require_steps(plan.schedule)
     with tempfile.TemporaryDirectory(prefix="lrplan-", ignore_cleanup_errors=True) as folder:
-        recording = Recording(args.out or Path(folder, "rates.csv"), args.rate_column)
-        watcher = PlanWatcher(plan, recording, _tell) if plan else None
+        recording = tracing.Recording(args.out or Path(folder, "rates.csv"), args.rate_column)
+        watcher = tracing.PlanWatcher(plan, recording, _tell) if plan else None
         meanwhile = watcher.look if watcher else lambda: None
-        status, fault, unseen = record(command, recording.path, args.json, meanwhile)
+        status, fault, unseen = tracing.record(command, recording.path, args.json, meanwhile)
         notes = [f"The recording stopped early, on {fault}. The job went on."] if fault else []
         try:
             if not recording.new_bytes:
-                raise ScheduleError("" if fault else _NO_UPDATE + WHY_UNSEEN)
+                raise ScheduleError("" if fault else _NO_UPDATE + tracing.WHY_UNSEEN)
             if unseen:
-                raise ScheduleError(f"{why_updates_are_missing(unseen)} No schedule is named.")
+                raise ScheduleError(
+                    f"{tracing.why_updates_are_missing(unseen)} No schedule is named."
+                )
             _report(recording, watcher, notes, args)
         except ScheduleError as error:  # The status stays the job's.
             _report_nothing([*notes, *filter(None, [_flags.worded(error)])], args)
@@ -163,10 +163,11 @@ def _record(command: list[str], args: argparse.Namespace) -> int:
 
 
 def _report(
-    recording: Recording, watcher: PlanWatcher | None, notes: list[str], args: argparse.Namespace
+    recording: tracing.Recording,
+    watcher: tracing.PlanWatcher | None,
+    notes: list[str],
+    args: argparse.Namespace,
 ) -> None:
-    from lrplan.analysis import identify_with_rows
-
     found, rows = identify_with_rows(recording.read(), numbered=True)
     difference = watcher.compare() if watcher else None
     if difference and difference.first_step is not None:
@@ -179,12 +180,10 @@ def _report(
 
 
 def _report_nothing(notes: list[str], args: argparse.Namespace) -> None:
-    from lrplan.analysis import Identification
-
     _tell(" ".join(notes))
     if args.json:
         unknown = dict.fromkeys([*(each.name for each in fields(Identification)), "plan"])
-        print_json(unknown | {"rows": 0, "offset": 0, "unit": "step", "notes": notes})
+        render.print_json(unknown | {"rows": 0, "offset": 0, "unit": "step", "notes": notes})
 
 
 def _tell(message: str) -> None:

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from lrplan.configs import Config, Flags, Script
-from lrplan.core import Schedule, UnreadableError, dialect, library, one_of, override, schedulers_of
+from lrplan.configs import Config, Flags
+from lrplan.core import Schedule, dialect, library, one_of, schedulers_of
 from lrplan.libraries.kit._reading import RunLength, with_length
+from lrplan.libraries.kit._ways_out import not_drawn
+
+if TYPE_CHECKING:
+    from lrplan.configs import Script
 
 Spellings = Mapping[str, str | tuple[str, ...]]
 """For some of a reader's options, the dotted key that stands for it, or several such keys."""
@@ -111,9 +115,7 @@ class Trainer:
             found = self.adjust(config, found)
         for option, how in self.refuses.items():
             if config.peek(option) not in (None, False, "", [], "false", "False", "0"):
-                key = config.key(option)
-                cause = f"{key} {how}, which is not drawn. For the curve without it, pass "
-                raise UnreadableError(cause, override(key, "None"), ".", key=key)
+                raise not_drawn(config.key(option), how)
             config.get(option, None)
         return found
 

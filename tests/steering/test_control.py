@@ -180,7 +180,7 @@ from lrplan.scheduler import Detached, Driver
 from lrplan.steering import Steering
 
 plan = Driver(Detached(1.0), "linear(1, total=5)", {}, None, "error")
-plan.requests_taken = ("-1",)
+plan.history.requests_taken = ("-1",)
 Steering(sys.argv[1], None).saved(plan, int(sys.argv[2]))
 """
 

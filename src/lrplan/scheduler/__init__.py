@@ -7,6 +7,7 @@ from lrplan.scheduler._edits import Edit, Position, require_in_time
 from lrplan.scheduler._foreign_state import is_our_state
 from lrplan.scheduler._graph import check_counter, curve_for_graph, refuse_plateau
 from lrplan.scheduler._groups import has_default_rate, stated_rate
+from lrplan.scheduler._history import EditHistory
 from lrplan.scheduler._hyperparameters import (
     BETAS,
     RateSchedules,
@@ -37,6 +38,7 @@ __all__ = [
     "Detached",
     "Driver",
     "Edit",
+    "EditHistory",
     "Group",
     "GroupRates",
     "LoopCheck",

@@ -21,23 +21,23 @@ from lrplan.scheduler._hyperparameters import RateSchedules, last_to_end, schedu
 
 
 def phase_at(schedule: Schedule, step: int) -> str:
-    """Name the phase that a run is in, or say that it has finished."""
+    """Return the label of the phase that a step lies in, or "finished" after the end."""
     if step >= (schedule.total or math.inf):
         return "finished"
     return [kind.label for start, kind in curve_of(schedule).phase_starts if start <= step][-1]
 
 
 class BaseScheduler(Clock):
-    """Edits, a plateau and the saved state. It goes before the framework's own base class."""
+    """Adds edits, a plateau and the saved state. List it before the framework's base class."""
 
     @property
     def finished(self) -> bool:
-        """Whether the plan has ended, wherever edits have put its end. Without a total, never."""
+        """Whether the plan, with its edits, has ended. A plan without a total never ends."""
         self._driver.end_is_watched = True
         return self._updates_done >= self._driver.end
 
     def __repr__(self) -> str:
-        if "_driver" not in vars(self):  # It was refused, and a traceback shows it.
+        if "_driver" not in vars(self):  # A traceback may show it after `__init__` has failed.
             return super().__repr__()
         step = max(self._updates_done, 0)
         end = self._driver.end
@@ -93,12 +93,15 @@ class BaseScheduler(Clock):
     def _edit(
         self, key: str, edit: Callable[..., dict[str, Schedule]], *args: Any, adds_up: bool = False
     ) -> None:
-        driver, step = self._driver, self._updates_done
-        if not driver.recent_edits.is_repeat(key, step, adds_up=adds_up):
-            plan = driver.plan_at(step)
-            self._apply_edit(plan.schedules | edit(plan.schedules, step, *args))
-            driver.requests_taken = plan.requests_taken
-            driver.recent_edits.record(key, step)
+        """Apply an edit, unless it repeats one that the loaded checkpoint already has."""
+        history = self._driver.history
+        step = self._updates_done
+        if history.script_edits.is_repeat(key, step, adds_up=adds_up):
+            return
+        plan = history.plan_at(step, self._driver.schedules)
+        self._apply_edit(plan.schedules | edit(plan.schedules, step, *args))
+        history.requests_taken = plan.requests_taken
+        history.script_edits.record(key, step)
 
     def _apply_edit(self, edited: dict[str, Schedule]) -> None:
         """Follow edited schedules. An adapter whose framework cannot do so refuses here."""
@@ -118,7 +121,7 @@ class BaseScheduler(Clock):
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Continue a saved run, and write its values into the optimizer at once.
 
-        The state of one of the framework's own schedulers gives the step, if it counted updates.
+        It also takes the state of one of the framework's own schedulers, if that counted updates.
         """
         if not is_our_state(state_dict):
             self._take_over(state_dict, self._optimizer_step_count())
@@ -131,8 +134,8 @@ class BaseScheduler(Clock):
     ) -> None:
         """Continue from the state of one of the framework's own schedulers.
 
-        `updates` is the optimizer's or the trainer's count, if there is one. Where the state
-        disagrees with it, it wins under `trust_updates`, and otherwise the state is refused.
+        `updates` is the optimizer's or the trainer's count, if there is one. A state that disagrees
+        with it is refused, unless `trust_updates` says to continue from `updates`.
         """
         doubt = self._why_others_miscount()
         self._driver, step = take_over(
@@ -142,5 +145,5 @@ class BaseScheduler(Clock):
         self._step_is_unconfirmed = not updates
 
     def _why_others_miscount(self) -> str | None:
-        """Say why, in this job, the framework's own schedulers do not count updates, if so."""
+        """Return a reason if, in this job, the framework's own schedulers do not count updates."""
         return None

@@ -1,4 +1,4 @@
-"""What a scheduler refuses as training begins: a loop or a start that contradicts its plan."""
+"""The checks of a run's first updates, which refuse a loop or a start that contradicts the plan."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from collections.abc import Callable
 from lrplan.core import Schedule, ScheduleError, units_of
 
 _CHECKED_UPDATES = 10
-"""A job that gets past so many updates is never ended."""
+"""The number of updates that are checked. The check never ends a job that is past them."""
 _STEADY = 5
-"""What happens so many times in a row is a pattern."""
+"""How many times in a row something must happen to count as a pattern."""
 _MOST_EPOCHS = 10_000
 """A longer schedule surely counts updates. A shorter one may be meant to be stepped each epoch."""
 _WAY_OUT = "If the loop is meant to work in this way, pass check_loop=False."
@@ -20,8 +20,8 @@ _WAY_OUT = "If the loop is meant to work in this way, pass check_loop=False."
 class LoopCheck:
     """Refuses a steady pattern in a run's first updates that contradicts the plan.
 
-    Updates that it is not told of do no harm. A `shard` identifies what one call of an optimizer's
-    `step` updates: all of its parameters, or under DeepSpeed some of them.
+    An adapter need not report every update. A `shard` identifies the parameters that one call of
+    the optimizer's `step` updates: all of them, or under DeepSpeed a part.
     """
 
     def __init__(self, *, is_over: bool = False) -> None:
@@ -30,16 +30,16 @@ class LoopCheck:
         self._step: int | None = None
         """The scheduler's step at the latest update."""
         self._was_stepped = False
-        self._hurried_in_a_row = 0
+        self._too_fast_in_a_row = 0
         self._overruled_at: list[int] = []
 
     @property
     def has_begun(self) -> bool:
-        """Whether it has been told of an update."""
+        """Whether an update has been checked."""
         return bool(self._updates)
 
     def note_seek(self) -> None:
-        """Take note of a `seek`. It counts as stepping, and its jump says nothing of the loop."""
+        """Record a `seek`. It counts as stepping, and its jump says nothing of the loop."""
         self._step = None
         self._was_stepped = True
 
@@ -55,8 +55,8 @@ class LoopCheck:
         self._step = step
         if steps:
             self._was_stepped = True
-            self._hurried_in_a_row = self._hurried_in_a_row + 1 if steps > 1 else 0
-        if self._hurried_in_a_row == _STEADY:
+            self._too_fast_in_a_row = self._too_fast_in_a_row + 1 if steps > 1 else 0
+        if self._too_fast_in_a_row == _STEADY:
             raise ScheduleError(
                 f"scheduler.step() is called {steps} times for one update of the optimizer, so the "
                 f"schedule would run {steps} times too fast. Call it once, right after "
@@ -85,7 +85,7 @@ class LoopCheck:
 def updates_before_a_step(schedule: Schedule, rates: list[float]) -> float:
     """Return how many updates may pass without a `step()`, under a schedule that has these rates.
 
-    Any number may if the schedule could be meant to count epochs, and be stepped once in each.
+    There is no limit if the schedule could be meant to be stepped once in each epoch.
     """
     epoch = schedule.run.steps_per_epoch
     if epoch and epoch >= 2:
@@ -96,34 +96,34 @@ def updates_before_a_step(schedule: Schedule, rates: list[float]) -> float:
 
 
 class StartDoubts:
-    """Reasons to refuse the first update. What a resume does before that update settles them."""
+    """Reasons to refuse the first update. A load or a `seek` before that update can clear them."""
 
     def __init__(self) -> None:
         self.is_placed = False
-        """Whether the scheduler has been told its step, by `seek` or a load."""
+        """Whether `seek` or a load has set the scheduler's step."""
         self._about_step: tuple[int, str] | None = None
         self._about_base: str | None = None
         self._may_be_a_resume = False
 
     def doubt_step(self, step: int, message: str) -> None:
-        """Refuse an update at this step, unless the scheduler is told its step first."""
+        """Refuse an update at this step, unless `seek` or a load sets the step first."""
         self._about_step = step, message
 
     def doubt_base(self, message: str, *, may_be_a_resume: bool) -> None:
         """Refuse any update, since the groups' base rates can be read in two ways.
 
-        If the optimizer may come from a checkpoint, going to a later step shows that it does.
+        With `may_be_a_resume`, a first update at a step after 0 confirms a resume, and is allowed.
         """
         self._about_base = message
         self._may_be_a_resume = may_be_a_resume
 
     def settle_step(self) -> None:
-        """Take note that the scheduler has been told its step."""
+        """Record that `seek` or a load has set the step."""
         self.is_placed = True
         self._about_step = None
 
     def settle_base(self) -> None:
-        """Take note that the base rates are those which the run began with."""
+        """Record that the base rates are known to be those that the run started with."""
         self._about_base = None
 
     def refusal_at(self, step: int) -> str | None:

@@ -1,4 +1,4 @@
-"""A scheduler's step: moving it, and holding it against the updates that are really made."""
+"""A scheduler's step: moving it, and checking it against the optimizer's updates."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ class Clock:
         self._driver.write(step)
 
     def _restart(self, step: int, *, is_in_charge: bool = True) -> None:
-        """Go on from a saved step. If another scheduler was in charge there, its rates stay."""
+        """Continue from a saved step. If another scheduler was in charge there, its rates stay."""
         vars(self).pop("_check", None)
         self._doubts.settle_base()
         if is_in_charge:
@@ -114,13 +114,14 @@ class Clock:
 
     def _patience(self) -> float:
         """Return how many updates may pass before the first `step()`."""
-        driver, step = self._driver, self._updates_done
+        driver = self._driver
+        step = self._updates_done
         if not driver.varies or driver.set_by_others(step):
             return math.inf
         return updates_before_a_step(driver.main, driver.rates(step))
 
     def _before_optimizer_load(self) -> None:
-        """Note whether the rates are ours. If other code has set them, a load is its business."""
+        """Record whether the rates are ours. Only then are they written again after the load."""
         step = self._updates_done
         self._owns_rates_at_load = self._is_fresh or (
             step >= 0 and not self._driver.set_by_others(step)
@@ -131,7 +132,8 @@ class Clock:
 
         The optimizer `is_restored` if that state may be one of a run that has made updates.
         """
-        step, updates = self._updates_done, self._optimizer_step_count()
+        step = self._updates_done
+        updates = self._optimizer_step_count()
         if self._step_is_unconfirmed and updates and not counts_agree(step, updates):
             self._doubts.doubt_step(step, miscount_message(step, updates))
         elif is_restored and self._is_fresh:

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from lrplan.core import (
     ON_CHANGE,
@@ -26,7 +26,8 @@ from lrplan.core import (
     trainable_curve,
 )
 from lrplan.scheduler import _groups
-from lrplan.scheduler._edits import RecentEdits, last_edit_key
+from lrplan.scheduler._edits import last_edit_key
+from lrplan.scheduler._history import EditHistory, ScriptEdits
 from lrplan.scheduler._hyperparameters import (
     RateSchedules,
     check_settable,
@@ -52,14 +53,6 @@ class Detached:
         self.param_groups = [{"lr": rate}]
 
 
-class EditedPlan(NamedTuple):
-    """The schedules, with what the state holds about how they came to be."""
-
-    schedules: dict[str, Schedule]
-    requests_taken: tuple[str, ...]
-    unhurried_end: int | str | None
-
-
 class _OptimizerList:
     """Several optimizers, with their groups in one list."""
 
@@ -79,8 +72,9 @@ def varies(schedule: Schedule) -> bool:
 class Driver:
     """Holds the schedules of one or more optimizers, and sets their groups' values from them.
 
-    The scheduler that owns a driver counts the steps. What the user's script asked for is kept
-    beside what the run follows, since edits and loading change only the latter.
+    The scheduler that owns a driver counts the steps. The driver keeps the schedules and groups as
+    the script built them, beside those that the run follows. Edits and loads change only the
+    latter, and a load compares the two.
     """
 
     groups: GroupRates
@@ -89,16 +83,11 @@ class Driver:
     pickled_step = 0
     """The step that a pickle holds. The scheduler sets it, as it is being pickled."""
     loop_length: int | None = None
-    """The updates that the job's loop makes at most, if that is known."""
+    """The largest number of updates that the job's loop can make, if that is known."""
     may_be_built_after_a_load = True
-    """Whether the groups may have held a checkpoint's rates when it read them."""
+    """Whether the groups may already have held a checkpoint's rates when the driver was built."""
     end_is_watched = False
-    """Whether the job's loop asks if the plan has ended."""
-    unhurried_end: int | str | None = None
-    """Where the plan ended before a deadline shortened it, in the plan's own unit."""
-    run_id: str | None = None
-    requests_taken: tuple[str, ...] = ()
-    _before_requests: tuple[tuple[int, EditedPlan], ...] = ()
+    """Whether the job's loop reads `scheduler.finished`."""
 
     def __init__(
         self,
@@ -115,6 +104,7 @@ class Driver:
         self._script_schedules = collect_schedules(rates, hyperparameters, groups)
         self._script_groups = _groups.read_groups(self._optimizers, self._script_schedules)
         self.plateau = None if plateau is None else as_plateau(plateau)
+        self.history = EditHistory()
         self._start_run()
 
     def _set_optimizers(self, optimizers: Sequence[Any]) -> None:
@@ -123,18 +113,19 @@ class Driver:
 
     def _start_run(self) -> None:
         """Follow the script's schedules and rates, with no edits."""
-        schedules, groups = self._script_schedules, self._script_groups
+        schedules = self._script_schedules
+        groups = self._script_groups
         _groups.check_rates(groups, schedules)
-        self._first_schedules = self.schedules = schedules
+        self._initial_schedules = self.schedules = schedules
         self.plateau = self.plateau or self.main.plateau
         self._reference = _groups.reference_rate(groups, self.main)
         ratios = _groups.initial_ratios(groups, schedules)
         parts = zip(ratios, self._follow_weight_decay(), groups, strict=False)
         self.groups = GroupRates(
-            Group(ratio, decays, group.optimizer, began=ratio, stated=group.stated)
+            Group(ratio, decays, group.optimizer, initial_ratio=ratio, stated=group.stated)
             for ratio, decays, group in parts
         )
-        self.recent_edits = RecentEdits()
+        self.history.script_edits = ScriptEdits()
         self._bind()
 
     @property
@@ -149,8 +140,8 @@ class Driver:
 
     @property
     def first_end(self) -> float:
-        """Where the run was to end before any edit."""
-        return last_to_end(self._first_schedules).total or math.inf
+        """The step at which the run was to end before any edit."""
+        return last_to_end(self._initial_schedules).total or math.inf
 
     @property
     def end_moved(self) -> bool:
@@ -169,13 +160,14 @@ class Driver:
 
     def with_schedules(self, rates: RateSchedules) -> Driver:
         """Return a driver that starts again, with other schedules and the script's group rates."""
-        driver, groups = copy.copy(self), self._optimizer.param_groups
+        driver = copy.copy(self)
+        groups = self._optimizer.param_groups
         driver._script_schedules = collect_schedules(rates, self._hyperparameters, groups)
         driver._start_run()
         return driver
 
     def with_base_rates(self, bases: list[float]) -> Driver:
-        """Copy, with the ratios of another scheduler's `base_lrs` if the script's are all 1."""
+        """Return a copy. If all ratios are 1, it takes those of another scheduler's `base_lrs`."""
         driver = copy.copy(self)
         saved = self.groups.saved
         are_equal = "lr" in self.schedules and {group.ratio for group in saved} == {1}
@@ -188,7 +180,7 @@ class Driver:
         return driver
 
     def continue_from(self, rates: list[float], step: int) -> None:
-        """Go on from other rates at a step, and get to the planned ones by the end of the run."""
+        """Start from `rates` at `step`, and blend into the planned rates by the end of the run."""
         slots = self._bound().slots
         if len(rates) != len(slots) or all(map(math.isclose, rates, self.rates(step))):
             return
@@ -217,25 +209,7 @@ class Driver:
         self._replace_schedules(edited)
         if jumps:
             self.write(step)
-        if self.end != end:
-            self.unhurried_end = None
-        self._before_requests = ()
-
-    def take_request(self, name: str, edited: Mapping[str, Schedule], step: int, at: int) -> None:
-        """Follow a request's edit. One that is taken again after a kill may lie `at` a later step.
-
-        Until then, the script's own edits and the saved state go by the plan without it. So the
-        edits end up in the order that they had before the kill.
-        """
-        before = (*self._before_requests, (at, self.plan_at(at)))
-        self.follow(edited, step)
-        self.requests_taken += (name,)
-        self._before_requests = before if at > step else ()
-
-    def plan_at(self, step: int) -> EditedPlan:
-        """Give the plan without the requests that were first taken after this step."""
-        earlier = (plan for at, plan in self._before_requests if at > step)
-        return next(earlier, EditedPlan(self.schedules, self.requests_taken, self.unhurried_end))
+        self.history.note_edit(moves_end=self.end != end)
 
     def _replace_schedules(self, edited: Mapping[str, Schedule]) -> None:
         for schedule in edited.values():
@@ -258,7 +232,7 @@ class Driver:
         return self.groups
 
     def _bind(self) -> None:
-        """Take on new groups, and look up once what each step needs."""
+        """Pair each of the optimizers' groups with its ratio and curve, and adopt any new group."""
         present = _groups.read_groups(self._optimizers, self.schedules)
         saved = self.groups.saved
         unmatched: dict[int, list[int]] = defaultdict(list)
@@ -277,7 +251,7 @@ class Driver:
                 saved.append(Group(ratio, decays, script.optimizer))
             index = unmatched[script.optimizer].pop()
             slots.append(Slot(group, index, curves[script.schedule], schedule.peak))
-        self.groups.bind(self._optimizers, slots, may_hurry=len(curves) == len(self.schedules))
+        self.groups.bind(self._optimizers, slots, rates_only=len(curves) == len(self.schedules))
 
     def _rate_function(self, schedule: Schedule) -> Callable[[int], float]:
         if self.plateau is None:
@@ -303,26 +277,26 @@ class Driver:
         return [float(group["lr"]) for group in self._optimizer.param_groups]
 
     def two_readings(self, rates: list[float]) -> str | None:
-        """Say how these rates, as the groups' base rates, would give another run, if they would."""
+        """Return an error message if taking `rates` as the base rates would give another run."""
         return _groups.two_readings(self._script_groups, rates, self.schedules)
 
     def measure_added_groups_against(self, rates: list[float]) -> None:
-        """Take the highest of these rates as the reference, if it was set to the peak."""
+        """If the highest of `rates` is the schedule's peak, make it the reference rate."""
         if not self.main.relative and math.isclose(max(rates), self.main.peak, rel_tol=1e-6):
             self._reference = max(rates)
 
     def set_by_others(self, step: int) -> dict[int, float]:
-        """Return the rates that other code has set, by their groups' places."""
+        """Return the rates that other code has set, by the index of their group."""
         return self._bound().set_by_others(step) if step >= 0 else {}
 
     def keep_outside_rates(self, step: int, *, as_peaks: bool = False) -> bool:
-        """Go on from the rates that other code has set at a step. Return whether it has set any."""
+        """Continue from any rates that other code has set, and return whether there are any."""
         if rates := self.set_by_others(step):
             self.groups.keep(rates, step, as_peaks=as_peaks)
         return bool(rates)
 
     def keep_outside_rates_for_seek(self, now: int, target: int, *, is_resume: bool) -> None:
-        """Go on from the rates that other code has set, before the clock jumps to `target`.
+        """Continue from the rates that other code has set, before the clock jumps to `target`.
 
         In a resume they are the rates of `target`, and otherwise those of `now`. A rate that the
         plan has at `target` anyway changes nothing.
@@ -333,24 +307,24 @@ class Driver:
             self.groups.keep(changed, target if is_resume else now)
 
     def keep_current_rate(self, place: int, step: int) -> None:
-        """Have one group go on from the rate that it holds."""
+        """Make the group at index `place` continue from the rate that it holds now."""
         self._bound().keep({place: self.current_rates()[place]}, step)
 
     def put_back(self, rates: list[float] | None) -> None:
-        """Set rates as other code would, so that the schedule goes on from them."""
+        """Set rates as other code would, so that the schedule continues from them."""
         for group, rate in zip(self._optimizer.param_groups, rates or (), strict=False):
             group["lr"] = fill_or_replace(group["lr"], rate)
 
     def write(self, step: int, places: list[int] | None = None) -> None:
-        """Set the values for an update, in all groups or in those at some places."""
+        """Set the values for an update. With `places`, only those groups get their rate."""
         groups = self._bound()
         groups.write(step, self.fill_tensors, places)
         for name, schedule in self.schedules.items():
             if not is_rate(name):
-                value, is_relative = schedule(step), schedule.relative
+                value = schedule(step)
                 for slot in groups.slots:
                     if name != "weight_decay" or groups.saved[slot.index].decays:
-                        write_setting(slot.group, name, value, is_relative)
+                        write_setting(slot.group, name, value, schedule.relative)
 
     def observe(self, metric: float, step: int) -> None:
         """Pass a metric to the plateau, and apply a cut at once."""
@@ -363,25 +337,26 @@ class Driver:
             self.write(step)
 
     def save(self, step: int) -> str:
-        """Return the state at a step, as versioned JSON. It has any rate that other code set."""
-        plan = self.plan_at(step)
+        """Return the state at a step as versioned JSON, with any rate that other code has set."""
+        plan = self.history.plan_at(step, self.schedules)
         return State(
-            step,
-            self._first_schedules,
-            plan.schedules,
-            self._reference,
-            self._bound().going_on_from(self.set_by_others(step), step),
-            self.plateau.state_dict() if self.plateau else None,
-            step >= 0,
-            self.recent_edits.to_save(),
-            run_id=self.run_id,
+            step=step,
+            initial_schedules=self._initial_schedules,
+            schedules=plan.schedules,
+            reference=self._reference,
+            groups=self._bound().going_on_from(self.set_by_others(step), step),
+            plateau=self.plateau.state_dict() if self.plateau else None,
+            in_charge=step >= 0,
+            edit_keys=self.history.script_edits.to_save(),
+            run_id=self.history.run_id,
             requests_taken=plan.requests_taken,
             unhurried_end=plan.unhurried_end,
         ).to_json()
 
     def load(self, text: str) -> State:
         """Continue a saved run. On an error, nothing has changed."""
-        groups, script = self._optimizer.param_groups, self._script_schedules
+        groups = self._optimizer.param_groups
+        script = self._script_schedules
         state = State.from_json(text)
         script_groups = self._script_groups
         if self.may_be_built_after_a_load:
@@ -391,15 +366,7 @@ class Driver:
             schedule_name_for(state.schedules, index, group)
         for name in state.schedules.keys() - script.keys():
             check_settable(name, groups)
-        plateau = copy.copy(self.plateau) or next(iter(state.schedules.values())).plateau
-        if plateau:
-            plateau.load_state_dict(state.plateau or Plateau().state_dict())
-        elif state.plateau and state.plateau.get("scale") != 1 and self.on_change != "new":
-            raise ScheduleError(
-                "The saved run had plateau cuts, but this scheduler has no plateau. Pass "
-                'plateau=lrplan.Plateau(...) to keep them, or on_change="new" to undo them.'
-            )
-        self.plateau = plateau
+        self.plateau = self._resumed_plateau(state)
         self._take_state(state)
         self._bind()
         groups_as_found = zip(self.groups.slots, self._script_groups, script_groups, strict=False)
@@ -413,19 +380,31 @@ class Driver:
                 saved[slot.index] = replace(saved[slot.index], decays=decays)
         return state
 
+    def _resumed_plateau(self, state: State) -> Plateau | None:
+        """Return a copy of the run's plateau, with the saved cuts."""
+        plateau = copy.copy(self.plateau) or next(iter(state.schedules.values())).plateau
+        if plateau:
+            plateau.load_state_dict(state.plateau or Plateau().state_dict())
+        elif state.plateau and state.plateau.get("scale") != 1 and self.on_change != "new":
+            raise ScheduleError(
+                "The saved run had plateau cuts, but this scheduler has no plateau. Pass "
+                'plateau=lrplan.Plateau(...) to keep them, or on_change="new" to undo them.'
+            )
+        return plateau
+
     def _take_state(self, state: State) -> None:
-        self.recent_edits = self.recent_edits.after_load(state.requests, state.step)
-        self.unhurried_end, self._before_requests = state.unhurried_end, ()
-        self._first_schedules, self.schedules = state.began, state.schedules
+        self.history.load(state)
+        self._initial_schedules = state.initial_schedules
+        self.schedules = state.schedules
         self._reference = state.reference
         self.groups = GroupRates(state.groups)
         self.pickled_step = state.step
-        self.run_id, self.requests_taken = state.run_id, state.requests_taken
 
     def __copy__(self) -> Driver:
         driver = object.__new__(Driver)
         vars(driver).update(vars(self))
         driver.groups = GroupRates(self.groups.saved)
+        driver.history = copy.copy(self.history)
         return driver
 
     def __getstate__(self) -> dict[str, Any]:
@@ -448,18 +427,20 @@ class Driver:
         self._script_schedules = pickled["schedules"]
         self._script_groups = [_groups.ScriptGroup(**group) for group in pickled["groups"]]
         self._hyperparameters = pickled["hyperparameters"]
-        self.plateau, self.on_change = pickled["plateau"], pickled["on_change"]
+        self.plateau = pickled["plateau"]
+        self.on_change = pickled["on_change"]
         self.loop_length = pickled.get("loop_length")
-        self.recent_edits = RecentEdits()
+        self.history = EditHistory()
         self._take_state(State.from_json(pickled["state"]))
 
 
 def _upgrade_pickle(fields: dict[str, Any]) -> dict[str, Any]:
     """Convert a pickle of the first release, which held the driver's attributes, and no step."""
-    optimizers, schedules = [fields["_optimizer"]], fields["schedules"]
+    optimizers = [fields["_optimizer"]]
+    schedules = fields["schedules"]
     original = fields["_founding_groups"]
     groups = [
-        Group(group.ratio, group.decays, began=group.ratio if index < original else None)
+        Group(group.ratio, group.decays, initial_ratio=group.ratio if index < original else None)
         for index, group in enumerate(fields["_groups"])
     ]
     edits = last_edit_key(next(iter(schedules.values())))

@@ -1,12 +1,11 @@
-"""Editing all of a scheduler's schedules, and recognising an edit that a restart repeats."""
+"""Applying one edit to all of a scheduler's schedules."""
 
 from __future__ import annotations
 
 import contextlib
 import inspect
-import logging
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from lrplan.core import (
@@ -27,8 +26,6 @@ from lrplan.scheduler._hyperparameters import RateSchedules, is_rate, last_to_en
 Position = int | str
 """A step, or an amount of data such as "5B tokens"."""
 
-_log = logging.getLogger("lrplan")
-
 
 def extend_all(
     schedules: Mapping[str, Schedule], at: Position, total: float | str
@@ -38,12 +35,14 @@ def extend_all(
     A group that has ended before the run's end stays as it is.
     """
     main = last_to_end(schedules)
-    old_total, step = next(iter(schedules.values())).total, main.step_at(at)
+    old_total = next(iter(schedules.values())).total
+    step = main.step_at(at)
     rates = {name: s for name, s in schedules.items() if is_rate(name)}
     running = {name: s for name, s in rates.items() if main.total and (s.total or 0) > step}
     edited = {name: s.extend(at, total) for name, s in (running or rates).items()}
-    end, first = total, next(iter(edited.values()))
+    end = total
     if str(total).rstrip().endswith("%"):
+        first = next(iter(edited.values()))
         end = position_at(first, first.total or 0)
     for name, schedule in schedules.items():
         if not is_rate(name) and schedule.total == old_total:
@@ -59,7 +58,7 @@ def cool_down_all(
     floor: float | str = 0,
     shape: str = "linear",
 ) -> dict[str, Schedule]:
-    """Give every learning rate a cooldown."""
+    """Add a cooldown to every learning rate."""
     return {n: s.cooldown(at, over, floor, shape) for n, s in schedules.items() if is_rate(n)}
 
 
@@ -89,7 +88,9 @@ def begin_stage_of_all(
 def _one_for_each(
     schedules: Mapping[str, Schedule], option: str, given: RateSchedules
 ) -> dict[str, Schedule]:
-    names, targets = [*filter(is_rate, schedules)], schedules_by_name(given)
+    """Return the new schedule for each learning rate, from one for all or one for each."""
+    names = [*filter(is_rate, schedules)]
+    targets = schedules_by_name(given)
     if "lr" not in targets and targets.keys() != set(names):
         raise ScheduleError(
             f"The scheduler follows {', '.join(names)}, but `{option}` has {', '.join(targets)}. "
@@ -102,8 +103,9 @@ def require_in_time(
     schedules: Mapping[str, Schedule], edited: Mapping[str, Schedule], limit: int | None
 ) -> None:
     """Refuse an edit that moves the end beyond the length that a trainer has fixed."""
-    total, old = (last_to_end(each).total or 0 for each in ({**schedules, **edited}, schedules))
-    if limit and total > max(limit, old):
+    old_total = last_to_end(schedules).total or 0
+    total = last_to_end({**schedules, **edited}).total or 0
+    if limit and total > max(limit, old_total):
         raise ScheduleError(
             f"The schedule would end at step {total}, but the trainer has fixed its length at "
             f"{limit}. Nothing was changed. Resume from a checkpoint with max_steps={total}, or as "
@@ -120,8 +122,9 @@ class Edit(NamedTuple):
     def applied(
         self, schedules: Mapping[str, Schedule], at: Position
     ) -> tuple[dict[str, Schedule], list[str]]:
-        """Give the edited schedules, and what the edit warns of."""
-        edit, options = _EDITS[one_of(*_EDITS)("edit", self.name)], self._arguments()
+        """Return the edited schedules, and the texts of the edit's warnings."""
+        edit = _EDITS[one_of(*_EDITS)("edit", self.name)]
+        options = self._arguments()
         try:
             inspect.signature(edit).bind(schedules, at, **options)
         except TypeError as error:
@@ -152,7 +155,7 @@ _EDITS: dict[str, Callable[..., dict[str, Schedule]]] = {
 
 
 def edit_key(edit: str, *to: Schedule, **options: Any) -> str:
-    """Identify an edit by all but its step, which differs each time that a script is restarted."""
+    """Return a text that identifies an edit. It omits the step, which differs at each restart."""
     inputs: list[tuple[Call, ...]] = [(call_of(schedule),) for schedule in to] or [()]
     return ", ".join(write_text(Call.make(edit, of, (), {"at": 0, **options})) for of in inputs)
 
@@ -161,61 +164,3 @@ def last_edit_key(schedule: Schedule) -> list[str]:
     """List the key of a schedule's last edit, if it has one. Version 1 of the state had no keys."""
     call = call_of(schedule)
     return [write_text(with_options(call.of[-1], {"at": 0}))] if call.name == "edited" else []
-
-
-class RecentEdits:
-    """The keys of the edits that a script may ask for again when it is restarted.
-
-    A script that calls `cooldown` after loading does so at every restart, and only the first call
-    may count. So the state saves the edits that were made at the step where this process started,
-    and those made at the step of the latest edit.
-    """
-
-    def __init__(self) -> None:
-        self._start = 0
-        self._expected: list[str] = []
-        self._made: list[tuple[int, str]] = []
-        self._asked: set[str] = set()
-        """Every edit that the script has asked of this scheduler."""
-        self._asked_before: frozenset[str] = frozenset()
-        """Those asked before the latest load. A restarted script would have a new scheduler."""
-
-    def after_load(self, saved: Iterable[str], start: int) -> RecentEdits:
-        """Return the edits to expect once a state has been loaded."""
-        loaded = RecentEdits()
-        loaded._expected, loaded._start = list(saved), start
-        loaded._asked, loaded._asked_before = set(self._asked), frozenset(self._asked)
-        return loaded
-
-    def to_save(self) -> list[str]:
-        """List the keys that the next process has to recognise."""
-        return [*(key for _, key in self._made), *self._expected]
-
-    def is_repeat(self, key: str, step: int, *, adds_up: bool) -> bool:
-        """Tell whether the loaded run has this edit already. Each is recognised once.
-
-        An edit that `adds_up`, such as a `scale`, may well be meant twice, for two loss spikes. It
-        is a repeat only right after the load, and only in a script that has been restarted.
-        """
-        if key not in self._expected:
-            return False
-        if adds_up:
-            if step > self._start + 1 or key in self._asked_before:
-                return False
-            _log.warning(
-                "lrplan: The checkpoint has %s already, so it is not made again. To make it once "
-                "more, call it twice.",
-                key.replace("at=0, ", ""),
-            )
-        self._expected.remove(key)
-        self._made.append((step, key))
-        self._asked.add(key)
-        return True
-
-    def record(self, key: str, step: int) -> None:
-        """Remember a new edit."""
-        kept = [(at, earlier) for at, earlier in self._made if at in (self._start, step)]
-        self._made = [*kept, (step, key)]
-        self._asked.add(key)
-        if step > self._start:
-            self._expected = []

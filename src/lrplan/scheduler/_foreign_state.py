@@ -1,7 +1,7 @@
 """Reading the state of one of the framework's own schedulers, to take over from it.
 
 That scheduler counted its calls, which may have been one for each epoch or for each process. Its
-count is taken for the number of updates only if nothing speaks against that.
+count is accepted as the number of updates only if nothing contradicts that.
 """
 
 from __future__ import annotations
@@ -38,14 +38,14 @@ def take_over(
     trust_updates: bool,
     why_it_miscounts: str | None,
 ) -> tuple[Driver, int]:
-    """Return the driver and the step to go on with. The given driver stays as it is.
+    """Return the driver and the step to continue with. The given driver is not changed.
 
     Args:
-        driver: That of our scheduler.
+        driver: The driver of our scheduler.
         state: The old scheduler's state.
         counter: The key of its count.
         updates: The optimizer's or the trainer's count, if there is one.
-        trust_updates: Whether that count wins where the two disagree. Else the state is refused.
+        trust_updates: Whether `updates` wins if the two counts disagree. If not, that is an error.
         why_it_miscounts: A reason why, in this job, the old scheduler did not count updates.
     """
     step = _saved_step(state, counter)
@@ -62,9 +62,7 @@ def take_over(
         driver.continue_from(_rates(state.get("_last_lr")), step)
     elif updates and jump:
         raise ScheduleError(f"{jump} Pass {_CHOICES}.")
-    elif not updates and (
-        doubt := why_it_miscounts or jump or _describe_other_length(state, driver, step)
-    ):
+    elif not updates and (doubt := why_it_miscounts or jump or _other_length(state, driver, step)):
         choices = 'on_change="new"' if why_it_miscounts else _CHOICES
         raise ScheduleError(
             f"{doubt} If it has counted epochs or processes, call seek(updates_done) instead of "
@@ -101,7 +99,7 @@ def _part_with_counter(state: Any, counter: str) -> Any:
 
 
 def counts_agree(step: int, updates: int) -> bool:
-    """Compare a scheduler's count with its optimizer's, allowing for skipped updates.
+    """Return whether a scheduler's count matches its optimizer's, allowing for skipped updates.
 
     A count of epochs or of processes is off by a factor of 2 or more.
     """
@@ -117,7 +115,7 @@ def miscount_message(step: int, updates: int) -> str:
 
 
 def _describe_jump(state: Mapping[str, Any], driver: Driver, step: int) -> str | None:
-    """Say how the rate would jump from the old scheduler's to ours, or return None."""
+    """Return a sentence about the jump from the old scheduler's rate to ours, if there is one."""
     last_rates = _rates(state.get("_last_lr"))
     groups = zip(last_rates, driver.rates(step), driver.group_schedules(), strict=False)
     for theirs, ours, (schedule, ratio) in groups:
@@ -128,8 +126,8 @@ def _describe_jump(state: Mapping[str, Any], driver: Driver, step: int) -> str |
     return None
 
 
-def _describe_other_length(state: Mapping[str, Any], driver: Driver, step: int) -> str | None:
-    """Say that none of the old scheduler's lengths is one of ours, or return None.
+def _other_length(state: Mapping[str, Any], driver: Driver, step: int) -> str | None:
+    """Return a sentence that says so, if none of the old scheduler's lengths is one of ours.
 
     This matters only where our rate is so flat that a wrong step would not show as a jump.
     """

@@ -6,7 +6,7 @@ from lrplan.core import Curve, Schedule, ScheduleError, brief, trainable_curve
 
 
 def curve_for_graph(schedule: Schedule) -> Curve:
-    """Give the curve to compile. Refuse a relative one, since there is no rate to multiply."""
+    """Return the curve to compile. Refuse a relative one, since there is no rate to multiply."""
     if (curve := trainable_curve(schedule)).relative:
         raise ScheduleError(
             f"{brief(schedule)} has no peak, and this framework has no rate for it to multiply. "

@@ -81,7 +81,7 @@ def _default_rate_of(kind: type) -> object:
 
 
 def _scale(group: ScriptGroup, groups: Sequence[ScriptGroup]) -> float:
-    """Return a group's `lr_scale`, or 1 if its optimizer's rates differ, and so include it."""
+    """Return a group's `lr_scale`. If its optimizer's rates differ they include it, so return 1."""
     equal = all(other.rate == group.rate for other in groups if other.optimizer == group.optimizer)
     return group.scale if equal else 1.0
 
@@ -124,7 +124,7 @@ def added_group_ratio(
 
 
 def check_rates(groups: Sequence[ScriptGroup], schedules: Mapping[str, Schedule]) -> None:
-    """Refuse group rates that leave open what the user means to train at."""
+    """Refuse group rates that are all 0, or that the schedule's peak makes ambiguous."""
     top = max(group.rate for group in groups)
     if not top and any(schedules[group.schedule].relative for group in groups):
         raise ScheduleError(
@@ -159,9 +159,9 @@ def check_rates(groups: Sequence[ScriptGroup], schedules: Mapping[str, Schedule]
 def two_readings(
     groups: Sequence[ScriptGroup], rates: Sequence[float], schedules: Mapping[str, Schedule]
 ) -> str | None:
-    """Say how the groups' rates of now would give another run than their `initial_lr`, if so.
+    """Return an error message if starting from `rates` and from `initial_lr` give different runs.
 
-    A rate of 0 is where a schedule has ended, and no rate to start from.
+    A rate of 0 is ignored. It is where an earlier schedule ended, and no rate to start from.
     """
     now = [
         group._replace(rate=rate or group.rate) for group, rate in zip(groups, rates, strict=True)

@@ -31,7 +31,7 @@ RateSchedules = Schedule | str | Sequence[Schedule | str] | Mapping[str, Schedul
 ParamGroups = Sequence[dict[str, Any]]
 
 BETAS = {"beta1": 0, "beta2": 1, "beta3": 2}
-"""Each one's index in a group's `betas`."""
+"""The index of each name in a group's `betas`."""
 
 
 def is_rate(name: str) -> bool:
@@ -49,7 +49,7 @@ def map_schedules(rates: Any, change: Callable[[Schedule], Schedule]) -> RateSch
 
 
 def schedules_by_name(rates: RateSchedules) -> dict[str, Schedule]:
-    """Give each learning-rate schedule its name."""
+    """Return the learning-rate schedules by their names, such as "lr" or "lr[0]"."""
     given: dict[str, Any] = {"lr": rates}
     if isinstance(rates, Mapping):
         given = {f"lr[{name!r}]": s for name, s in rates.items()}
@@ -61,7 +61,7 @@ def schedules_by_name(rates: RateSchedules) -> dict[str, Schedule]:
 def collect_schedules(
     rates: RateSchedules, hyperparameters: Mapping[str, Any], groups: ParamGroups
 ) -> dict[str, Schedule]:
-    """Check a scheduler's arguments against the groups, and give all its schedules by name."""
+    """Check a scheduler's arguments against the groups, and return all its schedules by name."""
     if isinstance(rates, (list, tuple)) and len(rates) > len(groups):
         raise ScheduleError(f"There are {len(rates)} schedules for {len(groups)} parameter groups.")
     schedules = schedules_by_name(rates)
@@ -106,11 +106,7 @@ def _checked_hyperparameters(keywords: Mapping[str, Any], groups: ParamGroups) -
             raise ScheduleError("betas takes a pair, such as (schedule, None). Or pass beta1=...")
         wanted |= dict(zip(BETAS, betas, strict=False))
     wanted = {name: value for name, value in wanted.items() if value is not None}
-    known = [
-        key for group in groups for key, value in group.items() if as_fraction(value) is not None
-    ]
-    known = [key for key in dict.fromkeys(known) if key != "lr" and not key.startswith("initial_")]
-    known += list(BETAS)[: max(len(group.get("betas") or ()) for group in groups)]
+    known = _schedulable_names(groups)
     for name in wanted:
         if name not in known:
             meant = "beta1" if name == "momentum" and "beta1" in known else name
@@ -122,8 +118,18 @@ def _checked_hyperparameters(keywords: Mapping[str, Any], groups: ParamGroups) -
     return wanted
 
 
+def _schedulable_names(groups: ParamGroups) -> list[str]:
+    """Return the names of the numbers in the groups, apart from the rate."""
+    numbers = (key for group in groups for key in group if as_fraction(group[key]) is not None)
+    names = [
+        key for key in dict.fromkeys(numbers) if key != "lr" and not key.startswith("initial_")
+    ]
+    beta_count = max(len(group.get("betas") or ()) for group in groups)
+    return names + list(BETAS)[:beta_count]
+
+
 def last_to_end(schedules: Mapping[str, Schedule]) -> Schedule:
-    """Return the learning-rate schedule that ends last, or the first of those. It ends the run."""
+    """Return the learning-rate schedule that ends last, and so ends the run."""
     rates = (schedule for name, schedule in schedules.items() if is_rate(name))
     return max(rates, key=lambda schedule: schedule.total or math.inf)
 

@@ -1,4 +1,4 @@
-"""Each group's base rate, and what was last written into it. Only this decides who set a rate."""
+"""Writing each group's rate, and detecting a rate that other code has set."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Slot:
     version: int = 0
 
     def has_unchanged_tensor(self) -> bool:
-        """Ask the tensor, which counts its changes. Reading its value would wait for the device."""
+        """Check the tensor's own count of changes. Reading its value would wait for the device."""
         return self.group["lr"] is self.tensor and self.tensor._version == self.version
 
     def holds(self, rate: float) -> bool:
@@ -46,7 +46,7 @@ class Slot:
         return math.isclose(float(self.group["lr"]), rate, rel_tol=1e-7)
 
     def remember(self, rate: float) -> None:
-        """Take note that the group now has this rate."""
+        """Record that the group now has this rate."""
         current = self.group["lr"]
         self.written = rate
         self.tensor = current if hasattr(current, "fill_") else None
@@ -62,7 +62,7 @@ class GroupRates:
     Attributes:
         saved: How each group follows its curve, as the state holds it. After a load, some may
             belong to groups that the script has yet to add.
-        slots: The optimizers' groups. It stays the same list.
+        slots: The optimizers' groups. The list is changed in place, as an adapter may hold it.
     """
 
     def __init__(self, saved: Iterable[Group]) -> None:
@@ -71,28 +71,26 @@ class GroupRates:
         self._lists: list[tuple[Any, Any, int]] = []
         self._fill: FillTensors = fill_each
         self._shared_curve: RateFunction | None = None
-        self._quick_curve: RateFunction | None = None
+        self._fast_curve: RateFunction | None = None
 
-    def bind(self, optimizers: Sequence[Any], slots: list[Slot], may_hurry: bool) -> None:
+    def bind(self, optimizers: Sequence[Any], slots: list[Slot], rates_only: bool) -> None:
         """Follow the groups that the optimizers have now.
 
-        With `may_hurry`, a step has nothing to write but rates, so `advance` may be used.
+        With `rates_only`, a step has nothing to write but rates, so `advance` may be used.
         """
         known = {slot.index: slot for slot in self.slots}
         for slot in slots:
             if earlier := known.get(slot.index):
-                slot.written, slot.tensor, slot.version = (
-                    earlier.written,
-                    earlier.tensor,
-                    earlier.version,
-                )
+                slot.written = earlier.written
+                slot.tensor = earlier.tensor
+                slot.version = earlier.version
             elif known:  # It has joined with the rate that it was given, which nobody has changed.
                 slot.remember(float(slot.group["lr"]))
         self.slots[:] = slots
         self._lists = [(each, each.param_groups, len(each.param_groups)) for each in optimizers]
-        is_shared = may_hurry and all(slot.curve is slots[0].curve for slot in slots)
+        is_shared = rates_only and all(slot.curve is slots[0].curve for slot in slots)
         self._shared_curve = slots[0].curve if is_shared else None
-        self._prepare_to_hurry()
+        self._prepare_fast_path()
 
     def is_bound(self) -> bool:
         """Return whether the optimizers still have the groups that `bind` was given."""
@@ -102,9 +100,9 @@ class GroupRates:
     def advance(self, step: int) -> bool:
         """Write a step's rates if that takes only a multiplication each, and return whether it did.
 
-        This runs at every step. It stops at anything unusual, which `write` then deals with.
+        This runs at every step. It returns False at anything unusual, and `write` takes over.
         """
-        curve = self._quick_curve
+        curve = self._fast_curve
         if curve is None:
             return False
         for optimizer, groups, count in self._lists:
@@ -119,7 +117,7 @@ class GroupRates:
         return True
 
     def _advance_tensors(self, value: float) -> bool:
-        """Do as `advance`, if all rates are tensors that nobody else has changed."""
+        """Write the rates if all are tensors that nobody has changed, and return whether it did."""
         if not all(map(Slot.has_unchanged_tensor, self.slots)):
             return False
         rates = [value * slot.ratio for slot in self.slots]
@@ -140,7 +138,7 @@ class GroupRates:
         return rates
 
     def set_by_others(self, step: int) -> dict[int, float]:
-        """Return the rates that other code has set since this step was written, by their place."""
+        """Return the rates that other code has set since this step was written, by group index."""
         expected = [slot.written for slot in self.slots]
         if None in expected:  # The scheduler was unpickled, or took a state without writing.
             expected = self.planned(step)
@@ -150,7 +148,9 @@ class GroupRates:
     def going_on_from(
         self, rates: dict[int, float], step: int, *, as_peaks: bool = False
     ) -> list[Group]:
-        """Return the saved groups, of which some, by their place, have these rates or peaks.
+        """Return the saved groups, with the ratios that make them continue from `rates` at `step`.
+
+        `rates` maps a group's index to its rate, or under `as_peaks` to its peak.
 
         Where a curve is at 0 there is nothing to scale. The rate then stays until the curve rises,
         and is the group's peak from there on.
@@ -165,22 +165,21 @@ class GroupRates:
         return saved
 
     def keep(self, rates: dict[int, float], step: int, *, as_peaks: bool = False) -> None:
-        """Have groups, by their place, go on from these rates at a step, or else peak at them."""
+        """Adopt the ratios that `going_on_from` computes for these rates."""
         self.saved[:] = self.going_on_from(rates, step, as_peaks=as_peaks)
         for at, rate in rates.items():
             self.slots[at].remember(rate)
-        self._prepare_to_hurry()
+        self._prepare_fast_path()
 
     def write(self, step: int, fill: FillTensors, places: Iterable[int] | None = None) -> None:
-        """Write the rates of a step, into all groups or into those at some places."""
+        """Write the rates of a step, into all groups or into those at the indices `places`."""
         self._fill = fill
         rates = self.planned(step)
         places = range(len(rates)) if places is None else list(places)
         in_tensors = [at for at in places if hasattr(self.slots[at].group["lr"], "fill_")]
         if in_tensors:
-            fill(
-                [self.slots[at].group["lr"] for at in in_tensors], [rates[at] for at in in_tensors]
-            )
+            tensors = [self.slots[at].group["lr"] for at in in_tensors]
+            fill(tensors, [rates[at] for at in in_tensors])
         for at in places:
             slot = self.slots[at]
             if not hasattr(slot.group["lr"], "fill_"):
@@ -188,12 +187,12 @@ class GroupRates:
             slot.remember(rates[at])
             if self.saved[slot.index].held is not None and slot.curve(step):
                 self.saved[slot.index] = replace(self.saved[slot.index], held=None)
-        self._prepare_to_hurry()
+        self._prepare_fast_path()
 
-    def _prepare_to_hurry(self) -> None:
+    def _prepare_fast_path(self) -> None:
         is_plain = True
         for slot in self.slots:
             group = self.saved[slot.index]
             slot.ratio = group.ratio
             is_plain = is_plain and group.held is None and not group.fade
-        self._quick_curve = self._shared_curve if is_plain else None
+        self._fast_curve = self._shared_curve if is_plain else None

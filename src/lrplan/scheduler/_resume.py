@@ -5,20 +5,25 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Literal
 
 from lrplan.core import HOW_TO_CHOOSE, Schedule, ScheduleError, rate_label, resume_schedule
 from lrplan.scheduler._groups import ScriptGroup, initial_ratios, reference_rate
 from lrplan.scheduler._hyperparameters import is_rate
 from lrplan.scheduler._state import Group, State
 
+_Change = Literal["jump", "fade"] | None
+"""How a group's current ratio becomes the script's. With None, it stays."""
+
 
 def resume_state(
     state: State, script: dict[str, Schedule], script_groups: list[ScriptGroup], on_change: str
 ) -> State:
-    """Give the state to go on from, given the saved one and the script's schedules and groups."""
+    """Return the state to continue from, given the saved one and what the script has built."""
     original = _original_groups(state, script_groups)
     new_groups = [
-        Group(ratio, True, group.optimizer, ratio, stated=group.stated)
+        Group(ratio, True, group.optimizer, initial_ratio=ratio, stated=group.stated)
         for group, ratio in zip(original, initial_ratios(original, script), strict=True)
     ]
     reference = reference_rate(original, next(iter(script.values())))
@@ -35,46 +40,53 @@ def resume_state(
     if regrouped:
         return replace(
             state,
-            began=script,
+            initial_schedules=script,
             schedules=script,
             reference=reference,
             groups=new_groups,
-            requests=[],
+            edit_keys=[],
             unhurried_end=None,
         )
 
     # The same rates can be written with a peak or without. Compare both sides with one.
-    script, names = dict(script), [group.schedule for group in original]
+    names = [group.schedule for group in original]
     for name in dict.fromkeys(names):
-        if script[name].relative and not state.began[name].relative:
-            reference = state.began[name].peak or 1.0
-            script[name] = script[name].replace(peak=reference)
-            new_groups = [
-                group.divided_by(reference) if followed == name else group
-                for group, followed in zip(new_groups, names, strict=True)
-            ]
-        elif state.began[name].relative and not script[name].relative:
+        saved = state.initial_schedules[name]
+        if script[name].relative and not saved.relative:
+            reference = saved.peak or 1.0
+            script = script | {name: script[name].replace(peak=reference)}
+            new_groups = _divided_groups(new_groups, names, name, reference)
+        elif saved.relative and not script[name].relative:
             state = _with_peak(state, name, script[name].peak or 1.0, script_groups)
-    began, schedules = dict(script), dict(script)
-    for name in (name for name in script if name in state.schedules):
-        saved, step = (state.began[name], state.schedules[name]), max(state.step, 0)
-        began[name], schedules[name], kept = resume_schedule(
-            name, *saved, script[name], step, on_change
-        )
-        if is_rate(name) and not kept:  # Edits of a new schedule repeat none of the saved ones.
-            lasting = [key for key in state.requests if key.startswith(("scale(", "new_stage("))]
-            requests = lasting if on_change == "continue" else []  # It goes on from their rate.
-            state = replace(state, requests=requests, unhurried_end=None)
-    state = replace(state, began=began, schedules=schedules)
+    state = _resume_schedules(state, script, on_change)
     return _resume_ratios(state, new_groups, names, reference, on_change)
 
 
-def as_the_script_built(groups: list[ScriptGroup], state: State) -> list[ScriptGroup]:
-    """Undo what loading the optimizer, before the scheduler was built, has done to the groups.
+def _resume_schedules(state: State, script: dict[str, Schedule], on_change: str) -> State:
+    """Choose between each saved schedule and the script's, by `on_change`."""
+    step = max(state.step, 0)
+    initial = dict(script)
+    schedules = dict(script)
+    for name in (name for name in script if name in state.schedules):
+        saved = state.initial_schedules[name], state.schedules[name]
+        initial[name], schedules[name], kept = resume_schedule(
+            name, *saved, script[name], step, on_change
+        )
+        if is_rate(name) and not kept:
+            # An edit of the new schedule repeats no saved one. The exception is a saved edit that
+            # has set the rate from which "continue" starts.
+            lasting = [key for key in state.edit_keys if key.startswith(("scale(", "new_stage("))]
+            edit_keys = lasting if on_change == "continue" else []
+            state = replace(state, edit_keys=edit_keys, unhurried_end=None)
+    return replace(state, initial_schedules=initial, schedules=schedules)
 
-    A group that holds the very rate of the saved step has lost its `initial_lr`, as under
-    `torch.distributed.checkpoint`. One at the rate that its optimizer was then given gets the one
-    that it is given now.
+
+def as_the_script_built(groups: list[ScriptGroup], state: State) -> list[ScriptGroup]:
+    """Return the groups as they were before the script loaded a checkpoint into its optimizer.
+
+    A group that holds exactly the rate of the saved step has lost its `initial_lr`, as happens
+    under `torch.distributed.checkpoint`, and gets its saved base rate back. If a group's base rate
+    was the `lr` passed to the saved optimizer, it gets the `lr` passed to this one.
     """
     step = max(state.step, 0)
     cuts = (state.plateau or {}).get("scale", 1)
@@ -82,12 +94,17 @@ def as_the_script_built(groups: list[ScriptGroup], state: State) -> list[ScriptG
     built = list(groups)
     for saved, place in matches:
         schedule = None if place is None else state.schedules.get(groups[place].schedule)
-        if place is None or saved.began is None or schedule is None or not schedule.relative:
+        if (
+            place is None
+            or saved.initial_ratio is None
+            or schedule is None
+            or not schedule.relative
+        ):
             continue
         group = groups[place]
         rate_then = saved.rate(schedule(step) * cuts, step)
         if group.rate != group.stated and math.isclose(group.rate, rate_then, rel_tol=1e-6):
-            group = group._replace(rate=saved.began, scale=1.0)
+            group = group._replace(rate=saved.initial_ratio, scale=1.0)
         if group.stated and group.rate == saved.stated:
             group = group._replace(rate=group.stated)
         built[place] = group
@@ -95,29 +112,31 @@ def as_the_script_built(groups: list[ScriptGroup], state: State) -> list[ScriptG
 
 
 def _with_peak(state: State, name: str, peak: float, script_groups: Sequence[ScriptGroup]) -> State:
-    """Give a saved relative schedule a peak, and keep every rate as it is."""
-    matches = _match_groups(state.groups, script_groups)
-    groups = [
-        group.divided_by(peak) if name == "lr" or (match and match.schedule == name) else group
-        for group, match in zip(state.groups, matches, strict=True)
-    ]
+    """Return a state in which a relative schedule has this peak, and every rate is unchanged."""
+    places = _places_of(state.groups, script_groups)
+    followed = [None if place is None else script_groups[place].schedule for place in places]
+    initial = state.initial_schedules
     return replace(
         state,
-        began=state.began | {name: state.began[name].replace(peak=peak)},
+        initial_schedules=initial | {name: initial[name].replace(peak=peak)},
         schedules=state.schedules | {name: state.schedules[name].replace(peak=peak)},
         reference=peak,
-        groups=groups,
+        groups=_divided_groups(state.groups, followed, name, peak),
     )
 
 
-def _match_groups(
-    saved: Sequence[Group], script: Sequence[ScriptGroup]
-) -> list[ScriptGroup | None]:
-    return [None if place is None else script[place] for place in _places_of(saved, script)]
+def _divided_groups(
+    groups: list[Group], followed: Sequence[str | None], name: str, peak: float
+) -> list[Group]:
+    """Divide by `peak` the ratios of the groups that follow `name`. All groups follow "lr"."""
+    return [
+        group.divided_by(peak) if name in ("lr", own) else group
+        for group, own in zip(groups, followed, strict=True)
+    ]
 
 
 def _places_of(saved: Sequence[Group], script: Sequence[ScriptGroup]) -> list[int | None]:
-    """Find each saved group among the script's, by its position in its optimizer."""
+    """Return each saved group's index among the script's, matched by its place in its optimizer."""
     places = {
         number: iter([at for at, group in enumerate(script) if group.optimizer == number])
         for number in {group.optimizer for group in saved}
@@ -126,9 +145,9 @@ def _places_of(saved: Sequence[Group], script: Sequence[ScriptGroup]) -> list[in
 
 
 def _original_groups(state: State, script: list[ScriptGroup]) -> list[ScriptGroup]:
-    """Pick the script's groups that the saved run had from its start."""
-    saved = [group for group in state.groups if group.began is not None]
-    found = [match for match in _match_groups(saved, script) if match]
+    """Return the script's groups that the saved run had from its start."""
+    saved = [group for group in state.groups if group.initial_ratio is not None]
+    found = [script[place] for place in _places_of(saved, script) if place is not None]
     optimizers = len({group.optimizer for group in saved})
     if len(found) < len(saved) or optimizers != script[-1].optimizer + 1:
         raise ScheduleError(
@@ -143,39 +162,53 @@ def _resume_ratios(
     state: State, new_groups: list[Group], names: list[str], reference: float, on_change: str
 ) -> State:
     """Choose between the saved ratios of the groups and the script's, by `on_change`."""
-    saved = [group for group in state.groups if group.began is not None]
-    new, step = [group.ratio for group in new_groups], max(state.step, 0)
-
-    def unchanged(ratios: list[float]) -> bool:
-        return all(math.isclose(a, b, rel_tol=1e-6) for a, b in zip(ratios, new, strict=True))
-
+    step = max(state.step, 0)
+    saved = [group for group in state.groups if group.initial_ratio is not None]
     old = [group.ratio_at(step) for group in saved]
-    same = unchanged([group.began or 0 for group in saved]) or unchanged(old)
-    # Version 1 does not tell the script's ratios from those taken over from another scheduler.
-    same |= state.version == 1 and set(new) == {1}
-    if step and not same and on_change == "error":
+    new = [group.ratio for group in new_groups]
+    if _has_same_ratios(state, saved, new):
+        groups = _with_script_ratios(state, new_groups, None)
+        reference = state.reference if state.version > 1 else reference
+        return replace(state, groups=groups, reference=reference)
+    if step and on_change == "error":
         peaks = [state.schedules[name].peak for name in names]
-        then, now = (_list_rates(ratios, peaks) for ratios in (old, new))
         raise ScheduleError(
-            f"The run was saved at step {step} with its parameter groups peaking at {then}, but "
-            f"is resumed with {now}. {HOW_TO_CHOOSE.format('rates', 'ones')}"
+            f"The run was saved at step {step} with its parameter groups peaking at "
+            f"{_list_rates(old, peaks)}, but is resumed with {_list_rates(new, peaks)}. "
+            f"{HOW_TO_CHOOSE.format('rates', 'ones')}"
         )
-    if step and not same and on_change == "saved":
+    if step and on_change == "saved":
         return state
+    change: _Change = "fade" if step and on_change == "continue" else "jump"
+    groups = _with_script_ratios(state, new_groups, change)
+    return replace(state, groups=groups, reference=reference)
+
+
+def _has_same_ratios(state: State, saved: list[Group], ratios: list[float]) -> bool:
+    """Return whether the script's ratios are those that the run started with, or has now."""
+    if state.version == 1 and set(ratios) == {1}:
+        return True  # Version 1 may have saved ratios that it took over from another scheduler.
+    initial = [group.initial_ratio or 0 for group in saved]
+    current = [group.ratio_at(max(state.step, 0)) for group in saved]
+    is_close = partial(math.isclose, rel_tol=1e-6)
+    return all(map(is_close, initial, ratios)) or all(map(is_close, current, ratios))
+
+
+def _with_script_ratios(state: State, new_groups: list[Group], change: _Change) -> list[Group]:
+    """Return the saved groups, with the script's ratios as their initial ones."""
+    step = max(state.step, 0)
     end = max(next(iter(state.schedules.values())).total or step + step // 10, step + 1)
-    groups, scripts = [], iter(new_groups)
+    from_script = iter(new_groups)
+    groups = []
     for group in state.groups:
-        if group.began is not None:
-            fades = step and on_change == "continue"
-            fade = (group.ratio_at(step), step, end) if fades else None
-            script = next(scripts)
-            group = replace(group, began=script.ratio, stated=script.stated)
-            group = group if same else replace(group, ratio=script.ratio, fade=fade, held=None)
+        if group.initial_ratio is not None:  # Otherwise it was added during the run.
+            new = next(from_script)
+            group = replace(group, initial_ratio=new.ratio, stated=new.stated)
+            if change:
+                fade = (group.ratio_at(step), step, end) if change == "fade" else None
+                group = replace(group, ratio=new.ratio, fade=fade, held=None)
         groups.append(group)
-    keeps_reference = same and state.version > 1
-    return replace(
-        state, groups=groups, reference=state.reference if keeps_reference else reference
-    )
+    return groups
 
 
 def _list_rates(ratios: list[float], peaks: list[float]) -> str:

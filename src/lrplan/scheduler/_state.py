@@ -25,7 +25,7 @@ _FORMAT, _VERSION = "lrplan.state", 3
 
 @dataclass(frozen=True)
 class Group:
-    """How one parameter group follows its schedule. The saved state holds these fields by name."""
+    """How one parameter group follows its schedule."""
 
     ratio: float
     """What its schedule is multiplied by. Under a relative schedule, that is its rate."""
@@ -33,12 +33,12 @@ class Group:
     """Whether it follows a schedule of the weight decay."""
     optimizer: int = 0
     """The index of its optimizer."""
-    began: float | None = None
+    initial_ratio: float | None = None
     """The ratio that the script gave it, or None if it was added during the run."""
     fade: tuple[float, int, int] | None = None
     """An earlier ratio, and the steps between which it turns into this one."""
     held: float | None = None
-    """A rate that other code set while the schedule was at 0. It stays until that rises."""
+    """A rate that other code set while the schedule was at 0. It holds until that rises."""
     stated: float | None = None
     """The `lr` that the script passed to the group's optimizer, which no load replaces."""
 
@@ -47,7 +47,7 @@ class Group:
         return value * self.ratio_at(step) if value or self.held is None else self.held
 
     def ratio_at(self, step: int) -> float:
-        """Give the ratio for an update."""
+        """Return the ratio for an update, part of the way through any fade."""
         if self.fade is None or step >= self.fade[2]:
             return self.ratio
         old, first, last = self.fade
@@ -56,9 +56,8 @@ class Group:
     def divided_by(self, peak: float) -> Group:
         """Divide the ratios, so that the rates stay when a relative schedule gets this peak."""
         fade = self.fade and (self.fade[0] / peak, *self.fade[1:])
-        return replace(
-            self, ratio=self.ratio / peak, began=self.began and self.began / peak, fade=fade
-        )
+        initial_ratio = self.initial_ratio and self.initial_ratio / peak
+        return replace(self, ratio=self.ratio / peak, initial_ratio=initial_ratio, fade=fade)
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class State:
     """All that a resume needs. Schedules are named by what they set, such as "lr" or "beta1"."""
 
     step: int
-    began: dict[str, Schedule]
+    initial_schedules: dict[str, Schedule]
     """The schedules that the run started with, before any edit."""
     schedules: dict[str, Schedule]
     reference: float
@@ -79,14 +78,13 @@ class State:
 
     Before version 3, it was also False if other code had set the rates.
     """
-    requests: list[str]
+    edit_keys: list[str]
     """The keys of the edits that a restarted script may ask for again."""
     version: int = _VERSION
     run_id: str | None = None
-    """What the requests of `lrplan steer` know this run by."""
+    """This field and the next two are those of `EditHistory`."""
     requests_taken: tuple[str, ...] = ()
     unhurried_end: int | str | None = None
-    """Where the plan ended before a deadline shortened it."""
 
     def to_json(self) -> str:
         """Write the current format."""
@@ -98,14 +96,14 @@ class State:
             schedules={name: json_format.encode(call_of(s)) for name, s in self.schedules.items()},
             began={
                 name: json_format.encode(call_of(s))
-                for name, s in self.began.items()
+                for name, s in self.initial_schedules.items()
                 if s != self.schedules[name]
             },
             reference=self.reference,
-            groups=[vars(group) for group in self.groups],
+            groups=[_group_to_json(group) for group in self.groups],
             plateau=self.plateau,
             in_charge=self.in_charge,
-            requests=self.requests,
+            requests=self.edit_keys,
             **({"control": [self.run_id, *self.requests_taken]} if self.run_id else {}),
             **({"unhurried_end": self.unhurried_end} if self.unhurried_end else {}),
         )
@@ -118,31 +116,31 @@ class State:
             case {
                 "position": {"updates": int(step)},
                 "schedules": dict(calls),
-                "began": dict(began),
+                "began": dict(initial_calls),
                 "reference": float(reference),
                 "groups": [{"optimizer": 0, "began": float()}, *_] as groups,
                 "plateau": dict() | None as plateau,
                 "in_charge": bool(in_charge),
-                "requests": list(requests),
+                "requests": list(edit_keys),
             } if (
                 is_rate(next(iter(calls), ""))
-                and began.keys() <= calls.keys()
+                and initial_calls.keys() <= calls.keys()
                 and not isinstance(step, bool)
                 and (step >= 0 or not in_charge)
                 and abs(step) <= MAX_STEP
             ):
                 schedules = _schedules(calls, version)
                 if version == 1:
-                    requests = last_edit_key(next(iter(schedules.values())))
+                    edit_keys = last_edit_key(next(iter(schedules.values())))
                 return State(
                     step,
-                    schedules | _schedules(began, version),
+                    schedules | _schedules(initial_calls, version),
                     schedules,
                     rate("reference", reference),
-                    [*map(_group, groups)],
+                    [*map(_group_from_json, groups)],
                     plateau,
                     in_charge,
-                    [*map(str, requests)],
+                    [*map(str, edit_keys)],
                     version,
                     *_control(saved.get("control")),
                     saved.get("unhurried_end") and period("unhurried_end", saved["unhurried_end"]),
@@ -185,17 +183,22 @@ def _schedules(saved: dict[str, Any], version: int) -> dict[str, Schedule]:
     return schedules
 
 
-def _group(saved: Any) -> Group:
+def _group_to_json(group: Group) -> dict[str, Any]:
+    """Return a group's fields. In saved states, the key of `initial_ratio` is "began"."""
+    return {"began" if key == "initial_ratio" else key: value for key, value in vars(group).items()}
+
+
+def _group_from_json(saved: Any) -> Group:
     match saved:
         case {
             "ratio": float(ratio),
             "decays": bool(decays),
             "optimizer": int(optimizer),
-            "began": float() | None as began,
+            "began": float() | None as initial,
             "fade": None | [float(), int(), int()] as fade,
         } if optimizer >= 0 and (not fade or 0 <= fade[1] < fade[2] <= MAX_STEP):
             fading = (rate("fade", fade[0]), fade[1], fade[2]) if fade else None
             held, stated = (saved.get(key) and rate(key, saved[key]) for key in ("held", "stated"))
-            began = began and rate("began", began)
-            return Group(rate("ratio", ratio), decays, optimizer, began, fading, held, stated)
+            initial = initial and rate("began", initial)
+            return Group(rate("ratio", ratio), decays, optimizer, initial, fading, held, stated)
     raise ScheduleError(f"The scheduler's state is damaged: {brief(saved)} describes no group.")

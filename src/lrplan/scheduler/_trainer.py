@@ -22,15 +22,16 @@ def place_on_run(
     batch_size: int | None = None,
     steps_per_epoch: Callable[[], float | None] = lambda: None,
 ) -> Schedule:
-    """Supply what the trainer knows and the schedule lacks.
+    """Return the schedule, completed with the facts of the run that it lacks.
 
-    `steps_per_epoch` is asked only if it is needed, because counting may build a data loader.
+    `steps_per_epoch` is called only if it is needed, because counting may build a data loader.
     """
     steps = steps if steps and steps > 0 else None
     if {"steps_per_epoch", "batch_size"} & (needs := missing_facts(schedule)):
         epoch = steps_per_epoch() if "steps_per_epoch" in needs else None
         schedule = schedule.over(Run(steps_per_epoch=epoch, batch_size=batch_size))
-    run, size = schedule.run, None
+    run = schedule.run
+    size = None
     if isinstance(run.batch_size, int) or (isinstance(run.batch_size, str) and run.seq_len):
         size = schedule.batch_size_at(0)
     if batch_size and size and size != batch_size:
@@ -66,7 +67,7 @@ class TrainerScheduler(BaseScheduler):
     """A scheduler whose trainer has fixed its length. It can stop earlier, but not go on longer."""
 
     _foreign_state: Mapping[str, Any] | None = None
-    """Another scheduler's state. While a trainer loads it, that does not know its own step yet."""
+    """Another scheduler's state. It is kept until the trainer knows its step, after loading."""
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         is_foreign = isinstance(state_dict, Mapping) and not is_our_state(state_dict)
@@ -76,7 +77,7 @@ class TrainerScheduler(BaseScheduler):
             super().load_state_dict(state_dict)
 
     def go_to_trainers_step(self, done: int) -> None:
-        """Continue after so many updates, from another scheduler if the trainer has loaded one."""
+        """Continue after `done` updates, from another scheduler if the trainer has loaded one."""
         if self._foreign_state and "base_lrs" in self._foreign_state and done:
             self._take_over(self._foreign_state, done, trust_updates=True)
         else:
@@ -97,8 +98,9 @@ class TrainerScheduler(BaseScheduler):
             check_total(self.schedule, steps)
 
     def warn_if_unfinished(self) -> None:
-        """Say so if the trainer has run out of data well before the schedule's end."""
-        step, end = self._updates_done, min(self._driver.loop_length or 0, self._driver.end)
+        """Warn if the trainer has run out of data well before the schedule's end."""
+        step = self._updates_done
+        end = min(self._driver.loop_length or 0, self._driver.end)
         if step < 0.98 * end:
             share = self.schedule(step) / (self.schedule.peak or 1)
             warnings.warn(
@@ -128,7 +130,7 @@ def _warn_of_difference(difference: str) -> None:
 
 
 def monitored_metric(metrics: Any, name: str) -> Any:
-    """Pick the metric that a plateau watches."""
+    """Return the metric that a plateau watches."""
     if name not in metrics:
         raise ScheduleError(
             f"The plateau monitors {name!r}, which was not logged. "

@@ -1,4 +1,4 @@
-"""The files through which `lrplan steer` and a running job speak, in the run's folder.
+"""The files through which `lrplan steer` and a running job communicate, in the run's folder.
 
 The job rewrites one status file. Each request is a file, and gets an answer beside it. A request
 stays until the run has finished, because only a resumed job knows whether its checkpoint has it.
@@ -35,7 +35,7 @@ class Status(NamedTuple):
     time: float
     schedules: dict[str, Schedule]
     rate: float
-    """That of the highest group."""
+    """The rate of the highest group."""
     seconds_per_step: float | None
     limit: int | None
     """The length that the job's trainer has fixed."""
@@ -77,14 +77,14 @@ class ControlFolder:
         self._write("", "status", **status._asdict() | {"schedules": schedules})
 
     def status_writer(self) -> str | None:
-        """Tell who wrote the status, if there is one that can be read."""
+        """Return the id of the scheduler that wrote the status, or None if none can be read."""
         with suppress(OSError, ScheduleError):
             return str(self._read("", "status", _MAX_STATUS).get("writer"))
         return None
 
     def read_status(self) -> Status:
         found = self._read("", "status", _MAX_STATUS)
-        found.setdefault("counted_end", None)  # Version 1 did not tell.
+        found.setdefault("counted_end", None)  # Version 1 lacks it.
         match found:
             case {
                 "run": str(),
@@ -104,7 +104,7 @@ class ControlFolder:
         raise ScheduleError("The job's status is damaged. A job that runs will write it again.")
 
     def send(self, request: Request) -> str:
-        """Write a request, and give its name. Names sort by when they were sent."""
+        """Write a request, and return its name. Names sort by when they were sent."""
         name = f"-{time.time_ns()}-{secrets.token_hex(4)}"
         self._write(name, "request", _MAX_REQUEST, run=request.run, **request.edit._asdict())
         return name

@@ -1,4 +1,4 @@
-"""Telling a script that has run to its end from one that gave up, perhaps at its last save."""
+"""Detecting whether a script has run to its end, or has failed, perhaps in its last save."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from collections.abc import Callable
 
 
 def after_the_last_line(action: Callable[[], None]) -> None:
-    """Do something at exit, unless the script is left by an exception or by `sys.exit`.
+    """Call `action` at exit, unless the script is left by an exception or by `sys.exit`.
 
-    Python does not show exit handlers the status of `sys.exit`, so none counts as a success. The
-    outermost frame does show whether its last instruction was a return.
+    Python does not show exit handlers the status of `sys.exit`, so every such exit counts as a
+    failure. The outermost frame does show whether its last instruction was a return.
     """
     frame = sys._current_frames()[threading.main_thread().ident or 0]
     while frame.f_back:

@@ -26,7 +26,7 @@ _LONGEST_WARMUP = 0.5
 
 
 def finish_all(schedules: Mapping[str, Schedule], at: int, total: int) -> dict[str, Schedule]:
-    """Move the end to `total`, without a jump. Late in a decay, it is not moved further out."""
+    """Return schedules that end at `total`, without a jump. Late in a decay, none is lengthened."""
     main = last_to_end(schedules)
     if main.total == total:
         return {}
@@ -35,7 +35,8 @@ def finish_all(schedules: Mapping[str, Schedule], at: int, total: int) -> dict[s
     if not longer:
         edited, warnings = extension.applied(schedules, at)
         return {} if warnings else edited
-    others, edited = {name: s for name, s in schedules.items() if not is_rate(name)}, {}
+    others = {name: s for name, s in schedules.items() if not is_rate(name)}
+    edited = {}
     with suppress(ScheduleError):  # The decay is over, and only its floor is left to cut.
         edited, _ = extension.applied(longer | others, at)
     for name, schedule in longer.items():
@@ -53,8 +54,13 @@ def without_waiting_cooldown(schedule: Schedule, step: int) -> Schedule:
 
 
 def _shortened(schedule: Schedule, extended: Schedule | None, at: int, total: int) -> Schedule:
-    """Take what `extend` gives, unless it ends high, or squeezes the decay."""
-    curve, old_total, last = curve_of(schedule), schedule.total or 0, _last_value(schedule)
+    """Return `extended`, the result of `extend`, or a cooldown if that would serve badly.
+
+    `extend` serves badly if it ends on a higher rate than the plan, or squeezes the decay.
+    """
+    curve = curve_of(schedule)
+    old_total = schedule.total or 0
+    last = _last_value(schedule)
     ahead = [start for start, _ in curve.phase_starts if at < start < old_total]
     phase = [kind for start, kind in curve.phase_starts if start <= at][-1]
     holds = phase == STABLE and len(ahead) == 1
@@ -74,7 +80,9 @@ def _shortened(schedule: Schedule, extended: Schedule | None, at: int, total: in
 
 
 def _cooled(schedule: Schedule, start: int, total: int, last: float, shape: str) -> Schedule:
-    curve, rate = curve_of(schedule), schedule(start)
+    """Return the schedule with a cooldown from `start` to `total`, down to the value `last`."""
+    curve = curve_of(schedule)
+    rate = schedule(start)
     floor: float | str = min(last, rate)
     if curve.relative:  # A share with few digits, which must not lie above the rate.
         most = math.floor(1e8 * rate / curve.peak * (1 - 1e-12)) / 1e6
@@ -86,13 +94,13 @@ def _cooled(schedule: Schedule, start: int, total: int, last: float, shape: str)
 
 
 def _last_value(schedule: Schedule) -> float:
-    """Give the value that a run ends on. At the total itself, a cycle may have begun again."""
+    """Return the value that a run ends on. At the total itself, a cycle may have begun again."""
     curve = curve_of(schedule)
     return min(curve.value(curve.total or 0), curve.value((curve.total or 1) - 1))
 
 
 def _shape(schedule: Schedule) -> str:
-    """Name the shape of a `wsd` or a cooldown that is yet to begin."""
+    """Return the shape of a `wsd` or a cooldown that is yet to begin."""
     call = call_of(schedule)
     calls = (each for each in (call, *reversed(call.of)) if each.name in ("wsd", "cooldown"))
     return next((str(each.args["shape"]) for each in calls), "linear")

@@ -16,7 +16,7 @@ _SECONDS_TO_FINISH_WRITING = 10
 
 
 class OpenRequest(NamedTuple):
-    """A request that the run lacks. It has an `answer` if it was taken, but then not saved."""
+    """A request yet to be applied. It has an `answer` if a killed job took it, but never saved."""
 
     name: str
     edit: Edit
@@ -30,7 +30,8 @@ class Inbox:
         self.folder = folder
         self._read: set[str] = set()
         self._unsent: dict[str, Answer] = {}
-        self._id, self._has_written = secrets.token_hex(4), False
+        self._id = secrets.token_hex(4)
+        self._has_written = False
 
     def forget(self) -> None:
         """Read every request again, because another state has been loaded."""
@@ -69,7 +70,7 @@ class Inbox:
         self._unsent[name] = answer
 
     def publish(self, status: Status) -> None:
-        """Write the status and then the answers, so that who sees an answer finds its edit."""
+        """Write the status before the answers, so that a sender with an answer finds its edit."""
         shared = self._has_written and self.folder.status_writer() not in (self._id, None)
         self.folder.write_status(status._replace(writer=self._id, shared=shared))
         self._has_written = True

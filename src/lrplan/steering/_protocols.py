@@ -6,22 +6,19 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 from lrplan.core import Schedule
+from lrplan.scheduler import EditHistory
 
 
 class SteeredPlan(Protocol):
     """The schedules that a scheduler follows."""
 
     schedules: dict[str, Schedule]
+    history: EditHistory
+    """The record of edits and requests, which is saved with the scheduler's state."""
     loop_length: int | None
-    """The updates that the job's loop makes at most, if that is known."""
+    """The largest number of updates that the job's loop can make, if that is known."""
     end_is_watched: bool
-    """Whether the job's loop asks if the plan has ended."""
-    unhurried_end: int | str | None
-    """Where the plan ended before a deadline shortened it. Any other move of the end clears it."""
-    run_id: str | None
-    """The name by which requests know this run. It is saved with the scheduler's state."""
-    requests_taken: tuple[str, ...]
-    """The names of the requests that have been applied. They are saved too."""
+    """Whether the job's loop reads `scheduler.finished`."""
 
     @property
     def end(self) -> float:
@@ -29,7 +26,7 @@ class SteeredPlan(Protocol):
 
     @property
     def first_end(self) -> float:
-        """Where the run was to end before any edit."""
+        """The step at which the run was to end before any edit."""
 
     @property
     def end_moved(self) -> bool:
@@ -40,9 +37,6 @@ class SteeredPlan(Protocol):
 
     def follow(self, edited: Mapping[str, Schedule], step: int) -> None:
         """Follow edited schedules, in place of those with the same names, from this update on."""
-
-    def take_request(self, name: str, edited: Mapping[str, Schedule], step: int, at: int) -> None:
-        """Follow a request's edit, which lies `at` this step, or a later one if it was lost."""
 
 
 class Ranks(Protocol):

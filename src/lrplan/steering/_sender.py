@@ -1,4 +1,4 @@
-"""The other side of a control folder: checking a request, sending it, and awaiting the answer."""
+"""The user's side of a control folder: checking a request, sending it, and awaiting the answer."""
 
 from __future__ import annotations
 
@@ -36,13 +36,13 @@ def require_loop_to_follow(schedules: Mapping[str, Schedule], counted_end: int |
 
 
 class Sender:
-    """Speaks to the job that uses a folder."""
+    """Reads the status of the job that uses a folder, and sends it requests."""
 
     def __init__(self, path: Path) -> None:
         self._folder = ControlFolder(path)
 
     def status(self) -> Status:
-        """Read where the job was last."""
+        """Return the job's latest status."""
         try:
             return self._folder.read_status()
         except (FileNotFoundError, NotADirectoryError):
@@ -62,7 +62,10 @@ class Sender:
                     yield str(request.edit)
 
     def send(self, edit: Edit, wait: float) -> Outcome:
-        """Send an edit that the job could take where it was last seen. A refusal is raised."""
+        """Check an edit against the job's status, send it, and wait `wait` seconds for the answer.
+
+        If the edit does not fit the status, or the job refuses it, a `ScheduleError` is raised.
+        """
         status = self.status()
         self._check_job(status)
         try:

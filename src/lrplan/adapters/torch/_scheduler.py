@@ -241,7 +241,7 @@ class Scheduler(BaseScheduler, LRScheduler):
         self._require_first_settings()
         super().load_state_dict(state_dict)
         if self._steering:
-            has_id = is_our_state(state_dict) and bool(self._driver.run_id)
+            has_id = is_our_state(state_dict) and bool(self._driver.history.run_id)
             self._steering.loaded(self._driver, self.last_epoch, has_id)
 
     def _apply_edit(self, edited: dict[str, Schedule]) -> None:

@@ -22,13 +22,14 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from lrplan.adapters.torch._private import SkippedUpdates
 from lrplan.core import Plateau, ScheduleError, brief
-from lrplan.scheduler import Driver, GroupRates, LoopCheck, Slot
+from lrplan.scheduler import Driver, EditHistory, GroupRates, LoopCheck, Slot
 
 _STATE_IN_ATTRIBUTES = (
     nn.Module,
     Optimizer,
     LRScheduler,
     Driver,
+    EditHistory,
     GroupRates,
     LoopCheck,
     Slot,
@@ -87,7 +88,7 @@ class Snapshot:
         self._on_restore(root.load_state_dict, copy.deepcopy(root.state_dict()))
 
     def _save_deeply(self, value: Any) -> bool:
-        """Save a value and all that it holds. Give False if its type is not a known one."""
+        """Save a value and all that it holds. Return False if its type is unknown."""
         if id(value) not in self._seen:
             if (parts := self._save(value)) is None:
                 return False
@@ -97,7 +98,7 @@ class Snapshot:
         return True
 
     def _save(self, value: Any) -> Iterable[object] | None:
-        """Save a value, and give the values that it holds. Give None for an unknown type."""
+        """Save a value, and return the values that it holds. Return None for an unknown type."""
         if isinstance(value, Tensor):
             return self._save_tensor(value)
         if isinstance(value, torch.jit.ScriptModule):  # Its state is not in Python attributes.

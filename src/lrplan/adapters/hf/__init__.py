@@ -63,7 +63,7 @@ def attach(
     else:
         vars(trainer)["train"] = callback.arguments.train
         vars(trainer)["get_batch_samples"] = callback.batches.get_batch_samples
-    callback.attached_rate = callback.arguments.users().learning_rate
+    callback.arguments.attached_rate = callback.arguments.users().learning_rate
     # Before the loggers, so that they see the arguments that really run.
     trainer.callback_handler.callbacks.insert(1, callback)
     vars(trainer)["create_scheduler"] = callback.create_scheduler
@@ -78,7 +78,7 @@ class _HFScheduler(TrainerScheduler, Scheduler):
         return super().state_dict() | {"lr_lambdas": {}}
 
     def begin(self, done: int, steps: int) -> None:
-        """Go to the trainer's step, unless a state of our own has given one."""
+        """Go to the trainer's step, unless a loaded state of ours has set the step."""
         if not self.last_epoch:
             self.go_to_trainers_step(done)
         self.set_trainer_steps(steps)
@@ -108,8 +108,10 @@ class _HFCallback(TrainerCallback):
     def __init__(
         self, trainer: Any, rates: RateSchedules, monitor: str | None, options: dict[str, Any]
     ) -> None:
-        self._trainer, self._rates, self._options = trainer, rates, options
-        self.arguments, self.attached_rate = ArgumentsCopy(trainer), 0.0
+        self._trainer = trainer
+        self._rates = rates
+        self._options = options
+        self.arguments = ArgumentsCopy(trainer)
         self.batches = _Batches(trainer)
         name = monitor or trainer.args.metric_for_best_model or "loss"
         self._monitor = name if name.startswith("eval_") else f"eval_{name}"
@@ -119,19 +121,21 @@ class _HFCallback(TrainerCallback):
         """The schedule that was last written into the trainer's arguments."""
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Scheduler:
-        trainer, args = self._trainer, self._trainer.args
+        trainer = self._trainer
+        args = trainer.args
         batch_size = trainer.get_total_train_batch_size(args)
         searched = _private.searched_arguments(trainer)
 
         def completed(schedule: Schedule) -> Schedule:
             schedule = place_on_run(schedule, num_training_steps, batch_size, self._steps_per_epoch)
-            schedule = with_trial_rate(schedule, args, searched, self.attached_rate)
+            schedule = with_trial_rate(schedule, args, searched, self.arguments.attached_rate)
             return with_warmup(schedule, args, num_training_steps)
 
         optimizer = optimizer or trainer.optimizer
         # A layer-wise optimizer, such as GaLore's, is a stand-in for one for each parameter.
         layers = getattr(unwrap(optimizer), "optimizer_dict", None)
-        optimizers = [*layers.values()] if layers else optimizer
+        optimizers = [*layers.values()] if layers else [optimizer]
+        self.arguments.pass_on_new_rate([g for each in optimizers for g in each.param_groups])
         self._scheduler = _HFScheduler(
             optimizers, map_schedules(self._rates, completed), **self._options
         )
@@ -142,7 +146,8 @@ class _HFCallback(TrainerCallback):
         return self._scheduler
 
     def _check_mode(self, plateau: Plateau | None, args: Any) -> None:
-        best, mode = args.metric_for_best_model, "max" if args.greater_is_better else "min"
+        best = args.metric_for_best_model
+        mode = "max" if args.greater_is_better else "min"
         if plateau and self._monitor in (best, f"eval_{best}") and plateau.mode != mode:
             raise ScheduleError(
                 f"The trainer has greater_is_better={args.greater_is_better} for {best}, but the "
@@ -166,7 +171,8 @@ class _HFCallback(TrainerCallback):
         if state.global_step and not self._scheduler.last_epoch:
             self._load_without_optimizer(self._scheduler, args)
         self._scheduler.begin(state.global_step, state.max_steps)
-        self._training, self._described = True, None
+        self._training = True
+        self._described = None
         self._update_arguments()
         finished = self._scheduler.should_stop or 0 < state.max_steps <= state.global_step
         self.batches.withheld = finished
@@ -177,7 +183,7 @@ class _HFCallback(TrainerCallback):
                 _log.warning("lrplan: The run ended at step %s, so no update is made.", step)
 
     def _load_without_optimizer(self, scheduler: _HFScheduler, args: Any) -> None:
-        """Load our state from a checkpoint that has no optimizer, where the trainer leaves it."""
+        """Load our state from a checkpoint without an optimizer, as the trainer does not."""
         checkpoint = self.arguments.resumed_from
         if checkpoint is True:
             checkpoint = get_last_checkpoint(args.output_dir)  # type: ignore[no-untyped-call]
@@ -241,7 +247,8 @@ class _HFCallback(TrainerCallback):
     def on_evaluate(self, args: Any, state: Any, control: Any, **context: Any) -> None:
         if not (self._training and self._scheduler and self._scheduler.plateau):
             return
-        metrics, sets = context["metrics"], self._trainer.eval_dataset
+        metrics = context["metrics"]
+        sets = self._trainer.eval_dataset
         # Named evaluation sets report one at a time, and only one of them has the metric.
         elsewhere = isinstance(sets, dict) and any(
             self._monitor.startswith(f"eval_{name}_") and f"eval_{name}_runtime" not in metrics

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import math
 from collections.abc import Collection
 from functools import partial
 from typing import Any
@@ -49,14 +50,20 @@ class ArgumentsCopy:
         self._copy: Any = None
         self._seen: dict[str, Any] = {}
         """The copy's values as we last left them."""
+        self.attached_rate: float | None = None
+        """The `learning_rate` when `attach` was called, or None once it has been set again."""
+        self._last_run_rate: float | None = None
         self.resumed_from: str | bool | None = None
         """The `resume_from_checkpoint` that `train` was last called with."""
 
     def users(self) -> Any:
-        """Give the user's arguments, updated with what other code has changed in the copy."""
+        """Return the user's arguments, updated with what other code has changed in the copy."""
         if self._trainer.args is self._copy:
-            now = vars(self._copy)
-            vars(self._users).update({k: v for k, v in now.items() if v is not self._seen.get(k)})
+            changed = {k: v for k, v in vars(self._copy).items() if v is not self._seen.get(k)}
+            vars(self._users).update(changed)
+            self._seen |= changed
+            if "learning_rate" in changed:
+                self.attached_rate = None
         else:
             self._users = self._trainer.args
         return self._users
@@ -68,6 +75,20 @@ class ArgumentsCopy:
         self.resumed_from = args[0] if args else keywords.get("resume_from_checkpoint")
         train = self._train or partial(type(self._trainer).train, self._trainer)
         return train(*args, **keywords)
+
+    def pass_on_new_rate(self, groups: list[dict[str, Any]]) -> None:
+        """Rescale the groups' base rates if `learning_rate` has changed since the last run.
+
+        A second `train` keeps the optimizer, which was built with the old `learning_rate`. If no
+        group had that rate, the user has given the optimizer rates of its own, and they stay.
+        """
+        old = self._last_run_rate
+        new = self._last_run_rate = self._trainer.args.learning_rate
+        scheduled = [group for group in groups if "initial_lr" in group]
+        bases = [float(group["initial_lr"]) for group in scheduled]
+        if old and old != new and any(math.isclose(base, old, rel_tol=1e-6) for base in bases):
+            for group, base in zip(scheduled, bases, strict=True):
+                group["initial_lr"] = new * (base / old)
 
     def describe(self, groups: list[tuple[Schedule, float]], steps: int, rate_only: bool) -> None:
         """Write the first group's schedule and peak into the copy, as valid arguments.
@@ -128,9 +149,9 @@ def _equivalent_arguments(
 
 
 def with_trial_rate(
-    schedule: Schedule, args: Any, searched: Collection[str], rate: float
+    schedule: Schedule, args: Any, searched: Collection[str], attached_rate: float | None
 ) -> Schedule:
-    """Make `learning_rate` the peak, if it is `searched` or has changed from `rate` since `attach`.
+    """Make `learning_rate` the peak, if a search varies it or it was set after `attach`.
 
     Refuse a search over an argument that the schedule replaces.
     """
@@ -140,11 +161,8 @@ def with_trial_rate(
             f"The search is over {name}, but {brief(schedule)} takes its place, so the trials "
             "would not differ. Take it out of the search, or a warm-up out of the schedule."
         )
-    if (
-        ("learning_rate" in searched or args.learning_rate != rate)
-        and not schedule.relative
-        and schedule.peak
-    ):
+    is_new = "learning_rate" in searched or args.learning_rate != attached_rate
+    if is_new and not schedule.relative and schedule.peak:
         return _at_peak(schedule, args.learning_rate)
     return schedule
 
@@ -157,7 +175,7 @@ def _at_peak(schedule: Schedule, peak: float) -> Schedule:
 
 
 def with_warmup(schedule: Schedule, args: Any, steps: int) -> Schedule:
-    """Give a schedule without a warm-up the one in the arguments."""
+    """Return the schedule with the arguments' warm-up, unless it has one of its own."""
     warmup = args.get_warmup_steps(steps)
     if not warmup or curve_of(schedule).warmup:
         return schedule

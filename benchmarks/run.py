@@ -215,7 +215,7 @@ def arrays() -> Iterator[Row]:
 
     np.testing.assert_allclose(s.values(), sliced(), rtol=1e-12)
     ours, hand = race(s.values, sliced, rounds=7)
-    yield "values() / sliced NumPy, 1e7 steps", ours / hand, 1.2, f"{ours * 1e3:.0f} ms"
+    yield "values() / sliced NumPy, 1e7 steps", ours / hand, 1, f"{ours * 1e3:.0f} ms"
     tracemalloc.start()
     size = s.values().nbytes
     yield "values() peak memory / result", tracemalloc.get_traced_memory()[1] / size, 2, ""
@@ -233,7 +233,7 @@ def imports() -> Iterator[Row]:
     theirs, ours = fresh("import torch.optim.lr_scheduler"), fresh("import lrplan")
     yield "import lrplan / torch's schedulers", ours / theirs, 1 / 40, f"{ours * 1e3:.1f} ms"
     first = fresh("import lrplan; lrplan.cosine(1e-3, warmup=10, total=100)(50)")
-    yield "import and first value / torch's import", first / theirs, None, f"{first * 1e3:.0f} ms"
+    yield "import and first value / torch's import", first / theirs, 1 / 30, f"{first * 1e3:.0f} ms"
 
 
 def lengths() -> Iterator[Row]:

@@ -148,3 +148,9 @@ print({name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_mo
 def test_every_public_name_exists():
     assert all(callable(getattr(lp, name)) for name in lp.__all__)
     assert not hasattr(lp, "recipe")
+
+
+def test_the_first_value_waits_for_no_parser():
+    code = "import sys, lrplan; lrplan.cosine(1, total=5)(1); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"json", "lrplan.core._text"} & set(loaded)

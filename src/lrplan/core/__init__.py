@@ -1,6 +1,7 @@
 """Schedules, and what the other packages build them from. Users import from `lrplan`.
 
-The names that need NumPy, and `Traced`, load on first use.
+The names under `TYPE_CHECKING` load on first use, so that the first value of a schedule does not
+wait for NumPy or for the text parser.
 """
 
 from typing import TYPE_CHECKING
@@ -87,7 +88,6 @@ from lrplan.core._numbers import (
     whole,
 )
 from lrplan.core._ops import Moment, Ops, Progress, Value, value_at
-from lrplan.core._own_unit import amount_at, data_seen, own_unit, position_at, units_of
 from lrplan.core._parts import chain, hold, piecewise, ramp, table
 from lrplan.core._phases import (
     BLEND,
@@ -104,7 +104,6 @@ from lrplan.core._phases import (
     WAVES,
     PhaseKind,
 )
-from lrplan.core._plateau import Plateau, as_metric, as_plateau, floor_of, lowered
 from lrplan.core._provisional import ProvisionalCurve
 from lrplan.core._recipes import (
     constant,
@@ -122,7 +121,6 @@ from lrplan.core._recipes import (
 )
 from lrplan.core._repeats import repeated
 from lrplan.core._replan import stated_total, with_options, with_total
-from lrplan.core._resume import HOW_TO_CHOOSE, ON_CHANGE, continue_smoothly, resume_schedule
 from lrplan.core._run import NOTHING_KNOWN, Run, known_facts, merge_runs, run_from
 from lrplan.core._scalar import VARIABLE, scalar, source_of
 from lrplan.core._schedule import (
@@ -149,14 +147,17 @@ from lrplan.core._shapes import (
     Shape,
 )
 from lrplan.core._span import Span
-from lrplan.core._text import write_text
 from lrplan.core._timeline import Timeline
 from lrplan.core._units import Duration, duration, has_plus, length, period
 
 if TYPE_CHECKING:
     from lrplan.core._arrays import values_at, values_between
+    from lrplan.core._own_unit import amount_at, data_seen, own_unit, position_at, units_of
+    from lrplan.core._plateau import Plateau, as_metric, as_plateau, floor_of, lowered
+    from lrplan.core._resume import HOW_TO_CHOOSE, ON_CHANGE, continue_smoothly, resume_schedule
     from lrplan.core._sampling import (
         changing_steps,
+        distinct_steps,
         first_difference,
         highest,
         highest_step,
@@ -164,6 +165,7 @@ if TYPE_CHECKING:
         sample,
         turning_points,
     )
+    from lrplan.core._text import write_text
     from lrplan.core._traced import Traced
 else:
     __getattr__, __dir__ = lazy_door(__name__)

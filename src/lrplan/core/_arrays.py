@@ -13,7 +13,8 @@ from lrplan.core._diagnostics import ScheduleError, bad_value
 from lrplan.core._numbers import MAX_STEP
 from lrplan.core._ops import Evaluable, Moment, Ops, Value
 
-_BLOCK = 2**13
+_BLOCK = 2**14
+"""Smaller blocks spend their time in Python, and larger ones outgrow the cache."""
 
 
 class _Arrays(Ops):
@@ -60,7 +61,8 @@ class _Arrays(Ops):
             return parts[first].at(t, self)
         index, result = self.search(starts, t.n), np.empty(t.n.shape)
         part = None if t.part is None else np.broadcast_to(t.part, t.n.shape)
-        for i in np.unique(index):
+        counts = np.bincount(index.ravel() - first)  # `np.unique` would import numpy.ma.
+        for i in first + np.flatnonzero(counts):
             mask = index == i
             result[mask] = parts[i].at(
                 Moment(t.n[mask], None if part is None else part[mask]), self

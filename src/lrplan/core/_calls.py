@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar, get_type_hints
 
@@ -21,6 +21,7 @@ from lrplan.core._curve import Curve
 from lrplan.core._diagnostics import ScheduleError, UnresolvedError, brief, suggest
 from lrplan.core._lazy import libraries, library
 from lrplan.core._numbers import MAX_PARTS
+from lrplan.core._record import record
 from lrplan.core._run import NOTHING_KNOWN, Run, merge_runs
 from lrplan.core._span import Point, Span
 from lrplan.core._timeline import Timeline
@@ -50,14 +51,29 @@ class SharedOptions:
 
 
 class Parameters:
-    """Binds and normalises the arguments of a function, after the first `skip` of them."""
+    """Binds and normalises the arguments of a function, after the first `skip` of them.
+
+    The function is inspected on first use, since most builders are registered and never called.
+    """
 
     def __init__(self, name: str, function: Callable[..., Any], skip: int = 1) -> None:
         self.name = name
         self._function = function
-        self._listed = list(inspect.signature(function).parameters.values())[skip:]
-        self.open_ended = any(p.kind is p.VAR_KEYWORD for p in self._listed)
-        self.positional = [p.name for p in self._listed if p.kind is p.POSITIONAL_OR_KEYWORD]
+        self._skip = skip
+
+    @cached_property
+    def _listed(self) -> list[inspect.Parameter]:
+        return list(inspect.signature(self._function).parameters.values())[self._skip :]
+
+    @cached_property
+    def open_ended(self) -> bool:
+        """Whether the function takes `**keywords`, and so accepts options of any name."""
+        return any(p.kind is p.VAR_KEYWORD for p in self._listed)
+
+    @cached_property
+    def positional(self) -> list[str]:
+        """The options that users may pass without their names."""
+        return [p.name for p in self._listed if p.kind is p.POSITIONAL_OR_KEYWORD]
 
     @cached_property
     def _hints(self) -> dict[str, Any]:
@@ -135,7 +151,7 @@ class Parameters:
         } | {key: nested_data(key, value) for key, value in unknown}
 
 
-@dataclass(frozen=True)
+@record
 class Builder:
     """What turns a call of a recipe, a method or another library's scheduler into a curve.
 
@@ -199,7 +215,8 @@ def schedulers_of(dialect: str) -> list[str]:
     """List a dialect's schedulers by their short names. Most dialects are named as a library."""
     for name in [dialect] if dialect in libraries() else libraries():
         library(name)
-    return [name.partition(".")[2] for name in BUILDERS if name.startswith(f"{dialect}.")]
+    prefix = f"{dialect}."
+    return [name.removeprefix(prefix) for name in BUILDERS if name.startswith(prefix)]
 
 
 def dialects() -> list[str]:
@@ -209,7 +226,7 @@ def dialects() -> list[str]:
     return sorted({name.partition(".")[0] for name in BUILDERS if "." in name})
 
 
-@dataclass(frozen=True)
+@record
 class Call:
     """A builder's name, the calls that it is made `of`, its normalised options, and its run."""
 

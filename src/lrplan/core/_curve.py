@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from lrplan.core._arguments import level_of, require_share
 from lrplan.core._nodes import Chain, Node, Table
 from lrplan.core._ops import value_at
 from lrplan.core._phases import LEVEL, RISE, STABLE, WARMUP, PhaseKind
+from lrplan.core._record import record
 from lrplan.core._units import Duration
 
 
@@ -29,7 +30,7 @@ class Phase(NamedTuple):
     last: float | None
 
 
-@dataclass(frozen=True)
+@record
 class Curve:
     """What a builder returns: the formula `node`, and what is known about it."""
 

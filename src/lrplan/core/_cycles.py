@@ -6,11 +6,11 @@ import math
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 
 from lrplan.core._numbers import round_half_up
 from lrplan.core._ops import Moment, Ops, Value
+from lrplan.core._record import record
 
 MAX_CYCLES = 20_000
 """The most cycles of unequal length in one curve. Equal ones have no limit."""
@@ -24,7 +24,7 @@ class Cycles(ABC):
         """Give the number of the cycle, from 0, and the position inside it."""
 
 
-@dataclass(frozen=True)
+@record
 class Every(Cycles):
     """Cycle `k` starts at `phase + k * period`, rounded half up, so that no error builds up.
 
@@ -46,7 +46,7 @@ class Every(Cycles):
         return cycle + ticks // per_cycle, Moment(ticks % per_cycle // speed.numerator, t.part)
 
 
-@dataclass(frozen=True)
+@record
 class Listed(Cycles):
     """Cycles whose first steps are listed. With a `tail`, equal cycles follow the last start.
 
@@ -79,7 +79,7 @@ class Listed(Cycles):
         return cycle, Moment(n, part)
 
 
-@dataclass(frozen=True)
+@record
 class Widening(Cycles):
     """In cycle `k`, from 1, which ends on `k * period`, the inner clock shows `t / k`."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
@@ -18,6 +17,8 @@ _VERSION = 3
 
 def dump(kind: str, version: int, **content: Any) -> str:
     """Write a versioned document."""
+    import json  # Imported here, since it would slow down `import lrplan`.
+
     return json.dumps(
         {"format": kind, "version": version, **content}, default=dict, allow_nan=False
     )
@@ -25,6 +26,8 @@ def dump(kind: str, version: int, **content: Any) -> str:
 
 def load(text: str | bytes, kind: str, newest: int) -> dict[str, Any]:
     """Read a versioned document, refusing other kinds and later versions."""
+    import json
+
     try:
         document = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
     except (ValueError, TypeError, RecursionError) as error:

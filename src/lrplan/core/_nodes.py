@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
 from lrplan.core._cycles import Cycles, stretch
 from lrplan.core._ops import Moment, Ops, Progress, Value
+from lrplan.core._record import record
 from lrplan.core._shapes import LINEAR, Shape
 
 _MAX_GROWTH = 1e20
@@ -29,7 +29,7 @@ class Node(ABC):
         return Shift(self, steps) if steps else self
 
 
-@dataclass(frozen=True)
+@record
 class Const(Node):
     """One value."""
 
@@ -42,7 +42,7 @@ class Const(Node):
         return self
 
 
-@dataclass(frozen=True)
+@record
 class Ramp(Node):
     """From `start` at step 0 to `end` at step `length`, which need not be whole, and flat after.
 
@@ -67,7 +67,7 @@ class Ramp(Node):
         return value
 
 
-@dataclass(frozen=True)
+@record
 class Geometric(Node):
     """`value`, multiplied smoothly by `factor` over every `every` steps."""
 
@@ -79,7 +79,7 @@ class Geometric(Node):
         return self.value * _compound(self.factor, t.real(ops) / float(self.every), ops)
 
 
-@dataclass(frozen=True)
+@record
 class InverseSqrt(Node):
     """`value * sqrt(timescale / (timescale + t))`."""
 
@@ -91,7 +91,7 @@ class InverseSqrt(Node):
         return self.value * ops.apply("sqrt", timescale / (timescale + t.real(ops)))
 
 
-@dataclass(frozen=True)
+@record
 class Table(Node):
     """`values[i]` from step `starts[i]` on, or else at step `i`. The last value is kept."""
 
@@ -104,7 +104,7 @@ class Table(Node):
         return ops.take(self.values, ops.search(self.starts, t.n))
 
 
-@dataclass(frozen=True)
+@record
 class Chain(Node):
     """`parts[i]` from step `starts[i]` on. The parts count steps from the chain's start."""
 
@@ -119,7 +119,7 @@ class Chain(Node):
         return bisect_right(self.starts, step) - 1
 
 
-@dataclass(frozen=True)
+@record
 class Shift(Node):
     """`inner`, delayed by `by` steps. It belongs in a `Chain` that gives it no earlier step."""
 
@@ -130,7 +130,7 @@ class Shift(Node):
         return self.inner.at(Moment(t.n - self.by, t.part), ops)
 
 
-@dataclass(frozen=True)
+@record
 class Stretch(Node):
     """`inner` at the position `lead + speed * step`."""
 
@@ -147,7 +147,7 @@ class Stretch(Node):
         return self.inner.at(Moment(n + steps if steps else n, rest), ops)
 
 
-@dataclass(frozen=True)
+@record
 class Stair(Node):
     """`inner`, held through each cycle at its value on the cycle's first step."""
 
@@ -159,7 +159,7 @@ class Stair(Node):
         return self.inner.at(Moment(t.n - inside.n), ops)
 
 
-@dataclass(frozen=True)
+@record
 class Repeat(Node):
     """`inner`, started again with each cycle and multiplied by `shrink` once more."""
 
@@ -173,7 +173,7 @@ class Repeat(Node):
         return value if self.shrink == 1 else value * _compound(self.shrink, ops.real(cycle), ops)
 
 
-@dataclass(frozen=True)
+@record
 class Combine(Node):
     """The sum, product, lesser or greater of two nodes."""
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from lrplan.core._record import record
 
 
-@dataclass(frozen=True)
+@record
 class PhaseKind:
     """What the rate does in a phase. The label is for display, and comparisons ignore it."""
 

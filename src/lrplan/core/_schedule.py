@@ -20,7 +20,6 @@ from lrplan.core._replan import with_arguments, with_peak
 from lrplan.core._run import Run
 from lrplan.core._scalar import scalar
 from lrplan.core._span import Span
-from lrplan.core._text import read_text, write_text
 from lrplan.core._timeline import Timeline
 from lrplan.core._units import duration
 
@@ -362,6 +361,8 @@ class Schedule:
         return picture
 
     def __repr__(self) -> str:
+        from lrplan.core._text import write_text
+
         return write_text(self._call)
 
     def __eq__(self, other: object) -> bool:
@@ -466,6 +467,8 @@ def parse(text: str) -> Schedule:
     >>> lp.parse("cosine(3e-4, warmup=2%, floor=10%)") == lp.cosine(3e-4, warmup="2%", floor="10%")
     True
     """
+    from lrplan.core._text import read_text
+
     return Schedule(read_text(text))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from itertools import islice
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from lrplan.core._cycles import MAX_CYCLES, Cycles, Every, Listed
 from lrplan.core._diagnostics import ScheduleError, UnresolvedError
 from lrplan.core._nodes import Chain, Node, Ramp, Stretch
 from lrplan.core._numbers import MAX_STEP, round_half_up
+from lrplan.core._record import record
 from lrplan.core._shapes import LINEAR, Shape
 from lrplan.core._timeline import Timeline
 from lrplan.core._units import Duration, duration
@@ -26,7 +27,7 @@ class Point(NamedTuple):
     unit: str = "steps"
 
 
-@dataclass(frozen=True)
+@record
 class Span:
     """The part of a run that a builder is given. Most schedulers only ask it for `step(end)`.
 

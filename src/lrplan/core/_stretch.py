@@ -9,13 +9,14 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from fractions import Fraction
 
 from lrplan.core._arguments import MAX_NESTING
 from lrplan.core._cycles import Listed
 from lrplan.core._diagnostics import ScheduleError
 from lrplan.core._nodes import Chain, Combine, Const, Node, Repeat
+from lrplan.core._record import record
 from lrplan.core._span import Point
 from lrplan.core._timeline import Timeline
 
@@ -23,7 +24,7 @@ _FINEST = 2**40
 """The largest denominator to keep. Exact fractions would gain digits with every edit."""
 
 
-@dataclass(frozen=True)
+@record
 class Warp:
     """Maps the rest of the new run onto the rest of the old one, each measured in its own unit."""
 
@@ -77,7 +78,7 @@ class Warp:
         )
 
 
-@dataclass(frozen=True)
+@record
 class Stretched(Repeat):
     """A node on a clock whose last stretch is `warp`."""
 

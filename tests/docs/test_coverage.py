@@ -127,3 +127,10 @@ def test_the_site_loads_nothing_from_another_host(site):
         assert not re.search(
             r'<(?:link|script|img)\b[^>]*="(?:https?:)?//', path.read_text("utf-8")
         )
+
+
+def test_each_system_and_the_guide_to_moving_link_to_each_other():
+    routes = page("moving.md#Routes for five systems")
+    for path in (ROOT / "docs/systems").glob("*.md"):
+        assert f"(systems/{path.name})" in routes
+        assert "(../moving.md" in page(f"systems/{path.name}")

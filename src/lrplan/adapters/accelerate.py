@@ -19,7 +19,7 @@ from lrplan.adapters.torch import Scheduler
 __all__ = ["prepare"]
 
 _MOST_EPOCHS = 1000
-"""The epochs that a loop is taken to have at most, if `prepare` was not told."""
+"""The number of epochs that is assumed if `prepare` was given no `epochs`."""
 _log = logging.getLogger("lrplan")
 
 
@@ -32,7 +32,7 @@ def prepare(
     epochs: float | None = None,
     **options: Any,
 ) -> Scheduler:
-    """Give a prepared scheduler that counts updates. Call its `step()` after `optimizer.step()`.
+    """Return a prepared scheduler that counts updates. Call its `step()` after `optimizer.step()`.
 
     If an edit moves the plan's end, as `control` and `finish_in` may, `dataloader` stops there,
     and is empty for the rest of the `epochs`. So an ordinary loop ends, and the script goes on.
@@ -46,7 +46,8 @@ def prepare(
         epochs: With `dataloader`, it supplies the run's length.
         **options: As for `lrplan.adapters.torch.Scheduler`.
     """
-    accumulation, per_epoch, batch_size = accelerator.gradient_accumulation_steps, None, None
+    accumulation = accelerator.gradient_accumulation_steps
+    per_epoch = batch_size = None
     if dataloader is not None:
         if not hasattr(type(dataloader), "total_batch_size"):
             raise ScheduleError(

@@ -13,7 +13,7 @@ from lrplan.tracing.probe._ahead import MOST_RATES, MOST_UPDATES
 
 _RECORD = "To see what the real job applies, record it: lrplan trace -- YOUR COMMAND"
 _ROUNDING = 0.01
-"""Jobs work out a scheduler's length in their own ways, and are often this share of it off."""
+"""The share by which a scheduler's length may be off, as each job rounds it in its own way."""
 
 
 @dataclass
@@ -24,8 +24,8 @@ class Ending:
         why_partial: Why the curve may not be the whole run, or None if it is.
         scheduler_error: What a scheduler raised at the curve's end, as it will in the real job.
         ended_early: Whether the job has ended by itself, but sooner than something in it states.
-        observed: What the end rests on.
-        assumed: What had to be taken for granted.
+        observed: Sentences about the end that state what was seen.
+        assumed: Sentences about the end that state what was assumed.
     """
 
     why_partial: str | None = None
@@ -41,7 +41,7 @@ class Ending:
 
 
 def refuse_without_updates(job: FinishedPreview) -> NoReturn:
-    """Say why a job has made no update."""
+    """Raise an error that explains why a job has made no update."""
     if job.end == "interrupted":
         raise KeyboardInterrupt
     if stops := job.journal.events("stop"):
@@ -221,8 +221,9 @@ def _why_stopped(stop: Event) -> str:
 
 
 def _way_out(job: FinishedPreview, failures: list[Event]) -> str:
-    """Name the flag that a job needs, or both if its error does not show which."""
-    sandbox, access = job.sandbox, job.options.access
+    """Return advice on --writable or --online, or on both if the job's error shows neither."""
+    sandbox = job.sandbox
+    access = job.options.access
     if sandbox is None or access is None:
         return ""
     needs = {each["needs"] for each in failures if "needs" in each} or {"write", "network"}

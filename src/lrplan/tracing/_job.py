@@ -45,7 +45,10 @@ def start(
 def handling_signals(
     handler: Callable[[int], object], *, ignored_too: bool = False
 ) -> Iterator[None]:
-    """Handle the signals that would end us. Under nohup or `&`, some are ignored."""
+    """Call `handler` for the signals that would end this process.
+
+    Under nohup or `&`, some signals are ignored. Those stay so, unless `ignored_too` is set.
+    """
     with ExitStack() as stack:
         for number in (getattr(signal, name) for name in _SIGNALS if hasattr(signal, name)):
             if signal.getsignal(number) not in (None, None if ignored_too else signal.SIG_IGN):
@@ -97,7 +100,7 @@ def record(
 
 
 def why_updates_are_missing(steps: int) -> str:
-    """Say that a job has gone on training after the last update that was seen."""
+    """Return the message for a job that went on training after the last update that was seen."""
     return (
         f"The job stepped its scheduler or computed gradients {steps:,} more times after the last "
         "update that lrplan saw. It may make updates without an optimizer's step()."
@@ -112,8 +115,8 @@ def shell_status(return_code: int) -> int:
 class _SignalRelay:
     """Passes on the signals that were sent to us alone, so that the job gets each once.
 
-    A terminal, or a cluster's manager, signals the job too. An idle process beside it shows that,
-    by dying.
+    A terminal or a cluster's manager signals all of our processes, the job included. To detect
+    that, an idle witness process runs beside the job. If it has died, the job got the signal too.
     """
 
     def __init__(self, received: list[int]) -> None:
@@ -130,7 +133,8 @@ class _SignalRelay:
         if not self.received:
             return
         time.sleep(_PAUSE / 2)
-        numbers, self.received[:] = list(self.received), []
+        numbers = list(self.received)
+        self.received.clear()
         if self._witness and self._witness.poll() is not None:
             self.close()
             self._witness = self._new_witness()

@@ -24,7 +24,11 @@ def finding(rule: str, message: str) -> Finding:
 
 
 def in_curve(source: Source, stage: StageRates, *, is_whole: bool) -> list[Finding]:
-    """Check a curve. Only the job shows that its climbs are meant, not the recipe that fits."""
+    """Return the mistakes in a curve.
+
+    A rate that climbs again is accepted if the job's scheduler or a restart shows that it is
+    meant. A cyclic recipe that merely fits the rates is no evidence of that.
+    """
     found = {each.id: each for each in findings(source)}
     by_design = any(_CYCLES_BY_DESIGN.search(each.name) for each in stage.schedulers)
     if by_design or _restarts(stage.main_rates):

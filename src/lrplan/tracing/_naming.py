@@ -1,4 +1,4 @@
-"""Giving the rates of a preview as a recipe if one has them all, and else as a table."""
+"""Describing a preview's rates as a recipe if one reproduces them all, or else as a table."""
 
 from __future__ import annotations
 
@@ -13,11 +13,15 @@ from lrplan.core import Schedule, ScheduleError, chain, constant, curve_of, hold
 from lrplan.sources import Source
 
 _EXACT = 1e-9
-"""Of the peak. Only a schedule that gives every rate this closely stands in for the table."""
+"""How closely a recipe must match every rate, as a share of the peak."""
 
 
 def named(rates: Floats, start: int = 0, initial_rate: float = 0) -> Source:
-    """Name the rates of the updates from `start` on. `initial_rate` is what the job asked for."""
+    """Return a schedule with these rates from step `start` on.
+
+    `initial_rate` is the rate that the job gave its optimizer. If the rates end within a warm-up,
+    it is taken as the peak.
+    """
     total = start + len(rates)
     steps = np.arange(start, total, dtype=float)
     rows = LoggedRates(steps, rates, np.full(len(rates), _tolerance(rates) / SLACK), numbered=True)
@@ -54,7 +58,7 @@ def _tolerance(rates: Floats) -> float:
 def _on_the_run(
     fit: ScheduleFit, rows: LoggedRates, total: int, initial_rate: float
 ) -> Iterator[Schedule]:
-    """Yield ways to make a fit last for the run."""
+    """Yield the variants of a fitted schedule that may last for `total` steps."""
     schedule = fit.schedule
     if fit.family == "warmup_only" and initial_rate > rows.peak:
         warmup = round((initial_rate - schedule(0)) / (schedule(1) - schedule(0)))

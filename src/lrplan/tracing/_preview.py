@@ -1,4 +1,4 @@
-"""From what a dry run has seen to what a preview says: each schedule, and its mistakes."""
+"""Turning the journal of a dry run into a preview: each schedule, and its mistakes."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ from lrplan.tracing._observation import SchedulerSteps, StageRates
 from lrplan.tracing._supervisor import FinishedPreview
 
 _MOST_NAMED = 8
-"""Of optimizers side by side, of the stages of one, and of its groups with curves of their own."""
+"""The most optimizers, stages of one optimizer, or curves of its groups that are fitted."""
 
 
 @dataclass
 class JobPreview:
-    """A job's run ahead.
+    """The schedules that a job would follow.
 
     Attributes:
         source: The schedule of the highest group of the first optimizer, and of its successors.
@@ -53,7 +53,7 @@ class JobPreview:
         return self.source.stop or self.source.schedule.total or 0
 
     def covers(self, step: int) -> bool:
-        """Return whether the schedule may be asked for a step. A recipe goes on past a part."""
+        """Return whether a step's rate is known. A recipe has values beyond a partial preview."""
         return self.whole or step < self.length
 
     @property
@@ -66,7 +66,7 @@ class JobPreview:
 
     @property
     def exit_status(self) -> int:
-        """2 for a part of the run, unless the real job ends there too, and else 1 for a mistake."""
+        """2 if the preview ends before the real job would, 1 if it finds a mistake, or else 0."""
         if self.why_partial and not any(each.id == "refused" for each in self.findings):
             return 2
         return int(any(each.severity != "note" for each in self.findings))
@@ -214,7 +214,7 @@ class _Track:
         return groups
 
     def _own_curve(self, index: int, rates: Floats, known: dict[bytes, Source]) -> Source | None:
-        """Name a group's last rates. Only a group that is there from the start can be checked."""
+        """Fit a schedule to a group's rates. It is checked only if the group is there at step 0."""
         key = rates.tobytes()
         if key not in known and len(known) < _MOST_NAMED:
             absent = len(self.rates) - len(rates)
@@ -231,7 +231,7 @@ def _column(stage: StageRates, index: int) -> Floats:
 
 
 def _ratio(rates: Floats, main: Floats) -> float | None:
-    """Return the factor between two curves, if they keep one."""
+    """Return the ratio of two curves, or None if it is not constant."""
     ratio = float(rates.max() / (main.max() or 1))
     return ratio if np.allclose(rates, ratio * main, rtol=1e-6, atol=1e-9 * rates.max()) else None
 

@@ -1,4 +1,4 @@
-"""The file that a job's rates are recorded in, and holding it against a plan while it grows."""
+"""The file that a job's rates are recorded in, and comparing it with a plan while it grows."""
 
 from __future__ import annotations
 
@@ -20,7 +20,8 @@ class Recording:
     """A new file, or an earlier recording that a resumed job adds to. `rate` names a column."""
 
     def __init__(self, path: Path, rate: str | None = None) -> None:
-        self.path, self._rate = path.absolute(), rate
+        self.path = path.absolute()
+        self._rate = rate
         try:
             if path.exists() and not path.is_file():
                 raise ScheduleError(f"--out {path} is not a file.")
@@ -45,28 +46,34 @@ class Recording:
 
 
 class PlanWatcher:
-    """Tells, once, when the recorded rates leave a plan."""
+    """Calls `warn` once, when the recorded rates first differ from a plan."""
 
-    def __init__(self, plan: Source, recording: Recording, tell: Callable[[str], object]) -> None:
-        self._plan, self._recording, self._tell = plan, recording, tell
-        self._size, self._next_look, self._told = 0, 0.0, False
+    def __init__(self, plan: Source, recording: Recording, warn: Callable[[str], object]) -> None:
+        self._plan = plan
+        self._recording = recording
+        self._warn = warn
+        self._size = 0
+        self._next_look = 0.0
+        self._has_warned = False
 
     def look(self) -> None:
         """Compare if there are new rows, but spend at most a twentieth of the time on it."""
-        began, size = time.monotonic(), self._recording.new_bytes
-        if self._told or began < self._next_look or size == self._size:
+        started_at = time.monotonic()
+        size = self._recording.new_bytes
+        if self._has_warned or started_at < self._next_look or size == self._size:
             return
         self._size = size
         with suppress(Exception):  # Whatever goes wrong here, the job must keep its parent.
             self.compare()
-        self._next_look = began + 20 * (time.monotonic() - began)
+        self._next_look = started_at + 20 * (time.monotonic() - started_at)
 
     def compare(self) -> Audit:
         """Compare all the rows so far."""
         plan, rows, difference, _ = compare_with_log(self._plan, self._recording.read(), 0)
-        if (step := difference.first_step) is not None and not self._told:
-            self._told, rate = True, float(rows.y[rows.x.searchsorted(step)])
-            self._tell(
+        if (step := difference.first_step) is not None and not self._has_warned:
+            self._has_warned = True
+            rate = float(rows.y[rows.x.searchsorted(step)])
+            self._warn(
                 f"The run leaves the plan at step {step:,}, with a rate of {rate_label(rate, 5)} "
                 f"where the plan has {rate_label(plan(step), 5)}."
             )

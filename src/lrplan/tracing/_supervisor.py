@@ -25,7 +25,7 @@ from lrplan.tracing.sandbox import Access, Sandbox, start_confined
 _PAUSE = 0.05
 _SECONDS_UNTIL_A_REMINDER = 30
 _SECONDS_TO_REACH_AN_UPDATE = 10
-"""The probe stops a loop at an update. One that makes none for so long after its time is cut."""
+"""The probe can stop a loop only at an update. So long after the deadline, the job is cut off."""
 _VARIABLES = {
     "LRPLAN_PREVIEW": "1",
     "PYTHONUNBUFFERED": "1",

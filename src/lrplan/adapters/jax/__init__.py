@@ -22,12 +22,12 @@ def schedule(s: Schedule | str, *, plateau: None = None) -> Callable[[Any], jax.
 @overload
 def schedule(s: Schedule | str, *, plateau: Plateau) -> PlateauSchedule: ...
 def schedule(s: Schedule | str, *, plateau: Plateau | None = None) -> Any:
-    """Give a function of the update count that can be traced, for use as an optax learning rate.
+    """Return a function of the update count that can be traced, for use as an optax learning rate.
 
     It computes in float32, or in float64 if `jax_enable_x64` is set.
 
     With a `plateau`, the result is for `optax.inject_hyperparams`, and its
-    `observe(opt_state, metric)` gives the optimizer's state after a validation.
+    `observe(opt_state, metric)` returns the optimizer's state after a validation.
 
     >>> import jax, optax
     >>> from lrplan.adapters.jax import schedule

@@ -34,7 +34,9 @@ class PlateauSchedule:
                 f"This plateau keeps {', '.join(sorted(more))}, which the optimizer's state has no "
                 "place for. Pass lrplan.Plateau(...)."
             )
-        self._schedule, self._rate, self._plateau = schedule, rate, plateau
+        self._schedule = schedule
+        self._rate = rate
+        self._plateau = plateau
 
     def init(self) -> PlateauState:
         whole, real = jnp.int32, jnp.result_type(float)
@@ -50,7 +52,8 @@ class PlateauSchedule:
                 "A schedule with a plateau has state. "
                 "Use it as in optax.inject_hyperparams(optax.adamw)(learning_rate=rate)."
             )
-        planned, floor = self._rate(state.updates), self._plateau.floor
+        planned = self._rate(state.updates)
+        floor = self._plateau.floor
         return lowered(self._schedule, planned, state.scale, floor, jnp.minimum, jnp.maximum)
 
     def observe(self, opt_state: Any, metric: Any) -> Any:

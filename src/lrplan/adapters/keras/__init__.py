@@ -44,7 +44,7 @@ __all__ = ["OnPlateau", "get_schedule", "schedule", "set_schedule"]
 
 
 def schedule(s: Schedule | str, accumulation: int | None = None) -> LearningRateSchedule:
-    """Give a learning rate for any Keras optimizer. It is saved and loaded with the model.
+    """Return a learning rate for any Keras optimizer. It is saved and loaded with the model.
 
     Args:
         s: A schedule with a peak, or its text form. It counts updates, also where the optimizer
@@ -89,7 +89,8 @@ class OnPlateau(keras.callbacks.Callback):
 
     def __init__(self, plateau: Plateau | None = None, monitor: str = "val_loss") -> None:
         super().__init__()
-        self._settings, self._monitor = None if plateau is None else as_plateau(plateau), monitor
+        self._settings = None if plateau is None else as_plateau(plateau)
+        self._monitor = monitor
 
     @property
     def _rate(self) -> _Rate:
@@ -252,19 +253,19 @@ class _Rate(LearningRateSchedule, _private.SavedWithWeights):
         return cls(schedule, accumulation if stated else None, config.get("cuts"))
 
 
-def _optimizer_of(model: keras.Model, user: str) -> Any:
+def _optimizer_of(model: keras.Model, caller: str) -> Any:
     if not isinstance(model, keras.Model):
-        raise ScheduleError(f"{user} takes a Keras model, not {type(model).__name__}.")
+        raise ScheduleError(f"{caller} takes a Keras model, not {type(model).__name__}.")
     optimizer = _retrace.updating_optimizer(model)
     if optimizer is None:
-        raise ScheduleError(f"{user} needs a model with an optimizer. Call model.compile first.")
+        raise ScheduleError(f"{caller} needs a model with an optimizer. Call model.compile first.")
     return optimizer
 
 
-def _rate_of(model: keras.Model, user: str) -> _Rate:
-    rate = _private.rate_of(_optimizer_of(model, user))
+def _rate_of(model: keras.Model, caller: str) -> _Rate:
+    rate = _private.rate_of(_optimizer_of(model, caller))
     if not isinstance(rate, _Rate):
-        raise ScheduleError(f"{user} needs an optimizer whose rate comes from schedule(...).")
+        raise ScheduleError(f"{caller} needs an optimizer whose rate comes from schedule(...).")
     return rate
 
 

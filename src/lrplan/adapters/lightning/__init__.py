@@ -130,11 +130,13 @@ class _LightningScheduler(TrainerScheduler, Scheduler):
         return super().state_dict() | {"lightning": [self._estimate, self._steps, self.observed_at]}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Measure the run again, since only now the trainer knows how much of it is done."""
+        """Load a state, and count the run's length again now that the trainer knows its step."""
         if not is_our_state(state_dict):
             super().load_state_dict(state_dict)
             return
-        driver, steps, observed_at = self._driver, self._steps, -1
+        driver = self._driver
+        steps = self._steps
+        observed_at = -1
         match state_dict:
             case {"lightning": [estimate, int() | None as steps, int(observed_at)]}:
                 if estimate != self._estimate and self._automatic:
@@ -148,7 +150,9 @@ class _LightningScheduler(TrainerScheduler, Scheduler):
         except ScheduleError:
             self._driver = driver
             raise
-        self._steps, self.observed_at, self._resumed = steps, observed_at, True
+        self._steps = steps
+        self.observed_at = observed_at
+        self._resumed = True
         _stop_if_all_have_ended(self._facts.trainer)  # Else it would save its checkpoints again.
 
 
@@ -165,7 +169,8 @@ class _LightningCallback(Callback):
     """Passes the trainer's events on to the scheduler, for one call of `fit`."""
 
     def __init__(self, scheduler: _LightningScheduler, monitor: str) -> None:
-        self._scheduler, self._monitor = scheduler, monitor
+        self._scheduler = scheduler
+        self._monitor = monitor
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         self._scheduler.begin()
@@ -175,7 +180,7 @@ class _LightningCallback(Callback):
         _stop_if_all_have_ended(trainer)
 
     def on_train_end(self, trainer: Any, pl_module: Any) -> None:
-        """Save where an edit has ended the run, since checkpoints were timed for another end."""
+        """Save a checkpoint if an edit has ended the run at a step where none was saved."""
         checkpoints = trainer.checkpoint_callbacks
         saved = {getattr(each, "_last_global_step_saved", None) for each in checkpoints}
         folder = getattr(trainer.checkpoint_callback, "dirpath", None)

@@ -12,7 +12,7 @@ _MADE_UP_FACTS = {"total_steps": 10**9, "steps_per_epoch": 10**4, "batch_size": 
 
 
 def _on_a_made_up_run(schedule: Schedule) -> Schedule:
-    """Under `fast_dev_run` the trainer has forgotten the real run, and only the start is used."""
+    """Make up the missing facts. Under `fast_dev_run`, the trainer no longer has the real ones."""
     needed = {
         name: _MADE_UP_FACTS[name] for name in missing_facts(schedule) & _MADE_UP_FACTS.keys()
     }
@@ -59,19 +59,20 @@ class TrainerFacts:
 
     def steps(self, *, resumed: bool = False) -> int | None:
         """Count the updates of the whole run."""
-        trainer, loop = self.trainer, self.trainer.fit_loop
+        trainer = self.trainer
+        loop = trainer.fit_loop
         if trainer.fast_dev_run:
             return None
         limits = []
         if trainer.max_steps > 0:
             limits.append(math.ceil(trainer.max_steps / self._optimizer_count()))
         if (trainer.max_epochs or 0) > 0 and self._has_length():
-            begun = loop.epoch_progress.current.started if resumed else 0
+            epochs_started = loop.epoch_progress.current.started if resumed else 0
             steps = trainer.global_step if resumed else 0
-            if begun and not (batch := loop.epoch_loop.batch_progress).is_last_batch:
-                done_in_epoch = batch.current.ready // self._accumulation(begun - 1)
-                steps += self._updates_in_epoch(begun - 1) - done_in_epoch
-            later = sum(map(self._updates_in_epoch, range(begun, trainer.max_epochs)))
+            if epochs_started and not (batch := loop.epoch_loop.batch_progress).is_last_batch:
+                done_in_epoch = batch.current.ready // self._accumulation(epochs_started - 1)
+                steps += self._updates_in_epoch(epochs_started - 1) - done_in_epoch
+            later = sum(map(self._updates_in_epoch, range(epochs_started, trainer.max_epochs)))
             limits.append(steps + later)
         return min(limits, default=None)
 
@@ -81,7 +82,8 @@ class TrainerFacts:
             return map_schedules(rates, _on_a_made_up_run)
         if self._accumulation_schedulers:
             return place_all_on_run(rates, steps)
-        sized, loader = self._has_length(), self.trainer.train_dataloader
+        sized = self._has_length()
+        loader = self.trainer.train_dataloader
         size = getattr(getattr(loader, "batch_sampler", None), "batch_size", None)
         batch_size = size and size * self.trainer.world_size * self._accumulation(0)
         return place_all_on_run(

@@ -15,7 +15,7 @@ __all__ = ["schedule"]
 
 
 def schedule(s: Schedule | str) -> LearningRateSchedule:
-    """Give a `learning_rate` for any MindSpore optimizer, in graph or PyNative mode.
+    """Return a `learning_rate` for any MindSpore optimizer, in graph or PyNative mode.
 
     A schedule that never turns flat needs a total, and keeps its value there from then on.
     """

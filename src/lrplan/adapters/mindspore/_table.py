@@ -57,7 +57,7 @@ class TableSchedule(LearningRateSchedule):
         self._rates = Tensor(schedule.values(self._last + 1), float32)
 
     def construct(self, global_step: Any) -> Any:
-        """Give the rate of the update that follows `global_step` finished ones."""
+        """Return the rate of the update that follows `global_step` finished ones."""
         step = ops.clamp(ops.cast(global_step, int32), 0, self._last)
         return ops.gather(self._rates, step, 0)
 

@@ -55,7 +55,7 @@ class Scheduler(BaseScheduler, _LRScheduler):
         self._advance()
 
     def _go_to(self, step: int) -> None:
-        """A graph that has run keeps its own count."""
+        """Go to a step, unless a graph has run and so keeps a count of its own."""
         if (count := self._graph_step()) not in (None, step):
             raise ScheduleError(
                 f"The nn.Graph is at step {count}, and seek cannot move it to {step}. "
@@ -76,11 +76,11 @@ class Scheduler(BaseScheduler, _LRScheduler):
         return {name: value for name, value in super().__getstate__().items() if name != "_graph"}
 
     def get_lr(self, base_lr: float, step: int) -> float:
-        """Give the rate at a step, for the first group with that entry in `base_lrs`."""
+        """Return the rate at a step, for the first group with that entry in `base_lrs`."""
         return self._driver.rates(step)[self.base_lrs.index(base_lr)]
 
     def state_dict(self) -> dict[str, Any]:
-        """Give the state. Under a graph, the step is the graph's own."""
+        """Return the state. Under a graph, the step is the graph's own."""
         if (count := self._graph_step()) is not None:
             self.seek(count)
         return super().state_dict()

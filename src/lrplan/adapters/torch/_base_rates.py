@@ -29,7 +29,7 @@ class FoundOptimizers(NamedTuple):
 
 
 def read_optimizers(optimizers: list[Optimizer]) -> FoundOptimizers:
-    """Look at the optimizers, and make a rate that was set for a new stage its `initial_lr`."""
+    """Inspect the optimizers. A rate that was set by hand for a new stage becomes `initial_lr`."""
     rates = [rate for each in optimizers for rate in _rates_to_start_from(each)]
     return FoundOptimizers(
         rates,
@@ -40,6 +40,7 @@ def read_optimizers(optimizers: list[Optimizer]) -> FoundOptimizers:
 
 
 def _rates_to_start_from(optimizer: Optimizer) -> Iterator[float]:
+    """Yield each group's `lr`, or 0 if an earlier scheduler that never ran has written it."""
     watcher = OptimizerWatcher.of(optimizer)
     earlier = {id(slot.group): slot for slot in watcher.slots if slot.written is not None}
     for group in optimizer.param_groups:
@@ -52,7 +53,7 @@ def _rates_to_start_from(optimizer: Optimizer) -> Iterator[float]:
 
 
 def _is_restored(optimizer: Optimizer) -> bool:
-    """Only a scheduler sets `initial_lr`. If none was built on this object, a load brought it."""
+    """Detect a load: the groups have an `initial_lr`, though no scheduler was built on them."""
     is_scheduled = "initial_lr" in optimizer.param_groups[0]
     may_have_trained = has_trained(optimizer) or keeps_no_state(optimizer)
     has_had_one = has_had_a_scheduler(optimizer) or OptimizerWatcher.of(optimizer).has_had_owner
@@ -64,7 +65,10 @@ def _may_hold_a_run(optimizer: Optimizer) -> bool:
 
 
 def _may_have_decayed(optimizer: Optimizer) -> bool:
-    """`torch.distributed.checkpoint` loads only the keys that the groups already have."""
+    """Detect rates that may have been loaded from a checkpoint without their `initial_lr`.
+
+    `torch.distributed.checkpoint` does that, as it loads only the keys that the groups have.
+    """
     stated = stated_rate(optimizer)
     rates = {float(group.get("lr") or 0) for group in optimizer.param_groups}
     if "initial_lr" in optimizer.param_groups[0] or stated is None or stated in rates:

@@ -10,9 +10,9 @@ from lrplan.scheduler import Driver, has_setting, is_rate, setting_of, varies
 
 
 def require_tensors(optimizer: Optimizer, driver: Driver, *, may_change: bool) -> None:
-    """Refuse an update that is being captured, unless each moving value is a tensor beside it.
+    """Refuse to capture an update, unless each varying value is a tensor on the weights' device.
 
-    With `may_change`, even a constant rate counts as moving.
+    With `may_change`, an edit may come, so even a constant rate counts as varying.
     """
     names = {"lr" if is_rate(name) else name for name, s in driver.schedules.items() if varies(s)}
     if may_change or driver.plateau:

@@ -36,11 +36,11 @@ def rates_on_their_device(optimizer: Optimizer) -> None:
 
 
 def betas_as_tensors(optimizer: Optimizer) -> None:
-    """Hold Adam's betas in tensors where its rate is one, or each new value would be compiled."""
+    """If Adam's rate is a tensor, make its betas tensors too, or each new value would recompile."""
     if isinstance(unwrap(optimizer), (Adam, AdamW)) and torch.__version__ >= "2.6":
         for group in optimizer.param_groups:
             if isinstance(rate := group["lr"], Tensor):
-                # Elsewhere than in a CUDA graph, reading them from a device would wait for it.
+                # Outside a CUDA graph, reading them from a device would wait for it.
                 like = rate if group.get("capturable") else torch.zeros((), dtype=torch.float64)
                 group["betas"] = tuple(
                     beta if isinstance(beta, Tensor) else like.new_tensor(beta)

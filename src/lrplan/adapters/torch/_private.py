@@ -40,7 +40,7 @@ def version_of(tensor: Tensor) -> int:
 
 
 def fill_together(tensors: list[Tensor], values: list[float]) -> None:
-    """Write a number into each tensor, with a number of kernels that does not grow with theirs."""
+    """Write a number into each tensor. It launches two kernels, however many tensors there are."""
     if len(tensors) == 1:
         tensors[0].fill_(values[0])
     else:  # torch has no `_foreach_fill_`.

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
+from lrplan._progress import ProgressLine
 from lrplan.adapters.torch._optimizers import as_optimizers, unshare_tensor_rates, unwrap
 from lrplan.adapters.torch._private import has_hooks
 from lrplan.adapters.torch._ranks import mean_over_ranks
@@ -75,7 +76,9 @@ def range_test(
     RangeTest(peak=0.048, stopped='diverged')
     """
     _check_arguments(model, optimizers := as_optimizers(optimizer), step, keep)
-    low, high, steps = positive("low", low), positive("high", high), count("steps", steps, least=10)
+    low = positive("low", low)
+    high = positive("high", high)
+    steps = count("steps", steps, least=10)
     if low >= high:
         raise ScheduleError(
             f"low={format_number(low)} is not below high={format_number(high)}. Lower it, "
@@ -113,9 +116,9 @@ def _check_arguments(
 def _pause_schedulers(
     optimizers: list[Optimizer], keep: Sequence[object], snapshot: Snapshot
 ) -> None:
-    """Make `step()` do nothing on the optimizers' schedulers, so that a real training step serves.
+    """Disable `step()` on the optimizers' schedulers, so that the user's real training step works.
 
-    Each joins the snapshot, whose restoring brings its own `step` back.
+    Each scheduler is added to the snapshot, which restores its `step` afterwards.
     """
     named = [each for each in keep if isinstance(each, LRScheduler)]
     for scheduler in [*_schedulers_of(optimizers), *named]:
@@ -141,16 +144,11 @@ def _collect_losses(
     training: Iterator[float], sweep: Schedule, steps: int
 ) -> tuple[list[float], Stop]:
     """Collect losses under a progress bar, until there is a reason to stop."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console, losses = Console(stderr=True), []
-    console.quiet = hidden = not console.is_terminal
-    with Progress(console=console, transient=True, redirect_stdout=False, disable=hidden) as bar:
-        task = bar.add_task("Range test", total=steps)
+    losses = []
+    with ProgressLine() as line:
         for n, loss in enumerate(training):
             losses.append(loss)
-            bar.update(task, advance=1, description=f"Range test: {loss:.4g} at {sweep(n):.1e}")
+            line.show(f"Range test: {loss:.4g} at {sweep(n):.1e}", len(losses) / steps)
             if not math.isfinite(loss) or Trend(losses).diverged:
                 return losses, "diverged"
     return losses, "finished" if len(losses) == steps else "exhausted"
@@ -172,14 +170,14 @@ def _train(
     driver.follow({"lr": sweep}, step=-1)
     for n in range(steps):
         driver.write(n)
-        written = _rates(optimizers)
+        written = driver.current_rates()
         try:
             loss = _read_loss(step())
         except StopIteration:
             return
-        if _rates(optimizers) != written:
+        if (rates := driver.current_rates()) != written:
             raise ScheduleError(
-                f"step changed the rates from {brief(written)} to {brief(_rates(optimizers))}, "
+                f"step changed the rates from {brief(written)} to {brief(rates)}, "
                 "which would spoil the sweep. Take out the line that sets them."
             )
         if not_updated and n + 1 == min(steps, _PATIENCE):
@@ -189,12 +187,8 @@ def _train(
         yield loss
 
 
-def _rates(optimizers: list[Optimizer]) -> list[float]:
-    return [float(group["lr"]) for each in optimizers for group in each.param_groups]
-
-
 def _read_loss(returned: Any) -> float:
-    """Give the mean of the ranks' losses. A rank that stopped alone would hang the others."""
+    """Return the mean of the ranks' losses. A rank that stopped alone would hang the others."""
     single = hasattr(returned, "item") and math.prod(getattr(returned, "shape", ())) == 1
     number = returned.item() if single else returned
     if isinstance(number, bool) or not isinstance(number, Real):

@@ -20,7 +20,7 @@ def mean_over_ranks(number: float) -> float:
 
 
 def rank_and_world() -> tuple[int, int]:
-    """Return this process's rank, and how many have joined. Until they do, a launcher tells."""
+    """Return the rank and the world size. Before `init_process_group`, return `$RANK` and 1."""
     if distributed.is_available() and distributed.is_initialized():
         return distributed.get_rank(), distributed.get_world_size()
     return int(os.environ.get("RANK") or 0), 1

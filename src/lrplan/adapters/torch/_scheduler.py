@@ -26,6 +26,7 @@ from lrplan.scheduler import BETAS, BaseScheduler, Driver, RateSchedules, is_our
 from lrplan.steering import Steering
 
 _STEPS_TO_WATCH_WEIGHTS = 3
+_NOT_PICKLED = ("_watchers", "_all_skips", "_skips", "_waited_for", "_is_starting", "_overdue_step")
 
 
 # Other libraries give meaning to names that this class must therefore never have: Accelerate to
@@ -70,9 +71,9 @@ class Scheduler(BaseScheduler, LRScheduler):
     _may_have_decayed = False
     """Whether the base rates may be those of a checkpoint, until a load or an update settles it."""
     _decayed_setting: str | None = None
-    """Another hyperparameter of which that may be so. No saved state holds its first value."""
+    """Another hyperparameter whose value may be a checkpoint's. No state holds its initial one."""
     _weight_versions: list[int] | None = None
-    """How often each weight had changed when a step came without an update."""
+    """Each weight's count of changes, at the first `step()` that followed no update."""
 
     def __init__(
         self,
@@ -99,7 +100,7 @@ class Scheduler(BaseScheduler, LRScheduler):
         self.last_epoch = -1
         self._connect()
         super().__init__(optimizers[0])
-        self._doubt(found)
+        self._note_doubts(found)
         self._note_loaded_values(found)
         if not found.are_restored:
             self._driver.measure_added_groups_against(found.rates)
@@ -110,17 +111,17 @@ class Scheduler(BaseScheduler, LRScheduler):
             steering.ranks = _ranks
             steering.begin(self._driver)
 
-    def _doubt(self, found: FoundOptimizers) -> None:
+    def _note_doubts(self, found: FoundOptimizers) -> None:
         """Prepare to refuse the first update, unless a resume explains what was found."""
         if found.are_restored and self._may_have_trained(found.rates, may_be_its_own=False):
             self._doubt_step_0()
         if message := self._driver.two_readings(found.rates):
             self._doubts.doubt_base(message, may_be_a_resume=found.are_restored)
             if not found.are_restored:
-                self._look_at = 1  # A compiled update cannot be refused.
+                self._overdue_step = 1  # A compiled update cannot be refused.
 
     def _note_loaded_values(self, found: FoundOptimizers) -> None:
-        """Note which of the groups' values may be a checkpoint's, for a later load or `seek`."""
+        """Record which of the groups' values may be a checkpoint's, for a later load or `seek`."""
         relative = [name for name, s in self._driver.schedules.items() if s.relative]
         if "lr" in self._driver.schedules:
             self._may_have_decayed = found.may_have_decayed and "lr" in relative
@@ -140,7 +141,7 @@ class Scheduler(BaseScheduler, LRScheduler):
             _optimizers.betas_as_tensors(each)
 
     def _connect(self) -> None:
-        """Set up all that cannot be pickled."""
+        """Set up the hooks on the optimizers, and the other attributes that cannot be pickled."""
         self._watchers = [*map(OptimizerWatcher.of, self.optimizers)]
         for watcher in self._watchers:
             watcher.begin_stage(checks_loop=self._checks_loop)
@@ -152,8 +153,8 @@ class Scheduler(BaseScheduler, LRScheduler):
         self._waited_for = [skips.pending for skips in self._all_skips]
         self._is_starting = True
         """Whether updates still have to be checked."""
-        self._look_at = -1
-        """The step that, if it is reached, has come without an update."""
+        self._overdue_step = -1
+        """The step that the scheduler reaches only if it is stepped without an update."""
 
     def _take_charge(self) -> None:
         for watcher in self._watchers:
@@ -161,8 +162,8 @@ class Scheduler(BaseScheduler, LRScheduler):
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what `_connect` sets. The driver pickles itself as its versioned state."""
-        hooks = "_watchers", "_all_skips", "_skips", "_waited_for", "_is_starting", "_look_at"
-        return {name: value for name, value in super().__getstate__().items() if name not in hooks}
+        state = super().__getstate__()
+        return {name: value for name, value in state.items() if name not in _NOT_PICKLED}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.optimizers = [state["optimizer"]]  # The first release pickled no list.
@@ -176,15 +177,15 @@ class Scheduler(BaseScheduler, LRScheduler):
         return [group for each in self.optimizers for group in each.param_groups]
 
     def step(self, epoch: int | None = None) -> None:
-        """Move on by one update, unless it was skipped. With `epoch`, it does as `seek`."""
+        """Move on by one update, unless it was skipped. `step(epoch)` is `seek(epoch)`."""
         if epoch is not None:
             self.seek(epoch)
         elif not ((self._skips.pending or self._accelerate) and self._update_was_skipped()):
             self.last_epoch = step = self.last_epoch + 1
             if not self._driver.groups.advance(step):
                 self._write_carefully(step)
-            if step == self._look_at:
-                self._look_for_missing_updates(step)
+            if step == self._overdue_step:
+                self._check_for_missing_updates(step)
             if self._steering:
                 self._steering.after_step(self._driver, step)
 
@@ -236,7 +237,7 @@ class Scheduler(BaseScheduler, LRScheduler):
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Continue a saved run, and write its values into the optimizer at once.
 
-        The state of one of torch's own schedulers gives the step, if it counted updates.
+        It also takes the state of one of torch's own schedulers, if that counted updates.
         """
         self._require_first_settings()
         super().load_state_dict(state_dict)
@@ -260,7 +261,7 @@ class Scheduler(BaseScheduler, LRScheduler):
     # What the optimizers' watchers call.
 
     def _before_torch_update(self, optimizer: Optimizer) -> None:
-        self._look_at = self.last_epoch + 2
+        self._overdue_step = self.last_epoch + 2
         self._weight_versions = None
         if cuda.is_initialized() and cuda.is_current_stream_capturing():  # type: ignore[no-untyped-call]
             require_tensors(optimizer, self._driver, may_change=bool(self._steering))
@@ -274,7 +275,8 @@ class Scheduler(BaseScheduler, LRScheduler):
         if self._doubts.refusal_at(self.last_epoch) and _optimizers.is_idle_step(optimizer):
             return
         self._require_no_doubts()
-        self._may_have_decayed, self._decayed_setting = False, None
+        self._may_have_decayed = False
+        self._decayed_setting = None
         if not self._check.has_begun and (trainer := lightning.running_trainer()):
             lightning.step_every_update(trainer, self)
             if not self.last_epoch:  # Its rate finder may have put a peak into the groups.
@@ -286,7 +288,7 @@ class Scheduler(BaseScheduler, LRScheduler):
             self._before_update(shard)
         self._is_starting = not (self._check.is_over or groups[0].get("capturable"))
 
-    def _look_for_missing_updates(self, step: int) -> None:
+    def _check_for_missing_updates(self, step: int) -> None:
         """Warn if the weights go on changing while the optimizers make no update."""
         self._require_no_doubts()
         if not self._checks_loop or any(watcher.is_compiled for watcher in self._watchers):
@@ -295,7 +297,7 @@ class Scheduler(BaseScheduler, LRScheduler):
         versions = [*map(_private.version_of, weights)]
         if self._weight_versions is None:
             self._weight_versions = versions
-            self._look_at = step + _STEPS_TO_WATCH_WEIGHTS
+            self._overdue_step = step + _STEPS_TO_WATCH_WEIGHTS
         elif any(map(operator.ne, self._weight_versions, versions)):
             warnings.warn(
                 "The weights are changing, but the scheduler's optimizer makes no updates. If you "
@@ -316,7 +318,7 @@ class Scheduler(BaseScheduler, LRScheduler):
         self._optimizer_loaded(is_restored=self._may_have_trained(rates, may_be_its_own))
 
     def _may_have_trained(self, loaded_rates: list[float], may_be_its_own: bool) -> bool:
-        """Return whether what the optimizers have loaded may be of a run that has made updates."""
+        """Return whether the optimizers' loaded state may come from a run that has made updates."""
         if any(map(_optimizers.has_trained, self.optimizers)):
             return True
         is_scheduled = "initial_lr" in self._groups[0]
@@ -342,7 +344,7 @@ class Scheduler(BaseScheduler, LRScheduler):
     # What torch and Accelerate call.
 
     def _initial_step(self) -> None:
-        """Begin at step 0, as it is built or made the first part of a `SequentialLR`."""
+        """Go to step 0. torch calls this in `__init__`, and for a `SequentialLR`'s first part."""
         self._step_count = self.last_epoch = 0
         self._doubts.settle_base()
         self._driver.write(0)

@@ -33,23 +33,24 @@ class Trend:
         if len(raw) <= _WINDOW:
             return
         self._smooth = np.median(sliding_window_view(raw, _WINDOW), axis=1)
-        start, self._lowest = self._smooth[0], self._smooth.min()
+        start = self._smooth[0]
+        self._lowest = self._smooth.min()
         # Second differences cancel the trend. Their median is 1.65 deviations of normal noise.
         noise = max(np.median(np.abs(np.diff(raw, 2))) / 1.65, 1e-5 * abs(start))
-        self._fall, rise = start - self._lowest, self._smooth[-1] - self._lowest
+        self._fall = start - self._lowest
+        rise = self._smooth[-1] - self._lowest
         self.fell = self._fall > 4 * noise
         # A loss that came very near 0 grows for many steps before its rise is of any size.
         regrown = self.fell and raw.min() >= 0 and self._smooth[-1] > 1000 * self._lowest
         self.diverged = regrown or rise > max(self._fall / 2, 6 * noise, abs(start) / 10)
 
     def peak(self, rates: Sequence[float]) -> float | None:
-        """Halve the rate by which the loss had made nine tenths of its fall."""
+        """Return half of the rate by which the loss had made nine tenths of its fall."""
         if not self.fell:
             return None
         middle = int(np.argmax(self._smooth <= self._lowest + self._fall / 10)) + _WINDOW // 2
-        return round_digits(
-            rates[middle - 1] / 2, 2
-        )  # A loss shows the work of the update before it.
+        # A loss shows the work of the update before it.
+        return round_digits(rates[middle - 1] / 2, 2)
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class RangeTest:
 
     @property
     def sweep(self) -> tuple[float, ...]:
-        """Three rates for a first sweep, from `peak` upwards, since that errs low. Or else none."""
+        """Three rates to try, from `peak` upwards, as `peak` errs low. Empty without a peak."""
         if self.peak is None:
             return ()
         apart = min(max(math.sqrt(self.rates[-1] / 2 / self.peak), 1.5), 4)  # Below the divergence.

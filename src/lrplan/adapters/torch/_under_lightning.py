@@ -39,7 +39,7 @@ def has_finetuning(trainer: Any) -> bool:
 
 
 def require_a_rate(group: dict[str, Any], step: int) -> None:
-    """Object to a group that a fine-tuning callback adds at rate 0, where it would stay."""
+    """Report a group that a fine-tuning callback adds at rate 0. After step 0, only warn."""
     if group["lr"]:
         return
     message = (
@@ -59,23 +59,37 @@ def step_every_update(trainer: Any, scheduler: Any) -> None:
         return
     if configs[0].interval != "epoch" or trainer.fast_dev_run:
         return
-    curve, updates = curve_of(scheduler.schedule), trainer.estimated_stepping_batches
-    per_epoch = math.ceil(
-        min(trainer.num_training_batches, 2**53) / trainer.accumulate_grad_batches
-    )
-    known = 0 < updates < math.inf
-    epochs = math.ceil(updates / per_epoch) if known else max(trainer.max_epochs or 0, 0)
-    nearer_to_updates = known and (curve.total or 0) ** 2 >= epochs * updates  # On a log scale.
-    if curve.total and curve.total < 2 * epochs and not nearer_to_updates:
-        return  # It was written in epochs.
+    updates = trainer.estimated_stepping_batches
+    if _counts_epochs(scheduler, _epoch_count(trainer), updates):
+        return
+    check_total(scheduler.schedule, int(updates) if 0 < updates < math.inf else None)
+    configs[0].interval = "step"
+    if scheduler.last_epoch <= trainer.current_epoch < trainer.global_step:
+        scheduler._go_to(trainer.global_step)  # The checkpoint's scheduler counted epochs.
+
+
+def _epoch_count(trainer: Any) -> int:
+    """Return the number of epochs that the trainer will run, or 0 if that is unknown."""
+    updates = trainer.estimated_stepping_batches
+    if not 0 < updates < math.inf:
+        return max(trainer.max_epochs or 0, 0)
+    batches = min(trainer.num_training_batches, 2**53)
+    epochs: int = math.ceil(updates / math.ceil(batches / trainer.accumulate_grad_batches))
+    return epochs
+
+
+def _counts_epochs(scheduler: Any, epochs: int, updates: float) -> bool:
+    """Return whether a schedule's lengths are in epochs. Refuse one that could mean either."""
+    curve = curve_of(scheduler.schedule)
+    if curve.total:
+        # The total is compared with the two counts on a log scale.
+        nearer_to_updates = 0 < updates < math.inf and curve.total**2 >= epochs * updates
+        return curve.total < 2 * epochs and not nearer_to_updates
     length = curve.preview_steps // 4 or curve.phase_starts[-1][0] or 1
-    if not curve.total and scheduler._driver.varies and length < epochs < updates:
+    if scheduler._driver.varies and length < epochs < updates:
         raise ScheduleError(
             f"Lightning would step this Scheduler once an epoch, and its length of {length} could "
             "count epochs or updates. Return lrplan.adapters.lightning.configure(self, optimizer, "
             f'schedule) from configure_optimizers, and write "{length} epochs" if that is meant.'
         )
-    check_total(scheduler.schedule, int(updates) if known else None)
-    configs[0].interval = "step"
-    if scheduler.last_epoch <= trainer.current_epoch < trainer.global_step:
-        scheduler._go_to(trainer.global_step)  # The checkpoint's scheduler counted epochs.
+    return False

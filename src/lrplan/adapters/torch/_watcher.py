@@ -21,12 +21,12 @@ _UPDATES_AT_RATE_0 = 5
 
 
 class OptimizerWatcher:
-    """Tells the scheduler that is in charge of an optimizer of its updates, loads and new groups.
+    """Reports an optimizer's updates, loads and new groups to the scheduler in charge of it.
 
-    It holds that weakly, as it does the optimizer, so that neither waits for the garbage collector.
+    It holds weak references to both, so that neither has to wait for the garbage collector.
 
     Attributes:
-        slots: The groups as that scheduler has last written them. They outlive it.
+        slots: The groups as that scheduler last wrote them. They outlive the scheduler.
         has_had_owner: Whether one of our schedulers has been in charge.
         is_compiled: Whether `torch.compile` has traced an update.
     """
@@ -83,12 +83,12 @@ class OptimizerWatcher:
 
     @property
     def has_begun(self) -> bool:
-        """Whether the latest scheduler's run has got beyond the building of it."""
+        """Whether there has been an update or a step since the latest scheduler was built."""
         owner = self._owner()
         return self._has_begun or (owner is not None and owner.last_epoch > 0)
 
     def begin_stage(self, *, checks_loop: bool) -> None:
-        """Take note that a new scheduler has been built."""
+        """Record that a new scheduler has been built."""
         self._has_begun = False
         self._check_without_owner = LoopCheck(is_over=not checks_loop)
 

@@ -1,7 +1,7 @@
 """The part of `lrplan trace` that runs inside the job.
 
 It uses the standard library of Python 3.8 and relative imports only. It imports no framework, and
-waits for the job to import torch. It speaks to the command through files in one folder.
+waits for the job to import torch. It reports to the command through files in one folder.
 """
 
 from __future__ import annotations

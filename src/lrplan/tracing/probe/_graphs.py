@@ -10,7 +10,7 @@ from ._schedulers import Groups
 
 
 class GraphWatcher:
-    """Remembers the updates that each graph has captured, and tells `updated` of their replays."""
+    """Remembers the updates that each graph has captured, and calls `updated` at each replay."""
 
     def __init__(self, updated: Callable[[Any, Groups], object]) -> None:
         self._updated = updated

@@ -1,4 +1,4 @@
-"""Joining in on the job's imports and calls."""
+"""Hooking into the job's imports and calls."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def around(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
 
 
 def around_when_imported(target: str, wrapper: Callable[..., Any]) -> None:
-    """Do as `around` for a target such as "torch.optim:SGD.step", if the job ever imports it."""
+    """Apply `around` to a target such as "torch.optim:SGD.step", once the job imports it."""
     module_name, _, path = target.partition(":")
     *owners, name = path.split(".")
     after_import(module_name, lambda module: around(reduce(getattr, owners, module), name, wrapper))

@@ -30,7 +30,7 @@ REAL_UPDATES = 3
 _MOST_ACCUMULATED = 10_000
 """Backward passes before the first update, beyond which the job will surely never make one."""
 _SECONDS_TO_BE_KILLED = 600
-"""After that, the command itself must have been killed."""
+"""A stopped process exits by itself after this time, as the command must have died."""
 
 
 class Preview(UpdateWatcher):
@@ -149,7 +149,8 @@ class Preview(UpdateWatcher):
         self._report_if_unfinished(run)
 
     def _stop_if_due(self, history: LoopHistory) -> None:
-        main, wait = history.main, self._settings.wait
+        main = history.main
+        wait = self._settings.wait
         total = main.total or (self._settings.steps if main is self._stages.all[0] else None)
         is_at_the_end = total is not None and main.start + main.updates >= total
         is_late = 0 < self._journal.deadline <= time.monotonic()

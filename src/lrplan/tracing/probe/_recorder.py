@@ -22,7 +22,9 @@ class _Columns:
     """An optimizer's columns, and its count of steps, skipped ones included."""
 
     def __init__(self, number: int, width: int) -> None:
-        self.number, self.width, self.skipped = number, width, 0
+        self.number = number
+        self.width = width
+        self.skipped = 0
         self.step: int | None = None
         self.main: int | None = None
         self.row = ""
@@ -52,7 +54,8 @@ class Recorder(UpdateWatcher):
             if not self._open():
                 return
             columns = self._write_header(optimizer, groups)
-        step, rates = columns.step or 0, [group.get("lr") for group in groups]
+        step = columns.step or 0
+        rates = [group.get("lr") for group in groups]
         columns.step = step + 1
         if self._held or set(map(type, rates)) - {float, int}:
             self._hold(columns, step, rates)
@@ -62,7 +65,8 @@ class Recorder(UpdateWatcher):
     def skipped(self, optimizer: Any) -> None:
         columns = self._columns.get(id(getattr(optimizer, "_optimizer", optimizer)))
         if columns and columns.step is not None:
-            columns.step, columns.skipped = columns.step + 1, columns.skipped + 1
+            columns.step += 1
+            columns.skipped += 1
         elif not self._columns:
             self._skipped_early += 1
 
@@ -72,9 +76,9 @@ class Recorder(UpdateWatcher):
         self._columns = {key: each for key, each in self._columns.items() if key in alive}
 
     def failed(self, error: Exception) -> None:
-        self._tell_command("fault", repr(error))
+        self._report("fault", repr(error))
 
-    def _tell_command(self, name: str, text: str) -> None:
+    def _report(self, name: str, text: str) -> None:
         with open(os.path.join(self._settings.folder, name), "w") as file:
             file.write(text)
 
@@ -99,7 +103,7 @@ class Recorder(UpdateWatcher):
         self.active = self.active and self._file is None
 
     def _write_header(self, optimizer: Any, groups: Groups) -> _Columns:
-        """Give every optimizer its columns. The header comes again only if they change."""
+        """Assign columns to every optimizer. The header is written again only if they change."""
         self._write_held()
         before = [each.names() for each in self._columns.values()]
         for each in (optimizer, *self.optimizers):
@@ -110,10 +114,13 @@ class Recorder(UpdateWatcher):
         own = self._columns[id(optimizer)]
         own.width = len(groups)
         if own.step is None:
-            own.skipped, self._skipped_early = self._skipped_early, 0
-            own.step, own.main = self._updates_before(optimizer) + own.skipped, main_group(groups)
+            own.skipped = self._skipped_early
+            self._skipped_early = 0
+            own.step = self._updates_before(optimizer) + own.skipped
+            own.main = main_group(groups)
         names = [each.names() for each in self._columns.values()]
-        left, right = 0, sum(map(len, names))
+        left = 0
+        right = sum(map(len, names))
         for each in self._columns.values():
             right -= each.width
             each.row = "{}," + "," * left + "{}" + "," * right + ",{}" * self.has_scaler + "\n"
@@ -124,7 +131,7 @@ class Recorder(UpdateWatcher):
         return own
 
     def _updates_before(self, optimizer: Any) -> int:
-        """Count the updates before this one, which a resumed job has."""
+        """Return the number of updates before this one, which is above 0 in a resumed job."""
         if run := self.trainers.current():
             return run.done
         if not self.loaded:
@@ -138,7 +145,7 @@ class Recorder(UpdateWatcher):
         torch = self.torch
         tensors = [rate for rate in rates if isinstance(rate, torch.Tensor)]
         if tensors and tensors[0].is_cuda and torch.cuda.is_current_stream_capturing():
-            return  # This is no update, and the capture is none of torch's, whose replays we see.
+            return  # The step is captured outside torch's CUDAGraph, so we see no replays.
         copies = [
             rate.detach().clone() if isinstance(rate, torch.Tensor) else rate for rate in rates
         ]
@@ -159,4 +166,4 @@ class Recorder(UpdateWatcher):
         with suppress(Exception):
             self._write_held()
             if self.active and (steps := self.steps_without_updates()):
-                self._tell_command("unseen", str(steps))
+                self._report("unseen", str(steps))

@@ -43,7 +43,7 @@ class SchedulerWatcher:
     """Passes the job's own calls to a listener, and not those that schedulers make to each other.
 
     Args:
-        listener: Gets each call, and a function that makes it. It returns what that returns.
+        listener: Gets each call and a function that makes it, and must return the call's result.
     """
 
     def __init__(self, listener: Callable[[MethodCall, Callable[[], Any]], Any]) -> None:
@@ -78,16 +78,16 @@ class SchedulerWatcher:
             self._watched.add(kind)
             for name in filter(partial(hasattr, kind), _METHODS):
                 around(kind, name, partial(self._call, name))
-        self._unheard(build, scheduler, *args, **more)
+        self._without_listener(build, scheduler, *args, **more)
 
     def _call(self, name: str, method: Any, scheduler: Any, /, *args: Any, **more: Any) -> Any:
         # Compiled code that counted calls would be compiled again for each.
         if self._is_compiling() or self._in_call:
             return method(scheduler, *args, **more)
-        make = partial(self._unheard, method, scheduler, *args, **more)
+        make = partial(self._without_listener, method, scheduler, *args, **more)
         return self._listener(MethodCall(scheduler, name, args, more), make)
 
-    def _unheard(self, function: Callable[..., Any], /, *args: Any, **more: Any) -> Any:
+    def _without_listener(self, function: Callable[..., Any], /, *args: Any, **more: Any) -> Any:
         was_in_call = self._in_call
         self._in_call = True
         try:

@@ -43,7 +43,7 @@ class SchedulerTally:
             self._first_rate = float(scheduler.get_last_lr()[0])
 
     def count(self, call: MethodCall, updates: int, backward_passes: int) -> None:
-        """Count a step that has been made after so many updates and real backward passes."""
+        """Count a step. `updates` and `backward_passes` are the job's counts at that moment."""
         if self.steps and updates == self.updates_at_last_step:
             self.counts_batches |= backward_passes != self._passes_at_last_step
         self._passes_at_last_step = backward_passes
@@ -55,7 +55,7 @@ class SchedulerTally:
         self.position = position if isinstance(position, (int, float)) else self.steps
 
     def catch_up(self, updates: int) -> None:
-        """Count the steps that were made without the job, up to so many updates."""
+        """Count the steps that the probe has made in the job's place, up to `updates` in all."""
         position = position_of(self.scheduler())
         if position is None:
             self.planned = None
@@ -104,7 +104,7 @@ class Stage:
 
     @property
     def start(self) -> int:
-        """The updates that came before a resume. If the optimizer has no count, schedulers tell."""
+        """The updates before a resume, by the optimizer's count or else by its schedulers'."""
         if self._start is not None:
             return self._start
         for tally in self.tallies:
@@ -113,7 +113,7 @@ class Stage:
         return 0
 
     def catch_up(self, updates: int) -> None:
-        """Count so many updates that were made without the job."""
+        """Count the updates that the probe has added in the job's place."""
         self._start = self.start
         self.updates += updates
         for tally in self.tallies:
@@ -129,7 +129,7 @@ class Stage:
         }
 
     def check_rates(self, rates: list[float]) -> None:
-        """Notice whether the rates are still those that the schedulers have left."""
+        """Set `set_by_hand` if the rates are not those that the schedulers have left."""
         if rates != self.expected_rates:
             self.set_by_hand = True
 

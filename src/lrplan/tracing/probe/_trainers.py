@@ -17,7 +17,7 @@ class TrainerRun(NamedTuple):
         done: The updates that it has finished, those before a resume included.
         total: The updates that it plans, if it knows them.
         is_unfinished: Whether it would be ending early if it ended now.
-        rhythms: Each scheduler that it steps seldom, and the updates between two such steps.
+        rhythms: Each scheduler that it steps by the epoch, and the updates between two steps.
         later_change: The name of a callback that will set the rates in its own way.
     """
 
@@ -30,7 +30,7 @@ class TrainerRun(NamedTuple):
 
 
 class TrainerWatcher:
-    """Knows which trainer is running, and tells `ended` when one has returned."""
+    """Tracks which trainer is running, and calls `ended` when one has returned."""
 
     def __init__(self, ended: Callable[[TrainerRun], object]) -> None:
         self._ended = ended
@@ -46,7 +46,7 @@ class TrainerWatcher:
         around_when_imported("fairseq.trainer:Trainer.begin_epoch", self._begin_fairseq_epoch)
 
     def current(self) -> TrainerRun | None:
-        """Ask the running trainer, if there is one."""
+        """Return the running trainer's account of its run, or None outside a trainer."""
         return self._ask() if self._ask else None
 
     def _run(self, ask: Any, train: Any, trainer: Any, /, *args: Any, **more: Any) -> Any:

@@ -31,7 +31,7 @@ class UpdateWatcher:
         self._steps_since_update = 0
         self._most_steps_between_updates = 0
         self._built: list[weakref.ref[Any]] = []
-        self._begun: set[int] = set()
+        self._in_step: set[int] = set()
         self._hooked: set[type] = set()
         self._update_count = 0
         self._engine_groups: Groups | None = None
@@ -43,7 +43,7 @@ class UpdateWatcher:
         raise NotImplementedError
 
     def built(self) -> None:
-        """Take note that the job is building an optimizer."""
+        """Handle a new optimizer that the job is building."""
 
     def scheduler_called(self, call: MethodCall, make: Callable[[], Any]) -> Any:
         """Make one of the job's calls to a scheduler."""
@@ -55,19 +55,19 @@ class UpdateWatcher:
         self._steps_since_update += 1
 
     def trainer_ended(self, run: TrainerRun) -> None:
-        """Take note that a trainer has returned."""
+        """Handle the return of a trainer."""
 
     def steps_without_updates(self) -> int:
-        """Count those steps since the last update, if they show that we missed some."""
+        """Return the `note_step` calls since the last update if they are unusually many, else 0."""
         usual = 2 * self._most_steps_between_updates + _STEPS_AFTER_THE_END
         return self._steps_since_update if self._steps_since_update > usual else 0
 
     def skipped(self, optimizer: Any) -> None:
-        """Take note that a `GradScaler` has left out an update."""
+        """Handle an update that a `GradScaler` has skipped."""
 
     @property
     def optimizers(self) -> list[Any]:
-        """Those that the job has built and still holds."""
+        """The optimizers that the job has built and still holds."""
         return [each for each in (ref() for ref in self._built) if each is not None]
 
     def watch(self, torch: Any) -> None:
@@ -113,19 +113,20 @@ class UpdateWatcher:
         return result
 
     def _before(self, optimizer: Any, *_: Any) -> None:
-        self._begun.add(id(optimizer))
+        self._in_step.add(id(optimizer))
 
     def _after(self, optimizer: Any, *_: Any) -> None:
         # A `step` that calls that of its base class runs the hooks twice.
-        if id(optimizer) not in self._begun or not self.active:
+        if id(optimizer) not in self._in_step or not self.active:
             return
-        self._begun.discard(id(optimizer))
+        self._in_step.discard(id(optimizer))
         groups = optimizer.param_groups
         if self._engine_groups is None:
             if not self._graphs.captures(optimizer, groups):
                 self._count_update(optimizer, groups)
         elif self._engine_groups:
-            optimizer.param_groups, self._engine_groups = self._engine_groups, []
+            optimizer.param_groups = self._engine_groups
+            self._engine_groups = []
             self._count_update(optimizer, optimizer.param_groups)
             optimizer.param_groups = groups
 
@@ -152,14 +153,15 @@ class UpdateWatcher:
         return result
 
     def _scaled_step(self, step: Callable[..., Any], scaler: Any, *args: Any, **more: Any) -> Any:
-        self.has_scaler, count = self.has_scaler or scaler.is_enabled(), self._update_count
+        self.has_scaler = self.has_scaler or scaler.is_enabled()
+        count = self._update_count
         result = step(scaler, *args, **more)
         if count == self._update_count and self.active:
             self.skipped(args[0] if args else more["optimizer"])
         return result
 
     def _engine_step(self, step: Callable[..., Any], engine: Any, *args: Any, **more: Any) -> Any:
-        """ZeRO steps the optimizer once for each group or shard, and hides the other groups."""
+        """Count one update, though ZeRO steps once for each group or shard and hides the others."""
         self._engine_groups = list(getattr(engine.optimizer, "param_groups", ())) or None
         try:
             return step(engine, *args, **more)
@@ -176,7 +178,7 @@ class UpdateWatcher:
 
 
 def main_group(groups: Groups) -> int:
-    """Find the group with the highest rate. A warm-up may have set them all to 0 for now."""
+    """Return the index of the highest group, by `initial_lr`, as a warm-up may start all at 0."""
     rates = [
         (float(group.get("initial_lr", group.get("lr")) or 0), group.get("lr_scale", 1))
         for group in groups

@@ -15,9 +15,9 @@ _CACHES = {
     "TORCH_EXTENSIONS_DIR": ("torch_extensions", ["."]),
     "UV_CACHE_DIR": ("uv", ["."]),
 }
-"""By the variable that moves it, each cache's place in `~/.cache`, and its folders of downloads.
+"""Maps each cache's variable to its default place in `~/.cache`, and to its folders of downloads.
 
-Nothing above those is opened. Tokens and settings live there, and some trainers' checkpoints too.
+Only those folders are writable. Their parents hold tokens, settings and some trainers' checkpoints.
 """
 
 

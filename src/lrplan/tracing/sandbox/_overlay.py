@@ -59,7 +59,7 @@ class Overlay:
 
 
 def _unshare(namespaces: int) -> bool:
-    """Enter new namespaces, and return whether the process had the right to by itself.
+    """Enter new namespaces, and return whether that worked without a user namespace.
 
     Root does without a user namespace, in which it could not read other users' files.
     """

@@ -56,9 +56,9 @@ class _Models:
         if repeat := self._outputs.find(module, key):
             return repeat()
 
-        before = self._traces(module)
+        before = self._side_effects(module)
         output = self._compute(partial(call, module, *args, **more))
-        if self._traces(module) != before:
+        if self._side_effects(module) != before:
             self._is_model[id(module)] = weakref.ref(module), False
             return output
         return self._outputs.keep(module, key, output)()
@@ -107,18 +107,18 @@ class _Models:
         finally:
             self._is_computing = False
 
-    def _traces(self, module: Any) -> list[Any]:
-        """List what a call may leave behind that a schedule could depend on."""
-        traces: list[Any] = [self._state.effects]
+    def _side_effects(self, module: Any) -> list[Any]:
+        """List the counters that a call may change, and that a schedule could depend on."""
+        effects: list[Any] = [self._state.effects]
         for each in module.modules():
             values = vars(each).values()
-            traces += [value for value in values if type(value) in (int, float)]
-            traces += [len(value) for value in values if isinstance(value, (list, dict, deque))]
+            effects += [value for value in values if type(value) in (int, float)]
+            effects += [len(value) for value in values if isinstance(value, (list, dict, deque))]
         for name, buffer in module.named_buffers():
             if buffer.numel() == 1 and not name.endswith("num_batches_tracked"):
                 # By its bits, since reading a float would count as the job's reading of a loss.
-                traces.append(int(buffer.float().view(self._torch.int32)))
-        return traces
+                effects.append(int(buffer.float().view(self._torch.int32)))
+        return effects
 
 
 def _must_run(module: Any) -> bool:

@@ -153,7 +153,7 @@ class _Steps:
 
 
 class _Count:
-    """Keeps true the count of updates that Adam and its like hold in each parameter's state."""
+    """Advances the count of updates that Adam and its like hold in each parameter's state."""
 
     def __init__(self, states: Any) -> None:
         self.states = states

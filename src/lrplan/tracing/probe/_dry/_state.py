@@ -27,7 +27,7 @@ class DryState:
         """Counts the backward passes, updates and scheduler steps."""
 
     def note_effect(self) -> None:
-        """Count something that a module must not be kept from doing."""
+        """Count a side effect. A module whose call has one is always run, and never repeated."""
         self.effects += 1
 
     def replace(self, owner: Any, name: str, stand_in: Callable[..., Any]) -> None:

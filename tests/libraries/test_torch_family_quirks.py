@@ -181,3 +181,9 @@ def test_a_chain_without_a_closed_form():
 def test_refusals(text, message):
     with pytest.raises(lp.ScheduleError, match=message):
         _ = lp.parse(text).notes
+
+
+def test_the_refusal_of_a_nested_later_child_ends_with_its_way_out():
+    inner = child("ChainedScheduler", schedulers=[child("ExponentialLR", gamma=0.9)])
+    with pytest.raises(lp.ScheduleError, match=r"inner schedulers in the outer one\.$"):
+        sequential(child("ConstantLR"), inner, at=[5]).over(20)(10)

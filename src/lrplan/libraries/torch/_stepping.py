@@ -15,7 +15,7 @@ from lrplan.libraries.torch._base import LRScheduler
 
 @dataclass(eq=False)
 class Leaf:
-    """A scheduler with its count of steps. Its methods take the rate and give the new one."""
+    """One scheduler with its count of steps. Its methods take the rate and return the next."""
 
     scheduler: LRScheduler
     base: float
@@ -23,12 +23,12 @@ class Leaf:
 
     @cached_property
     def curve(self) -> kit.Curve:
-        """What it would give alone."""
+        """Its curve when it is the only scheduler on the optimizer."""
         return self.scheduler.curve(self.base)
 
     @property
     def remaining(self) -> int | None:
-        """The steps to the end of its own plan, if it has one."""
+        """The steps that are left of its planned length, such as `T_max`, if it has one."""
         return int(self.curve.horizon.amount) - self.count if self.curve.horizon else None
 
     @cached_property
@@ -36,7 +36,7 @@ class Leaf:
         return kit.scalar(self.curve.node, self.curve.value)
 
     def adopt(self, scheduler: LRScheduler) -> None:
-        """Go on with other options."""
+        """Replace the scheduler's options, and keep the count."""
         self.scheduler = scheduler
         for derived in ("curve", "_own"):
             vars(self).pop(derived, None)
@@ -61,19 +61,19 @@ class Leaf:
         return self.scheduler.step(self.count, rate, self.base)
 
     def rewind(self) -> None:
-        """Undo the constructor's step, as far as `SequentialLR` does. SWALR counts elsewhere."""
+        """Undo the constructor's step, as `SequentialLR` does. This misses SWALR's own counter."""
         self.count -= not isinstance(self.scheduler, SWALR)
 
     def skip(self, steps: int) -> None:
-        """Count steps whose rates are known."""
+        """Advance the count over steps whose rates are known already."""
         self.count += steps
 
     def leaves(self, *, acting: bool) -> Iterator[Leaf]:
-        """Yield the classes inside, in the order of their steps: all, or those now acting."""
+        """Yield the schedulers inside in the order that they step: all, or those now acting."""
         yield self
 
     def milestones(self) -> Iterator[int]:
-        """Yield how many steps ahead other classes may take over."""
+        """Yield the number of steps until each milestone that is still ahead."""
         yield from ()
 
 
@@ -93,8 +93,7 @@ class Chained:
     def enter(self, rate: float) -> float:
         raise kit.RefusalError(
             "torch fails when SequentialLR reaches a later child that is itself a SequentialLR or "
-            "a ChainedScheduler. List the inner schedulers in the outer one.",
-            NotImplementedError,
+            "a ChainedScheduler. List the inner schedulers in the outer one."
         )
 
     def step(self, rate: float) -> float:

@@ -1,1 +1,1 @@
-"""Drop-ins under other libraries' names, one module per library. They hold no formulas."""
+"""Drop-in replacements for other libraries' schedulers. Their formulas are in `libraries`."""

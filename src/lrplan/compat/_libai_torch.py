@@ -32,7 +32,7 @@ _LENGTHS = ("decay_steps", "T_max", "max_decay_steps")
 
 
 class LibaiScheduler(TorchDropIn):
-    """Builds its curve from a state in OneFlow's layout, so checkpoints load in both directions."""
+    """A scheduler whose state has OneFlow's layout, so each can load the other's checkpoints."""
 
     last_step: int
     base_lrs: list[Any]
@@ -46,7 +46,8 @@ class LibaiScheduler(TorchDropIn):
         steps: int,
         method: str,
     ) -> None:
-        self.optimizer, self._kind = optimizer, kind
+        self.optimizer = optimizer
+        self._kind = kind
         bases = [remember_initial(group, "lr") for group in optimizer.param_groups]
         common = {"last_step": -1, "verbose": False, "base_lrs": bases, "_last_lr": bases}
         state = main = common | dict(zip(_KINDS[kind][1:], settings, strict=True))
@@ -91,7 +92,7 @@ class LibaiScheduler(TorchDropIn):
         return curves
 
     def get_lr(self, base_lr: float, step: int) -> float:  # type: ignore[override]
-        """Give the rate at a step, for one of the `base_lrs`."""
+        """Return the rate at a step, for one of the `base_lrs`."""
         return self._curves[base_lr](step)
 
     def get_last_lr(self) -> list[Any]:
@@ -116,7 +117,9 @@ class LibaiScheduler(TorchDropIn):
         """Load the settings and the step. The rates change at the next `step()`."""
         try:
             state = copy.deepcopy(dict(state_dict))
-            curves, _ = self._curves_of(state), state["last_step"]
+            curves = self._curves_of(state)
+            if "last_step" not in state:
+                raise KeyError("last_step")
         except (LookupError, TypeError) as error:
             raise ScheduleError(
                 f"This is not a state of {_KINDS[self._kind][0]}: {error!r}."
@@ -126,4 +129,5 @@ class LibaiScheduler(TorchDropIn):
         for key in self._keys:
             delattr(self, key)
         vars(self).update(state)
-        self._curves, self._keys = curves, tuple(state)
+        self._curves = curves
+        self._keys = tuple(state)

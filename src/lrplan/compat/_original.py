@@ -18,5 +18,5 @@ def build_dialect(name: str, /, **params: Any) -> Schedule:
 
 
 def is_optimizer(value: object, module: str) -> bool:
-    """Tell whether a value is that module's `Optimizer`, without importing a framework."""
+    """Return whether a value is that module's `Optimizer`, without importing a framework."""
     return module in sys.modules and isinstance(value, sys.modules[module].Optimizer)

@@ -36,8 +36,10 @@ class StepLRSchedule(FairseqLRScheduler):
 
     def __init__(self, cfg: StepLRScheduleConfig, fairseq_optimizer: Any) -> None:
         super().__init__(cfg, fairseq_optimizer)
-        self.warmup_updates, self.min_lr = cfg.warmup_updates, cfg.min_lr
-        self.lr_deacy_period, self.lr_decay = cfg.lr_deacy_period, cfg.lr_decay
+        self.warmup_updates = cfg.warmup_updates
+        self.min_lr = cfg.min_lr
+        self.lr_deacy_period = cfg.lr_deacy_period
+        self.lr_decay = cfg.lr_decay
         self._schedule = build_dialect(
             "fairseq.step",
             lr=cfg.lr,
@@ -54,12 +56,12 @@ class StepLRSchedule(FairseqLRScheduler):
         self.optimizer.set_lr(self.lr)
 
     def step(self, epoch: int, val_loss: float | None = None) -> Any:
-        """End an epoch: keep the best validation loss, and give the unchanged rate."""
+        """End an epoch: keep the best validation loss, and return the unchanged rate."""
         super().step(epoch, val_loss)
         return self.optimizer.get_lr()
 
     def step_update(self, num_updates: int) -> float:
-        """Set and give the rate that follows `num_updates` updates."""
+        """Set and return the rate that follows `num_updates` updates."""
         self.lr = self._schedule(num_updates)
         self.optimizer.set_lr(self.lr)
         return self.lr

@@ -47,13 +47,15 @@ class MultiStepLR(LRScheduler):
         for index, group in enumerate(optimizer.param_groups):
             if current_epoch != -1 and "initial_lr" not in group:
                 raise KeyError(f"Resuming needs 'initial_lr', which param_groups[{index}] lacks.")
-        self.optimizer, self.milestones, self.gamma = optimizer, milestones, gamma
+        self.optimizer = optimizer
+        self.milestones = milestones
+        self.gamma = gamma
         self.base_lrs = [remember_initial(group, "lr") for group in optimizer.param_groups]
         self.current_epoch: float = current_epoch
         self.step()
 
     def get_lr(self) -> list[float]:
-        """Give each group's rate at `current_epoch`."""
+        """Return each group's rate at `current_epoch`."""
         step = self.current_epoch
         origin = step if step < 0 or step % 1 else 0  # Schedules know only whole steps from 0.
         milestones = tuple(sorted(milestone - origin for milestone in self.milestones))
@@ -66,7 +68,7 @@ class MultiStepLR(LRScheduler):
             group["lr"] = fill_or_replace(group["lr"], rate)
 
     def state_dict(self) -> dict[str, Any]:
-        """Give `milestones`, `gamma` and `current_epoch`."""
+        """Return `milestones`, `gamma` and `current_epoch`."""
         return {key: getattr(self, key) for key in _STATE}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:

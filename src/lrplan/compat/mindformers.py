@@ -57,12 +57,17 @@ class AnnealingLR(TableSchedule):
             auto_warmup_rate=auto_warmup_rate,
         )
         super().__init__(schedule)
-        self.start_lr, self.total_steps, self.init_step = learning_rate, total_steps, last_iter
-        self.warmup_iter, self.end_iter, self.num_iters = (
-            Tensor(steps, float32) for steps in (warmup_steps, num_iters, last_iter + 1)
-        )
-        self.decay_style, self.decay_ratio = style, 1 / decay_ratio
-        self.auto_warmup_steps, self.auto_warmup_rate = auto_warmup_steps, auto_warmup_rate
+        # These are the original's attributes, for code that reads them.
+        self.start_lr = learning_rate
+        self.total_steps = total_steps
+        self.init_step = last_iter
+        self.warmup_iter = Tensor(warmup_steps, float32)
+        self.end_iter = Tensor(num_iters, float32)
+        self.num_iters = Tensor(last_iter + 1, float32)
+        self.decay_style = style
+        self.decay_ratio = 1 / decay_ratio
+        self.auto_warmup_steps = auto_warmup_steps
+        self.auto_warmup_rate = auto_warmup_rate
 
 
 register_in_mindformers(AnnealingLR, "AnnealingLR")

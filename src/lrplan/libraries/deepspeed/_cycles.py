@@ -23,7 +23,8 @@ def range_test(
     last_batch_iteration: Iteration = -1,
 ) -> kit.Curve:
     """`min_lr * (1 + step_rate * step / step_size)`, without end."""
-    low, size = first_group(lr_range_test_min_lr), lr_range_test_step_size
+    low = first_group(lr_range_test_min_lr)
+    size = lr_range_test_step_size
     line = kit.Ramp(low, low * (1 + lr_range_test_step_rate * kit.MAX_STEP / size), kit.MAX_STEP)
     curve = kit.Curve(line, low, ((0, kit.RISE),), preview_steps=min(4 * size, kit.MAX_STEP))
     if lr_range_test_staircase:
@@ -50,11 +51,9 @@ class _Cycle:
     def value(self, step: int) -> float:
         """Find the rate at one step. Past the end, the cycle begins again."""
         at = step % (self.up + self.down)
-        share, stairs = (
-            (at / self.up, self.stairs_up)
-            if at <= self.up
-            else (1 - (at - self.up) / self.down, self.stairs_down)
-        )
+        rises = at <= self.up
+        share = at / self.up if rises else 1 - (at - self.up) / self.down
+        stairs = self.stairs_up if rises else self.stairs_down
         share = Fraction(math.floor(share * stairs), stairs) if stairs > 0 else share
         return self.low + (self.high - self.low) * float(share)
 
@@ -106,7 +105,8 @@ def one_cycle(
 ) -> kit.Curve:
     """Up and down once, then `cycle_min_lr / (1 + decay_lr_rate * step / decay_step_size)`."""
     low, high = first_group(cycle_min_lr), first_group(cycle_max_lr)
-    up, stairs = cycle_first_step_size, cycle_first_stair_count
+    up = cycle_first_step_size
+    stairs = cycle_first_stair_count
     down = up if cycle_second_step_size is None else cycle_second_step_size
     kit.require(
         up > 0,
@@ -122,8 +122,10 @@ def one_cycle(
     )
     stairs_down = stairs if cycle_second_stair_count is None else cycle_second_stair_count
     cycle = _Cycle(low, high, kit.as_written(up), kit.as_written(down), stairs, stairs_down)
-    total, rate = cycle.up + cycle.down, decay_step_size and decay_lr_rate / decay_step_size
-    end, after = math.ceil(total), kit.DECAY if rate else kit.FLOOR
+    total = cycle.up + cycle.down
+    end = math.ceil(total)
+    rate = decay_step_size and decay_lr_rate / decay_step_size
+    after = kit.DECAY if rate else kit.FLOOR
     flat = "cycle_min_lr equals cycle_max_lr, so the cycle is flat. Lower cycle_min_lr."
     unused = "decay_lr_rate has no effect while decay_step_size is 0. Set both, or neither."
     curve = kit.join_phases(

@@ -30,7 +30,7 @@ Iteration = Annotated[int, _iteration]
 
 
 def first_group(rates: PerGroup) -> float:
-    """Give the rate of the first parameter group."""
+    """Return the rate of the first parameter group."""
     return rates[0] if isinstance(rates, Sequence) else rates
 
 

@@ -102,11 +102,8 @@ def warmup_decay(
         "warmup_max_lr=None needs the optimizer's lr=...",
         key="warmup_max_lr",
     )
-    low, high, steps = (
-        first_group(warmup_min_lr),
-        first_group(target or 0.0),
-        max(2, warmup_num_steps),
-    )
+    low, high = first_group(warmup_min_lr), first_group(target or 0.0)
+    steps = max(2, warmup_num_steps)
     end = kit.as_written(total_num_steps) + 1
     length = max(Fraction(1), end - steps - 1)
     main = kit.ramp_then_hold(high, low, length, kit.LINEAR, end - length)
@@ -134,13 +131,8 @@ def warmup_cosine(
 ) -> kit.Curve:
     """Warm up to the optimizer's rate, then follow half a cosine to `cos_min_ratio` of it."""
     steps = max(2, warmup_num_steps)
-    main = kit.ramp_then_hold(
-        lr,
-        lr * cos_min_ratio,
-        max(Fraction(1), kit.as_written(total_num_steps) - steps),
-        kit.COSINE,
-        steps,
-    )
+    length = max(Fraction(1), kit.as_written(total_num_steps) - steps)
+    main = kit.ramp_then_hold(lr, lr * cos_min_ratio, length, kit.COSINE, steps)
     flat = "cos_min_ratio=1 makes the cosine flat. Lower it."
     curve = _with_warmup(main, 0.0, lr * warmup_min_ratio, lr, steps, warmup_type).with_notes(
         warmup_min_ratio > 0 and "Update 0 has rate 0, whatever warmup_min_ratio is.",

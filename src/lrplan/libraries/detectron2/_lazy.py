@@ -1,4 +1,4 @@
-"""detectron2's lazy configs, whose `lr_multiplier` is a nest of fvcore's schedulers."""
+"""detectron2's lazy configs, whose `lr_multiplier` is one of fvcore's schedulers."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def read_lazy(config: Config) -> kit.Schedule:
 
 
 def _multiplier(config: Config, key: str, where: str, depth: int) -> str:
-    """Write one scheduler's value at `where`, which goes from 0 to 1."""
+    """Write a scheduler as a formula of `where`, the share of the run that is done."""
 
     def number(name: str) -> float:
         return kit.rate(name, config.get(f"{key}.{name}"))
@@ -63,11 +63,8 @@ def _warmup(config: Config, key: str, where: str) -> str:
         for at in ("0", "0" if rescales else f"{length}")
     )
     start = kit.rate("warmup_factor", config.get(f"{key}.warmup_factor")) * first
-    is_linear = (
-        kit.read_choice(config, f"{key}.warmup_method", ("linear", "constant"), "linear")
-        == "linear"
-    )
-    rise = f"{start} + {last - start} * {where} / {length}" if is_linear else f"{start}"
+    method = kit.read_choice(config, f"{key}.warmup_method", ("linear", "constant"), "linear")
+    rise = f"{start} + {last - start} * {where} / {length}" if method == "linear" else f"{start}"
     rest = main(f"(({where} - {length}) / {1 - length})" if rescales else where)
     return f"{rest} if {where} + {FUDGE} > {length} else {rise}"
 

@@ -35,10 +35,11 @@ class _FvcoreProgress:
         self.warmup = min(warmup.WARMUP_ITERS, self.total)
         self.origin = self.warmup if rescale and self.warmup < self.total else 0
         """The step at which the main curve's clock shows 0."""
-        self._options, self._rescale = warmup, rescale
+        self._options = warmup
+        self._rescale = rescale
 
     def reaching(self, count: int, parts: int) -> int:
-        """Find the first step with `count` of the main curve's `parts` behind it."""
+        """Return the first step at which `count / parts` of the main curve is done."""
         skipped = self.origin / self.total
         return self._first(lambda x: ((x - skipped) / (1 - skipped) + FUDGE) * parts >= count)
 
@@ -77,7 +78,7 @@ def multi_step(
     warmup: _WarmupOptions,
     RESCALE_INTERVAL: bool = False,
 ) -> kit.Curve:
-    """Times `GAMMA` from each of `STEPS` on."""
+    """Multiply the rate by `GAMMA` from each of `STEPS` on."""
     clock = _FvcoreProgress(span, MAX_ITER, warmup, RESCALE_INTERVAL)
     steps = [math.ceil(step) for step in STEPS if step < clock.total]
     kit.require(
@@ -135,7 +136,7 @@ def fixed_gamma(
     warmup: _WarmupOptions,
     RESCALE_INTERVAL: bool = False,
 ) -> kit.Curve:
-    """Times `GAMMA` at `NUM_DECAYS` steps, which cut the run into equal parts."""
+    """Multiply the rate by `GAMMA` at `NUM_DECAYS` steps, which cut the run into equal parts."""
     message = f"NUM_DECAYS={NUM_DECAYS} is over the limit of {_MAX_DECAYS}. Use fewer."
     kit.require(NUM_DECAYS <= _MAX_DECAYS, ValueError, message, key="NUM_DECAYS")
     clock = _FvcoreProgress(span, MAX_ITER, warmup, RESCALE_INTERVAL)
@@ -154,9 +155,11 @@ def polynomial(
     warmup: _WarmupOptions,
 ) -> kit.Curve:
     """`(1 - step / MAX_ITER) ** POLY_LR_POWER` times the warm-up, down to a share of `BASE_LR`."""
-    total, floor = MAX_ITER or span.step(span.end), BASE_LR * POLY_LR_CONSTANT_ENDING
+    total = MAX_ITER or span.step(span.end)
+    floor = BASE_LR * POLY_LR_CONSTANT_ENDING
     fall = kit.Ramp(BASE_LR, 0.0, total, kit.Polynomial(POLY_LR_POWER))
-    steps, start = warmup.WARMUP_ITERS, warmup.WARMUP_FACTOR
+    steps = warmup.WARMUP_ITERS
+    start = warmup.WARMUP_FACTOR
     share: kit.Node = kit.Const(start)
     if warmup.WARMUP_METHOD == "linear":
         share = kit.Ramp(start, 1.0, steps)

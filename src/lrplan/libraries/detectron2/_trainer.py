@@ -60,11 +60,9 @@ def _review(config: Config, name: str) -> None:
         kit.has_keys(config.file, "SOLVER", "REFERENCE_WORLD_SIZE") and "GLOBAL" in config.file
     )
     for key in ("STEPS", "BASE_LR_END"):
-        value = (
-            _entries(config.peek(f"SOLVER.{key}"))
-            if kit.has_keys(config.file, "SOLVER", key)
-            else 0
-        )
+        if not kit.has_keys(config.file, "SOLVER", key):
+            continue
+        value = _entries(config.peek(f"SOLVER.{key}"))
         if value and kit.as_fraction(value) != 0 and key not in _OPTIONS[name] and not is_dump:
             message = f"{key} has no effect with {name}. Remove it, or change LR_SCHEDULER_NAME."
             config.report("no-effect", f"SOLVER.{key}", message)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 from lrplan.libraries import kit
 from lrplan.libraries.fairseq._options import MaxUpdate, Rates, WarmupOptions, single_rate
@@ -22,7 +21,8 @@ def cosine(
     max_update: MaxUpdate = 0,
 ) -> kit.Curve:
     """Linear warm-up, then half cosines, each `t_mult` times as long and `lr_shrink` as high."""
-    peak, warmup_updates = single_rate(lr), warmup.warmup_updates
+    peak = single_rate(lr)
+    warmup_updates = warmup.warmup_updates
     kit.require(
         min_lr < peak,
         AssertionError,
@@ -33,35 +33,39 @@ def cosine(
     kit.require(lr_period_updates > 0 or max_update > 0, AssertionError, message)
     period = lr_period_updates if lr_period_updates > 0 else max_update - warmup_updates
     if period > 0:
-        rounding = kit.FloatCycles(period, t_mult)
-
-        def check(stop: int) -> None:
+        if t_mult == 1 and period * 1024 % 1 == 0:  # Rounding cannot move these restarts.
+            main = _exact_cycles(peak, min_lr, period, lr_shrink)
+        else:
+            rounding = kit.FloatCycles(period, t_mult)
+            *starts, stop = rounding.first_steps()
             if t_mult != 1 and stop <= kit.MAX_STEP and rounding.cycle(stop) < math.inf:
                 kit.require_cycles_listed(span, stop + warmup_updates, max_update)
-
-        main = _cycles(peak, min_lr, rounding, lr_shrink, check).with_notes(
+            main = _listed_cycles(peak, min_lr, lr_shrink, rounding, starts, stop)
+        main = main.with_notes(
             f"The cosine does not stay at min_lr: {math.ceil(period)} updates after the warm-up, "
             f"it restarts at {lr_shrink:g} times the peak."
         )
     else:
-        main = kit.join_phases((kit.STABLE, None, kit.Const(peak)), peak=peak).with_notes(
+        main = kit.hold_value(peak).with_notes(
             "The warm-up fills the run, which leaves the cosine no length. Here the peak is held."
         )
     curve = warmup.before(main, default_start=min_lr).derived_from(main)
     return curve.replace(floor=min_lr, horizon=kit.first_length(max_update))
 
 
-def _cycles(
-    peak: float, low: float, rounding: kit.FloatCycles, shrink: float, check: Callable[[int], None]
-) -> kit.Curve:
-    period, first = rounding.period, math.ceil(rounding.period)
-    even = kit.cosine_restarts(peak, low, 1 / kit.as_written(period), shrink)
-    if rounding.growth == 1 and period * 1024 % 1 == 0:  # Dividing by it rounds no restart.
-        body = kit.Curve(even, peak, (), kit.cycle_starts(period), preview_steps=4 * first)
-        return kit.join_phases((kit.DECAY, first, body), (kit.RESTARTS, None, body), peak=peak)
+def _exact_cycles(peak: float, low: float, period: float, shrink: float) -> kit.Curve:
+    first = math.ceil(period)
+    node = kit.cosine_restarts(peak, low, 1 / kit.as_written(period), shrink)
+    body = kit.Curve(node, peak, (), kit.cycle_starts(period), preview_steps=4 * first)
+    return kit.join_phases((kit.DECAY, first, body), (kit.RESTARTS, None, body), peak=peak)
 
-    *starts, stop = rounding.first_steps()
-    check(stop)
+
+def _listed_cycles(
+    peak: float, low: float, shrink: float, rounding: kit.FloatCycles, starts: list[int], stop: int
+) -> kit.Curve:
+    """Build the cycles that begin at `starts`. After `stop`, only equal cycles go on."""
+    first = math.ceil(rounding.period)
+    even = kit.cosine_restarts(peak, low, 1 / kit.as_written(rounding.period), shrink)
     cycles, heights = rounding.listed(starts, shrink)
     node = kit.Combine("*", kit.Repeat(kit.Ramp(peak, low, first, kit.COSINE), cycles), heights)
     body = kit.Curve(

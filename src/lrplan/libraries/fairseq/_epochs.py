@@ -15,14 +15,15 @@ _MAX_TABLE_TEXT = 50_000
 
 
 class _Epochs:
-    """Where the epochs start. While their length is unknown, the whole run is epoch 1."""
+    """Converts epochs to steps. If their length is unknown, the whole run counts as epoch 1."""
 
     def __init__(self, span: kit.Span, *, matter: bool) -> None:
         self.missing: tuple[str, ...] = ()
         try:
             self.length = span.steps_per_epoch(math.ceil) if matter else kit.MAX_STEP + 1
         except kit.UnresolvedError as error:
-            self.length, self.missing = kit.MAX_STEP + 1, error.needs
+            self.length = kit.MAX_STEP + 1
+            self.missing = error.needs
 
     def start(self, epoch: int) -> int:
         return min(max(epoch - 1, 0) * self.length, kit.MAX_STEP + 1)
@@ -55,8 +56,9 @@ def fixed(
     warmup_updates: int = 0,
     max_update: MaxUpdate = 0,
 ) -> kit.Curve:
-    """One entry of `lr` an epoch, then from `force_anneal` on, times `lr_shrink` each epoch."""
-    rates, steps = all_rates(lr), warmup_updates
+    """Use one entry of `lr` in each epoch. From `force_anneal` on, multiply by `lr_shrink`."""
+    rates = all_rates(lr)
+    steps = warmup_updates
     epochs = _Epochs(span, matter=len(rates) > 1 or force_anneal is not None)
     curve = _levels(epochs.steps(dict(enumerate(rates, 1))))
     if force_anneal is not None and (start := epochs.start(force_anneal)) <= kit.MAX_STEP:
@@ -93,7 +95,8 @@ def polynomial_decay(
     max_update: MaxUpdate = 0,
 ) -> kit.Curve:
     """Linear warm-up from 0, then `(1 - x) ** power` down to `end_learning_rate`."""
-    rates, steps = all_rates(lr), warmup_updates
+    rates = all_rates(lr)
+    steps = warmup_updates
     total = max_update if total_num_update is None else total_num_update
     kit.require(
         total > 0, AssertionError, "polynomial_decay needs total_num_update or max_update above 0."
@@ -114,9 +117,11 @@ def polynomial_decay(
     curve = shape(peaks[1], end_learning_rate)
     if len(peaks) > 1 or force_anneal is not None:
         # The curve is linear in its peak, so any epoch's is `base + peak * gain`.
-        base, gain = shape(0.0, end_learning_rate).node, shape(1.0, 0.0).node
+        base = shape(0.0, end_learning_rate).node
+        gain = shape(1.0, 0.0).node
         if force_anneal is not None:
-            first, last = max(force_anneal, 1), math.ceil(max(total, steps + 1) / epochs.length)
+            first = max(force_anneal, 1)
+            last = math.ceil(max(total, steps + 1) / epochs.length)
             if last - first > kit.MAX_ENTRIES:
                 raise kit.ScheduleError(
                     f"force_anneal is limited to {kit.MAX_ENTRIES:,} epochs.", key="force_anneal"
@@ -162,7 +167,7 @@ def manual(
     update2lr: str = "{}",
     max_update: MaxUpdate = 0,
 ) -> kit.Curve:
-    """Rates from a table of updates, and before its first entry from a table of epochs."""
+    """Take the rate from `update2lr`, and before that table's first entry from `epoch2lr`."""
     by_epoch, by_update = _table("epoch2lr", epoch2lr), _table("update2lr", update2lr)
     epochs = _Epochs(span, matter=any(epoch > 1 for epoch in by_epoch))
     rates = {0: by_update.get(1, all_rates(lr)[0])} | epochs.steps(by_epoch)
@@ -179,7 +184,7 @@ def manual(
 
 
 def _table(name: str, text: str) -> dict[int, float]:
-    """Read `{'1,2': a, '3-5': b}` into the integers where the rate may change, in order."""
+    """Read a text such as `{'1,2': a, '3-5': b}` as a sorted table of where each rate starts."""
     kit.require(
         len(text) <= _MAX_TABLE_TEXT,
         ValueError,

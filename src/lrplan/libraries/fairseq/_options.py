@@ -22,12 +22,12 @@ MaxUpdate = kit.Total[int]
 
 
 def all_rates(lr: Rates) -> Sequence[float]:
-    """Give the rates as a list."""
+    """Return the rates as a list."""
     return lr if isinstance(lr, Sequence) else [lr]
 
 
 def single_rate(lr: Rates) -> float:
-    """Give the rate of a scheduler that takes just one."""
+    """Return the rate of a scheduler that takes just one."""
     message = f"lr={kit.brief(lr)} has several entries. Give one, or use the fixed scheduler."
     kit.require(len(all_rates(lr)) == 1, ValueError, message, key="lr")
     return all_rates(lr)[0]
@@ -42,7 +42,9 @@ class WarmupOptions(kit.SharedOptions):
 
     def before(self, main: kit.Curve, default_start: float) -> kit.Curve:
         """Put the warm-up before a curve, with a note on where it starts."""
-        steps, given, peak = self.warmup_updates, self.warmup_init_lr, main.peak
+        steps = self.warmup_updates
+        given = self.warmup_init_lr
+        peak = main.peak
         rise = kit.Ramp(given if given >= 0 else default_start, peak, steps)
         curve = kit.join_phases(
             (kit.WARMUP, steps, rise), (None, None, main.after(steps)), peak=peak

@@ -44,7 +44,8 @@ def _enter_flags(config: Config) -> None:
         if isinstance(section, Tree):
             flags.add(section)
     config.enter("fairseq.optimization", flags)
-    config.is_command, config.spellings = True, {key: (flag,) for key, flag in _FLAGS.items()}
+    config.is_command = True
+    config.spellings = {key: (flag,) for key, flag in _FLAGS.items()}
 
 
 def _read(config: Config) -> kit.Schedule:
@@ -57,33 +58,42 @@ def _read(config: Config) -> kit.Schedule:
     updates = kit.whole("max_update", config.get("optimization.max_update", 0))
     epochs = kit.whole("max_epoch", config.get("optimization.max_epoch", 0))
     if name == "lrplan":
-        schedule = kit.as_schedule("schedule", options.get("schedule"))
-        if schedule.relative:  # It multiplies the optimizer's rate, which is the first listed.
-            lr = _completed(config, name, options)["lr"]
-            schedule = schedule.replace(peak=lr[0] if isinstance(lr, list) and lr else lr)
+        schedule = _lrplan_schedule(config, options)
     else:
-        supplied = (
-            config.facts.length if isinstance(config.facts.length, int) and epochs <= 0 else 0
-        )
+        length = config.facts.length
+        supplied = length if isinstance(length, int) and epochs <= 0 else 0
         options = {"max_update": updates or supplied} | _completed(config, name, options)
         schedule = kit.dialect(f"fairseq.{name}", **options)
     if (stop := kit.real("stop_min_lr", config.get("optimization.stop_min_lr", -1))) > 0:
         config.notes.append(f"Training stops after the first epoch that ends at or below {stop:g}.")
-    if (
-        updates <= 0
-        and epochs <= 0
-        and stop <= 0
-        and name == "polynomial_decay"
-        and not config.gaps
-    ):
+    never_stops = max(updates, epochs, stop) <= 0 and not config.gaps
+    if never_stops and name == "polynomial_decay":
         _report_no_stop(config, options)
-    if updates > 0 and epochs > 0 and config.facts.steps_per_epoch:
-        updates = min(updates, kit.steps_in(config, f"{epochs} epochs") or updates)
-    elif updates > 0 and epochs > 0:
-        config.notes.append(f"Training stops earlier if max_epoch={epochs} comes first.")
-    return kit.with_length(
-        schedule, updates if updates > 0 else f"{epochs} epochs" if epochs > 0 else None
-    )
+    return kit.with_length(schedule, _length(config, updates, epochs))
+
+
+def _lrplan_schedule(config: Config, options: dict[str, Any]) -> kit.Schedule:
+    """Read lrplan's own scheduler. A relative schedule multiplies the optimizer's rate."""
+    schedule = kit.as_schedule("schedule", options.get("schedule"))
+    if not schedule.relative:
+        return schedule
+    return schedule.replace(peak=_first_rate(_completed(config, "lrplan", options)["lr"]))
+
+
+def _first_rate(lr: Any) -> Any:
+    return lr[0] if isinstance(lr, list) and lr else lr
+
+
+def _length(config: Config, updates: int, epochs: int) -> kit.RunLength:
+    """Return whichever of `max_update` and `max_epoch` comes first. 0 stands for no limit."""
+    if updates <= 0:
+        return f"{epochs} epochs" if epochs > 0 else None
+    if epochs <= 0:
+        return updates
+    if config.facts.steps_per_epoch:
+        return min(updates, kit.steps_in(config, f"{epochs} epochs") or updates)
+    config.notes.append(f"Training stops earlier if max_epoch={epochs} comes first.")
+    return updates
 
 
 def _report_no_stop(config: Config, options: Mapping[str, Any]) -> None:
@@ -97,9 +107,31 @@ def _report_no_stop(config: Config, options: Mapping[str, Any]) -> None:
 
 
 def _scheduler(config: Config, key: str) -> tuple[str, dict[str, Any]]:
-    """Give a scheduler's name and options. A config has a mapping with `_name`, or just a name."""
+    """Read a scheduler's name and options. `key` holds a name, or a mapping with `_name`."""
     is_section = isinstance(config.peek(key), Mapping)
     options = config.section(key) if is_section else {"_name": config.get(key, None)}
+    name = _pop_name(config, key, options)
+    if name in ("lrplan", "pass_through"):
+        return name, kit.read_options(config, ["schedule"]) if config.is_command else options
+    known = kit.options_of(f"fairseq.{name}")
+    schedulers = kit.schedulers_of("fairseq")
+    of_any = {option for each in schedulers for option in kit.options_of(f"fairseq.{each}")}
+    if config.is_command:
+        options = _scheduler_flags(config, known, of_any)
+    if name == "cosine" and "max_lr" in options:
+        config.notes.append(
+            "This is as in fairseq 0.10, where max_lr is the peak and lr the floor."
+        )
+        floor = _first_rate(_completed(config, name, {})["lr"])
+        options |= {"lr": options.pop("max_lr"), "min_lr": floor}
+    for option in [option for option in options if option in of_any and option not in known]:
+        del options[option]
+        _report_foreign(config, f"{key}.{option}" if is_section else option, name, known)
+    return name, options
+
+
+def _pop_name(config: Config, key: str, options: dict[str, Any]) -> str:
+    """Take the scheduler's name out of its options, or else find the default."""
     name = options.pop("_name", None) or _chosen_by_defaults(config)
     if name is None and options:
         raise kit.UnreadableError(
@@ -112,28 +144,14 @@ def _scheduler(config: Config, key: str) -> tuple[str, dict[str, Any]]:
         config.notes.append(f"{key} is not set, so this is fairseq's default, fixed.")
     elif not isinstance(name, str):
         raise kit.bad_value("_name", name, "is not the name of a scheduler.")
-    name = name or "fixed"
-    if name in ("lrplan", "pass_through"):
-        return name, kit.read_options(config, ["schedule"]) if config.is_command else options
-    known = kit.options_of(f"fairseq.{name}")
-    of_others = {
-        o for other in kit.schedulers_of("fairseq") for o in kit.options_of(f"fairseq.{other}")
-    }
-    if config.is_command:  # A scheduler's flags stand among all the others.
-        typos = misspelt(config.tree, known, of_others)
-        options = kit.read_options(config, [f for f in config.tree if f in of_others or f in typos])
-        options = {k: v for k, v in options.items() if k not in ("lr", "max_update", _MAXIMIZE)}
-    if name == "cosine" and "max_lr" in options:
-        config.notes.append(
-            "This is as in fairseq 0.10, where max_lr is the peak and lr the floor."
-        )
-        floor = _completed(config, name, {})["lr"]
-        floor = floor[0] if isinstance(floor, list) and floor else floor
-        options |= {"lr": options.pop("max_lr"), "min_lr": floor}
-    for option in [option for option in options if option in of_others and option not in known]:
-        del options[option]
-        _report_foreign(config, f"{key}.{option}" if is_section else option, name, known)
-    return name, options
+    return name or "fixed"
+
+
+def _scheduler_flags(config: Config, known: list[str], of_any: set[str]) -> dict[str, Any]:
+    """Pick out of a command the flags of any scheduler, and misspellings of the `known` ones."""
+    typos = misspelt(config.tree, known, of_any)
+    flags = kit.read_options(config, [f for f in config.tree if f in of_any or f in typos])
+    return {k: v for k, v in flags.items() if k not in ("lr", "max_update", _MAXIMIZE)}
 
 
 def _report_foreign(config: Config, key: str, name: str, known: list[str]) -> None:
@@ -165,7 +183,8 @@ def _completed(config: Config, name: str, options: dict[str, Any]) -> dict[str, 
         # The default would be a guess where the rate may be among flags that are not known.
         options["lr"] = config.get("optimization.lr", REQUIRED if config.gaps else None)
     if options["lr"] is None:
-        options["lr"], key = 0.25, config.key("optimization.lr")
+        options["lr"] = 0.25
+        key = config.key("optimization.lr")
         config.notes.append(f"{key} is not set, so this is fairseq's default of 0.25.")
     for key, value in options.items():
         if key in ("lr", "phase_ratio") and isinstance(value, str):  # "1e-3,1e-4" or "(.1,.4,.5)"

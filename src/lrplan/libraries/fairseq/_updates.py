@@ -1,4 +1,4 @@
-"""The schedulers that do not count epochs, but for the cosine."""
+"""The schedulers that count only updates. The cosine has a module of its own."""
 
 from __future__ import annotations
 
@@ -29,8 +29,9 @@ def step(
     lr_decay: kit.Rate = 0.5,
     max_update: MaxUpdate = 0,
 ) -> kit.Curve:
-    """Linear warm-up, then times `lr_decay` after each `lr_deacy_period`, as fairseq spells it."""
-    peak, period = all_rates(lr)[0], lr_deacy_period
+    """Warm up, then multiply by `lr_decay` after each `lr_deacy_period` (fairseq's spelling)."""
+    peak = all_rates(lr)[0]
+    period = lr_deacy_period
     kit.require(
         period > 0,
         AssertionError,
@@ -72,14 +73,11 @@ class _LongWarmup(WarmupOptions):
 
 @kit.register("fairseq.inverse_sqrt")
 def inverse_sqrt(
-    span: kit.Span,
-    *,
-    lr: Rates,
-    warmup: _LongWarmup,
-    max_update: MaxUpdate = 0,
+    span: kit.Span, *, lr: Rates, warmup: _LongWarmup, max_update: MaxUpdate = 0
 ) -> kit.Curve:
     """Linear warm-up, then `lr * sqrt(warmup_updates / step)`."""
-    peak, steps = single_rate(lr), warmup.warmup_updates
+    peak = single_rate(lr)
+    steps = warmup.warmup_updates
     message = f"warmup_updates={steps} leaves inverse_sqrt undefined. Use at least 1."
     kit.require(steps > 0, ZeroDivisionError, message, key="warmup_updates")
     main = kit.Curve(kit.InverseSqrt(peak, steps), peak, ((0, kit.DECAY),))
@@ -100,7 +98,9 @@ def tri_stage(
     max_update: MaxUpdate = 0,
 ) -> kit.Curve:
     """Linear warm-up, a hold, then exponential decay to `final_lr_scale * lr`."""
-    peak, given = single_rate(lr), (warmup_steps, hold_steps, decay_steps)
+    peak = single_rate(lr)
+    given = {"warmup_steps": warmup_steps, "hold_steps": hold_steps, "decay_steps": decay_steps}
+    rise, hold, fall = given.values()
     if phase_ratio is not None:
         kit.require(max_update > 0, AssertionError, "phase_ratio needs a max_update above 0.")
         # Not `sum`, which rounds differently from Python 3.12 on.
@@ -112,10 +112,9 @@ def tri_stage(
             "fairseq needs three shares that give exactly 1.",
             key="phase_ratio",
         )
-    rise, hold, fall = given if phase_ratio is None else (int(max_update * r) for r in phase_ratio)
-    kit.require(
-        rise + hold + fall > 0, AssertionError, "tri_stage needs phase_ratio, or steps for a stage."
-    )
+        rise, hold, fall = (int(max_update * share) for share in phase_ratio)
+    end = rise + hold + fall
+    kit.require(end > 0, AssertionError, "tri_stage needs phase_ratio, or steps for a stage.")
     kit.require(
         final_lr_scale > 0,
         ValueError,
@@ -126,21 +125,15 @@ def tri_stage(
     return kit.join_phases(
         (kit.WARMUP, rise, kit.Ramp(peak * init_lr_scale, peak, rise)),
         (kit.STABLE, rise + hold, kit.Const(peak)),
-        (
-            kit.DECAY,
-            rise + hold + fall,
-            kit.Ramp(peak, floor, fall, kit.EXPONENTIAL).after(rise + hold),
-        ),
+        (kit.DECAY, end, kit.Ramp(peak, floor, fall, kit.EXPONENTIAL).after(rise + hold)),
         (kit.FLOOR, None, kit.Const(floor)),
         peak=peak,
         floor=floor,
-        horizon=kit.first_length(max_update, rise + hold + fall),
+        horizon=kit.first_length(max_update, end),
     ).with_notes(
         *(
             kit.mistake("no-effect", name, f"phase_ratio overrides {name}. Keep one of the two.")
-            for name, steps in zip(
-                ("warmup_steps", "hold_steps", "decay_steps"), given, strict=True
-            )
+            for name, steps in given.items()
             if steps and phase_ratio is not None
         ),
         fall
@@ -150,9 +143,8 @@ def tri_stage(
         ),
         not fall
         and "With no decay steps fairseq divides by zero. Here the rate drops to the floor.",
-        0 < max_update < rise + hold + fall
-        and f"The stages add up to {rise + hold + fall} updates, "
-        f"but the run stops at {max_update}.",
+        0 < max_update < end
+        and f"The stages add up to {end} updates, but the run stops at {max_update}.",
     )
 
 
@@ -168,7 +160,8 @@ def triangular(
     max_update: MaxUpdate = 0,
 ) -> kit.Curve:
     """Triangles from `lr` up to `max_lr`, whose tip shrinks by `lr_shrink` each period."""
-    bottom, half = single_rate(lr), math.floor(lr_period_updates / 2)
+    bottom = single_rate(lr)
+    half = math.floor(lr_period_updates / 2)
     kit.require(
         max_lr > bottom,
         AssertionError,
@@ -208,7 +201,7 @@ def triangular(
 
 @kit.register("fairseq.pass_through")
 def pass_through(span: kit.Span, **options: object) -> kit.Curve:
-    """Refuse: there is no formula."""
+    """Raise an error, because this scheduler only defers to those of the optimizer's groups."""
     raise kit.ScheduleError(
         "fairseq.pass_through has no curve of its own. Use the scheduler under optimizer.groups."
     )
@@ -226,7 +219,7 @@ def reduce_lr_on_plateau(
     maximize_best_checkpoint_metric: bool = False,
     max_update: MaxUpdate = 0,
 ) -> kit.Curve:
-    """Linear warm-up, then times `lr_shrink` whenever validation stalls."""
+    """Warm up in a line, then multiply the rate by `lr_shrink` whenever validation stalls."""
     main = kit.plateau_curve(
         single_rate(lr),
         mode="max" if maximize_best_checkpoint_metric else "min",

@@ -23,7 +23,7 @@ def trains(entry: Mapping[str, Any]) -> bool:
 
 
 def read(config: Config) -> kit.Schedule:
-    """Read the config that was entered."""
+    """Read the schedule of the selected config."""
     report_misspelt(config, _OPTIONS)
     name = kit.read_choice(config, "lr_schedule", ("constant", "linear"))
     lr = config.get("learning_rate")

@@ -102,7 +102,7 @@ def _decay_steps(steps: int | Fraction) -> float:
 
 
 def _checked(name: str, schedule_params: Keys, warmup_params: Keys | None) -> dict[str, Any]:
-    """Refuse in the original's order, and give the base curve's options."""
+    """Check the options in the same order as the original, and return the base curve's."""
     parameters = kit.Parameters(f"schedule_params of {name}", BASE_CURVES[name], skip=3)
     for key in parameters.named:
         found = key in schedule_params or key in parameters.defaults
@@ -157,7 +157,7 @@ def _scheduler(
     staircase: bool = False,
     factor: kit.Rate = 1.0,
 ) -> kit.Curve:
-    """Build a base curve, warm it up, and hold it through each epoch if asked to."""
+    """Build a base curve and add the warm-up. `staircase` holds the rate through each epoch."""
     options = _checked(name, schedule_params, warmup_params)
     epoch = weight_updates_per_epoch or span.steps_per_epoch(math.floor)
     curve = BASE_CURVES[name](epoch, global_batch_size, factor, **options)

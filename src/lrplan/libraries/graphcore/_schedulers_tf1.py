@@ -21,10 +21,11 @@ class _LengthOptions(kit.SharedOptions):
     warmup_epochs: kit.Rate = 5
 
     def in_steps(self) -> tuple[int, Fraction]:
-        """Give the run's steps and the warm-up's, which are its share of `epochs`."""
-        span, epochs = self.span, self.epochs
-        span = span.with_total(None if span.length or not epochs else f"{epochs} epochs")
-        total, warmup = max(1, span.step(span.end)), kit.as_written(self.warmup_epochs)
+        """Return the steps of the run, and those of the warm-up, which is a share of `epochs`."""
+        epochs = self.epochs
+        span = self.span.with_total(None if self.span.length or not epochs else f"{epochs} epochs")
+        total = max(1, span.step(span.end))
+        warmup = kit.as_written(self.warmup_epochs)
         if epochs or not warmup:
             return total, total * warmup / kit.as_written(epochs or 1)
         return total, span.after(span.start, f"{self.warmup_epochs} epochs").at - span.origin
@@ -56,7 +57,7 @@ def stepped(
     learning_rate_decay: kit.Rate = 0.1,
     lengths: _LengthOptions,
 ) -> kit.Curve:
-    """Times `learning_rate_decay` one step after each share of the run."""
+    """Multiply the rate by `learning_rate_decay` one step after each listed share of the run."""
     total, warm = lengths.in_steps()
     steps = [int(share * total) + 1 for share in learning_rate_schedule]
     return _masked(kit.drops(lr, steps, learning_rate_decay), math.floor(warm))
@@ -71,17 +72,11 @@ def exponential(
     lr_drops: kit.Count,
     lengths: _LengthOptions,
 ) -> kit.Curve:
-    """Times `lr_decay_rate` after each of `lr_drops` equal parts of the run."""
+    """Multiply the rate by `lr_decay_rate` after each of `lr_drops` equal parts of the run."""
     total, warm = lengths.in_steps()
     speed = Fraction(lr_drops, total)
-    main = kit.join_phases(
-        (
-            kit.DECAY,
-            None,
-            kit.Stretch(kit.Repeat(kit.Const(lr), kit.Every(1), lr_decay_rate), speed),
-        ),
-        peak=lr,
-    )
+    stairs = kit.Stretch(kit.Repeat(kit.Const(lr), kit.Every(1), lr_decay_rate), speed)
+    main = kit.join_phases((kit.DECAY, None, stairs), peak=lr)
     marks = tuple(math.ceil(k / speed) for k in range(min(lr_drops, 1000)))
     return _masked(main.replace(breakpoints=marks), float(warm))
 

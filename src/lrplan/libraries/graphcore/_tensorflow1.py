@@ -48,7 +48,7 @@ def trains(entry: Mapping[str, Any]) -> bool:
 
 
 def read(config: Config) -> kit.Schedule:
-    """Read the config that was entered."""
+    """Read the schedule of the selected config."""
     name = kit.read_choice(config, "lr_schedule", _NEEDED, "stepped")
     optional = ("warmup_epochs", *_OPTIONAL.get(name, ()))
     report_misspelt(config, (*optional, *_NEEDED[name], "lr_schedule", "epochs", _EXPONENT))
@@ -60,12 +60,9 @@ def read(config: Config) -> kit.Schedule:
     steps = config.get("iterations", None)
     epochs = config.get("epochs", None) if steps else _setting(config, "epochs")
     schedule = kit.dialect(f"graphcore_tf1.{name}", lr=_rate(config), epochs=epochs, **options)
-    length = (
-        kit.count("iterations", steps)
-        if steps
-        else f"{kit.format_number(kit.real('epochs', epochs))} epochs"
-    )
-    return schedule.over(length)
+    if steps:
+        return schedule.over(kit.count("iterations", steps))
+    return schedule.over(f"{kit.format_number(kit.real('epochs', epochs))} epochs")
 
 
 def _rate(config: Config) -> Any:

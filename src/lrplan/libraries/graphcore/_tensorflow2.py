@@ -22,7 +22,7 @@ def trains(entry: Mapping[str, Any]) -> bool:
 
 
 def read(config: Config) -> kit.Schedule:
-    """Read the config that was entered."""
+    """Read the schedule of the selected config."""
     params = config.section("lr-schedule-params")
     if not params:
         params = {"initial_learning_rate": 1e-4}

@@ -12,7 +12,7 @@ from lrplan.libraries.graphcore import _bert, _tensorflow1, _tensorflow2
 
 
 def _layout(tree: Mapping[str, Any]) -> ModuleType | None:
-    entries = [entry for entry in (tree, *tree.values()) if isinstance(entry, Mapping)]
+    entries = [entry for entry in (tree, *tree.values()) if isinstance(entry, dict)]
     layouts = (_tensorflow2, _tensorflow1, _bert)
     return next((layout for layout in layouts if any(map(layout.matches, entries))), None)
 
@@ -30,7 +30,11 @@ def _read(config: Config) -> kit.Schedule:
 
 
 def _review_merge(config: Config, name: str) -> None:
-    """Flag a value that `a_b_c` inherits from an unrelated config, where `a_b` sets another."""
+    """Report a YAML merge that looks like a slip.
+
+    For example, the config `resnet50_16ipus` inherits a key from an unrelated config, although its
+    namesake `resnet50` sets that key to another value.
+    """
     starts: dict[str, int] = getattr(config.file, "lines", {})
 
     def owner(line: int | None) -> str | None:

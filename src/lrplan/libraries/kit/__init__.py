@@ -1,4 +1,4 @@
-"""All that a library may use, beside `lrplan.configs`. It is the libraries' one door to the core.
+"""The names that a library may use besides `lrplan.configs`. Libraries never import `lrplan.core`.
 
 A library writes `from lrplan.libraries import kit`, and then `kit.Ramp`. That import must not be
 under `TYPE_CHECKING`, because annotations such as `kit.Rate` check arguments at run time.
@@ -8,6 +8,10 @@ phase, `Rate` and `require`. Most trainers need `Trainer`, `Config` and `dialect
 """
 
 # ruff: noqa: F401, I001 - the names are for export, and grouped by their use
+
+from typing import TYPE_CHECKING
+
+from lrplan._door import lazy_door
 
 # Declaring a scheduler and its options
 from lrplan.core import Call, Parameters, SharedOptions, add_alias, register
@@ -39,7 +43,8 @@ from lrplan.core import WAVES, PhaseKind, repeated, scaled
 from lrplan.libraries.kit._curves import Falling, LoweredExponential, decay_curve, geometric_curve
 from lrplan.libraries.kit._curves import hold_value, inverse_time, periodic_decay, ramp_then_hold
 from lrplan.libraries.kit._curves import trapezoid, warmup_before, warmup_over
-from lrplan.libraries.kit._formula import Expression, formula_text, sampled_curve
+from lrplan.libraries.kit._formula import Expression, formula_text
+from lrplan.libraries.kit._sampled import sampled_curve
 from lrplan.libraries.kit._cycles import LISTED_CYCLES, FloatCycles, cosine_annealing, runs_past
 from lrplan.libraries.kit._cycles import cosine_restarts, cosine_wave, cosine_waves, cycle_heights
 from lrplan.libraries.kit._cycles import require_cycles_listed, unclamped_cosine
@@ -49,10 +54,10 @@ from lrplan.libraries.kit._clocks import in_epochs, run_steps, shift_curve, shif
 # Plateaus
 from lrplan.core import as_metric
 from lrplan.libraries.kit._plateau import Mode, ThresholdMode, TorchPlateau, plateau_curve
+from lrplan.libraries.kit._plateau import PlateauOptions
 
 # Declaring a trainer, and reading its configs
 from lrplan.libraries.kit._trainers import CommandLine, SchedulerCall, Trainer, trainer_of
-from lrplan.libraries.kit._trainer_arguments import arguments_in
 from lrplan.libraries.kit._trainers import variables_if
 from lrplan.libraries.kit._reading import RunLength, first_set, has_keys, options_of, read_epochs
 from lrplan.libraries.kit._reading import required_batch_size
@@ -60,12 +65,13 @@ from lrplan.configs import sections
 from lrplan.libraries.kit._reading import read_choice, read_options, read_or_default, read_section
 from lrplan.libraries.kit._reading import required_steps, steps_in, with_length
 from lrplan.libraries.kit._limits import limit_epoch, stop_early
-from lrplan.libraries.kit._ways_out import IDENTIFY_IT, TRACE_IT, way_out
+from lrplan.libraries.kit._ways_out import IDENTIFY_IT, TRACE_IT, ask_to_set, ask_to_trace
+from lrplan.libraries.kit._ways_out import not_drawn, way_out
 from lrplan.libraries.kit._classes import NOT_OPTIONS, counts_by_itself, is_scheduler_class
 from lrplan.libraries.kit._classes import optimizer_rate, read_interval, scheduler_from_class
 from lrplan.libraries.kit._classes import dialect_of, trainer_length
 from lrplan.core import Schedule, as_schedule, dialect, parse
-from lrplan.core import chain, hold, ramp, constant, cosine, linear, one_cycle
+from lrplan.core import chain, hold, ramp, constant, cosine, one_cycle
 from lrplan.core import Run, run_from
 
 # Declaring a target of `convert`
@@ -73,3 +79,9 @@ from lrplan.libraries.kit._features import CurveFeatures, ratio
 from lrplan.libraries.kit._convert import TINY, Code, Proposal, Target, nested_scheduler, propose
 from lrplan.libraries.kit._convert import python_call, python_literal, scheduler_code
 from lrplan.libraries.kit._convert import FunctionCall, set_rate_code, shell_flags
+
+# Reading a script. This loads on first use, because it imports the reader of Python.
+if TYPE_CHECKING:
+    from lrplan.libraries.kit._trainer_arguments import arguments_in
+else:
+    __getattr__, __dir__ = lazy_door(__name__)

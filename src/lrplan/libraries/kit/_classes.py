@@ -39,12 +39,12 @@ NOT_OPTIONS = ("optimizer", "verbose", "monitor", "interval", "frequency", "stri
 
 
 def is_scheduler_class(name: Any) -> bool:
-    """Tell the full name of a scheduler from torch, transformers or timm."""
+    """Return whether this is the dotted name of a scheduler of torch, transformers or timm."""
     return isinstance(name, str) and "." in name and bool(dialect_of(name))
 
 
 def dialect_of(name: Any) -> str | None:
-    """Give the dialect's name for a class or a function of torch, transformers or timm."""
+    """Return lrplan's name, such as "torch.StepLR", for a scheduler's class or function."""
     text = name if isinstance(name, str) else ""
     if match := _TRANSFORMERS.fullmatch(text):
         return f"transformers.{_FUNCTIONS.get(match[1], match[1])}"
@@ -54,7 +54,7 @@ def dialect_of(name: Any) -> str | None:
 
 
 def optimizer_rate(config: Config, key: str, optimizer: Any) -> float:
-    """Read a rate, which torch's own optimizers have a default for."""
+    """Read the rate under `key`. If it is unset, use the default of torch's class `optimizer`."""
     name = re.sub(r"^torch\.optim\.(\w+\.)?", "", optimizer) if isinstance(optimizer, str) else ""
     if config.get(key, None) is None and name in _DEFAULT_RATES:
         config.notes.append(f"{key} is not set, so this is the default of {name}.")
@@ -65,7 +65,7 @@ def optimizer_rate(config: Config, key: str, optimizer: Any) -> float:
 def scheduler_from_class(
     key: str, name: Any, lr: Any, options: dict[str, Any], interval: str
 ) -> Schedule:
-    """Build the scheduler that `key` names. One of torch's is stepped once every `interval`."""
+    """Build the scheduler that `key` names. `interval` applies only to torch's schedulers."""
     options = {"lr": lr} | options
     if found := dialect_of(name):
         if found == "transformers.scheduler":
@@ -86,7 +86,7 @@ def scheduler_from_class(
 
 
 def _with_parts(key: str, options: dict[str, Any]) -> dict[str, Any]:
-    """Write the schedulers inside a SequentialLR or ChainedScheduler as the dialect takes them."""
+    """Rewrite the children of a SequentialLR or ChainedScheduler as `{"name", "params"}`."""
     if not isinstance(options.get("schedulers"), list):
         return options
     parts = []
@@ -112,11 +112,13 @@ def trainer_length(config: Config, steps_key: str, epochs_key: str) -> RunLength
         if from_epochs is not None:
             return min(steps, from_epochs)
         config.notes.append(f"Training stops earlier if {epochs_key}={epochs} comes first.")
-    return steps if steps > 0 else f"{epochs} epochs" if epochs > 0 else None
+    if steps > 0:
+        return steps
+    return f"{epochs} epochs" if epochs > 0 else None
 
 
 def read_interval(config: Config, holder: str, scheduler: str, default: str) -> str:
-    """Read whether the model's code steps a scheduler each "step" or "epoch", if a key tells."""
+    """Read whether the scheduler is stepped each "step" or each "epoch", or return `default`."""
     keys = [holder + key for key in ("interval", "scheduler_interval", "lr_scheduler_interval")]
     key = first_set(config, f"{scheduler}.interval".lstrip("."), *keys)
     often = first_set(config, f"{scheduler}.frequency".lstrip("."), holder + "frequency")
@@ -137,5 +139,5 @@ def read_interval(config: Config, holder: str, scheduler: str, default: str) -> 
 
 
 def counts_by_itself(name: Any) -> bool:
-    """Tell the schedulers that count steps or epochs in a way of their own."""
+    """Return whether `interval` does not apply: the scheduler is not torch's, or is a plateau."""
     return not (isinstance(name, str) and _TORCH.fullmatch(name)) or name.endswith("OnPlateau")

@@ -19,7 +19,7 @@ _LINE_WIDTH = 76
 
 
 class FunctionCall(NamedTuple):
-    """A scheduler that wraps a Python function: its name, and the code before and after that."""
+    """A scheduler that wraps a Python function: `imports` go above that, and `code` below."""
 
     name: str
     imports: str
@@ -36,7 +36,7 @@ class Target:
         code: Writes a proposal as text to paste.
         rates: The options that are rates, if its schedulers work on an optimizer that has a
             rate already. A relative schedule is then written in terms of that rate.
-        lacks: The options of its dialect that the library's own code does not take.
+        lacks: The options that lrplan's version of a scheduler takes, and the library's does not.
         config: Writes a proposal as the keys of its trainer's config, for a run of so many steps.
             Without a rate, that key is left out.
         from_function: Writes the library's scheduler for a function `schedule(step)`, given its
@@ -122,16 +122,15 @@ def scheduler_code(module: str, name: str, params: Mapping[str, Any]) -> str:
 
 
 def shell_flags(options: Mapping[str, Any]) -> str:
-    """Write options for a shell."""
-    words = []
-    for key, value in options.items():
-        text = (
-            ",".join(map(python_literal, value))
-            if isinstance(value, list)
-            else python_literal(value)
-        )
-        shown = (
-            "" if value is True else " " + shlex.quote(value if isinstance(value, str) else text)
-        )
-        words += [f"--{key.replace('_', '-')}{shown}"] if value is not False else []
-    return " \\\n".join(words) + "\n"
+    """Write options as command-line flags, one on each line. False leaves a flag out."""
+    flags = [_flag(key, value) for key, value in options.items() if value is not False]
+    return " \\\n".join(flags) + "\n"
+
+
+def _flag(key: str, value: Any) -> str:
+    flag = "--" + key.replace("_", "-")
+    if value is True:
+        return flag
+    if not isinstance(value, str):
+        value = ",".join(map(python_literal, value if isinstance(value, list) else [value]))
+    return f"{flag} {shlex.quote(value)}"

@@ -1,4 +1,4 @@
-"""Curves that hold, or that fall once."""
+"""Building blocks for curves that stay level, or that rise or fall once."""
 
 from __future__ import annotations
 
@@ -35,13 +35,17 @@ from lrplan.libraries.kit._clocks import as_written, cycle_starts, shift_curve
 
 
 def hold_value(value: float) -> Curve:
-    """Hold one value."""
+    """Return a curve that stays at one value."""
     return join_phases((STABLE, None, Const(value)), peak=value, floor=value)
 
 
 def decay_curve(peak: float, floor: float, length: float, shape: Shape) -> Curve:
-    """Go from the peak to the floor and stay, with every digit as the plain formula gives it."""
-    ramp, end = Ramp(peak, floor, length, shape, pinned=False), math.ceil(length)
+    """Return a curve that goes from `peak` to `floor`, and then stays where it ends.
+
+    The ends are not pinned, so they carry the same rounding errors as the plain formula.
+    """
+    ramp = Ramp(peak, floor, length, shape, pinned=False)
+    end = math.ceil(length)
     last = value_at(ramp, end)
     return join_phases((DECAY, end, ramp), (FLOOR, None, Const(last)), peak=peak, floor=last)
 
@@ -49,9 +53,13 @@ def decay_curve(peak: float, floor: float, length: float, shape: Shape) -> Curve
 def ramp_then_hold(
     start: float, end: float, length: float | Fraction, shape: Shape, origin: float | Fraction = 0
 ) -> Curve:
-    """Go from one value at `origin` to another and stay. The result is a `Piece` from there on."""
+    """Return a curve that leaves `start` at step `origin`, and stays at `end` once it is there.
+
+    The curve is meant for `join_phases`, and is only valid from `origin` on.
+    """
     ramp = Ramp(start, end, float(length), shape)
-    last, peak = value_at(ramp, math.ceil(length)), max(start, end)
+    last = value_at(ramp, math.ceil(length))
+    peak = max(start, end)
     moving, still = (RISE, STABLE) if start < end else (DECAY, FLOOR)
     return join_phases(
         (
@@ -73,7 +81,7 @@ def inverse_time(value: float, rate: float) -> Node:
 
 
 def periodic_decay(node: Node, period: float, staircase: bool) -> Curve:
-    """Run an endless decay whose clock counts periods, or only whole ones."""
+    """Evaluate an endless decay at `step / period`, which `staircase` rounds down."""
     stretched = Stretch(Stair(node, Every(1)) if staircase else node, 1 / as_written(period))
     drops = cycle_starts(period) if staircase else ()
     preview = min(4 * math.ceil(period), MAX_STEP)
@@ -85,7 +93,7 @@ def periodic_decay(node: Node, period: float, staircase: bool) -> Curve:
 
 
 def geometric_curve(node: Node, peak: float, factor: float, period: float | None = None) -> Curve:
-    """Describe a node that is multiplied by `factor` without end, smoothly or once a `period`."""
+    """Add the phase to a node that is multiplied by `factor` each step, or each `period`."""
     if factor == 1:
         return hold_value(peak)
     names = ((0, DECAY if factor < 1 else RISE),)
@@ -95,7 +103,7 @@ def geometric_curve(node: Node, peak: float, factor: float, period: float | None
 
 
 def warmup_before(main: Curve, start: float, peak: float, steps: float) -> Curve:
-    """Put a line from `start` to `peak` before a curve, whose clock begins when the line ends."""
+    """Put a linear warm-up from `start` to `peak` before a curve, which it delays by `steps`."""
     curve = join_phases(
         (WARMUP, math.ceil(steps), Ramp(start, peak, steps)),
         (None, None, shift_curve(main, steps)),
@@ -108,7 +116,7 @@ def warmup_before(main: Curve, start: float, peak: float, steps: float) -> Curve
 
 
 def warmup_over(main: Curve, steps: int, rise: Node) -> Curve:
-    """Replace the first steps of a curve, whose clock is not delayed."""
+    """Replace the first `steps` of a curve with the warm-up `rise`, without delaying the rest."""
     curve = join_phases((WARMUP, steps, rise), (None, None, main), peak=main.peak)
     return main.replace(
         node=curve.node, phase_starts=curve.phase_starts, breakpoints=curve.breakpoints
@@ -124,7 +132,7 @@ class Falling(Shape):
 
     @abstractmethod
     def height(self, x: Progress, ops: Ops) -> Value:
-        """Compute the share of the way that is left, from about 1 to about 0."""
+        """Return the share of the fall that is still to come, from about 1 to about 0."""
 
 
 @dataclass(frozen=True)

@@ -41,12 +41,14 @@ def cosine_restarts(high: float, low: float, speed: Fraction, shrink: float = 1.
 
 
 def require_cycles_listed(span: Span, stop: int, own_total: int = 0) -> None:
-    """Refuse a run that outlasts the listed cycles, which end at `stop` though more would come."""
+    """Refuse a run that goes past `stop`, the end of the last cycle that could be listed.
+
+    `own_total` is the length in the scheduler's options. It is used if the span has no length.
+    """
     if stop >= 2**31 and span.length is None and own_total <= stop:
         return
-    if (
-        total := own_total if span.length is None and own_total > 0 else span.step(span.end)
-    ) > stop:
+    total = own_total if span.length is None and own_total > 0 else span.step(span.end)
+    if total > stop:
         raise ScheduleError(
             f"The run of {total:,} steps has over {LISTED_CYCLES:,} cycles of unequal length, "
             f"which is the limit. They last until step {stop:,}. Use longer cycles, or equal ones."
@@ -60,7 +62,7 @@ def cycle_heights(shrink: float, numbers: Sequence[int], starts: Sequence[int]) 
 
 @dataclass(frozen=True)
 class FloatCycles:
-    """How fairseq and timm find a cycle, in doubles, because that rounding moves restarts."""
+    """Locates cycles with the float arithmetic of fairseq and timm, which can move a restart."""
 
     period: float
     growth: float
@@ -77,7 +79,7 @@ class FloatCycles:
         return (1 - self.growth**cycle) / (1 - self.growth) * self.period
 
     def first_steps(self) -> list[int]:
-        """List the step that each cycle begins on, and the step that the last one ends before."""
+        """Return the first step of each cycle, followed by the step after the last cycle."""
         steps = [0]
         while len(steps) <= LISTED_CYCLES and steps[-1] <= MAX_STEP:
             if (cycle := self.cycle(steps[-1])) == math.inf:
@@ -88,10 +90,14 @@ class FloatCycles:
         return steps
 
     def listed(self, starts: Sequence[int], shrink: float) -> tuple[Listed, Table]:
-        """Give the cycles at `starts`, each on a clock of `ceil(period)` steps, and their tops."""
-        numbers, model = [int(self.cycle(step)) for step in starts], math.ceil(self.period)
+        """Return the cycles that begin at `starts`, and a table of their heights.
+
+        Each cycle replays one ramp of `ceil(period)` steps, at a speed that fits its own length.
+        """
+        numbers = [int(self.cycle(step)) for step in starts]
+        ramp_steps = math.ceil(self.period)
         leads = tuple(step - float(self.start(i)) for step, i in zip(starts, numbers, strict=True))
-        speeds = tuple(model / Fraction(self.period * self.growth**i) for i in numbers)
+        speeds = tuple(ramp_steps / Fraction(self.period * self.growth**i) for i in numbers)
         return Listed(tuple(starts), speeds, leads), cycle_heights(shrink, numbers, starts)
 
 
@@ -113,7 +119,7 @@ def unclamped_cosine(
 
 
 def cosine_waves(high: float, low: float, half: Fraction | None, origin: float = 0) -> Curve:
-    """Follow such a cosine, which may also stand still or rise first, and mark its turns."""
+    """Return `unclamped_cosine` with its turns as breakpoints. It is level if `half` is None."""
     if half is None or high == low:
         return hold_value(high)
     return unclamped_cosine(high, low, half, origin, rises=low > high).replace(
@@ -130,6 +136,6 @@ def cosine_annealing(span: Span, high: float, low: float, steps: int) -> Curve:
 
 
 def runs_past(span: Span, trough: float | Fraction) -> bool:
-    """Tell whether the run has an update after a trough, or may have."""
+    """Return whether the run has an update after `trough`. A run of unknown length may have."""
     steps = run_steps(span)
     return steps is None or steps - 1 > trough

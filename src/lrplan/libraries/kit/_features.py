@@ -1,4 +1,4 @@
-"""The numbers that schedulers are made of, measured on a curve.
+"""Measures a curve's warm-up, peak, floor and other numbers that schedulers take as options.
 
 Nothing here decides what kind of curve it is. Each target of `convert` builds all its schedulers
 from these numbers, and `convert` keeps the first one whose curve is the same.
@@ -39,7 +39,7 @@ def _tidy(number: float) -> float:
 
 
 def ratio(a: float, b: float) -> float:
-    """Divide without rounding errors. Division by 0 returns 0, and its proposal is rejected."""
+    """Return `a / b` without rounding errors, or 0 if `b` is 0. `convert` rejects a bad fit."""
     return _tidy(a / b) if b else 0.0
 
 
@@ -78,12 +78,12 @@ class CurveFeatures:
 
     @property
     def lower_bound(self) -> float:
-        """The value that a decay without an end does not fall below."""
+        """The curve's floor, which bounds an endless decay, or 0 if it has none."""
         return self.curve.floor or 0.0
 
     @property
     def _probe(self) -> int:
-        """A step well inside the decay, but before a bound can matter."""
+        """A step to fit the decay at: well inside it, and before it reaches its lower bound."""
         first = max(self.decay_start, self.warmup)
         probes = (first + max((self.decay_end - first) >> k, 1) for k in range(1, 55))
         above = max(self.lower_bound, 1e-6 * self.peak)
@@ -118,7 +118,7 @@ class CurveFeatures:
 
     @cached_property
     def levels(self) -> dict[int, float]:
-        """The value from each change on, after the warm-up. Empty if it is always changing."""
+        """The rate from each step at which it changes after the warm-up. Empty if it is smooth."""
         from lrplan.core import changing_steps  # Importing a library loads no NumPy.
 
         changes = changing_steps(self.curve, self.warmup, self.total)
@@ -132,7 +132,7 @@ class CurveFeatures:
 
     @cached_property
     def milestones(self) -> list[int]:
-        """The steps of the drops, each as often as it applies `factor`."""
+        """The steps of the drops. A drop that applies `factor` twice is listed twice."""
         found = []
         for (_, high), (step, low) in pairwise(self.levels.items()):
             repeatable = low > 0 and 0 < self.factor < 1 and low < high
@@ -163,16 +163,15 @@ class CurveFeatures:
         from lrplan.core import turning_points
 
         tops, lows = turning_points(self.curve, self.total)
-        one, two, *_ = [*(top for top in tops if top > self.warmup), self.total, self.total]
-        first = max(one - self.warmup, 1)
-        fall = _fitted(self.curve, self.warmup, one, COSINE)
+        restarts = [*(top for top in tops if top > self.warmup), self.total, self.total]
+        first = max(restarts[0] - self.warmup, 1)
         return CycleFeatures(
-            first,
-            ratio(two - one, first) if two < self.total else 1.0,
-            ratio(self.curve.value(one), self.peak),
-            fall.end,
-            [*tops, self.total][0],
-            [*lows, self.total][0],
+            first=first,
+            growth=ratio(restarts[1] - restarts[0], first) if restarts[1] < self.total else 1.0,
+            shrink=ratio(self.curve.value(restarts[0]), self.peak),
+            low=_fitted(self.curve, self.warmup, restarts[0], COSINE).end,
+            top=[*tops, self.total][0],
+            trough=[*lows, self.total][0],
         )
 
     @cached_property
@@ -206,7 +205,8 @@ class CycleFeatures(NamedTuple):
 
 def _fitted(curve: Curve, start: int, stop: int, shape: Shape) -> Ramp:
     """Fit a ramp to the steps before `stop`, since the curve may jump at `stop` itself."""
-    first, steps = curve.value(start), max(stop - start, 1)
+    first = curve.value(start)
+    steps = max(stop - start, 1)
     gone = value_at(Ramp(0.0, 1.0, steps, shape), steps - 1)
     end = first + (curve.value(start + steps - 1) - first) / (gone or 1)
     return Ramp(_tidy(first), _tidy(end) if end > 1e-13 * first else 0.0, steps, shape)

@@ -1,46 +1,36 @@
-"""Curves that are given as the text of an expression in `step`. The text is walked, never run."""
+"""Formulas that are given as the text of an expression in `step`. The text is never executed."""
 
 from __future__ import annotations
 
 import ast
 import math
-import operator
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
 
 from lrplan.core import (
-    CYCLES,
-    DECAY,
-    FLOOR,
-    MAX_STEP,
-    STABLE,
-    WARMUP,
-    Combine,
-    Const,
-    Curve,
     Moment,
     Node,
     Ops,
-    PhaseKind,
     ScheduleError,
     Value,
     bad_value,
     brief,
 )
 
-_LONGEST, _DEEPEST = 10_000, 100
-_TINY, _HUGE = 1e-30, 1e15
-_PLAIN = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
+_LONGEST = 10_000
+_DEEPEST = 100
+_TINY = 1e-30
+_HUGE = 1e15
 _FUNCTIONS = ("cos", "sin", "sqrt", "exp", "log", "floor", "ceil", "round", "int", "abs")
-_OPERATORS = (*_PLAIN, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)
+_OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)
 _COMPARISONS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq)
 
 
 def formula_text(name: str, value: Any) -> str:
-    """Accept an expression, and write it with no more brackets than it needs."""
+    """Check that a value is a supported expression, and return it without needless brackets."""
     if not isinstance(value, (str, int, float)) or len(str(value)) > _LONGEST:
         raise bad_value(name, value, f"is no formula of at most {_LONGEST:,} characters.")
     try:
@@ -54,6 +44,7 @@ def formula_text(name: str, value: Any) -> str:
 
 
 def _check(name: str, node: ast.expr, depth: int) -> None:
+    """Raise an error if the expression holds anything that `_value` cannot evaluate."""
     parts: list[ast.expr]
     match node:
         case _ if depth > _DEEPEST:
@@ -89,7 +80,8 @@ def _check(name: str, node: ast.expr, depth: int) -> None:
 class Expression(Node):
     """A formula that `formula_text` accepts, with the values of its names other than `step`.
 
-    Every branch is computed, so each operation is made to give a number for any input.
+    Arrays and traced tensors need both branches of a condition to be computed. Each operation
+    therefore clamps its input, so that a branch that is not taken cannot overflow or give NaN.
     """
 
     text: str
@@ -106,8 +98,10 @@ class Expression(Node):
 
 
 def _value(node: Any, names: Mapping[str, Value], ops: Ops) -> Value:
-    if isinstance(node, (ast.Constant, ast.Name)):
-        return names[node.id] if isinstance(node, ast.Name) else float(node.value)  # type: ignore[arg-type]
+    if isinstance(node, ast.Name):
+        return names[node.id]
+    if isinstance(node, ast.Constant):
+        return float(node.value)  # type: ignore[arg-type]
     children = node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
     values = [_value(child, names, ops) for child in children if isinstance(child, ast.expr)]
     match node:
@@ -131,9 +125,9 @@ def _value(node: Any, names: Mapping[str, Value], ops: Ops) -> Value:
 
 
 def _where(condition: Value, yes: Value, no: Value, ops: Ops) -> Value:
-    return (
-        (yes if condition else no) if isinstance(condition, bool) else ops.where(condition, yes, no)
-    )
+    if isinstance(condition, bool):
+        return yes if condition else no
+    return ops.where(condition, yes, no)
 
 
 def _flag(condition: Value, ops: Ops) -> Value:
@@ -145,9 +139,9 @@ def _if(test: Value, yes: Value, no: Value, ops: Ops) -> Value:
 
 
 def _within(x: Value, low: float, high: float, ops: Ops) -> Value:
-    return (
-        min(max(x, low), high) if isinstance(x, float) else ops.minimum(ops.maximum(x, low), high)
-    )
+    if isinstance(x, float):
+        return min(max(x, low), high)
+    return ops.minimum(ops.maximum(x, low), high)
 
 
 def _floor(x: Value, ops: Ops) -> Value:
@@ -157,12 +151,12 @@ def _floor(x: Value, ops: Ops) -> Value:
 
 
 def _arithmetic(kind: type, a: Value, b: Value, ops: Ops) -> Value:
-    if kind in _PLAIN:
-        return (
-            _within(_PLAIN[kind](a, b), -1e30, 1e30, ops)
-            if kind is ast.Mult
-            else _PLAIN[kind](a, b)
-        )
+    if kind is ast.Add:
+        return a + b
+    if kind is ast.Sub:
+        return a - b
+    if kind is ast.Mult:
+        return _within(a * b, -1e30, 1e30, ops)
     if kind is ast.Pow:
         return _power(a, b, ops)
     quotient = a / _where(b * b > _TINY, b, 1.0, ops)
@@ -194,59 +188,3 @@ def _function(name: str, x: Value, ops: Ops) -> Value:
     limits = {"sqrt": (0.0, 1e30), "log": (_TINY, 1e30), "exp": (-700.0, 69.0)}
     x = _within(x, *limits[name], ops) if name in limits else x
     return getattr(math, name)(x) if isinstance(x, float) else ops.apply(name, x)
-
-
-def sampled_curve(
-    node: Node, stop: int, marks: Iterable[float] = (), *, is_run: bool = True
-) -> Curve:
-    """Find the peak and the phases of a formula before step `stop`. It may turn at `marks`.
-
-    If `stop` is only a guess at the run's length, values below 0 are taken to lie after the run.
-    """
-    import numpy as np
-
-    from lrplan.core import highest_step, narrow, sample, values_at
-
-    points = {*(2**k for k in range(54)), *(math.floor(m) for m in marks if 0 <= m <= MAX_STEP)}
-    curve = Curve(node, 0.0, (), tuple(sorted(point for point in points if point < stop)))
-    top = highest_step(curve, stop)
-    steps = np.union1d(sample(stop, curve), top)
-    values, peak = values_at(node, steps), curve.value(top)
-    if (values.min() < -1e-9 * abs(peak) and (is_run or peak < 0)) or peak > 1e12:
-        at = int(steps[values.argmin() if peak <= 1e12 else values.argmax()])
-        raise ScheduleError(
-            f"The formula gives {curve.value(at):.4g} at step {at}, which is no rate. "
-            "Check the length of the run, and of an epoch."
-        )
-
-    def first(test: Any, among: Any) -> int | None:
-        return narrow(steps[among], test(values[among]), lambda at: test(values_at(node, at)))
-
-    last, slack = float(values[-1]), 1e-12 * peak
-    fall = first(lambda v: v < peak - slack, steps >= top)
-    phases: dict[int, PhaseKind] = {
-        0: WARMUP,
-        top if 0 < top < stop - 1 or stop == 1 else 0: STABLE,
-    }
-    if top and curve.value(top - 1) == values[0] and top > 1:  # A level and a jump are no warm-up.
-        phases = {0: STABLE}
-    if 0 < top == stop - 1:
-        phases = {0: WARMUP, stop: STABLE}
-    elif fall is not None:
-        after = values[steps >= fall]
-        rises = bool((np.diff(after) > 1e-3 * peak).any())
-        phases[fall - 1] = CYCLES if rises else DECAY
-        if not rises and len(after) > 2 and after[-3] == last:
-            phases[first(lambda v: v <= last, steps >= top) or fall] = FLOOR
-    starts = tuple(sorted(phases.items(), key=lambda phase: phase[0]))
-    is_level = starts[-1][1] in (FLOOR, STABLE)
-    node = Combine(
-        "max", node, Const(0.0)
-    )  # Rounding may dip below 0, and so may steps after the run.
-    return curve.replace(
-        node=node,
-        peak=peak,
-        phase_starts=starts,
-        breakpoints=(*curve.breakpoints, *phases),
-        floor=max(last, 0.0) if is_level else None,
-    )

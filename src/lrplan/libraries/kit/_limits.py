@@ -9,7 +9,7 @@ from lrplan.libraries.kit._reading import RunLength, steps_in
 
 
 def stop_early(config: Config, key: str, limit: RunLength, length: RunLength) -> None:
-    """End the run at the `limit` that a key sets. The schedule is still timed by `length`."""
+    """End the run at the `limit` that `key` sets. The schedule keeps its planned `length`."""
     stop = steps_in(config, limit)
     total = steps_in(config, length)
     if stop is None or total is None:

@@ -47,7 +47,7 @@ def _not_negative(name: str, value: Any) -> int:
 
 
 def _milestone(name: str, value: Any) -> float:
-    """Accept any number of steps, and keep a whole one as an `int`."""
+    """Accept any number of steps, and return a whole one as an `int`."""
     number = real(name, value)
     return whole(name, value) if number.is_integer() else number
 
@@ -75,10 +75,10 @@ def share(name: str, value: Any, fix: str = "") -> float:
 
 
 def rate_list(name: str, value: Any) -> Sequence[float]:
-    """Accept a rate or a list of them, as a list."""
-    return (
-        list_of(rate, most=MAX_ENTRIES)(name, value) if is_listlike(value) else (rate(name, value),)
-    )
+    """Accept one rate or a list of rates, and return a list."""
+    if not is_listlike(value):
+        return (rate(name, value),)
+    return tuple(list_of(rate, most=MAX_ENTRIES)(name, value))
 
 
 def _one_group(name: str, value: Any) -> float:
@@ -98,7 +98,7 @@ Milestone = Annotated[float, _milestone]
 """A step, which may be negative or lie between two others."""
 
 Position = Annotated[float, position]
-"""The same, where the library may divide by it."""
+"""A `Milestone` that the library may divide by, so it must be neither huge nor nearly 0."""
 
 FractionalSteps = Annotated[float, _amount]
 """A number of steps that need not be whole, as when a script computes `0.06 * total`."""
@@ -108,13 +108,13 @@ GroupRate = Annotated[float, _one_group]
 
 
 def no_decay_note(option: str, value: float, fix: str = "Lower it.", verb: str = "falls") -> str:
-    """Report an option, such as a factor of 1, with which the rate never changes."""
+    """Return the note for an option, such as a factor of 1, that keeps the rate level."""
     message = f"With {option}={format_number(value)}, the rate never {verb}. {fix}"
     return mistake("flat-decay", option, message)
 
 
 def floor_note(option: str, floor: float, peak: float) -> str:
-    """Give a note if a floor is at the peak or above it, and otherwise an empty one."""
+    """Return a note if the floor is at or above the peak, and otherwise an empty string."""
     if floor == peak:
         return mistake(
             "flat-decay",

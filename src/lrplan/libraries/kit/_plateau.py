@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Annotated, Any
 
@@ -10,20 +11,22 @@ from lrplan.core import (
     Const,
     Curve,
     Plateau,
+    Rate,
     Schedule,
+    SharedOptions,
     format_number,
     join_phases,
     mistake,
     one_of,
 )
-from lrplan.libraries.kit._options import require
+from lrplan.libraries.kit._options import GroupRate, Steps, require
 
 Mode = Annotated[str, one_of("min", "max")]
 ThresholdMode = Annotated[str, one_of("rel", "abs")]
 
 
 class TorchPlateau(Plateau):
-    """Has an absolute threshold too, and skips a cut of `eps` or less."""
+    """A plateau that also supports an absolute threshold, and skips cuts of `eps` or less."""
 
     def __init__(self, *, threshold_mode: str, eps: float, **settings: Any) -> None:
         super().__init__(**settings)
@@ -38,7 +41,8 @@ class TorchPlateau(Plateau):
         return metric > best + self.threshold
 
     def _margin(self, best: float) -> float:
-        return self.threshold  # So a negative metric "improves" by getting slightly worse.
+        # As in torch, a negative metric that gets slightly worse counts as an improvement.
+        return self.threshold
 
     def _worth_cutting(self, schedule: Schedule, step: int) -> bool:
         rate = self.value(schedule, step)
@@ -55,7 +59,10 @@ def plateau_curve(
     threshold_mode: str = "rel",
     **settings: Any,
 ) -> Curve:
-    """Hold `lr`, and leave the cuts to a plateau. `called` names the factor and the floor."""
+    """Return a constant curve at `lr`, with a plateau that cuts it when a metric stalls.
+
+    `called` holds the library's own names for `factor` and `floor`, which the messages use.
+    """
     message = f"{called[0]}={format_number(factor)} would not lower the rate. Use one below 1."
     require(factor < 1, ValueError, message, key=called[0])
     plateau = partial(
@@ -73,3 +80,22 @@ def plateau_curve(
             f"Lower {called[1]}.",
         ),
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlateauOptions(SharedOptions):
+    """The options of torch's `ReduceLROnPlateau`, under torch's names."""
+
+    mode: Mode = "min"
+    factor: Rate = 0.1
+    patience: Steps = 10
+    threshold: Rate = 1e-4
+    threshold_mode: ThresholdMode = "rel"
+    cooldown: Steps = 0
+    min_lr: GroupRate = 0.0
+    eps: Rate = 1e-8
+
+    def curve(self, lr: float) -> Curve:
+        """Return the curve for an optimizer whose rate is `lr`."""
+        settings = asdict(self)
+        return plateau_curve(lr, floor=settings.pop("min_lr"), **settings)

@@ -23,16 +23,16 @@ from lrplan.core import (
 )
 
 RunLength = int | str | None
-"""A run's length in steps or epochs, if the config tells."""
+"""A number of steps, a text such as "3 epochs", or None if the config has no length."""
 
 
 def has_keys(tree: Mapping[str, Any], section: str, *keys: str) -> bool:
-    """Tell whether a top-level section has any of these keys."""
-    return isinstance(tree.get(section), Mapping) and any(key in tree[section] for key in keys)
+    """Return whether a top-level section has any of these keys."""
+    return isinstance(tree.get(section), dict) and any(key in tree[section] for key in keys)
 
 
 def first_set(config: Config, *keys: str) -> str:
-    """Name the first key that has a value, or else the first one."""
+    """Return the first of the keys that has a value. If none has, return the first key."""
     return next((key for key in keys if config.peek(key) is not None), keys[0])
 
 
@@ -72,9 +72,10 @@ def read_choice(
 
 
 def read_or_default(config: Config, key: str, default: Any, fact: Any = None) -> Any:
-    """Read a key that shapes the whole run. If it is unset, use the user's `fact` about the run.
+    """Read a key that shapes the whole run, such as its length.
 
-    Without that too, use the trainer's default, and say so in a note.
+    If the key is unset, use `fact`, which the user gave about the run. If that is None too, use the
+    trainer's default, and say so in a note.
     """
     if config.peek(key) is None and fact is not None:
         return fact
@@ -87,17 +88,16 @@ def read_or_default(config: Config, key: str, default: Any, fact: Any = None) ->
 
 
 def with_length(schedule: Schedule, length: RunLength) -> Schedule:
-    """Place a schedule on a length, if there is one."""
+    """Return `schedule.over(length)`, or the schedule itself if the length is None."""
     return schedule if length is None else schedule.over(length)
 
 
 def read_epochs(
     config: Config, key: str, default: Any = None, rounding: Callable[[float], int] = math.ceil
 ) -> RunLength:
-    """Read a number of epochs as a length. `rounding` applies if it ends between steps."""
-    if (
-        written := read_or_default(config, key, default) if default else config.get(key, None)
-    ) is None:
+    """Read a number of epochs as a length. If it is not whole in steps, apply `rounding`."""
+    written = read_or_default(config, key, default) if default else config.get(key, None)
+    if written is None:
         return None
     epochs = positive(config.key(key), written)
     steps = epochs * (config.facts.steps_per_epoch or 0)
@@ -105,7 +105,7 @@ def read_epochs(
 
 
 def steps_in(config: Config, length: RunLength) -> int | None:
-    """Count a length in steps, if the user's facts about the run allow it."""
+    """Return a length in steps, or None if too little is known about the run to count them."""
     length = length if length is None else period("length", length)
     if isinstance(length, int) or (length is None and config.facts.length is None):
         return length
@@ -127,7 +127,7 @@ def required_steps(config: Config, length: RunLength, why: str) -> int:
 
 
 def required_batch_size(config: Config, why: str, key: str) -> int:
-    """Give the global batch size, which the option `key` needs. If it is not known, say why."""
+    """Return the global batch size, which the option `key` needs, or refuse with `why`."""
     if not isinstance(size := config.facts.batch_size, int):
         raise UnreadableError(f"{why} Pass ", Argument("batch_size"), ".", key=key)
     return size

@@ -1,4 +1,4 @@
-"""The arguments of Hugging Face's Trainer in a script, unless other code can overrule them."""
+"""Finds the arguments of Hugging Face's Trainer in a script, and checks that they hold."""
 
 from __future__ import annotations
 
@@ -31,7 +31,10 @@ _ONLY_LOGS = re.compile(r"transformers\.(?!.*EarlyStopping)[\w.]*Callback")
 
 
 def arguments_in(script: Script, classes: str) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    """Yield each call that builds the Trainer's arguments, under its line."""
+    """Yield a name such as "line-12" and the options of each call to one of `classes`.
+
+    If other code in the script may overrule the options, they are yielded as `Unfollowed`.
+    """
     for call in script.calls(classes):
         try:
             for trainer in _trainers_of(script, call):
@@ -46,7 +49,7 @@ def arguments_in(script: Script, classes: str) -> Iterator[tuple[str, Mapping[st
 
 
 def _trainers_of(script: Script, arguments: PythonCall) -> list[PythonCall]:
-    """List the Trainers that are given some arguments. Refuse if other code can change them."""
+    """Return the Trainers that receive these arguments. Refuse if other code can change them."""
     trainers: list[PythonCall] = []
     for _, cause, through, by in script.escapes(arguments):
         key = through.removeprefix("=")
@@ -64,7 +67,7 @@ def _trainers_of(script: Script, arguments: PythonCall) -> list[PythonCall]:
 
 
 def _check_options(trainer: PythonCall) -> None:
-    """Refuse a Trainer that is given an optimizer, or a callback that can reach its own."""
+    """Refuse a Trainer that is given an optimizer, or a callback that may do more than log."""
     place = trainer.site.place
     if trainer.gap or trainer.get("optimizer_cls_and_kwargs") is not None:
         raise UnfollowedError(f"the Trainer at {place} may be given its own optimizer")
@@ -111,7 +114,7 @@ def _check_uses(script: Script, trainer: PythonCall) -> None:
 
 
 def _check_trains_once(script: Script, trainer: PythonCall) -> None:
-    """Refuse a Trainer that trains again, since each call of `train` starts its schedule anew."""
+    """Refuse a Trainer that trains twice, since each call of `train` restarts its schedule."""
     sites = [call.site for call in script.calls(r"\.train") if call.receiver is trainer]
     for site in sites:
         # Calls in the two branches of an `if` exclude each other.

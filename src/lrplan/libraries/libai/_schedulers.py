@@ -15,7 +15,7 @@ _IGNORES_MAX_ITER = "max_iter has no effect on this curve."
 def _with_warmup(
     main: kit.Curve, max_iter: int, factor: float, steps: int, method: str
 ) -> kit.Curve:
-    """Lay the warm-up over the main curve, whose clock is not delayed."""
+    """Replace the first steps of the main curve with the warm-up, without delaying the rest."""
     kit.require(
         steps == 0 or method in ("linear", "constant"),
         ValueError,
@@ -119,7 +119,7 @@ def step(
     gamma: float = 0.1,
     warmup_method: str = "linear",
 ) -> kit.Curve:
-    """Times `gamma` after every `step_size` steps, counted from step 0."""
+    """Multiply the rate by `gamma` after every `step_size` steps, counted from step 0."""
     _above_zero("step_size", step_size)
     _above_zero("gamma", gamma)
     main = _endless_decay(
@@ -141,7 +141,7 @@ def multi_step(
     gamma: float = 0.1,
     warmup_method: str = "linear",
 ) -> kit.Curve:
-    """Times `gamma` from each milestone on."""
+    """Multiply the rate by `gamma` from each milestone on."""
     kit.require(
         all(a < b for a, b in pairwise(milestones)),
         AssertionError,

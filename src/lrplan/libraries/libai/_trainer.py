@@ -16,9 +16,8 @@ def _matches(tree: Mapping[str, Any]) -> bool:
 
 def _read(config: Config) -> kit.Schedule:
     options = config.section("train.scheduler")
-    name = str(options.pop("_target_", None) or config.get("train.scheduler._target_")).rpartition(
-        "."
-    )[2]
+    target = options.pop("_target_", None) or config.get("train.scheduler._target_")
+    name = str(target).rpartition(".")[2]
     if name not in kit.schedulers_of("libai") or name == TRAINED:
         raise kit.UnreadableError(
             f"train.scheduler is {kit.brief(name)}, a project's own code.", key="_target_"
@@ -35,9 +34,12 @@ def _read(config: Config) -> kit.Schedule:
         shares = kit.list_of(kit.rate)("milestones", options["milestones"])
         message = "LiBai's trainer takes milestones as shares of the run. Use numbers below 1."
         kit.require(max(shares) < 1, ValueError, message, key="milestones")
-    if config.get("graph.enabled", True) is False and _accumulation(config) > 1:
+    accumulation = config.peek("train.num_accumulation_steps")
+    accumulates = isinstance(accumulation, int) and accumulation > 1
+    if config.get("graph.enabled", True) is False and accumulates:
         config.notes.append("In eager mode the scheduler counts micro-batches, on the same curve.")
-    options["lr"], length = config.get("optim.lr"), _length(config)
+    options["lr"] = config.get("optim.lr")
+    length = _length(config)
     if total := kit.steps_in(config, length):
         return kit.dialect(f"libai.{name}", **in_steps(total, ratio, options)).over(total)
     return kit.with_length(
@@ -45,13 +47,8 @@ def _read(config: Config) -> kit.Schedule:
     )
 
 
-def _accumulation(config: Config) -> int:
-    written = config.peek("train.num_accumulation_steps")
-    return written if isinstance(written, int) else 1
-
-
 def _length(config: Config) -> int | str | None:
-    """The longer of `train_iter` and `train_epoch` counts."""
+    """Read the run's length, which is the longer of `train_iter` and `train_epoch`."""
     steps = kit.count("train_iter", config.get("train.train_iter", 0), least=0)
     if not kit.rate("train_epoch", config.get("train.train_epoch", 0)):
         return steps

@@ -27,7 +27,7 @@ class Batches:
 
     @classmethod
     def from_thresholds(cls, thresholds: Iterable[tuple[int, int]]) -> Batches:
-        """Give each size to the first update that starts at or after its number of samples."""
+        """Build from pairs `(samples, size)`. A size applies once that many samples are seen."""
         stages: list[BatchStage] = []
         batches = cls(stages)
         for threshold, size in thresholds:
@@ -41,7 +41,7 @@ class Batches:
 
     @classmethod
     def of_run(cls, span: kit.Span) -> Batches:
-        """Take the batch sizes of a run, counted from the start of a span."""
+        """Return the batch sizes of the span's run, counted from the start of the span."""
         span.measure("1 sample")  # This names the missing fact if the run cannot count samples.
         timeline = span.timeline
         first = int(span.whole_step(span.start).at)

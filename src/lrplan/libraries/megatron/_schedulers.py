@@ -46,10 +46,8 @@ def scheduler(
     if increment is None:
         batches = Batches.of_run(span)
         increment = batches.common_size
-    warm, end = (
-        kit.as_written(lr_warmup_steps) / increment,
-        kit.as_written(lr_decay_steps) / increment,
-    )
+    warm = kit.as_written(lr_warmup_steps) / increment
+    end = kit.as_written(lr_decay_steps) / increment
     if lr_decay_style == "constant":
         main = kit.hold_value(max_lr)
     elif lr_decay_style == "inverse-square-root":
@@ -96,7 +94,7 @@ def _check(start: float, peak: float, low: float, warm: float, end: float, style
     )
     if style not in STYLES:
         message = f"lr_decay_style={kit.brief(style)} is unknown. {kit.suggest(style, STYLES)}"
-        kit.require(False, Exception, message, key="lr_decay_style")
+        raise kit.RefusalError(message, key="lr_decay_style")
 
 
 def _flaws(
@@ -115,7 +113,8 @@ def _flaws(
 
 
 def _inverse_sqrt(peak: float, low: float, timescale: Fraction, end: Fraction) -> kit.Curve:
-    first, stop = math.ceil(timescale), math.floor(end) + 1
+    first = math.ceil(timescale)
+    stop = math.floor(end) + 1
     node = kit.at_least(
         kit.InverseSqrt(peak * math.sqrt(timescale / first), first).after(first), low
     )
@@ -150,12 +149,8 @@ def _wsd(
         )
     if style not in WSD_STYLES:
         fix = kit.suggest(style, map(str, WSD_STYLES))
-        kit.require(
-            False,
-            AssertionError,
-            f"lr_wsd_decay_style={kit.brief(style)} is unknown. {fix}",
-            key="lr_wsd_decay_style",
-        )
+        message = f"lr_wsd_decay_style={kit.brief(style)} is unknown. {fix}"
+        raise kit.RefusalError(message, key="lr_wsd_decay_style")
     overlaps = end - length < warm
     stable = math.floor(warm) + 1 if overlaps and warm > 0 else math.ceil(end - length)
     fall = kit.ramp_then_hold(peak, low, length, WSD_STYLES[style], end - length)

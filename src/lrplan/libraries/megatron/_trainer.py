@@ -28,7 +28,8 @@ _OPTIONS = (
     "step_batch_size_schedule",
     "step_lr_rescale_schedule",
 )
-_SIZES, _FACTORS = "step_batch_size_schedule", "step_lr_rescale_schedule"
+_SIZES = "step_batch_size_schedule"
+_FACTORS = "step_lr_rescale_schedule"
 _EXCLUDES = {
     "train_iters": ("train_samples", "lr_decay_samples", "lr_warmup_samples", "rampup_batch_size"),
     "train_samples": ("lr_decay_iters", "lr_warmup_iters", "max_steps"),
@@ -38,7 +39,7 @@ _EXCLUDES = {
 
 
 def _matches(keys: Mapping[str, Any]) -> bool:
-    """Tell Megatron's flags by those that only it has."""
+    """Detect Megatron's flags by those that only it has."""
     marks = ("train_iters", "train_samples", "lr_decay_style", "lr_warmup_fraction")
     return "lr" in keys and any(key in keys for key in marks)
 
@@ -55,18 +56,15 @@ def _flags_in(tree: Mapping[str, Any]) -> Tree | None:
 
 
 def _refuse_clashes(config: Config) -> set[str]:
-    """Flag and give the keys that Megatron refuses beside another. The curve leaves them out."""
+    """Report and return the keys that Megatron refuses beside another. The curve omits them."""
     refused: set[str] = set()
     for key, excluded in _EXCLUDES.items():
         if key in refused or config.get(key, None) is None:
             continue
         for other in excluded:
             value = config.get(other, None)
-            if (
-                value is None
-                or other in refused
-                or ("warmup" in other and kit.as_fraction(value) == 0)
-            ):
+            is_unset = value is None or ("warmup" in other and kit.as_fraction(value) == 0)
+            if is_unset or other in refused:
                 continue
             twin = f"{other.rpartition('_')[0]}_{key.rpartition('_')[2]}"
             fix = f"Use {twin}." if twin in _LENGTHS and twin != key else "Remove one."
@@ -83,10 +81,17 @@ def _refuse_clashes(config: Config) -> set[str]:
 
 
 class _CountingUnit:
-    """Counts in updates if every length does, and otherwise in samples."""
+    """The unit of the scheduler's count: updates if every length is in those, or else samples.
+
+    Attributes:
+        given: The keys of the lengths that the config sets.
+        sizes: The stages of a batch size that grows, if it does.
+        increment: What one update adds to the count.
+    """
 
     def __init__(self, config: Config, refused: set[str]) -> None:
-        self._config, self._refused = config, refused
+        self._config = config
+        self._refused = refused
         self.given = [k for k in _LENGTHS if config.peek(k) is not None and k not in refused]
         self.increment = 1
         self.sizes = _batch_sizes(config, refused)
@@ -109,9 +114,8 @@ class _CountingUnit:
                 continue
             amount = kit.count(key, value, least=0)
             if key.endswith("tokens"):
-                return math.ceil(
-                    Fraction(amount, kit.count("seq_length", self._config.get("seq_length")))
-                )
+                seq_len = kit.count("seq_length", self._config.get("seq_length"))
+                return math.ceil(Fraction(amount, seq_len))
             return amount * self.increment if key.endswith("iters") else amount
         return None
 
@@ -124,36 +128,15 @@ def _read(config: Config) -> kit.Schedule:
     refused = _refuse_clashes(config)
     if config.peek(_SIZES) is not None and config.peek("train_iters") and _SIZES not in refused:
         raise kit.UnreadableError(f"{_SIZES} is read only with train_samples.", key=_SIZES)
-    clock, style = _CountingUnit(config, refused), config.get("lr_decay_style", "linear")
-    limits = [clock.length("train", units) for units in (("iters", "samples"), ("tokens",))]
-    supplied = config.facts.length if isinstance(config.facts.length, int) else 0
-    total = min(filter(None, limits), default=supplied * clock.increment)
-    horizon = kit.count("max_steps", config.get("max_steps", 0), least=0) * clock.increment
-    if horizon and horizon < total and "max_steps" not in refused:
-        config.report(
-            "refused", "max_steps", "Megatron refuses a max_steps below train_iters. Raise it."
-        )
-    horizon = 0 if "max_steps" in refused else horizon
-    decay = horizon or clock.length("lr_decay") or limits[0] or total
-    if not decay:
-        raise NotSetError("train_iters")
-    warmup: float = clock.length("lr_warmup") or 0
-    if (share := _share(config)) is not None:
-        if warmup:
-            raise kit.ScheduleError(
-                "lr_warmup_fraction is set beside another warm-up. Remove one.",
-                key="lr_warmup_fraction",
-            )
-        warmup = float(Fraction(repr(share)) * decay)
+    clock = _CountingUnit(config, refused)
+    style = config.get("lr_decay_style", "linear")
+    total, decay = _lengths(config, clock, refused)
+    warmup = _warmup(config, clock, decay)
     if warmup >= decay:
         _report_long_warmup(config, clock)
         decay = math.floor(warmup) + 1
-    start = kit.rate("lr_warmup_init", config.get("lr_warmup_init", 0))
-    if start and not warmup:
-        message = "lr_warmup_init has no effect without a warm-up. Set lr_warmup_iters."
-        config.report("no-effect", "lr_warmup_init", message)
     options = {
-        "init_lr": start if warmup else 0,
+        "init_lr": _initial_rate(config, warmup),
         "max_lr": kit.rate("lr", config.get("lr")),
         "min_lr": kit.rate("min_lr", config.get("min_lr", 0)),
         "lr_warmup_steps": warmup,
@@ -169,6 +152,45 @@ def _read(config: Config) -> kit.Schedule:
     return schedule.over(max(1, total // clock.increment)) if total else schedule
 
 
+def _lengths(config: Config, clock: _CountingUnit, refused: set[str]) -> tuple[int, int]:
+    """Return the length of the run, or 0 if it is unknown, and the length of the decay."""
+    planned = clock.length("train", ("iters", "samples"))
+    by_tokens = clock.length("train", ("tokens",))
+    supplied = config.facts.length if isinstance(config.facts.length, int) else 0
+    total = min(filter(None, (planned, by_tokens)), default=supplied * clock.increment)
+    horizon = kit.count("max_steps", config.get("max_steps", 0), least=0) * clock.increment
+    if "max_steps" in refused:
+        horizon = 0
+    if 0 < horizon < total:
+        message = "Megatron refuses a max_steps below train_iters. Raise it."
+        config.report("refused", "max_steps", message)
+    decay = horizon or clock.length("lr_decay") or planned or total
+    if not decay:
+        raise NotSetError("train_iters")
+    return total, decay
+
+
+def _warmup(config: Config, clock: _CountingUnit, decay: int) -> float:
+    """Read the warm-up as a length, or as a share of the decay, which was once called --warmup."""
+    length = clock.length("lr_warmup") or 0
+    key = "warmup" if config.peek("warmup") is not None else "lr_warmup_fraction"
+    if (written := config.get(key, None)) is None:
+        return length
+    share = kit.rate(key, written)
+    if length:
+        message = "lr_warmup_fraction is set beside another warm-up. Remove one."
+        raise kit.ScheduleError(message, key="lr_warmup_fraction")
+    return float(Fraction(repr(share)) * decay)
+
+
+def _initial_rate(config: Config, warmup: float) -> float:
+    start = kit.rate("lr_warmup_init", config.get("lr_warmup_init", 0))
+    if start and not warmup:
+        message = "lr_warmup_init has no effect without a warm-up. Set lr_warmup_iters."
+        config.report("no-effect", "lr_warmup_init", message)
+    return start if warmup else 0
+
+
 def _report_long_warmup(config: Config, clock: _CountingUnit) -> None:
     if any(key.endswith("tokens") for key in clock.given if key.startswith("lr_")):
         config.notes.append("The warm-up outlasts the decay, which includes it.")
@@ -182,33 +204,26 @@ def _report_long_warmup(config: Config, clock: _CountingUnit) -> None:
     config.report("refused", key, message)
 
 
-def _share(config: Config) -> float | None:
-    """Read the warm-up as a share of the decay's length, which early releases call --warmup."""
-    key = "warmup" if config.peek("warmup") is not None else "lr_warmup_fraction"
-    return None if (share := config.get(key, None)) is None else kit.rate(key, share)
-
-
 def _wsd(config: Config, clock: _CountingUnit, style: Any) -> dict[str, Any]:
-    if style == "WSD":
-        horizon = config.peek("max_steps") and kit.count("max_steps", config.get("max_steps"))
-        length = clock.length("lr_wsd_decay")
-        if (length := horizon * clock.increment if length is None and horizon else length) is None:
-            raise kit.ScheduleError(
-                "lr_decay_style=WSD needs lr_wsd_decay_iters. Add it.", key="lr_decay_style"
-            )
-        for unit, other in (("iters", "samples"), ("samples", "iters")):
-            key = f"lr_wsd_decay_{other}"
-            if {f"train_{unit}", key} <= {
-                *clock.given
-            } and f"lr_wsd_decay_{unit}" not in clock.given:
-                config.report(
-                    "refused", key, f"Beside train_{unit}, Megatron needs lr_wsd_decay_{unit}."
-                )
-        shape = config.get("lr_wsd_decay_style", "exponential")
-        return {"wsd_decay_steps": length, "lr_wsd_decay_style": shape}
-    for key in [key for key in _OPTIONS if "wsd" in key and config.peek(key) is not None][:1]:
-        config.report("no-effect", key, f"{key} has no effect with the style {style}. Use WSD.")
-    return {}
+    """Read the options of the style WSD. With another style, report the first that is set."""
+    if style != "WSD":
+        if key := next((k for k in _OPTIONS if "wsd" in k and config.peek(k) is not None), None):
+            config.report("no-effect", key, f"{key} has no effect with the style {style}. Use WSD.")
+        return {}
+    horizon = config.peek("max_steps") and kit.count("max_steps", config.get("max_steps"))
+    length = clock.length("lr_wsd_decay")
+    if length is None and horizon:
+        length = horizon * clock.increment
+    if length is None:
+        message = "lr_decay_style=WSD needs lr_wsd_decay_iters. Add it."
+        raise kit.ScheduleError(message, key="lr_decay_style")
+    for unit, other in (("iters", "samples"), ("samples", "iters")):
+        needed = f"lr_wsd_decay_{unit}"
+        wrong = f"lr_wsd_decay_{other}"
+        if f"train_{unit}" in clock.given and wrong in clock.given and needed not in clock.given:
+            config.report("refused", wrong, f"Beside train_{unit}, Megatron needs {needed}.")
+    shape = config.get("lr_wsd_decay_style", "exponential")
+    return {"wsd_decay_steps": length, "lr_wsd_decay_style": shape}
 
 
 def _stages(config: Config, key: str) -> list[tuple[int, str]]:
@@ -233,7 +248,7 @@ def _factors(config: Config, batch_size: int) -> kit.Schedule:
 
 
 def _batch_sizes(config: Config, refused: set[str]) -> list[tuple[int, int]]:
-    """Read a batch size that grows, as each size with the samples from which it holds."""
+    """Read a batch size that grows, as pairs of the samples seen and the size from then on."""
     if config.peek(_SIZES) is not None and _SIZES not in refused:
         tokens = kit.count("seq_length", config.get("seq_length"))
         return [(at // tokens, kit.count(_SIZES, size)) for at, size in _stages(config, _SIZES)]

@@ -1,4 +1,4 @@
-"""The classes with rules of their own."""
+"""The classes that do not share the usual linear warm-up."""
 
 from __future__ import annotations
 
@@ -25,11 +25,9 @@ def annealing_lr(
     auto_warmup_rate: kit.Rate = 0.05,
 ) -> kit.Curve:
     """A capped start, a linear warm-up, then a decay that lasts `num_iters` steps."""
-    peak, style, capped = (
-        learning_rate,
-        (decay_style or "").lower(),
-        last_iter + auto_warmup_steps + 1,
-    )
+    peak = learning_rate
+    style = (decay_style or "").lower()
+    capped = last_iter + auto_warmup_steps + 1
     kit.require(
         decay_ratio,
         ZeroDivisionError,

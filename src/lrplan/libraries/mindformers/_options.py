@@ -22,12 +22,13 @@ Ratio = Annotated[float, kit.share]
 
 
 def notes_on_ignored(name: str, more: Mapping[str, Any], *taken: str) -> list[str]:
-    """Point at the keywords that a class swallows. The trainer always adds `total_steps`."""
-    own = [*kit.find_builder(f"mindformers.{name}").parameters.named, *taken]
-    family = (
-        kit.find_builder(f"mindformers.{other}") for other in kit.schedulers_of("mindformers")
-    )
-    elsewhere = {"warmup_epochs", *(option for kind in family for option in kind.parameters.named)}
+    """Return a note for each keyword that a class accepts and ignores.
+
+    The keywords in `taken` are left out, and so is `total_steps`, which the trainer always adds.
+    """
+    own = [*kit.options_of(f"mindformers.{name}"), *taken]
+    family = (kit.options_of(f"mindformers.{other}") for other in kit.schedulers_of("mindformers"))
+    elsewhere = {"warmup_epochs"}.union(*family)
     notes: list[str] = []
     for key in (key for key in more if key not in (*taken, "total_steps")):
         cause = f"{name} accepts {kit.brief(key)} but ignores it."
@@ -40,7 +41,7 @@ def notes_on_ignored(name: str, more: Mapping[str, Any], *taken: str) -> list[st
 
 
 def flat_cosine_note(name: str, floor: float, peak: float) -> str:
-    """Point at a floor that leaves nothing to decay."""
+    """Return a note if the floor equals the peak, and otherwise an empty string."""
     message = f"{name} equals the peak rate, so the cosine never decays. Lower it."
     return kit.mistake("flat-decay", name, message) if floor == peak else ""
 
@@ -92,7 +93,7 @@ class Lengths:
 
     @property
     def total(self) -> int:
-        """`total_steps`, for a class that cannot do without."""
+        """`total_steps`. It is an error if that is not set."""
         kit.require(self._total is not None, TypeError, "This class needs total_steps=...")
         return self._total or 0
 
@@ -102,7 +103,7 @@ class Lengths:
         return max(1, self.total - self.warmup)
 
     def length(self, phase: str, steps: int | None, ratio: float | None) -> int:
-        """Resolve a phase from its count, or from its ratio, which wins."""
+        """Return the steps of a phase, from its count or from its ratio, which wins."""
         if ratio is not None:
             kit.require(self._total is not None, ValueError, f"{phase}_ratio needs total_steps=...")
             self._notes += [_overridden(f"{phase}_steps", f"{phase}_ratio")] if steps else []

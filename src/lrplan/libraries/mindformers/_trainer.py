@@ -45,15 +45,15 @@ def _read(config: Config) -> kit.Schedule:
     elif config.peek("run_mode") in ("predict", "eval") or not config.peek("runner_config"):
         raise UnrecognisedError("lr_schedule is not set, and this is no config of a training run.")
     else:
-        name, options = "CosineWithWarmUpLR", {"learning_rate": 5e-5, "warmup_steps": 0}
+        name = "CosineWithWarmUpLR"
+        options = {"learning_rate": 5e-5, "warmup_steps": 0}
         config.notes.append(
             "There is no lr_schedule, so this is the default of MindFormers 1.5 and later. "
             "Earlier releases keep optimizer.learning_rate."
         )
     if "learning_rate" in options and kit.boolean("lr_scale", config.get("lr_scale", False)):
-        options["learning_rate"] = kit.rate("learning_rate", options["learning_rate"]) * _scale(
-            config
-        )
+        lr = kit.rate("learning_rate", options["learning_rate"])
+        options["learning_rate"] = lr * _scale(config)
     unused = kit.as_fraction(config.peek("optimizer.learning_rate"))
     if unused not in (None, kit.as_fraction(options.get("learning_rate"))):
         config.notes.append("optimizer.learning_rate has no effect beside an lr_schedule.")
@@ -88,20 +88,17 @@ def _read(config: Config) -> kit.Schedule:
 def _length(config: Config) -> kit.RunLength:
     """Read the epochs. In sink mode, the run is rounded down to a multiple of `sink_size`."""
     length = kit.read_epochs(config, "runner_config.epochs", None, int)
-    if config.facts.steps_per_epoch and kit.boolean(
-        "sink_mode", config.get("runner_config.sink_mode", True)
-    ):
+    per_epoch = config.facts.steps_per_epoch
+    if per_epoch and kit.boolean("sink_mode", config.get("runner_config.sink_mode", True)):
         size = kit.whole("sink_size", config.get("runner_config.sink_size", 1))
-        steps = config.facts.steps_per_epoch * kit.positive(
-            "epochs", config.get("runner_config.epochs")
-        )
+        steps = per_epoch * kit.positive("epochs", config.get("runner_config.epochs"))
         if size > 1 and steps % size and steps > size:
             return int(steps // size) * size
     return length
 
 
 def _scale(config: Config) -> float:
-    """Give what `lr_scale` multiplies the rate by: devices times their batch, over a constant."""
+    """Return the factor of `lr_scale`: the devices times their batch size, over a constant."""
 
     def number(key: str) -> int:
         return kit.count(key.rpartition(".")[2], config.get(key, 1))

@@ -18,7 +18,7 @@ from lrplan.libraries.mindformers._options import (
 
 @dataclass(frozen=True)
 class _Rebound(kit.Shape):
-    """What an even power does once its base has turned negative."""
+    """The rise after `decay_steps`, where MindFormers takes an even power of a negative number."""
 
     power: float
 
@@ -131,7 +131,8 @@ def cosine_with_restarts(
     _check_lengths(total_steps, decay_steps)
     warmup = WarmupRamp(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
     lengths = Lengths("CosineWithRestartsAndWarmUpLR", span, total_steps, warmup, more)
-    cut, end = lengths.decay_length(decay_steps, None), lengths.warmup + lengths.after_warmup
+    cut = lengths.decay_length(decay_steps, None)
+    end = lengths.warmup + lengths.after_warmup
     speed = kit.as_written(num_cycles) / lengths.after_warmup
     marks = [math.ceil(i / speed) for i in range(1, min(100, math.ceil(num_cycles)))]
     cycles = kit.Curve(kit.cosine_restarts(learning_rate, lr_end, speed), learning_rate, (), marks)
@@ -169,8 +170,10 @@ def polynomial(
     warmup = WarmupRamp(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
     lengths = Lengths("PolynomialWithWarmUpLR", span, total_steps, warmup, more)
     steps = lengths.after_warmup if decay_steps is None else max(1, decay_steps)
-    end, last = lengths.warmup + steps, lengths.total + 1
-    spare, even = max(0, lengths.total - end), power % 2 == 0
+    end = lengths.warmup + steps
+    last = lengths.total + 1
+    spare = max(0, lengths.total - end)
+    even = power % 2 == 0
     top = lr_end + (learning_rate - lr_end) * (spare / steps) ** power if even else lr_end
     fall = kit.Ramp(learning_rate, lr_end, steps, kit.Polynomial(power)).after(lengths.warmup)
     rebound = kit.Ramp(lr_end, top, spare, _Rebound(power), pinned=False).after(end)
@@ -254,10 +257,8 @@ def constant_with_cooldown(
     """Hold the peak, follow a cosine to `lr_end1`, hold that, and end on `lr_end2`."""
     warmup = WarmupRamp(warmup_lr_init, learning_rate, warmup_steps, warmup_ratio)
     lengths = Lengths("ConstantWithCoolDownLR", span, total_steps, warmup, more)
-    start, steps = (
-        lengths.warmup + max(0, keep_steps or 0),
-        lengths.decay_length(decay_steps, decay_ratio),
-    )
+    start = lengths.warmup + max(0, keep_steps or 0)
+    steps = lengths.decay_length(decay_steps, decay_ratio)
     waves = kit.cosine_wave(learning_rate, lr_end1, 2 * kit.as_written(num_cycles) / max(steps, 1))
     return lengths.warmup_then(
         (kit.STABLE, start, kit.Const(learning_rate)),

@@ -26,23 +26,24 @@ def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
     stairs = {"transition_steps": curve.every, "decay_rate": curve.step_factor, "staircase": True}
     smooth = {"transition_steps": curve.decay_steps, "decay_rate": curve.total_factor}
     decay = {"init_value": curve.peak, "end_value": curve.lower_bound or None}
-    for main in (
-        kit.nested_scheduler("constant_schedule", value=curve.peak),
-        kit.nested_scheduler("exponential_decay", **decay, **stairs) if len(scales) > 3 else None,
+    mains = [kit.nested_scheduler("constant_schedule", value=curve.peak)]
+    if len(scales) > 3:
+        mains.append(kit.nested_scheduler("exponential_decay", **decay, **stairs))
+    mains += [
         kit.nested_scheduler(
             "piecewise_constant_schedule", init_value=curve.peak, boundaries_and_scales=scales
         ),
         kit.nested_scheduler("exponential_decay", **decay, **smooth),
-    ):
-        if main:
-            yield _joined(
-                {0: _part(kit.Ramp(curve.start, curve.peak, curve.warmup)), curve.warmup: main}
-            )
+    ]
+    warmup = _part(kit.Ramp(curve.start, curve.peak, curve.warmup))
+    for main in mains:
+        yield _joined({0: warmup, curve.warmup: main})
     yield _joined({start: _part(ramp) for start, ramp in curve.segments})
 
 
 def _part(ramp: kit.Ramp) -> dict[str, Any]:
-    first, last, steps = ramp.start, ramp.end, int(ramp.length)
+    first, last = ramp.start, ramp.end
+    steps = int(ramp.length)
     line = {"init_value": first, "end_value": last, "transition_steps": steps}
     if first == last:
         return kit.nested_scheduler("constant_schedule", value=first)

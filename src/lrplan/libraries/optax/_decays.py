@@ -44,7 +44,8 @@ def polynomial(
         return held.with_notes(
             init_value != end_value and kit.mistake("no-effect", "end_value", message)
         )
-    begin, rises = max(transition_begin, 0), init_value < end_value
+    begin = max(transition_begin, 0)
+    rises = init_value < end_value
     shape = kit.LINEAR if power == 1 else kit.Polynomial(power)
     main = kit.ramp_then_hold(init_value, end_value, transition_steps, shape, begin)
     end = main.phase_starts[-1][0]
@@ -121,13 +122,15 @@ def exponential(
     staircase: bool = False,
     end_value: kit.Rate | None = None,
 ) -> kit.Curve:
-    """Times `decay_rate` over every `transition_steps`, until the rate meets `end_value`."""
+    """Multiply the rate by `decay_rate` over each `transition_steps`, until it is `end_value`."""
     if transition_steps <= 0 or decay_rate == 0:
         name, idle = ("transition_steps", transition_steps) if decay_rate else ("decay_rate", 0)
         return kit.hold_value(init_value).with_notes(
             kit.no_decay_note(name, idle, "Use a value above 0.")
         )
-    begin, falls, settles = max(transition_begin, 0), decay_rate < 1, None
+    begin = max(transition_begin, 0)
+    falls = decay_rate < 1
+    settles = None
     main = kit.periodic_decay(kit.Geometric(init_value, decay_rate), transition_steps, staircase)
     if end_value is not None:
         main = main.replace(

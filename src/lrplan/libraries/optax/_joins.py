@@ -34,9 +34,8 @@ def _child(where: str, value: Any) -> kit.Options:
 
 
 def _children(name: str, value: Any) -> Any:
-    return kit.list_of(_child)(
-        name, kit.nested_data(name, value)
-    )  # `plain` limits their size and nesting.
+    # `nested_data` limits their size and their depth.
+    return kit.list_of(_child)(name, kit.nested_data(name, value))
 
 
 def _cosine_options(where: str, value: Any) -> kit.Options:
@@ -48,14 +47,15 @@ CosineOptions = Annotated[Mapping[str, Any], _cosine_options]
 
 
 def _joined(curves: Sequence[kit.Curve], origins: Sequence[Fraction]) -> kit.Curve:
-    """Give each step to the last curve whose origin it has reached. The first has all others."""
+    """Join curves. A step belongs to the last curve whose origin it has reached, or the first."""
     ends = [*reversed(list(accumulate(map(math.ceil, reversed(origins[1:])), min))), None]
     used = [
         (curve, origin, end)
         for curve, origin, end in zip(curves, origins, ends, strict=True)
         if end is None or end > max(0, math.ceil(origin))
     ]
-    peak, opening = max(curve.peak for curve, _, _ in used), True
+    peak = max(curve.peak for curve, _, _ in used)
+    opening = True  # Whether the run is still in its first warm-up. A later one is a rise.
     pieces: list[kit.Piece] = []
     for curve, origin, end in used:
         names = [

@@ -41,7 +41,7 @@ def _corners(value: float, scales: Mapping[float, float] | None) -> list[tuple[f
 def piecewise_constant(
     span: kit.Span, *, init_value: kit.Rate, boundaries_and_scales: Scales | None = None
 ) -> kit.Curve:
-    """Times each scale from its boundary on."""
+    """Multiply the rate by each scale from its boundary on."""
     corners = _corners(init_value, boundaries_and_scales)
     held = {max(0, math.ceil(step)): value for step, value in corners}
     return kit.levels(list(held), list(held.values()), max(held.values()))
@@ -57,15 +57,11 @@ def _interpolated(
         if stop > 0:
             opening = opening and start < end
             name = kit.STABLE if start == end else kit.DECAY if start > end else kit.RISE
-            part = kit.ramp_then_hold(
-                start,
-                end,
-                max(kit.as_written(stop) - kit.as_written(begin), kit.as_written(1)),
-                shape,
-                begin,
-            )
+            length = max(kit.as_written(stop) - kit.as_written(begin), kit.as_written(1))
+            part = kit.ramp_then_hold(start, end, length, shape, begin)
             pieces.append((kit.WARMUP if opening else name, math.ceil(stop), part))
-    (stop, last), peak = corners[-1], max(value for _, value in corners)
+    stop, last = corners[-1]
+    peak = max(value for _, value in corners)
     pieces.append((kit.FLOOR if last < peak else kit.STABLE, None, kit.Const(last)))
     return kit.join_phases(
         *pieces, peak=peak, floor=last, horizon=kit.first_length(stop) if last < peak else None
@@ -87,7 +83,7 @@ def piecewise_interpolate(
 def _one_cycle(
     shape: kit.Shape, length: float, peak: float, divisor: float, *turns: tuple[str, float, float]
 ) -> kit.Curve:
-    """Pass through `turns`, each an option's name, its step and its scale."""
+    """Build a cycle through `turns`. Each is an option's name, its step, and its scale."""
     message = f"transition_steps={length} is not above 0. Use the run's length."
     kit.require(length > 0, ValueError, message, key="transition_steps")
     curve = _interpolated(shape, peak / divisor, {step: scale for _, step, scale in turns})

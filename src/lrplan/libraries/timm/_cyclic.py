@@ -24,7 +24,7 @@ class _Restarts:
 
     @property
     def length(self) -> int | None:
-        """The steps that timm plans for all cycles, unless they are past counting."""
+        """The steps that timm plans for all cycles, or None if they are too many to count."""
         cycles = max(1, self.limit)
         if self.growth == 1:
             steps: float = self.first * cycles
@@ -125,7 +125,7 @@ def poly(
     k_decay: kit.Positive = 1.0,
     stepping: Stepping,
 ) -> kit.Curve:
-    """The share left of each cycle, to a power."""
+    """Follow `(1 - x) ** power` down to `lr_min` in each cycle."""
     restarts = cycles.of_length(t_initial)
     shape = kit.Polynomial(power) if k_decay == 1 else BentPolynomial(k_decay, power)
     main = restarts.curve(lr, cycles.lr_min, shape)

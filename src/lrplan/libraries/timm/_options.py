@@ -19,12 +19,15 @@ class WarmupOptions(kit.SharedOptions):
     def join(
         self, main: kit.Curve, *, prefix: bool, length: int | None = None, meets: bool = False
     ) -> kit.Curve:
-        """Put the warm-up before the main curve if it is a `prefix`, and otherwise over it.
+        """Add the warm-up. It delays the main curve if `prefix`, and else replaces its start.
 
-        The warm-up heads for the peak, unless it `meets` the main curve where that has got to.
+        The warm-up rises towards the peak. If `meets`, it rises towards the value that the main
+        curve has when the warm-up ends.
         """
-        steps, start = self.warmup_t, self.warmup_lr_init
-        lr, delay = main.peak, steps if prefix else 0
+        steps = self.warmup_t
+        start = self.warmup_lr_init
+        lr = main.peak
+        delay = steps if prefix else 0
         moved = main.after(delay)
         joined = moved.value(steps)
         first: kit.Piece = kit.WARMUP, steps, kit.Ramp(start, joined if meets else lr, steps)
@@ -57,7 +60,7 @@ class Stepping(kit.SharedOptions):
     initialize: bool = True
 
     def on_the_run(self, curve: kit.Curve) -> kit.Curve:
-        """Turn a curve over timm's count into one over updates."""
+        """Turn a curve that counts timm's `t`, which may be epochs, into one of updates."""
         curve = curve.with_notes(
             self.noise_range_t is not None
             and "timm multiplies the rate by random noise within noise_range_t. "

@@ -30,7 +30,10 @@ def step(
 
 
 def _stairs(lr: float, period: float, factor: float) -> kit.Node:
-    """Drop where `t // period` does. A float just above its decimal delays drops on whole steps."""
+    """Return stairs that drop where `t // period` rises, when that is computed in floats.
+
+    If the float `period` lies just above its decimal, a drop on a whole step comes one step late.
+    """
     if period < 0.001:  # The count of drops would overflow.
         raise kit.ScheduleError(
             f"decay_t={kit.format_number(period)} is too small. Use 0.001 or more.", key="decay_t"
@@ -58,7 +61,7 @@ def multi_step(
     warmup_prefix: bool = True,
     stepping: Stepping,
 ) -> kit.Curve:
-    """Times `decay_rate` from one step or epoch before each entry of `decay_t`."""
+    """Multiply the rate by `decay_rate` one step or epoch before each entry of `decay_t`."""
     starts = sorted({0, *(max(0, math.ceil(milestone) - 1) for milestone in decay_t)})
     values = [lr * decay_rate ** bisect_right(decay_t, start + 1) for start in starts]
     unit = "epoch" if stepping.t_in_epochs else "step"
@@ -98,7 +101,7 @@ def plateau(
     noise_seed: int | None = None,
     initialize: bool = True,
 ) -> kit.Curve:
-    """A warm-up in epochs, then times `decay_rate` whenever the metric stalls."""
+    """Warm up in epochs, then multiply the rate by `decay_rate` whenever the metric stalls."""
     main = kit.plateau_curve(
         lr,
         mode=mode,

@@ -55,15 +55,17 @@ _SCHEDULERS = {
 }
 """For each sched: its class, and the key that fills each of the class's options."""
 
-_FLAT: dict[str, Any] = {"decay_t": []}
 _COUNTED = ("t_initial", "warmup_t", "decay_t", "stable_timescale")
+"""The options that are given in epochs, and that `sched_on_updates` turns into updates."""
 _CHANGED = ("warmup_epochs", "warmup_lr", "min_lr", "decay_epochs", "decay_milestones")
 """Options whose defaults differ between timm's releases and the scripts copied from it."""
 _DUMPED = ("patience_epochs", "decay_rate", "cooldown_epochs")
+"""A file with all of these keys is taken for the `args.yaml` of a run, which lists every option."""
+_LAUNCHER = re.compile(r"distributed_train\.sh (\d{1,6})\b")
 
 
 def _matches(keys: Mapping[str, Any]) -> bool:
-    """Tell timm's arguments by keys that only it has."""
+    """Detect timm's arguments by keys that only it has."""
     marks = ("sched_on_updates", "lr_base_size", "lr_cycle_limit", "lr_cycle_decay", "lr_k_decay")
     named = isinstance(keys.get("sched"), str) and any(
         key in keys for key in ("lr", "lr_base", "epochs", "warmup_epochs")
@@ -71,67 +73,70 @@ def _matches(keys: Mapping[str, Any]) -> bool:
     return named or any(key in keys for key in marks)
 
 
+def _get(config: Config, key: str) -> Any:
+    return config.get(key, _DEFAULTS[key])
+
+
 def _read(config: Config) -> kit.Schedule:
     """Read the arguments as timm's scheduler factory does."""
-
-    def get(key: str) -> Any:
-        return config.get(key, _DEFAULTS[key])
-
     report_misspelt(config, _DEFAULTS, others=("epoch", "max_lr", "schedule"))
-    sched = kit.one_of(*_SCHEDULERS)("sched", get("sched"))
+    sched = kit.one_of(*_SCHEDULERS)("sched", _get(config, "sched"))
     name, keys = _SCHEDULERS[sched]
-    lr, epochs = _rate(config), kit.count("epochs", get("epochs"))
+    lr = _rate(config)
+    epochs = kit.count("epochs", _get(config, "epochs"))
     _report_unused(config, sched, set(keys.values()))
     if sched == "none":
         return kit.constant(lr).over(f"{epochs} epochs")
-    options = {option: get(key) for option, key in keys.items()}
+    options = {option: _get(config, key) for option, key in keys.items()}
     warmup = options["warmup_t"] = kit.count("warmup_epochs", options["warmup_t"], least=0)
-    prefix = kit.boolean("warmup_prefix", get("warmup_prefix"))
-    if sched == "plateau":
-        options["mode"] = "min" if "loss" in str(config.get("eval_metric", "top1")) else "max"
-    elif sched == "multistep" and not isinstance(options["decay_t"], list):
-        options["decay_t"] = [options["decay_t"]]
-    per_epoch = (
-        _updates_per_epoch(config)
-        if kit.boolean("sched_on_updates", get("sched_on_updates"))
-        else None
-    )
-    if sched == "plateau" and kit.boolean("sched_on_updates", get("sched_on_updates")):
-        config.report("refused", "sched_on_updates", "timm refuses this with plateau. Remove it.")
-        per_epoch = None
-    for option in _COUNTED:
-        if options.get(option) is not None and per_epoch:
-            options[option] = _times(keys[option], options[option], per_epoch)
+    prefix = kit.boolean("warmup_prefix", _get(config, "warmup_prefix"))
+    options |= _special_options(config, sched, options)
+    per_epoch = _updates_per_epoch(config, sched)
+    if per_epoch:
+        options |= _in_updates(options, keys, per_epoch)
     if name == "WSD":
-        options |= _wsd(config, sched, options, (epochs - warmup * (not prefix)) * (per_epoch or 1))
-        epochs += kit.count("cooldown_epochs", get("cooldown_epochs"), least=0)
-    elif "cycle_limit" in options:
-        epochs = _cycles(epochs, options) + kit.count(
-            "cooldown_epochs", get("cooldown_epochs"), least=0
-        )
-    elif sched == "constant":
-        options |= _FLAT
-    if (
-        "cycle_limit" in options
-        and kit.as_fraction(options["lr_min"]) == kit.as_fraction(lr)
-        and kit.as_fraction(options["cycle_limit"]) == 1
-    ):
-        config.report(
-            "flat-decay", "min_lr", f"min_lr equals lr, so {sched} never decays. Lower it."
-        )
-        name, options = "MultiStep", {option: options[option] for option in _PREFIXED} | _FLAT
+        after_warmup = epochs if prefix else epochs - warmup
+        options |= _wsd(config, sched, options, after_warmup * (per_epoch or 1))
+    if "cycle_limit" in options:
+        epochs = _cycles(epochs, options)
+    if "t_initial" in options:
+        epochs += kit.count("cooldown_epochs", _get(config, "cooldown_epochs"), least=0)
+    if _is_flat(options, lr):
+        message = f"min_lr equals lr, so {sched} never decays. Lower it."
+        config.report("flat-decay", "min_lr", message)
+        name = "MultiStep"
+        options = {option: options[option] for option in _PREFIXED} | {"decay_t": []}
     if sched != "plateau":
         options["t_in_epochs"] = per_epoch is None
-    if config.peek("lr_noise"):
-        config.notes.append("lr_noise adds random noise to the rate, which is not drawn.")
-    if unset := [key for key in _CHANGED if key in keys.values() and key not in config.tree]:
-        config.notes.append(f"Not set, and so as in timm 1.0's train.py: {', '.join(unset)}.")
+    _add_notes(config, keys)
     schedule = kit.dialect(f"timm.{name}LRScheduler", lr=lr, **options)
     return schedule.over(f"{epochs + warmup * prefix} epochs")
 
 
+def _special_options(config: Config, sched: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options that are not simply the value of a key."""
+    if sched == "plateau":
+        return {"mode": "min" if "loss" in str(config.get("eval_metric", "top1")) else "max"}
+    if sched == "multistep" and not isinstance(options["decay_t"], list):
+        return {"decay_t": [options["decay_t"]]}
+    return {"decay_t": []} if sched == "constant" else {}
+
+
+def _is_flat(options: Mapping[str, Any], lr: float) -> bool:
+    """Return whether the scheduler has a single cycle, whose floor is its peak."""
+    has_one_cycle = kit.as_fraction(options.get("cycle_limit")) == 1
+    return has_one_cycle and kit.as_fraction(options["lr_min"]) == kit.as_fraction(lr)
+
+
+def _add_notes(config: Config, keys: Mapping[str, str]) -> None:
+    if config.peek("lr_noise"):
+        config.notes.append("lr_noise adds random noise to the rate, which is not drawn.")
+    if unset := [key for key in _CHANGED if key in keys.values() and key not in config.tree]:
+        config.notes.append(f"Not set, and so as in timm 1.0's train.py: {', '.join(unset)}.")
+
+
 def _rate(config: Config) -> float:
-    """Give lr, or else lr_base scaled by the global batch size."""
+    """Return lr, or else lr_base scaled by the global batch size."""
     if lr := kit.rate("lr", config.get("lr", 0)):
         return lr
     size = config.facts.batch_size
@@ -143,9 +148,8 @@ def _rate(config: Config) -> float:
                 kit.override("world_size", "DEVICES"),
                 ".",
             )
-        size = kit.count("world_size", world) * kit.count(
-            "batch_size", config.get("batch_size", 128)
-        )
+        size = kit.count("world_size", world)
+        size *= kit.count("batch_size", config.get("batch_size", 128))
         size *= kit.count("grad_accum_steps", config.get("grad_accum_steps", 1))
     ratio = size / kit.count("lr_base_size", config.get("lr_base_size", 256))
     scale = config.get("lr_base_scale", "")
@@ -153,25 +157,39 @@ def _rate(config: Config) -> float:
         optimizer = str(config.get("opt", "sgd")).lower()
         scale = "sqrt" if "ada" in optimizer or "lamb" in optimizer else "linear"
     config.notes.append(f"lr is not set, so it is lr_base, scaled ({scale}) to a batch of {size}.")
-    return kit.rate("lr_base", config.get("lr_base", 0.1)) * (
-        ratio**0.5 if scale == "sqrt" else ratio
-    )
+    factor: float = ratio**0.5 if scale == "sqrt" else ratio
+    return kit.rate("lr_base", config.get("lr_base", 0.1)) * factor
 
 
-def _updates_per_epoch(config: Config) -> int | None:
+def _updates_per_epoch(config: Config, sched: str) -> int | None:
+    """Return the updates in an epoch if the scheduler steps at each, and the user gave that."""
+    if not kit.boolean("sched_on_updates", _get(config, "sched_on_updates")):
+        return None
     updates = kit.steps_in(config, "1 epochs")
     if updates is None:
         config.notes.append(
             "With sched_on_updates the rate changes at every update. Without --steps-per-epoch, "
             "this shows only its value at the start of each epoch."
         )
+    if sched == "plateau":
+        config.report("refused", "sched_on_updates", "timm refuses this with plateau. Remove it.")
+        return None
     return updates
 
 
-def _times(key: str, value: Any, updates: int) -> Any:
-    if isinstance(value, list):
-        return [epoch * updates for epoch in kit.list_of(kit.rate)(key, value)]
-    return kit.rate(key, value) * updates
+def _in_updates(
+    options: Mapping[str, Any], keys: Mapping[str, str], per_epoch: int
+) -> dict[str, Any]:
+    """Return the options that count epochs, in updates. `keys` names them for errors."""
+    counted: dict[str, Any] = {}
+    for option in _COUNTED:
+        value = options.get(option)
+        if isinstance(value, list):
+            epochs = kit.list_of(kit.rate)(keys.get(option, option), value)
+            counted[option] = [epoch * per_epoch for epoch in epochs]
+        elif value is not None:
+            counted[option] = kit.rate(keys[option], value) * per_epoch
+    return counted
 
 
 def _cycles(epochs: int, options: Mapping[str, Any]) -> int:
@@ -180,9 +198,9 @@ def _cycles(epochs: int, options: Mapping[str, Any]) -> int:
     growth = kit.positive("lr_cycle_mul", options["cycle_mul"])
     if limit * math.log(growth) > 30:
         raise kit.bad_value("lr_cycle_limit", limit, "makes the run too long. Lower it.")
-    return (
-        epochs * limit if growth == 1 else math.floor(-epochs * (growth**limit - 1) / (1 - growth))
-    )
+    if growth == 1:
+        return epochs * limit
+    return math.floor(-epochs * (growth**limit - 1) / (1 - growth))
 
 
 def _wsd(config: Config, sched: str, options: Mapping[str, Any], length: int) -> dict[str, Any]:
@@ -198,7 +216,7 @@ def _wsd(config: Config, sched: str, options: Mapping[str, Any], length: int) ->
 
 
 def _report_unused(config: Config, sched: str, used: set[str]) -> None:
-    """Flag options of other schedulers, unless the file is a dump of every option."""
+    """Report options of other schedulers, unless the file is a dump of every option."""
     if all(key in config.tree for key in _DUMPED):
         return
     used |= {"sched", "sched_on_updates", "epochs", "warmup_prefix"}
@@ -210,18 +228,14 @@ def _report_unused(config: Config, sched: str, used: set[str]) -> None:
 
 
 def _processes(config: Config) -> int | None:
-    """Count the processes that a command's launcher starts, if it tells."""
+    """Return the number of processes that a command's launcher starts, if the command says."""
     keys = config.tree if config.launch else {}
     if match := _LAUNCHER.search(config.launch):
         return int(match[1])
-    each, nodes = (
-        kit.as_fraction(keys.get("nproc_per_node")),
-        kit.as_fraction(keys.get("nnodes", 1)),
-    )
+    each = kit.as_fraction(keys.get("nproc_per_node"))
+    nodes = kit.as_fraction(keys.get("nnodes", 1))
     return int(each * nodes) if each and nodes else None
 
-
-_LAUNCHER = re.compile(r"distributed_train\.sh (\d{1,6})\b")
 
 TRAINER = kit.Trainer(
     "timm",

@@ -29,7 +29,7 @@ def wsd(
     warmup: WarmupOptions,
     stepping: Stepping,
 ) -> kit.Curve:
-    """`t_initial` after the warm-up, flat or on a power law, of which the last `decay_t` decay."""
+    """After the warm-up, stay level or follow a power law, and decay in the last `decay_t`."""
     message = f"decay_t={decay_t} is longer than t_initial={t_initial}. Shorten it."
     kit.require(decay_t <= t_initial, ValueError, message, key="decay_t")
     kit.require(
@@ -39,7 +39,8 @@ def wsd(
         key="decay_ratio",
     )
     shapes = {"power": BentPolynomial(decay_power, 1.0), "exp": kit.LoweredExponential(decay_ratio)}
-    shape, start = (kit.SHAPES | shapes)[decay_fn], t_initial - decay_t
+    shape = (kit.SHAPES | shapes)[decay_fn]
+    start = t_initial - decay_t
     stable: kit.Node = kit.Const(max(lr, lr_min))
     fall = kit.Ramp(max(lr, lr_min), lr_min, decay_t, shape).after(start)
     if stable_fn != "constant":

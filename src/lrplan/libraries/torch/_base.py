@@ -1,7 +1,8 @@
 """How one of torch's schedulers acts on the optimizer's rate.
 
-Most do not compute a rate. They take the one in the optimizer and multiply its distance from a
-fixed point, so inside `SequentialLR` and `ChainedScheduler` the result depends on the others.
+Most of them do not compute the rate from the step. They take the rate that is in the optimizer, and
+multiply its distance from a fixed point, such as 0 or `eta_min`. Inside `SequentialLR` and
+`ChainedScheduler`, the result therefore depends on what the other schedulers did.
 """
 
 from __future__ import annotations
@@ -17,17 +18,21 @@ from lrplan.libraries import kit
 
 @dataclass(frozen=True)
 class LRScheduler(ABC):
-    """A class of torch, with its options as fields. `k` is its own count of steps."""
+    """A model of one of torch's classes, with its options as fields.
+
+    In the methods, `k` is the scheduler's own count of steps (torch's `last_epoch`), `rate` is the
+    rate that it finds in the optimizer, and `base` is the group's `initial_lr`.
+    """
 
     SHARED: ClassVar[tuple[str, ...]] = ()
     """Options that it keeps in the parameter group, where a later scheduler can replace them."""
 
     @abstractmethod
     def curve(self, base: float) -> kit.Curve:
-        """Build the curve that it gives alone, from the group's `initial_lr`."""
+        """Return its curve when it is the only scheduler on the optimizer."""
 
     def note_on_reaching(self, k: float, peak: float) -> str:
-        """Give a note that holds only for a run that gets as far as step `k`."""
+        """Return a note that holds only for a run that gets as far as step `k`."""
         return ""
 
     @property
@@ -37,50 +42,51 @@ class LRScheduler(ABC):
 
     @property
     def fixed_point(self) -> float:
-        """The rate that its ratios leave as it is."""
+        """The rate that its steps leave unchanged, such as a cosine's `eta_min`."""
         return 0.0
 
     def sets(self, k: int) -> bool:
-        """Tell whether from step `k` on it writes its own curve, whatever the rate was."""
+        """Return whether, from step `k` on, it ignores the rate it finds and sets its own."""
         return False
 
     def moves(self, k: int) -> bool:
-        """Tell whether it changes the rate between step `k` and its next event."""
+        """Return whether it changes the rate between step `k` and its next event."""
         return True
 
     def event(self, k: int) -> int | None:
-        """Find the first step after `k` that `gain(k)` does not cover."""
+        """Return the first step after `k` at which `gain(k)` no longer holds, if any."""
         return None
 
     def construct(self, rate: float, base: float) -> float:
-        """Give the rate that the constructor leaves."""
+        """Return the rate that the constructor leaves in the optimizer."""
         return self.start(rate, base)
 
     def start(self, rate: float, base: float) -> float:
-        """Take a first step, which torch marks as such."""
+        """Return the rate after the initial step, which torch treats specially."""
         return rate
 
     def enter(self, rate: float, base: float) -> float:
-        """Take over at a milestone of `SequentialLR`, which asks for the closed form."""
+        """Return the rate at the milestone where `SequentialLR` switches to this scheduler."""
         return self.curve(base).value(0)
 
     def step(self, k: int, rate: float, base: float) -> float:
-        """Move the rate on to step `k`."""
+        """Return the rate at step `k`, given the rate of the step before."""
         return self.fixed_point + (rate - self.fixed_point) * self.ratio(k)
 
     def ratio(self, k: int) -> float:
-        """Give what step `k` multiplies the distance from the fixed point by."""
+        """Return the factor by which step `k` multiplies the distance from the fixed point."""
         before = self.height(k - 1)
         return self.height(k) / before if before else 1.0
 
     def gain(self, k: int) -> kit.Node | None:
-        """Multiply up the ratios after step `k`, on a clock that starts there."""
+        """Return a node whose value at `n` is the product of the `n` ratios after step `k`.
+
+        Return None if there is no such formula.
+        """
         height = self.height(k)
-        return (
-            kit.Combine("*", kit.Shift(self.unit, -k), kit.Const(1 / height))
-            if height > 1e-30
-            else None
-        )
+        if height <= 1e-30:
+            return None
+        return kit.Combine("*", kit.Shift(self.unit, -k), kit.Const(1 / height))
 
     @property
     def unit(self) -> kit.Node:
@@ -95,7 +101,7 @@ class LRScheduler(ABC):
 
 @dataclass(frozen=True)
 class AbsoluteScheduler(LRScheduler):
-    """A class that computes each rate afresh."""
+    """A scheduler that computes each rate from the step, and ignores the optimizer's rate."""
 
     def sets(self, k: int) -> bool:
         return True

@@ -14,11 +14,10 @@ def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
     if curve.warmup:
         yield kit.propose("LinearLR", lr=curve.peak, **rise["params"])
     drops = [step - curve.warmup for step in curve.milestones]
-    for main in (
-        kit.nested_scheduler("ConstantLR", factor=1.0),
-        kit.nested_scheduler("StepLR", step_size=curve.every, gamma=curve.step_factor)
-        if len(drops) > 3
-        else None,
+    mains = [kit.nested_scheduler("ConstantLR", factor=1.0)]
+    if len(drops) > 3:
+        mains.append(kit.nested_scheduler("StepLR", step_size=curve.every, gamma=curve.step_factor))
+    mains += [
         kit.nested_scheduler("MultiStepLR", milestones=drops, gamma=curve.factor),
         kit.nested_scheduler("ExponentialLR", gamma=curve.gamma),
         kit.nested_scheduler("CosineAnnealingLR", T_max=curve.decay_steps, eta_min=curve.floor),
@@ -28,9 +27,9 @@ def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
             T_mult=max(round(curve.cycles.growth), 1),
             eta_min=curve.cycles.low,
         ),
-    ):
-        if main:
-            yield _sequence(curve.peak, {0: rise, curve.warmup: main})
+    ]
+    for main in mains:
+        yield _sequence(curve.peak, {0: rise, curve.warmup: main})
     if curve.warmup and curve.start:
         for strategy in ("cos", "linear"):
             yield kit.propose(  # Its phases end a step before their nominal lengths.
@@ -53,8 +52,10 @@ def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
 
 
 def _part(ramp: kit.Ramp, base: float) -> dict[str, Any]:
-    """Describe the scheduler for one ramp. Any but a straight line must start at the base rate."""
-    steps, first, last = int(ramp.length), kit.ratio(ramp.start, base), kit.ratio(ramp.end, base)
+    """Return the scheduler for one ramp. It is a line unless the ramp starts at the base rate."""
+    steps = int(ramp.length)
+    first = kit.ratio(ramp.start, base)
+    last = kit.ratio(ramp.end, base)
     if first == last:
         return kit.nested_scheduler("ConstantLR", factor=first, total_iters=steps)
     if first == 1 and ramp.shape == kit.COSINE:
@@ -96,7 +97,7 @@ def _call(name: str, params: dict[str, Any]) -> kit.Code:
 
 
 def _lambda_lr(peak: float | None) -> kit.FunctionCall:
-    """Write a `LambdaLR` around `schedule(step)`. Without a peak, that is the factor already."""
+    """Write a `LambdaLR` around `schedule(step)`, which is divided by the peak if there is one."""
     factor = f"lambda step: schedule(step) / {kit.python_literal(peak)}" if peak else "schedule"
     return kit.FunctionCall(
         "LambdaLR",

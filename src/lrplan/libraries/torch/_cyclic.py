@@ -58,7 +58,8 @@ class CyclicLR(AbsoluteScheduler):
             node = kit.Combine("max", node, kit.Const(0.0))
         period = kit.as_written(up) + kit.as_written(down)
         marks = sorted({*kit.cycle_starts(period), *kit.cycle_starts(period, up)})
-        peak, preview = max(self.base_lr, self.max_lr), math.ceil(4 * period)
+        peak = max(self.base_lr, self.max_lr)
+        preview = math.ceil(4 * period)
         return kit.Curve(
             node, peak, ((0, kit.CYCLES),), tuple(marks), preview_steps=preview
         ).with_notes(
@@ -81,9 +82,8 @@ def _triangles(up: float, down: float, shrink: float) -> kit.Node:
     if isinstance(up, int) and isinstance(down, int):
         sides = kit.Chain((0, up), (kit.Ramp(0.0, 1.0, up), kit.Ramp(1.0, 0.0, down).after(up)))
         return kit.Repeat(sides, kit.Every(up + down), shrink)
-    tip: kit.Node = kit.Ramp(
-        0.0, 1 + down / up, 1
-    )  # The tip lies between steps, where two lines cross.
+    # The tip lies between steps, where two lines cross.
+    tip: kit.Node = kit.Ramp(0.0, 1 + down / up, 1)
     if down:
         tip = kit.Combine("min", tip, kit.Ramp(1 + up / down, 0.0, 1))
     return kit.Stretch(
@@ -127,7 +127,8 @@ class OneCycleLR(AbsoluteScheduler):
         return self.max_lr / self.div_factor
 
     def curve(self, base: float) -> kit.Curve:
-        total, shape = self._total, STRATEGIES[self.anneal_strategy]
+        total = self._total
+        shape = STRATEGIES[self.anneal_strategy]
         floor = self.own_rate / self.final_div_factor
         turns = [(kit.WARMUP, self.pct_start * total - 1, self.max_lr)]
         if self.three_phase:
@@ -160,7 +161,7 @@ class OneCycleLR(AbsoluteScheduler):
         )
 
     def _overshoot(self, start: float, end: float, steps: float) -> float:
-        """Carry the last phase on by a step, as torch does at `total_steps`, unless below 0."""
+        """Return torch's rate at `total_steps`, one step past the end, unless it is negative."""
         if not steps:
             return end
         left = (1 - math.cos(math.pi / steps)) / 2 if self.anneal_strategy == "cos" else -1 / steps

@@ -13,7 +13,7 @@ from lrplan.libraries.torch._base import LRScheduler
 
 @dataclass(frozen=True)
 class ExponentialLR(LRScheduler):
-    """Times `gamma` at every step."""
+    """Multiply the rate by `gamma` at every step."""
 
     gamma: kit.Rate
 
@@ -29,7 +29,7 @@ class ExponentialLR(LRScheduler):
 
 @dataclass(frozen=True)
 class StepLR(LRScheduler):
-    """Times `gamma` after every `step_size` steps."""
+    """Multiply the rate by `gamma` after every `step_size` steps."""
 
     step_size: kit.Count
     gamma: kit.Rate = 0.1
@@ -47,7 +47,7 @@ class StepLR(LRScheduler):
 
 @dataclass(frozen=True)
 class MultiStepLR(LRScheduler):
-    """Times `gamma` at each milestone."""
+    """Multiply the rate by `gamma` at each milestone."""
 
     milestones: Sequence[kit.Milestone]
     gamma: kit.Rate = 0.1
@@ -104,6 +104,7 @@ class _Finite(LRScheduler):
         return super().enter(rate, base)
 
     def _stuck(self, base: float, factor: float) -> kit.Curve:
+        """Return the curve for `total_iters=0`, where the starting factor is never undone."""
         return kit.join_phases(
             (kit.STABLE, None, kit.Const(base * factor)), peak=base, floor=base * factor
         ).with_notes(

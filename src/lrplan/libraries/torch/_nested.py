@@ -1,4 +1,4 @@
-"""Children written as `{"name", "params"}`: checking them, and building them as a script would."""
+"""The children of `SequentialLR` and `ChainedScheduler`, written as `{"name", "params"}`."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ TAKE_CODE = ("LambdaLR", "MultiplicativeLR")
 
 
 def needs_code(name: str) -> kit.ScheduleError:
-    """Word the refusal of a class that takes a function."""
+    """Return the error for a scheduler that takes a function, such as `LambdaLR`."""
     return kit.ScheduleError(
         f"{name} takes a function, which a schedule cannot hold. "
         "Build it in torch, and pass it to lrplan.adapters.torch.capture."
@@ -42,7 +42,8 @@ def require_fresh_start(name: str, value: Any) -> int:
 def _child(label: str, value: Any) -> kit.Options:
     if not (isinstance(value, Mapping) and "name" in value and set(value) <= {"name", "params"}):
         raise kit.bad_value(label, value, 'is no scheduler. Write {"name": ..., "params": {...}}.')
-    name, given = str(value["name"]).rpartition(".")[2], value.get("params") or {}
+    name = str(value["name"]).rpartition(".")[2]
+    given = value.get("params") or {}
     if name in TAKE_CODE:
         raise needs_code(name)
     kit.require(name != "ReduceLROnPlateau", ValueError, f"torch cannot nest {name}. Use it alone.")
@@ -127,14 +128,14 @@ class _Group:
         return Leaf(scheduler, self.initial)
 
     def share_options(self, running: Running) -> None:
-        """Give each class the options that it will find in the group."""
+        """Replace each scheduler's `SHARED` options with the last ones written to the group."""
         for one in running.leaves(acting=False):
             if found := {name: self.shared[name] for name in one.scheduler.SHARED}:
                 one.adopt(replace(one.scheduler, **found))
 
 
 def construct(built: ChainedScheduler, lr: float) -> tuple[Running, float]:
-    """Build the children in order and then the container, and give the rate that this leaves."""
+    """Run the constructors in torch's order. Return the container, and the rate that they leave."""
     group = _Group(lr)
     running = group.build(built)
     group.share_options(running)

@@ -1,4 +1,8 @@
-"""The curve of nested schedulers: one true step at each event, and a formula or a table between."""
+"""The curve of nested schedulers.
+
+At each event, such as a milestone, the schedulers take one step exactly as torch would. Between two
+events, the curve is a formula if one exists, and otherwise a table that is filled step by step.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,10 @@ from lrplan.libraries.torch._stepping import Leaf, Running
 
 
 class _ClosedForm(NamedTuple):
-    """A node on a clock that starts now, how many steps it holds for, and where it settles."""
+    """A formula from the current step on, the steps that it holds for, and its floor.
+
+    `node` is None if there is no formula. `steps` is None if no event lies ahead.
+    """
 
     node: kit.Node | None
     steps: int | None
@@ -27,7 +34,7 @@ def _effective(acting: Sequence[Leaf]) -> Sequence[Leaf]:
 
 
 def _closed_form(acting: Sequence[Leaf], rate: float) -> _ClosedForm:
-    """Continue from `rate`, which the `_effective` schedulers have just left in the optimizer."""
+    """Find the formula that continues from `rate`, which the `_effective` schedulers just set."""
     moving = [one for one in acting if one.scheduler.moves(one.count)]
     waits = [(one, at - one.count) for one in acting if (at := one.scheduler.event(one.count))]
     setter = acting[0] if acting[0].scheduler.sets(acting[0].count) else None
@@ -42,11 +49,10 @@ def _closed_form(acting: Sequence[Leaf], rate: float) -> _ClosedForm:
         return _ClosedForm(kit.Const(rate), steps, rate)
     first, *others = moving
     if setter:
-        gammas = [one.scheduler.gamma for one in others if isinstance(one.scheduler, ExponentialLR)]
-        return _own(first, math.prod(gammas), rate, steps, len(gammas) == len(others))
+        return _own(first, others, rate, steps)
     if not others and _close(first.curve.value(first.count), rate):
         steps = min((wait for one, wait in waits if one is not first), default=None)
-        return _own(first, 1.0, rate, steps, True)
+        return _own(first, others, rate, steps)
     return _ClosedForm(_product(moving, rate), steps)
 
 
@@ -54,10 +60,15 @@ def _close(a: float, b: float) -> bool:
     return math.isclose(a, b, rel_tol=1e-14)
 
 
-def _own(one: Leaf, factor: float, rate: float, steps: int | None, closed: bool) -> _ClosedForm:
-    """Follow a scheduler's own curve. A factor that others apply is forgotten at the next step."""
-    if not closed:
+def _own(one: Leaf, others: Sequence[Leaf], rate: float, steps: int | None) -> _ClosedForm:
+    """Follow a scheduler's own curve, times the factor that `others` then apply at each step.
+
+    The factor does not compound, because this scheduler overwrites the rate at the next step.
+    """
+    gammas = [each.scheduler.gamma for each in others if isinstance(each.scheduler, ExponentialLR)]
+    if len(gammas) < len(others):
         return _ClosedForm(None, steps)
+    factor = math.prod(gammas)
     if not _close(one.curve.value(one.count) * factor, rate):
         return _ClosedForm(None, 1)
     node = kit.Shift(one.curve.node, -one.count) if one.count else one.curve.node
@@ -67,76 +78,88 @@ def _own(one: Leaf, factor: float, rate: float, steps: int | None, closed: bool)
 
 
 def _product(moving: Sequence[Leaf], rate: float) -> kit.Node | None:
-    """Multiply the ratios up, which takes one fixed point for all."""
+    """Multiply the schedulers' gains, or return None if their fixed points differ."""
     fixed_point = moving[0].scheduler.fixed_point
     node: kit.Node = kit.Const(rate - fixed_point)
     for one in moving:
-        if (
-            one.scheduler.fixed_point != fixed_point
-            or (gain := one.scheduler.gain(one.count)) is None
-        ):
+        if one.scheduler.fixed_point != fixed_point:
+            return None
+        if (gain := one.scheduler.gain(one.count)) is None:
             return None
         node = kit.Combine("*", node, gain)
     return kit.Combine("+", kit.Const(fixed_point), node) if fixed_point else node
 
 
-_MAX_TABLED, _MAX_PARTS = 500_000, 2_000
-_SPARE_TABLED, _SPARE_PARTS = 10_000, 40
-"""How much is worked out even past the end of the run."""
+_MAX_TABLED = 500_000
+_MAX_PARTS = 2_000
+# This many steps and parts are worked out even if they lie past the end of the run.
+_SPARE_TABLED = 10_000
+_SPARE_PARTS = 40
 
 
 def nested_curve(running: Running, rate: float, run: int | None) -> kit.Curve:
     """Build the curve from the rate that the constructors left. `run` counts scheduler steps."""
-    phases, parts = PhaseRecorder(running, run), _Parts()
-    now, floor, held = 0, None, False
+    phases = PhaseRecorder(running, run)
+    parts = _Parts()
+    now = 0
     while True:
         acting = _effective(list(running.leaves(acting=True)))
         node, steps, floor = _closed_form(acting, rate)
-        ahead = list(running.milestones())
-        steps = min([*ahead, steps] if steps else ahead, default=None)
-        steps = None if steps and now + steps > kit.MAX_STEP else steps
-        needed = _needed(acting, now, ahead) if run is None else run
+        steps = _until_milestone(running, now, steps)
+        needed = _needed(running, acting, now) if run is None else run
+        is_cut_short = False
         if node is None:
-            reach = max(needed + 1 - now, _SPARE_TABLED - parts.tabled, 1)
             if run is None and not (steps or needed):
                 raise kit.UnresolvedError("total_steps")
-            held, steps = steps is None or steps > reach, min(steps or reach, reach)
-        phases.record(acting, now, steps)
-        if node is None:
-            rate = parts.tabulate(running, now, rate, steps or 1)
+            reach = max(needed + 1 - now, _SPARE_TABLED - parts.tabled, 1)
+            is_cut_short = steps is None or steps > reach
+            steps = min(steps or reach, reach)
+            phases.record(acting, now, steps)
+            rate = parts.tabulate(running, now, rate, steps)
         else:
+            phases.record(acting, now, steps)
             parts.add(now, node)
-        if steps is None:
-            break
-        if node is not None:
-            parts.may_go_negative |= rate < 0 or rate < max(
-                one.scheduler.fixed_point for one in acting
-            )
+            if steps is None:
+                curve = phases.curve(parts.node(), now, floor)
+                break
+            parts.may_go_negative |= rate < max(0, *(one.scheduler.fixed_point for one in acting))
             running.skip(steps - 1)
             rate = kit.value_at(node, steps - 1)
         now += steps
-        if held := held or (now > needed and len(parts.starts) > _SPARE_PARTS):
+        if is_cut_short or (now > needed and len(parts.starts) > _SPARE_PARTS):
             parts.add(now, kit.Const(max(rate, 0.0)))
+            curve = _held(phases.curve(parts.node(), now, None), now, run)
             break
         rate = running.step(rate)
-    curve = phases.curve(parts.node(), now, floor=None if held else floor)
-    return curve.replace(missing_facts=("total_steps",) if held and run is None else ()).with_notes(
-        held
-        and "Together these schedulers have no closed form. They are followed for "
-        f"{now:,} of their steps, and here the rate is held after that.",
+    return curve.with_notes(
         parts.below_zero <= needed
-        and "Together these schedulers make the rate negative. Here it is 0.",
+        and "Together these schedulers make the rate negative. Here it is 0."
     )
 
 
-def _needed(acting: Sequence[Leaf], now: int, ahead: Sequence[int]) -> int:
+def _until_milestone(running: Running, now: int, steps: int | None) -> int | None:
+    """Shorten a stretch of `steps` to end at the next milestone. None stands for no end."""
+    ahead = list(running.milestones())
+    steps = min([*ahead, steps] if steps else ahead, default=None)
+    return None if steps and now + steps > kit.MAX_STEP else steps
+
+
+def _held(curve: kit.Curve, now: int, run: int | None) -> kit.Curve:
+    """Mark a curve that was only worked out up to step `now`."""
+    return curve.replace(missing_facts=("total_steps",) if run is None else ()).with_notes(
+        "Together these schedulers have no closed form. They are followed for "
+        f"{now:,} of their steps, and here the rate is held after that."
+    )
+
+
+def _needed(running: Running, acting: Sequence[Leaf], now: int) -> int:
     """Guess the length of a run from the last step that the schedulers plan for."""
     ends = [now + one.remaining for one in acting if one.remaining is not None]
-    return max([*ends, *(now + steps for steps in ahead)], default=0)
+    return max([*ends, *(now + steps for steps in running.milestones())], default=0)
 
 
 class _Parts:
-    """The nodes so far, each from its start on."""
+    """The parts of the curve that are known so far, each with the step at which it starts."""
 
     def __init__(self) -> None:
         self.starts: list[int] = []
@@ -153,7 +176,7 @@ class _Parts:
         self.nodes.append(node.after(start))
 
     def tabulate(self, running: Running, start: int, rate: float, steps: int) -> float:
-        """Step as torch does, and give the last rate."""
+        """Take `steps` as torch does, add their rates as a table, and return the last one."""
         self.tabled += steps
         if self.tabled > _MAX_TABLED:
             raise _too_long(f"{_MAX_TABLED:,} steps")

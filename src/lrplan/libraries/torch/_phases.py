@@ -17,6 +17,7 @@ _PROMINENCE = {
     kit.STABLE: -1,
     kit.FLOOR: 0,
 }
+"""When several schedulers act at once, the most prominent of their phases names the stretch."""
 
 
 class PhaseRecorder:
@@ -33,25 +34,21 @@ class PhaseRecorder:
         self._preview_steps = 0
 
     def record(self, acting: Sequence[Leaf], now: int, steps: int | None) -> None:
-        """Take in a stretch of the curve that these schedulers shape."""
+        """Record that these schedulers shape the curve for `steps` from `now` on, or for good."""
         stop = now + steps if steps else kit.MAX_STEP + 1
         curves = [one.curve.after(now - one.count) for one in acting]
         inside = math.inf if self._run is None else min(stop, self._run) - now
         for one in acting:
             reached = one.count + inside - 1 if inside > 0 else 0
             self._acted[one] = max(self._acted.get(one, 0), reached)
-        self._breakpoints |= {
-            now,
-            *(m for curve in curves for m in curve.breakpoints if now < m < stop),
-        }
+        self._breakpoints.add(now)
+        self._breakpoints.update(m for curve in curves for m in curve.breakpoints if now < m < stop)
         self._preview_steps = max(curve.preview_steps for curve in curves)
         self._ends = [now + one.remaining for one in acting if one.remaining is not None]
         turns = {step for curve in curves for step, _ in curve.phase_starts if now < step < stop}
         for step in sorted({now, *turns}):
-            name = max(
-                (self._kind_at(curve, step) for curve in curves),
-                key=lambda n: _PROMINENCE.get(n, 1),
-            )
+            kinds = (self._kind_at(curve, step) for curve in curves)
+            name = max(kinds, key=lambda kind: _PROMINENCE.get(kind, 1))
             if not self._starts or self._starts[-1][1].label != name.label:
                 self._starts.append((step, name))
 
@@ -62,7 +59,7 @@ class PhaseRecorder:
         return kit.RISE if curve.value(step + 1) > curve.value(step) else kit.STABLE
 
     def curve(self, node: kit.Node, now: int, floor: float | None) -> kit.Curve:
-        """Describe the finished node, whose last stretch began at `now`."""
+        """Return the curve of the finished node, whose last stretch began at `now`."""
         acted = [
             one.curve.with_notes(one.scheduler.note_on_reaching(k, one.curve.peak))
             for one, k in self._acted.items()

@@ -1,10 +1,10 @@
-"""Registers each of torch's classes, with `lr`, its fields and the options that all take."""
+"""Registers each of torch's classes. Its options are `lr`, its fields, and those in `_COMMON`."""
 
 from __future__ import annotations
 
-import inspect
 import math
 from dataclasses import MISSING, fields
+from inspect import Parameter, Signature
 from typing import Annotated, Any, get_type_hints
 
 from lrplan.libraries import kit
@@ -24,7 +24,7 @@ _Interval = Annotated[str, kit.one_of("step", "epoch")]
 
 
 def _verbose_note(verbose: object) -> str:
-    """Note the option that older configs still carry."""
+    """Return a note on `verbose`, which older configs still set."""
     return "" if verbose is None else "verbose does not change the rate. Recent torch refuses it."
 
 
@@ -33,29 +33,12 @@ def reduce_lr_on_plateau(
     span: kit.Span,
     *,
     lr: kit.Rate,
-    mode: kit.Mode = "min",
-    factor: kit.Rate = 0.1,
-    patience: kit.Steps = 10,
-    threshold: kit.Rate = 1e-4,
-    threshold_mode: kit.ThresholdMode = "rel",
-    cooldown: kit.Steps = 0,
-    min_lr: kit.GroupRate = 0.0,
-    eps: kit.Rate = 1e-8,
+    plateau: kit.PlateauOptions,
     verbose: Any = None,
     interval: _Interval = "step",
 ) -> kit.Curve:
-    """Times `factor` whenever the metric stalls. The caller decides how often it is observed."""
-    return kit.plateau_curve(
-        lr,
-        mode=mode,
-        factor=factor,
-        patience=patience,
-        threshold=threshold,
-        threshold_mode=threshold_mode,
-        cooldown=cooldown,
-        floor=min_lr,
-        eps=eps,
-    ).with_notes(_verbose_note(verbose))
+    """Multiply the rate by `factor` when the metric stalls. `interval` has no effect here."""
+    return plateau.curve(lr).with_notes(_verbose_note(verbose))
 
 
 _COMMON = {
@@ -95,14 +78,13 @@ def _register(name: str, kind: type[LRScheduler] | type[ChainedScheduler]) -> No
         **{f.name: (hints[f.name], f.default) for f in fields(kind)},
         **_COMMON,
     }
-    new = inspect.Parameter
-    keywords = (
-        new(option, new.KEYWORD_ONLY, default=new.empty if default is MISSING else default)
-        for option, (_, default) in options.items()
-    )
-    vars(build)["__signature__"] = inspect.Signature([new("span", new.POSITIONAL_ONLY), *keywords])
+    # `kit.register` reads the options from the signature and the annotations.
+    parameters = [Parameter("span", Parameter.POSITIONAL_ONLY)]
+    for option, (_, default) in options.items():
+        given = Parameter.empty if default is MISSING else default
+        parameters.append(Parameter(option, Parameter.KEYWORD_ONLY, default=given))
+    vars(build)["__signature__"] = Signature(parameters)
     build.__annotations__ = {option: hint for option, (hint, _) in options.items()}
-    build.__doc__ = kind.__doc__
     kit.register(f"torch.{name}")(build)
 
 

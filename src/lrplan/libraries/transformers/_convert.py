@@ -66,20 +66,12 @@ def _code(name: str, params: dict[str, Any]) -> str:
         "num_training_steps": options.pop("num_training_steps", None),
     }
     more = {"scheduler_specific_kwargs": options} if options else {}
-    # These two options are divided by the optimizer's default rate, not by the group's.
-    default = name == "polynomial" or "min_lr" in options
-    return (
-        f"from transformers import get_scheduler\n\n{kit.set_rate_code(lr)}"
-        + (
-            f'optimizer.defaults["lr"] = {kit.python_literal(lr or kit.Code("lr"))}\n'
-            if default
-            else ""
-        )
-        + (
-            "scheduler = "
-            f"{kit.python_call('get_scheduler', name, kit.Code('optimizer'), **lengths, **more)}\n"
-        )
-    )
+    setup = kit.set_rate_code(lr)
+    # transformers divides lr_end and min_lr by the optimizer's default rate, not by the group's.
+    if name == "polynomial" or "min_lr" in options:
+        setup += f'optimizer.defaults["lr"] = {kit.python_literal(lr or kit.Code("lr"))}\n'
+    call = kit.python_call("get_scheduler", name, kit.Code("optimizer"), **lengths, **more)
+    return f"from transformers import get_scheduler\n\n{setup}scheduler = {call}\n"
 
 
 TARGET = kit.Target(

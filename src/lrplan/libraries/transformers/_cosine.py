@@ -11,7 +11,7 @@ from lrplan.libraries.transformers._schedulers import Arguments
 
 
 def _period(steps: float, cycles: float) -> Fraction:
-    """Divide exactly. The cap keeps the terms within floats, and changes no digit of a rate."""
+    """Return `steps / cycles` exactly. It is capped to fit a float, which changes no rate."""
     return min(kit.as_written(steps) / abs(kit.as_written(cycles)), Fraction(2**100))
 
 
@@ -35,7 +35,7 @@ def _annealed(
 
 
 def _floor(lr: float, min_lr: float | None, min_lr_rate: float | None) -> tuple[float, str]:
-    """Give the floor, and a note on it."""
+    """Return the floor, and a note if it is not below `lr`."""
     kit.require(
         (min_lr is None) != (min_lr_rate is None),
         ValueError,
@@ -65,7 +65,7 @@ def cosine_with_min_lr(
     min_lr: kit.Rate | None = None,
     min_lr_rate: kit.Rate | None = None,
 ) -> kit.Curve:
-    """The same, between `lr` and a floor. The warm-up still starts at 0."""
+    """Linear warm-up from 0, then `num_cycles` cosine waves between `lr` and a floor."""
     floor, note = _floor(args.lr, min_lr, min_lr_rate)
     return _annealed(args, floor, num_cycles).with_notes(note)
 
@@ -82,7 +82,8 @@ def cosine_warmup_with_min_lr(
 ) -> kit.Curve:
     """`cosine_with_min_lr` one step ahead, with a warm-up that may start at `warmup_lr_rate`."""
     floor, note = _floor(args.lr, min_lr, min_lr_rate)
-    steps, last = max(1, args.warmup), math.ceil(args.warmup) - 1
+    steps = max(1, args.warmup)
+    last = math.ceil(args.warmup) - 1
     if warmup_lr_rate is None:
         start, end = 1 / steps, (last + 1) / steps
     else:
@@ -122,7 +123,7 @@ def cosine_with_restarts(span: kit.Span, *, args: Arguments, num_cycles: kit.Rat
 
 
 def _late_restarts(args: Arguments, cycles: float, period: Fraction) -> list[int]:
-    """Find the restarts that fall on a step where floating point stays just short of them."""
+    """Return the restarts that transformers misses, as its progress rounds to just below them."""
     warmup, remaining = args.warmup, args.decay_steps
     numbers = range(period.denominator, math.ceil(cycles), period.denominator)[: kit.MAX_CYCLES]
     steps = {i: math.ceil(warmup) + int(i * period) for i in numbers}
@@ -147,7 +148,9 @@ def warmup_stable_decay(
     num_cycles: float = 0.5,
 ) -> kit.Curve:
     """Up from `min_lr_ratio * lr`, a hold, and down to it again."""
-    floor, steps, stable = args.lr * min_lr_ratio, max(1, num_decay_steps), num_stable_steps
+    floor = args.lr * min_lr_ratio
+    steps = max(1, num_decay_steps)
+    stable = num_stable_steps
     if stable is None:
         stable = args.total - args.warmup - num_decay_steps
     start = args.warmup + stable

@@ -1,4 +1,4 @@
-"""The two types that follow a metric. Each gives a constant rate and a `Plateau`."""
+"""The two types that follow a metric. Each returns a constant curve with a `Plateau`."""
 
 from __future__ import annotations
 
@@ -15,31 +15,10 @@ _FIX = "Remove the warm-up, or choose another type."
 
 @kit.register("transformers.reduce_lr_on_plateau")
 def reduce_lr_on_plateau(
-    span: kit.Span,
-    *,
-    args: Arguments,
-    mode: kit.Mode = "min",
-    factor: kit.Rate = 0.1,
-    patience: kit.Steps = 10,
-    threshold: kit.Rate = 1e-4,
-    threshold_mode: kit.ThresholdMode = "rel",
-    cooldown: kit.Steps = 0,
-    min_lr: kit.GroupRate = 0.0,
-    eps: kit.Rate = 1e-8,
+    span: kit.Span, *, args: Arguments, plateau: kit.PlateauOptions
 ) -> kit.Curve:
     """The same as torch's `ReduceLROnPlateau`."""
-    curve = kit.plateau_curve(
-        args.lr,
-        mode=mode,
-        factor=factor,
-        patience=patience,
-        threshold=threshold,
-        threshold_mode=threshold_mode,
-        cooldown=cooldown,
-        floor=min_lr,
-        eps=eps,
-    )
-    return args.without_warmup(curve, "reduce_lr_on_plateau", _FIX)
+    return args.without_warmup(plateau.curve(args.lr), "reduce_lr_on_plateau", _FIX)
 
 
 @kit.register("transformers.greedy")
@@ -62,7 +41,7 @@ def greedy(
     window_size: kit.Count = 50,
     reset_start: int = 500,
 ) -> kit.Curve:
-    """Times `factor` when the metric stalls, and divided by it while the metric improves."""
+    """Multiply the rate by `factor` when the metric stalls, and divide while it improves."""
     kit.require(
         factor < 1,
         ValueError,
@@ -105,18 +84,22 @@ class Greedy(kit.TorchPlateau):
         self, *, ceiling: float, pause: int, window: int, reset_after: int, **settings: Any
     ) -> None:
         super().__init__(**settings)
-        self.ceiling, self.pause, self.window = ceiling, pause, window
+        self.ceiling = ceiling
+        self.pause = pause
+        self.window = window
         self.reset_after = reset_after
         self._reset()
 
     def _reset(self) -> None:
-        self._scale, self._best, self._stalled, self._resting = 1.0, None, 0, 0
-        self._streak = self._bottomed = 0
+        self._scale = 1.0
+        self._best = None
+        self._stalled = self._resting = self._streak = self._bottomed = 0
         self._recent: tuple[float, ...] = ()
 
     def observe(self, metric: float, schedule: kit.Schedule, step: int) -> bool:
-        """Take a metric, and tell whether it lowered the rate. One that is not finite is bad."""
-        metric, before = kit.as_metric(metric), self._scale
+        """Record a metric, and return whether the rate fell. NaN and infinity count as bad."""
+        metric = kit.as_metric(metric)
+        before = self._scale
         if finite := math.isfinite(metric):
             self._recent = (*self._recent, metric)[-self.window :]
             metric = sum(self._recent) / len(self._recent)
@@ -124,9 +107,12 @@ class Greedy(kit.TorchPlateau):
             self._resting -= 1
             return False
         if finite and (self._best is None or self._improves(metric, self._best)):
-            self._best, self._stalled, self._streak = metric, 0, self._streak + 1
+            self._best = metric
+            self._stalled = 0
+            self._streak += 1
         else:
-            self._stalled, self._streak = self._stalled + 1, 0
+            self._stalled += 1
+            self._streak = 0
         if self._streak > self.patience:
             self._raise(self.value(schedule, step))
         elif self._stalled > self.patience:
@@ -136,17 +122,20 @@ class Greedy(kit.TorchPlateau):
     def _raise(self, rate: float) -> None:
         if rate and (higher := min(rate / self.factor, self.ceiling)) - rate > self.eps:
             self._scale *= higher / rate
-        self._resting, self._streak, self._bottomed = self.pause, 0, 0
+        self._resting = self.pause
+        self._streak = self._bottomed = 0
 
     def _cut(self, rate: float) -> None:
         floor = float(self.floor)
         if rate - (lower := max(rate * self.factor, floor)) > self.eps:
-            self._scale, rate = self._scale * lower / rate, lower
+            self._scale = self._scale * lower / rate
+            rate = lower
         if rate <= floor * (1 + 1e-12):  # The rate is a product here, which may miss the floor.
             self._bottomed += 1
             if self._bottomed >= self.reset_after:
                 self._reset()
-        self._resting, self._stalled = self.cooldown, 0
+        self._resting = self.cooldown
+        self._stalled = 0
 
     def state_dict(self) -> dict[str, Any]:
         more = {"streak": self._streak, "bottomed": self._bottomed, "recent": list(self._recent)}

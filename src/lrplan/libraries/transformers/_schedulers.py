@@ -26,11 +26,9 @@ class Arguments(kit.SharedOptions):
     @property
     def total(self) -> float:
         """`num_training_steps`, or else the length of the run."""
-        return (
-            self.span.step(self.span.end)
-            if self.num_training_steps is None
-            else self.num_training_steps
-        )
+        if self.num_training_steps is None:
+            return self.span.step(self.span.end)
+        return self.num_training_steps
 
     @cached_property
     def warmup(self) -> float:
@@ -104,11 +102,7 @@ def constant_with_warmup(span: kit.Span, *, args: Arguments, **more: Any) -> kit
 
 
 @kit.register("transformers.linear")
-def linear(
-    span: kit.Span,
-    *,
-    args: Arguments,
-) -> kit.Curve:
+def linear(span: kit.Span, *, args: Arguments) -> kit.Curve:
     """Linear warm-up, then a line down to 0."""
     steps = args.total - args.warmup
     fall = kit.shift_node(kit.Ramp(args.lr * min(steps, 1), 0.0, steps), args.warmup)

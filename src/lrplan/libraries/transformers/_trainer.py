@@ -5,10 +5,13 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from lrplan.configs import REQUIRED, Config, Flags, Script, compose, read_tree, report_misspelt
+from lrplan.configs import REQUIRED, Config, Flags, compose, read_tree, report_misspelt
 from lrplan.libraries import kit
+
+if TYPE_CHECKING:
+    from lrplan.configs import Script
 
 _OPTIONS = (
     "learning_rate",
@@ -25,7 +28,7 @@ _FOREIGN = {
     ("warmup_steps", "warmup_ratio"): ("warmup", "warmup_proportion", "warmup_epochs"),
     ("num_train_epochs", "max_steps"): ("epochs", "num_epochs", "max_epochs"),
 }
-"""Keys of other scripts. Beside one of them, the Trainer's default would be a guess."""
+"""Other scripts' names for each argument. If one is set, the Trainer's default may not apply."""
 _WITHOUT_WARMUP = {
     "constant": "Use constant_with_warmup.",
     "reduce_lr_on_plateau": "Remove it, or use another scheduler.",
@@ -58,7 +61,7 @@ def _matches(tree: Mapping[str, Any]) -> bool:
 
 
 def _is_command(flags: Flags) -> bool:
-    """A pasted command may hold only a few flags, so it takes fewer marks than a file."""
+    """Detect the Trainer's flags. A pasted command may be partial, so fewer keys suffice."""
     marks = ("warmup_ratio", "do_train", "model_name_or_path", "lr_warmup_steps")
     return _matches(flags) or ("learning_rate" in flags and any(key in flags for key in marks))
 
@@ -83,8 +86,10 @@ def _read(config: Config) -> kit.SchedulerCall:
     config.prefix = "".join(prefixes)
     report_misspelt(config, _OPTIONS, reworded=True)
     _refuse_foreign(config)
-    name, lr = _name(config), _rate(config)
-    kwargs, length = _kwargs(config, name), _length(config)
+    name = _name(config)
+    lr = _rate(config)
+    kwargs = _kwargs(config, name)
+    length = _length(config)
     options = {"lr": lr, **_warmup(config, name), **kwargs}
     call = kit.SchedulerCall("transformers", name, options, length, config.key("lr_scheduler_type"))
     if config.expand("deepspeed") and config.peek("deepspeed.scheduler"):
@@ -102,7 +107,8 @@ def _rate(config: Config) -> float:
     is_default_a_guess = config.gaps or any(map(config.peek, _TRL_KEYS))
     lr = kit.rate(key, config.get("learning_rate", REQUIRED if is_default_a_guess else 5e-5))
     if config.peek("learning_rate") is None:
-        name, shown = key.removeprefix(config.prefix), kit.format_number(lr)
+        name = key.removeprefix(config.prefix)
+        shown = kit.format_number(lr)
         config.notes.append(f"{name} is not set, so this is the trainer's default of {shown}.")
     if kit.boolean("scale_lr", config.get("scale_lr", False)):  # As Diffusers' scripts have it.
         why = "scale_lr multiplies the rate by the global batch size."
@@ -139,10 +145,10 @@ def _deepspeeds_scheduler(config: Config, call: kit.SchedulerCall) -> kit.Schedu
         known["total_num_steps"] = total = kit.required_steps(config, planned, why)
         warmup = warmup or math.ceil(share * total)
     outer = config.prefix
-    config.prefix, config.spellings = f"{outer}deepspeed.", {}
-    config.defaults = {
-        f"auto.{k}": v for k, v in (known | {"warmup_num_steps": max(1, warmup)}).items()
-    }
+    known["warmup_num_steps"] = max(1, warmup)
+    config.prefix = f"{outer}deepspeed."
+    config.spellings = {}
+    config.defaults = {f"auto.{key}": value for key, value in known.items()}
     schedule = kit.trainer_of("deepspeed").schedule(config)
     config.prefix = outer
     return schedule
@@ -166,7 +172,8 @@ def _refuse_foreign(config: Config) -> None:
 
 def _name(config: Config) -> str:
     """Read the scheduler's name, which a dump may write as SchedulerType.COSINE."""
-    key, name = config.key("lr_scheduler_type"), config.get("lr_scheduler_type", "linear")
+    key = config.key("lr_scheduler_type")
+    name = config.get("lr_scheduler_type", "linear")
     if config.peek("lr_scheduler_type") in (None, ""):
         name = name or config.default("lr_scheduler_type", "linear")
         config.notes.append(f"{key} is not set, so this is the default, {name}.")
@@ -176,8 +183,9 @@ def _name(config: Config) -> str:
 
 
 def _warmup(config: Config, name: str) -> dict[str, Any]:
-    """Read the warm-up as the dialect's option. Steps win over a ratio, and below 1 are one."""
-    steps, ratio = config.key("warmup_steps"), config.key("warmup_ratio")
+    """Read the warm-up. `warmup_steps` wins over `warmup_ratio`, and is a ratio if below 1."""
+    steps = config.key("warmup_steps")
+    ratio = config.key("warmup_ratio")
     written = [key for key in (steps, ratio) if config.peek(key) is not None]
     if not written and name in _WITHOUT_WARMUP:
         return {}
@@ -187,7 +195,8 @@ def _warmup(config: Config, name: str) -> dict[str, Any]:
     values = {key: kit.rate(key, config.get(key, 0)) for key in written or (steps, ratio)}
     if not (used := [key for key, value in values.items() if value]):
         return {}
-    key, value = used[0], values[used[0]]
+    key = used[0]
+    value = values[key]
     if name in _WITHOUT_WARMUP:
         message = f"{key} has no effect with the scheduler {name}. {_WITHOUT_WARMUP[name]}"
         config.report("warmup-ignored", key, message)
@@ -196,9 +205,9 @@ def _warmup(config: Config, name: str) -> dict[str, Any]:
         config.report("no-effect", ratio, f"{ratio} has no effect beside {steps}. Remove one.")
     if key == ratio and value > 1:
         raise kit.ScheduleError(f"{ratio}={value:g} is above 1. Use {steps} for steps.", key=ratio)
-    return (
-        {"warmup_ratio": value} if key == ratio or value < 1 else {"num_warmup_steps": int(value)}
-    )
+    if key == ratio or value < 1:
+        return {"warmup_ratio": value}
+    return {"num_warmup_steps": int(value)}
 
 
 def _kwargs(config: Config, name: str) -> dict[str, Any]:
@@ -224,18 +233,20 @@ def _kwargs(config: Config, name: str) -> dict[str, Any]:
             f"{option} is not allowed in lr_scheduler_kwargs. Remove it.", key=option
         )
     if name == "cosine_with_restarts" and "num_cycles" not in options:
-        key = config.key("num_cycles")
-        if cycles := "num_cycles" in config.spellings and config.get(key, None):
-            options["num_cycles"] = cycles
-        if str(cycles or 1) == "1":
-            fix = (
-                f"Set {key}"
-                if "num_cycles" in config.spellings
-                else "Add num_cycles to lr_scheduler_kwargs"
-            )
-            message = f"With one cycle, cosine_with_restarts never restarts. {fix}, or use cosine."
-            config.report("no-effect", "lr_scheduler_type", message)
+        options |= _cycles(config)
     return options
+
+
+def _cycles(config: Config) -> dict[str, Any]:
+    """Read `num_cycles` if the trainer has its own key for it, and report a lack of restarts."""
+    key = config.key("num_cycles")
+    has_own_key = "num_cycles" in config.spellings
+    cycles = config.get(key, None) if has_own_key else None
+    if str(cycles or 1) == "1":
+        fix = f"Set {key}" if has_own_key else "Add num_cycles to lr_scheduler_kwargs"
+        message = f"With one cycle, cosine_with_restarts never restarts. {fix}, or use cosine."
+        config.report("no-effect", "lr_scheduler_type", message)
+    return {"num_cycles": cycles} if cycles else {}
 
 
 def _length(config: Config) -> kit.RunLength:

@@ -219,7 +219,8 @@ class Driver:
 
     def _follow_weight_decay(self) -> list[bool]:
         """Return which groups follow the weight decay. A 0 exempts one, unless all have 0."""
-        groups, name = self._optimizer.param_groups, "weight_decay"
+        groups = self._optimizer.param_groups
+        name = "weight_decay"
         if name not in self.schedules:
             return [False] * len(groups)
         starts = [has_setting(group, name) and remember_initial(group, name) for group in groups]

@@ -20,7 +20,8 @@ from lrplan.core import (
 from lrplan.scheduler._edits import last_edit_key
 from lrplan.scheduler._hyperparameters import is_rate
 
-_FORMAT, _VERSION = "lrplan.state", 3
+_FORMAT = "lrplan.state"
+_VERSION = 3
 
 
 @dataclass(frozen=True)

@@ -139,9 +139,9 @@ DRAWN = {
 
 @pytest.mark.parametrize(("files", "total", "rates"), DRAWN.values(), ids=DRAWN)
 def test_the_curve_is_the_trainers(tmp_path, files, total, rates):
-    schedule = source_of(tmp_path, files, steps_per_epoch=10).schedule
-    assert schedule.total == total
-    assert {step: schedule(step) for step in rates} == approx(rates)
+    source = source_of(tmp_path, files, steps_per_epoch=10)
+    assert (source.stop or source.schedule.total) == total
+    assert {step: source.schedule(step) for step in rates} == approx(rates)
 
 
 @pytest.mark.parametrize(

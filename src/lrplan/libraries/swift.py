@@ -14,11 +14,8 @@ _COMMAND = re.compile(r"\bswift(?: |[./]cli[./])(sft|pt|rlhf)\b")
 
 def _matches(tree: Mapping[str, Any]) -> bool:
     trains = "learning_rate" in tree or "num_train_epochs" in tree
-    return (
-        trains
-        and "model" in tree
-        and not tree.keys().isdisjoint(("tuner_type", "train_type", "rlhf_type"))
-    )
+    has_own_key = any(key in tree for key in ("tuner_type", "train_type", "rlhf_type"))
+    return trains and has_own_key and "model" in tree
 
 
 def _is_command(flags: Flags) -> bool:
@@ -42,8 +39,9 @@ def _adjust(config: Config, call: kit.SchedulerCall) -> kit.SchedulerCall:
         config.report("refused", "warmup_ratio", message)
     if kit.boolean("freeze_llm", config.get("freeze_llm", False)):
         _use_vision_rate(config, call)
-    if last_epoch := kit.read_epochs(config, "max_epochs"):
-        _stop_at(config, call, last_epoch)
+    if (limit := kit.read_epochs(config, "max_epochs")) and limit != call.length:
+        stop = kit.required_steps(config, limit, "max_epochs may end the run before its schedule.")
+        kit.stop_early(config, "max_epochs", stop, call.length)
     return call
 
 
@@ -54,18 +52,6 @@ def _use_vision_rate(config: Config, call: kit.SchedulerCall) -> None:
             call.options["lr"] = config.get(f"{part}_lr", call.options["lr"])
             config.notes.append(f"The language model is frozen, so this is the {part}'s rate.")
             return
-
-
-def _stop_at(config: Config, call: kit.SchedulerCall, last_epoch: int | str) -> None:
-    """End the run after `max_epochs`, which leaves the schedule as long as it was."""
-    if last_epoch == call.length:
-        return
-    stop = kit.required_steps(config, last_epoch, "max_epochs may end the run before its schedule.")
-    planned = kit.required_steps(config, call.length, "The run is given in epochs.")
-    if stop < planned:
-        call.options["num_training_steps"] = planned
-        call.length = stop
-        config.notes.append(f"max_epochs ends the run at step {stop:,}, before its schedule ends.")
 
 
 TRAINER = kit.Trainer(

@@ -38,7 +38,7 @@ def _read(config: Config) -> kit.Schedule | kit.SchedulerCall:
     if "fsdp_sft" in config.launch or config.peek("optim.lr_scheduler"):
         return _older_fine_tuning(config)
     lr = kit.read_or_default(config, f"{at}.lr", _RATES[model])
-    length, run = _lengths(config, 30 if model else 4)
+    length = _length(config, 30 if model else 4)
     warmup = max(0, kit.whole("lr_warmup_steps", config.get(f"{at}.lr_warmup_steps", 0)))
     share = kit.rate("lr_warmup_steps_ratio", config.get(f"{at}.lr_warmup_steps_ratio", 0))
     if (
@@ -46,25 +46,18 @@ def _read(config: Config) -> kit.Schedule | kit.SchedulerCall:
         or kit.rate("lr_warmup_init", config.get(f"{at}.lr_warmup_init", 0))
         or config.peek(f"{at}.lr_decay_steps")
     ):
-        return kit.with_length(_megatrons_scheduler(config, at, lr, warmup, share, length), run)
+        return kit.with_length(_megatrons_scheduler(config, at, lr, warmup, share, length), length)
     options: dict[str, Any] = {"lr": lr}
     options |= {"num_warmup_steps": warmup} if warmup else _share(config, share, length)
     key = kit.first_set(config, f"{at}.warmup_style", f"{at}.lr_scheduler_type")
     if kit.read_choice(config, key, ("constant", "cosine"), "constant") == "constant":
-        return kit.SchedulerCall("transformers", "constant_with_warmup", options, run, key)
+        return kit.SchedulerCall("transformers", "constant_with_warmup", options, length, key)
     if not kit.boolean("zero_indexed_step", config.get(f"{at}.zero_indexed_step", True)):
-        raise kit.UnreadableError(
-            "zero_indexed_step=false moves the curve one step earlier, which is not drawn. For the "
-            "curve without that, pass ",
-            kit.override(f"{at}.zero_indexed_step", "true"),
-            ".",
-            key=f"{at}.zero_indexed_step",
-        )
+        effect = "is false and moves the curve one step earlier"
+        raise kit.not_drawn(f"{at}.zero_indexed_step", effect, "true")
     options["min_lr_rate"] = config.get(f"{at}.min_lr_ratio", 0)
     options["num_cycles"] = config.get(f"{at}.num_cycles", 0.5)
-    if run != length:
-        options["num_training_steps"] = length
-    return kit.SchedulerCall("transformers", "cosine_with_min_lr", options, run, key)
+    return kit.SchedulerCall("transformers", "cosine_with_min_lr", options, length, key)
 
 
 def _compose(config: Config) -> None:
@@ -93,13 +86,7 @@ def _model(config: Config) -> str:
     if config.peek("critic.optim.lr"):
         config.notes.append("This is the actor's rate. --select critic shows the critic's.")
     if kit.whole("critic_warmup", config.get("trainer.critic_warmup", 0)) > 1:
-        raise kit.UnreadableError(
-            "trainer.critic_warmup holds back the actor's first updates, which is not drawn. For "
-            "the curve without it, pass ",
-            kit.override("trainer.critic_warmup", "0"),
-            ".",
-            key="trainer.critic_warmup",
-        )
+        raise kit.not_drawn("trainer.critic_warmup", "holds back the actor's first updates", "0")
     return _ACTOR
 
 
@@ -119,18 +106,15 @@ def _refuse_other_engines(config: Config) -> None:
         )
 
 
-def _lengths(config: Config, default_epochs: int) -> tuple[kit.RunLength, kit.RunLength]:
-    """Return the length of the schedule, and that of the run, which never outlasts its epochs."""
+def _length(config: Config, default_epochs: int) -> kit.RunLength:
+    """Read the schedule's length. `total_training_steps` sets it even if the epochs end first."""
     steps = config.get("trainer.total_training_steps", None)
     epochs = kit.read_epochs(config, "trainer.total_epochs", default_epochs)
     if steps is None:
-        return epochs, epochs
+        return epochs
     total = kit.count("total_training_steps", steps)
-    if (last := kit.steps_in(config, epochs)) is None:
-        config.notes.append(f"The run ends earlier if {epochs} take fewer than {total:,} steps.")
-    elif last < total:
-        config.notes.append(f"The epochs end at step {last:,}, before total_training_steps.")
-    return total, min(total, last or total)
+    kit.stop_early(config, "trainer.total_epochs", epochs, total)
+    return total
 
 
 def _share(config: Config, share: float, length: kit.RunLength) -> dict[str, Any]:
@@ -160,9 +144,9 @@ def _megatrons_scheduler(
     config: Config, at: str, lr: Any, warmup: int, share: float, length: kit.RunLength
 ) -> kit.Schedule:
     decay = config.get(f"{at}.lr_decay_steps", None)
-    decay = kit.whole(
-        "lr_decay_steps", decay or kit.required_steps(config, length, "The decay lasts the run.")
-    )
+    if not decay:
+        decay = kit.required_steps(config, length, "The decay lasts the run.")
+    decay = kit.whole("lr_decay_steps", decay)
     return kit.dialect(
         "megatron.OptimizerParamScheduler",
         init_lr=config.get(f"{at}.lr_warmup_init", 0),

@@ -36,7 +36,7 @@ _LAUNCHERS_FLAG = re.compile(
 )
 _OWN_CONFIG_FLAG = re.compile(r"c|(train_|training_|yaml_)?(config|cfg|recipe|args)(_file|_path)?")
 """The flags that name the job's config. Another flag's file is for the data, say, or the model."""
-_SHOWN = 3
+_MOST_CAUSES = 3
 """How many causes an error lists."""
 
 
@@ -61,40 +61,25 @@ def commands_in(script: str, path: Path | None = None) -> Tree:
 
 
 def read_command(config: Config) -> kit.Schedule:
-    """Read the script's training command. Those that give the same schedule count as one."""
-    alike: dict[str, list[_Job]] = {}
-    for flags in config.file.values():
-        if job := _job(config, flags):
-            about_rate = [
-                (prefix + key, value)
-                for prefix, section in sections(flags)
-                for key, value in sorted(section.items())
-                if is_about_the_rate(key, or_length=True)
-            ]
-            named = job.file[1] if job.file else job.script and job.script.state.main
-            alike.setdefault(repr((about_rate, named, id(job.trainer))), []).append(job)
-    if not alike:
-        raise _no_training_command(config, list(config.file.values()))
-    by_line = {f"line-{jobs[0].flags.line}": jobs for jobs in alike.values()}
-    name = config.select(list(by_line), "commands") if len(by_line) > 1 else next(iter(by_line))
-    flags, trainer, file, script = by_line[name][0]
+    """Read the script's training command. Commands with the same schedule count as one."""
+    jobs = _jobs_by_line(config)
+    name = config.select(list(jobs), "commands") if len(jobs) > 1 else next(iter(jobs))
+    flags, trainer, file, script = jobs[name][0]
     if trainer is None:
         return read_script(config, script)[1]
     config.enter(name, flags)
-    config.is_command, config.launch = True, flags.launch
-    config.gaps = _gaps([job.flags for job in by_line[name]])
+    config.is_command = True
+    config.launch = flags.launch
     if file:
         config.follow(*file)
-    lost = [key for key in flags.cut_off if is_about_the_rate(key, or_length=True)]
-    causes = {key: _cut_off(key) for key in lost if config.peek(key) is None}
-    for key, cause in causes.items():
-        config.report("no-effect", key, cause)
-    config.notes += config.gaps
-    gaps, config.gaps = config.gaps, [*config.gaps, *causes.values()]
+    cut_off = _report_cut_off(config, flags)
+    gaps = _gaps([job.flags for job in jobs[name]])
+    config.notes += gaps
+    config.gaps = [*gaps, *cut_off.values()]
     try:
         schedule = trainer.schedule(config)
     except NotSetError as error:
-        reasons = [causes[error.key]] if error.key in causes else gaps[:_SHOWN]
+        reasons = [cut_off[error.key]] if error.key in cut_off else gaps[:_MOST_CAUSES]
         error.parts += tuple(f" {reason}" for reason in reasons)
         raise
     if config.has_defaults:
@@ -102,8 +87,44 @@ def read_command(config: Config) -> kit.Schedule:
     return schedule
 
 
+def _jobs_by_line(config: Config) -> dict[str, list[_Job]]:
+    """Group the training commands that are alike. A group is named after its first line."""
+    alike: dict[str, list[_Job]] = {}
+    for flags in config.file.values():
+        if job := _job(config, flags):
+            alike.setdefault(_signature(job), []).append(job)
+    if not alike:
+        raise _no_training_command(config, list(config.file.values()))
+    return {f"line-{jobs[0].flags.line}": jobs for jobs in alike.values()}
+
+
+def _signature(job: _Job) -> str:
+    """Return a text that is the same for any two commands with the same schedule."""
+    about_rate = [
+        (prefix + key, value)
+        for prefix, section in sections(job.flags)
+        for key, value in sorted(section.items())
+        if is_about_the_rate(key, or_length=True)
+    ]
+    path = job.file[1] if job.file else job.script and job.script.state.main
+    return repr((about_rate, path, id(job.trainer)))
+
+
+def _report_cut_off(config: Config, flags: Flags) -> dict[str, str]:
+    """Report the flags about the rate that follow a broken line, and return each one's message."""
+    messages = {
+        key: f"{key} never reaches the trainer, because the command ends on an earlier line. "
+        "End each line with a backslash, and leave no comment or empty line between them."
+        for key in flags.cut_off
+        if is_about_the_rate(key, or_length=True) and config.peek(key) is None
+    }
+    for key, message in messages.items():
+        config.report("no-effect", key, message)
+    return messages
+
+
 def _refuse_defaults(config: Config, flags: Flags) -> None:
-    """Refuse a default for any part of the schedule if the command's config is not found."""
+    """If the command's config is not found, refuse a curve that has a default for any part."""
     missing = [name for name in flags.configs if _is_own_config(flags, name)]
     if not missing:
         return
@@ -125,30 +146,38 @@ def _is_own_config(flags: Flags, name: str) -> bool:
 
 
 def _job(config: Config, flags: Flags) -> _Job | None:
-    """Detect a command's trainer by its flags, or by the files that it names."""
+    """Detect a command's trainer from its flags or its files. Return None if it does not train."""
     nested(flags)
+    by_flags = _trainer_by_flags(flags)
+    program = " ".join(word for word in flags.program if word not in flags.configs)
+    if not by_flags and _DOES_NOT_TRAIN.search(program) and not _TRAINS.search(program):
+        return None
+    scripts = [word for word in flags.program if word.endswith(".py") and word not in flags.configs]
+    file = _named_config(config, flags, by_flags)
+    by_file = trainer_for(config.includes.lay(flags, file[0], None, "")) if file else None
+    if by_flags and (not by_file or by_flags.supersedes(by_file)):
+        return _Job(flags, by_flags, file)
+    if by_file:
+        return _Job(flags, by_file, file)
+    path = _training_script(config, flags, scripts)
+    return _script_job(config, flags, path, file[0] if file else {}) if path else None
+
+
+def _trainer_by_flags(flags: Flags) -> kit.Trainer | None:
     found = most_specific(t for t in trainers().values() if t.command and t.command.matches(flags))
     if len(found) > 1:
         raise kit.UnreadableError(
             f"The command at line {flags.line} has the flags of "
             f"{' and '.join(trainer.format for trainer in found)}. Keep those of one trainer."
         )
-    by_flags = found[0] if found else None
-    program = " ".join(word for word in flags.program if word not in flags.configs)
-    if not by_flags and _DOES_NOT_TRAIN.search(program) and not _TRAINS.search(program):
-        return None
-    named = list(flags.configs)
-    file = _named_config(config, flags, by_flags)
-    by_file = file and trainer_for(config.includes.lay(flags, file[0], None, ""))
-    if by_flags or by_file:
-        refines = by_flags and (not by_file or by_flags.supersedes(by_file))
-        return _Job(flags, by_flags if refines else by_file, file)
+    return found[0] if found else None
+
+
+def _training_script(config: Config, flags: Flags, names: list[str]) -> Path | None:
+    """Locate the first script that may train, judged by its name or by a flag about the rate."""
     sets_a_rate = any(map(is_about_the_rate, flags))
-    for word in flags.program:
-        may_train = word.endswith(".py") and (sets_a_rate or _TRAINS.search(word))
-        if may_train and word not in named and (path := config.includes.locate(word)):
-            return _script_job(config, flags, path, file[0] if file else {})
-    return None
+    paths = (config.includes.locate(name) for name in names if sets_a_rate or _TRAINS.search(name))
+    return next(filter(None, paths), None)
 
 
 def _script_job(
@@ -158,12 +187,14 @@ def _script_job(
     processes = (flags.get(key, "1") for key in ("nproc_per_node", "nnodes"))
     size = math.prod(int(n) if re.fullmatch(r"[0-9]{1,6}", str(n)) else 0 for n in processes)
     if size > 1 and "world_size" not in config.overrides:
-        config.overrides, config.used = {**config.overrides, "world_size": size}, {"world_size"}
+        config.overrides = {**config.overrides, "world_size": size}
+        config.used = {"world_size"}
     script = open_script(config, config.includes.text(path), path, {**settings, **flags})
     config.forget_overrides(config.used)
     unread = [key for key in flags.keys() - script.state.used if not _LAUNCHERS_FLAG.match(key)]
-    is_whole = not (unread or flags.unread or flags.configs)
-    return _Job(flags, None, script=script) if is_whole and schedules_in(script) else None
+    if unread or flags.unread or flags.configs or not schedules_in(script):
+        return None
+    return _Job(flags, None, script=script)
 
 
 def _named_config(
@@ -214,15 +245,8 @@ def _add_hydra_config(flags: Flags, *, is_hydra: bool) -> None:
         flags.configs.append(file)
 
 
-def _cut_off(key: str) -> str:
-    return (
-        f"{key} never reaches the trainer, because the command ends on an earlier line. "
-        "End each line with a backslash, and leave no comment or empty line between them."
-    )
-
-
 def _gaps(commands: list[Flags]) -> list[str]:
-    """Say where the commands may take more options from."""
+    """Return a sentence for each word or file of the commands that may hold unread options."""
     causes = dict.fromkeys(cause for flags in commands for cause in flags.unread)
     files = dict.fromkeys(file for flags in commands for file in flags.configs)
     return [

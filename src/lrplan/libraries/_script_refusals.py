@@ -25,7 +25,7 @@ def way_forward(script: Script) -> str:
 
 
 def missing_file_in(script: Script) -> kit.UnreadableError | None:
-    """Make the refusal of a config that builds on a file which is not there, if it does."""
+    """If a config builds on a file that is missing, return the refusal that says so."""
     if not (missing := script.missing_file):
         return None
     advice = "Read the config where it lies in its project, with the files that it builds on."
@@ -33,9 +33,9 @@ def missing_file_in(script: Script) -> kit.UnreadableError | None:
 
 
 def no_schedule_in(script: Script) -> kit.ScheduleError:
-    """Make the refusal that shows what a script says about the rate.
+    """Return the refusal of a script without a schedule, which lists its keys about the rate.
 
-    It is "unreadable" if the script builds an optimizer, a scheduler or a trainer.
+    The error's kind is "unreadable" if the script builds an optimizer, a scheduler or a trainer.
     """
     is_config = not (script.state.acts or script.written(ast.FunctionDef))
     if is_config and (error := missing_file_in(script)):
@@ -48,9 +48,8 @@ def no_schedule_in(script: Script) -> kit.ScheduleError:
                 keys.put(key, value if is_plain else None, tree.lines.get(key))
     called = [call.cls.foreign if call.cls else call.target for call in script.events(PythonCall)]
     called += [_dotted(node.func) for node in script.written(ast.Call)]
-    kind = (
-        kit.UnreadableError if any(map(_BUILDS_TRAINING.fullmatch, called)) else UnrecognisedError
-    )
+    trains = any(map(_BUILDS_TRAINING.fullmatch, called))
+    kind = kit.UnreadableError if trains else UnrecognisedError
     lost = f" Note that {script.missing_file.cause}." if script.missing_file else ""
     return kind(
         "No schedule found. The script calls no scheduler that lrplan knows, and sets no rate that "

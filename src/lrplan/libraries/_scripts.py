@@ -30,7 +30,7 @@ _LONGEST_CAUSE = 300
 
 
 class _UnknownError(kit.UnreadableError):
-    """A refusal that is still without advice. `unknown` is its cause, and `key` its option."""
+    """A refusal caused by the `unknown` value of the option `key`. `read_script` adds advice."""
 
     def __init__(self, message: str, unknown: Unknown, key: str | None = None) -> None:
         super().__init__(message, key=key)
@@ -104,7 +104,7 @@ def _found_by_variables(script: Script) -> Found:
     if script.state.acts or script.state.arguments:
         return {}
     trainer = trainer_for(script.variables)
-    if not trainer or trainer.format == "hydra":  # Its mark is any lazy call.
+    if not trainer or trainer.format == "hydra":  # Any lazy call would pass for a `_target_`.
         return {}
     return {"": (trainer, script.variables)}
 
@@ -128,7 +128,10 @@ def read_script(config: Config, script: Script) -> tuple[str, kit.Schedule]:
 def _settings_that_help(
     config: Config, script: Script, overrides: Mapping[str, Any], error: _UnknownError
 ) -> list[str]:
-    """List the values that the user has to give. They are tried, so that the advice works."""
+    """List the settings with which the script can be read, or none if no settings would do.
+
+    The script is read again with a trial value for each, so that the advice is known to work.
+    """
     names: list[str] = []
     while len(names) < _MOST_SETTINGS:
         variable = error.unknown.variable
@@ -159,7 +162,10 @@ def _settings_that_help(
 
 
 def _chosen(config: Config, found: Found) -> str:
-    """Return the name of the schedule to read. One that cannot be drawn is not offered."""
+    """Return the name of the schedule to read.
+
+    Unless the user selects one, a schedule that cannot be drawn is chosen, so that it is refused.
+    """
     names = list(found)
     drawn = [name for name in names if not isinstance(found[name][1], Unfollowed)]
     if config.wants_selection and any(drawn):
@@ -191,7 +197,7 @@ def _unknown_at(node: Any, path: list[str]) -> Unknown | None:
 def _schedule(
     config: Config, script: Script, trainer: kit.Trainer, *, is_config: bool
 ) -> kit.Schedule:
-    """Let a trainer read its options. If it meets an unknown value, the advice is left open."""
+    """Let a trainer read its options. In code, an unknown value raises `_UnknownError`."""
     try:
         return trainer.schedule(config)
     except kit.UnreadableError as error:
@@ -200,8 +206,9 @@ def _schedule(
         if not is_config:
             message = f"{error.key} is not known: {unknown.cause[:_LONGEST_CAUSE]}."
             raise _UnknownError(message, unknown, error.key) from None
-        is_missing = script.missing_file and script.missing_file.cause == unknown.cause
-        raise (is_missing and missing_file_in(script)) or error from None
+        if script.missing_file and script.missing_file.cause == unknown.cause:
+            raise missing_file_in(script) or error from None
+        raise
 
 
 def _read(config: Config, script: Script) -> tuple[str, kit.Schedule]:
@@ -211,22 +218,22 @@ def _read(config: Config, script: Script) -> tuple[str, kit.Schedule]:
     name = _chosen(config, found)
     trainer, tree = found[name]
     if isinstance(tree, Unfollowed):
-        error = _UnknownError(
-            f"The curve is not known: {tree.gap.cause[:_LONGEST_CAUSE]}.", tree.gap
-        )
+        message = f"The curve is not known: {tree.gap.cause[:_LONGEST_CAUSE]}."
+        error = _UnknownError(message, tree.gap)
         file = tree.site.file or script.state.main
         raise error.at(file, tree.site.line) if file else error
     is_config = tree is script.variables
     if script.state.main and script.state.main != config.path:
         tree = config.includes.lay({}, tree, script.state.main, "")
-    # A setting that has replaced a variable is done with, unless an option still needs it.
+    # Drop each override that has replaced a variable, unless an option still needs it.
     needed = {key for key in tree if is_config or isinstance(tree[key], Unknown)}
     config.forget_overrides(script.state.used - needed)
     config.used |= script.state.used
-    config.file, config.is_command = tree, False
+    config.file = tree
+    config.is_command = False
     config.enter(name, tree)
     schedule = _schedule(config, script, trainer, is_config=is_config)
-    if is_config:  # Those that the trainer does not look into only feed other keys.
+    if is_config:  # A variable that the trainer never reads only feeds other keys.
         read = "|".join({re.escape(key.partition(".")[0]) for key in config.keys})
         config.ignored.append(rf"^(?!({read})\.)")
     if script.state.arguments and not script.state.flags:

@@ -15,7 +15,8 @@ _KEYS = {
     "warmup_steps": "warmup_steps",  # It takes none of the other scripts' names for these two.
     "max_steps": "max_steps",
 }
-_FLOOR, _DECAY = "cosine_min_lr_ratio", "cosine_constant_lr_ratio"
+_FLOOR = "cosine_min_lr_ratio"
+_DECAY = "cosine_constant_lr_ratio"
 _SHAPES = {
     "cosine": f"(0.5 - 0.5 * cos({math.pi} * {{left}}))",
     "linear": "{left}",
@@ -31,41 +32,54 @@ def _matches(tree: Mapping[str, Any]) -> bool:
 
 
 def _adjust(config: Config, call: kit.SchedulerCall) -> kit.Schedule | kit.SchedulerCall:
-    report_misspelt(config, (_FLOOR, _DECAY), reworded=True)
-    for theirs, ours in _KEYS.items():
-        if config.tree.get(theirs) is not None and config.peek(ours) is None:
-            config.report(
-                "misspelt", theirs, f"{theirs} is not an option of Axolotl. Write {ours}."
-            )
-    name = kit.one_of(*kit.schedulers_of("transformers"), "one_cycle", "rex")(call.key, call.name)
+    _report_other_names(config)
+    kit.one_of(*kit.schedulers_of("transformers"), "one_cycle", "rex")(call.key, call.name)
     if not isinstance(call.length, int) or not config.peek("max_steps"):
         call.length = _epochs(config)
     _round_warmup(config, call)
-    _report_refusals(config, name)
-    if call.replaced_by:
-        return call
-    floor, decay = (kit.rate(key, config.get(key, 0)) for key in (_FLOOR, _DECAY))
+    _report_refusals(config, call.name)
+    return call if call.replaced_by else _own_scheduler(config, call)
+
+
+def _own_scheduler(config: Config, call: kit.SchedulerCall) -> kit.Schedule | kit.SchedulerCall:
+    """Return the scheduler that Axolotl puts in place of the Trainer's, or else the call itself."""
+    floor, decay = _cosine_shares(config, call.name)
+    # Axolotl passes the restarts and the quadratic warm-up to its supervised trainers only.
+    is_supervised = not config.peek("rl")
     is_quadratic = kit.boolean("lr_quadratic_warmup", config.get("lr_quadratic_warmup", False))
+    is_quadratic = is_quadratic and is_supervised and call.name == "cosine"
+    if config.get("jagged_restart_steps", None) and is_supervised:
+        if decay or call.name not in _SHAPES or call.name == "rex":
+            cause = "jagged_restart_steps is drawn only over a plain cosine, line or constant."
+            raise kit.UnreadableError(cause, key="jagged_restart_steps")
+        factor = _factor(call, floor, is_quadratic, "(step + 1)")  # Its wrapper counts from 1.
+        return _as_formula(call, f"({factor}) * ({_restarts(config, floor or 0.001)})")
+    if call.name == "one_cycle":
+        return _one_cycle(config, call)
+    if call.name == "rex" or is_quadratic:
+        clock = "(step + 1)" if call.name == "rex" else "step"
+        return _as_formula(call, _factor(call, floor, is_quadratic, clock))
+    return _cosine(config, call, floor, decay) if floor and call.name == "cosine" else call
+
+
+def _cosine_shares(config: Config, name: str) -> tuple[float, float]:
+    """Read the floor as a share of the peak, and the decay's end as a share of the run."""
+    floor, decay = (kit.rate(key, config.get(key, 0)) for key in (_FLOOR, _DECAY))
     if floor and name not in ("cosine", "rex"):
         config.report("no-effect", _FLOOR, f"{_FLOOR} has no effect with {name}. Use cosine.")
     elif decay and not floor:
         message = f"{_DECAY} has no effect without cosine and a {_FLOOR} above 0. Set those."
         config.report("no-effect", _DECAY, message)
-    # Axolotl passes the restarts and the quadratic warm-up to its supervised trainers only.
-    is_quadratic = is_quadratic and not config.peek("rl")
-    if config.get("jagged_restart_steps", None) and not config.peek("rl"):
-        if decay or name not in _SHAPES or name == "rex":
-            cause = "jagged_restart_steps is drawn only over a plain cosine, line or constant."
-            raise kit.UnreadableError(cause, key="jagged_restart_steps")
-        factor = _factor(call, floor, is_quadratic, "(step + 1)")  # Its wrapper counts from 1.
-        return _as_formula(call, f"({factor}) * ({_restarts(config, floor or 0.001)})")
-    if name == "one_cycle":
-        return _one_cycle(config, call)
-    if name == "rex" or (name == "cosine" and is_quadratic):
-        return _as_formula(
-            call, _factor(call, floor, is_quadratic, "(step + 1)" if name == "rex" else "step")
-        )
-    return _cosine(config, call, floor, decay) if floor and name == "cosine" else call
+    return floor, decay
+
+
+def _report_other_names(config: Config) -> None:
+    """Report misspelt keys, and the Trainer's names for options that Axolotl has renamed."""
+    report_misspelt(config, (_FLOOR, _DECAY), reworded=True)
+    for written, meant in _KEYS.items():
+        if config.tree.get(written) is not None and config.peek(meant) is None:
+            message = f"{written} is not an option of Axolotl. Write {meant}."
+            config.report("misspelt", written, message)
 
 
 def _report_refusals(config: Config, name: str) -> None:
@@ -80,47 +94,43 @@ def _report_refusals(config: Config, name: str) -> None:
 
 def _round_warmup(config: Config, call: kit.SchedulerCall) -> None:
     """Axolotl rounds a share down, caps its default at 100 steps, and turns 1 step into 2."""
-    options, steps, share = call.options, config.peek("warmup_steps"), config.peek("warmup_ratio")
+    options = call.options
+    steps = config.peek("warmup_steps")
+    share = config.peek("warmup_ratio")
     if steps is not None and kit.real("warmup_steps", config.get("warmup_steps")) % 1:
         message = "Axolotl refuses a warmup_steps that is not whole. For a share, use warmup_ratio."
         config.report("refused", "warmup_steps", message)
     elif steps is not None:
         options.pop("warmup_ratio", None)
-    if (
-        options.get("num_warmup_steps")
-        and share
-        and kit.rate("warmup_ratio", config.get("warmup_ratio"))
-    ):
+    has_both = options.get("num_warmup_steps") and share
+    if has_both and kit.rate("warmup_ratio", config.get("warmup_ratio")):
         message = "Axolotl refuses warmup_ratio beside warmup_steps. Remove one."
         config.report("refused", "warmup_ratio", message)
     elif "warmup_ratio" in options:
         is_default = steps is None and share is None
         if is_default:
             config.notes.append("No warm-up is set, so it is 3% of the run, but at most 100 steps.")
-        if total := _steps_of_the_data(config, call):
+        if total := _steps_for_warmup_ratio(config, call):
             whole = int(options.pop("warmup_ratio") * total)
             options["num_warmup_steps"] = min(whole, 100) if is_default else whole
     if options.get("num_warmup_steps") == 1:
         options["num_warmup_steps"] = 2
 
 
-def _steps_of_the_data(config: Config, call: kit.SchedulerCall) -> int | None:
-    """Count the steps that a warm-up's share refers to. None leaves the share to the Trainer."""
+def _steps_for_warmup_ratio(config: Config, call: kit.SchedulerCall) -> int | None:
+    """Count the steps that `warmup_ratio` is a share of. None leaves the ratio to the Trainer."""
     method = config.peek("rl")
     if method in ("grpo", "ebft"):
         return None
     limit = kit.steps_in(config, call.length)
     if not config.peek("max_steps") or config.peek("pretraining_dataset"):
         return limit
-    why = "With rl, the warm-up is a share of the epochs' steps, and not of max_steps."
-    if not (method or config.facts.steps_per_epoch):
-        return limit
-    epochs = _epochs(config)
-    return (
-        kit.required_steps(config, epochs, why)
-        if method
-        else min(limit or 0, kit.steps_in(config, epochs) or 0)
-    )
+    if method:
+        why = "With rl, the warm-up is a share of the epochs' steps, and not of max_steps."
+        return kit.required_steps(config, _epochs(config), why)
+    if config.facts.steps_per_epoch:
+        return min(limit or 0, kit.steps_in(config, _epochs(config)) or 0)
+    return limit
 
 
 def _epochs(config: Config) -> int | str | None:
@@ -137,7 +147,6 @@ def _factor(call: kit.SchedulerCall, floor: float, is_quadratic: bool, n: str) -
     """Write the share of the peak after `n` steps, where no dialect has the curve."""
     share = call.options.get("warmup_ratio")
     warm = f"ceil({share} * total)" if share else call.options.get("num_warmup_steps", 0)
-    is_quadratic = is_quadratic and call.name == "cosine"
     floor = floor if call.name in ("cosine", "rex") and not is_quadratic else 0
     height = _SHAPES[call.name].format(left=f"max(0, (total - {n}) / max(1, total - {warm}))")
     rise = f"({n} / {warm})" + " ** 2" * is_quadratic
@@ -147,13 +156,8 @@ def _factor(call: kit.SchedulerCall, floor: float, is_quadratic: bool, n: str) -
 def _restarts(config: Config, low: float) -> str:
     """Write ReLoRA's factor, which dips to `low` at each restart."""
     every = kit.count("jagged_restart_steps", config.get("jagged_restart_steps"))
-    rise, fall = (
-        kit.count(key, config.get(key, None) or default)
-        for key, default in (
-            ("jagged_restart_warmup_steps", 10),
-            ("jagged_restart_anneal_steps", 1),
-        )
-    )
+    defaults = {"jagged_restart_warmup_steps": 10, "jagged_restart_anneal_steps": 1}
+    rise, fall = (kit.count(key, config.get(key, None) or n) for key, n in defaults.items())
     at = f"(step + 1) % {every}"
     dip = f"{at} / {rise} if {at} < {rise} else min(1, ({every} - {at}) / {fall})"
     return f"1 if step + 1 < {every - fall} else {low} + {1 - low} * ({dip})"
@@ -162,8 +166,9 @@ def _restarts(config: Config, low: float) -> str:
 def _split(call: kit.SchedulerCall) -> tuple[float, int | str, dict[str, Any]]:
     """Return the rate, the warm-up as a length, and the scheduler's own options."""
     own = dict(call.options)
-    lr, steps, share = own.pop("lr"), own.pop("num_warmup_steps", 0), own.pop("warmup_ratio", 0)
-    return lr, f"{100 * share:.10g}%" if share else steps, own
+    steps = own.pop("num_warmup_steps", 0)
+    share = own.pop("warmup_ratio", 0)
+    return own.pop("lr"), f"{100 * share:.10g}%" if share else steps, own
 
 
 def _cosine(
@@ -186,7 +191,8 @@ def _cosine(
         fall = kit.ramp(lr, lr * floor, shape="cosine")
         return kit.with_length(kit.chain(*rise, fall, kit.hold(over=rest)), call.length)
     else:
-        call.name, call.options["min_lr_rate"] = "cosine_with_min_lr", floor
+        call.name = "cosine_with_min_lr"
+        call.options["min_lr_rate"] = floor
     return call
 
 

@@ -45,7 +45,7 @@ Time = Annotated[str, _time]
 
 
 def _steps(span: kit.Span, time: str) -> Fraction:
-    """Convert a time. A share is truncated in the run's own unit, with epochs as batches."""
+    """Convert a time to steps. Composer truncates a share in the unit of the run, or in batches."""
     amount, unit = _read_time("time", time)
     if unit == "%" and amount:
         if span.length is None:
@@ -63,9 +63,8 @@ def _measured(span: kit.Span, length: kit.Duration) -> Fraction:
     if length.unit == "epochs":
         return length.amount * span.steps_per_epoch(math.floor)
     steps, unit = span.measure(length)
-    kit.require(
-        unit == "steps", ValueError, "Composer has one batch size. Give a single batch_size."
-    )
+    message = "Composer has one batch size. Give a single batch_size."
+    kit.require(unit == "steps", ValueError, message)
     return steps
 
 
@@ -96,12 +95,10 @@ def _decay(
         (kit.FLOOR, None, kit.Const(floor)),
     ]
     curve = _with_warmup(span, warm, peak, *pieces, floor=floor)
+    ends_early = curve.length is not None and math.ceil(end) < curve.length.amount
+    message = "Composer refuses a t_max below max_duration. Raise it."
     return curve.replace(horizon=kit.first_length(float(end))).with_notes(
-        curve.length is not None
-        and math.ceil(end) < curve.length.amount
-        and kit.mistake(
-            "refused", "t_max", "Composer refuses a t_max below max_duration. Raise it."
-        )
+        ends_early and kit.mistake("refused", "t_max", message)
     )
 
 
@@ -117,9 +114,8 @@ def constant(
 ) -> kit.Curve:
     """Rise to `alpha * lr`, and stay there."""
     peak = alpha * lr
-    return _with_warmup(
-        span, _steps(span, t_warmup), peak, (kit.STABLE, None, kit.Const(peak)), floor=peak
-    )
+    warm = _steps(span, t_warmup)
+    return _with_warmup(span, warm, peak, (kit.STABLE, None, kit.Const(peak)), floor=peak)
 
 
 @kit.register("composer.linear_decay_with_warmup")
@@ -172,30 +168,21 @@ def inverse_sqrt(
         message = f"{name}={time} is a share of the run. Use the unit of max_duration."
         kit.require(not time.endswith("dur"), ValueError, message, key=name)
     warm, scale, cool, end = (_steps(span, t) for t in (t_warmup, t_scale, t_cooldown, t_max))
-    kit.require(
-        scale,
-        ZeroDivisionError,
-        f"t_scale={t_scale} divides by zero. Use a time above 0.",
-        key="t_scale",
-    )
+    message = f"t_scale={t_scale} divides by zero. Use a time above 0."
+    kit.require(scale, ZeroDivisionError, message, key="t_scale")
     low = alpha_f_decay * lr
     turn = max(warm, end - cool)
     root = kit.Combine("+", kit.Const(low), kit.InverseSqrt(lr - low, float(scale)))
     reached = low + (lr - low) * math.sqrt(scale / (scale + turn - warm))
     floor = alpha_f_cooldown * lr if cool else reached
-    return _with_warmup(
-        span,
-        warm,
-        lr,
+    cooldown = kit.Ramp(reached, floor, float(cool))
+    pieces: list[kit.Piece] = [
         (kit.DECAY, math.ceil(turn), kit.shift_node(root, warm)),
-        (
-            kit.COOLDOWN,
-            math.ceil(turn + cool),
-            kit.shift_node(kit.Ramp(reached, floor, float(cool)), turn),
-        ),
+        (kit.COOLDOWN, math.ceil(turn + cool), kit.shift_node(cooldown, turn)),
         (kit.FLOOR, None, kit.Const(floor)),
-        floor=floor,
-    ).replace(horizon=kit.first_length(float(end)))
+    ]
+    curve = _with_warmup(span, warm, lr, *pieces, floor=floor)
+    return curve.replace(horizon=kit.first_length(float(end)))
 
 
 _FACTS = {

@@ -1,4 +1,4 @@
-"""The flags of Diffusers' example scripts. Where the scripts differ, the one named is followed."""
+"""The flags of Diffusers' example scripts. Where scripts differ, the command's own is followed."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def _is_command(flags: Flags) -> bool:
 
 
 def _defaults(config: Config) -> dict[str, Any]:
-    """Most defaults differ from script to script, so those options have to be set."""
+    """Return the defaults that the scripts share. An option whose default varies is required."""
     has_cosine = re.search(r"unconditional\.py|autoencoder_rae\.py", config.launch)
     name = "cosine" if has_cosine else "constant"
     required = ["learning_rate", "num_train_epochs"]
@@ -85,13 +85,11 @@ def _stretch(config: Config, call: kit.SchedulerCall) -> int:
 
 
 def _scripts_differ(key: str) -> kit.UnreadableError:
-    return kit.UnreadableError(
+    lead = (
         f"Some of Diffusers' scripts change the schedule's lengths with {key}, and it is not known "
-        "how this one does. For the curve as the flags state it, pass ",
-        kit.override(key, "1"),
-        ".",
-        key=key,
+        "how this one does. For the curve as the flags state it, pass"
     )
+    return kit.ask_to_set(lead, key, "1", key=key)
 
 
 TRAINER = kit.Trainer(

@@ -28,6 +28,7 @@ _HORIZONS = ("T_max", "total_iters", "total_steps")
 
 
 def _schedulers(tree: Mapping[str, Any]) -> list[str]:
+    """List the sections that name a scheduler, each as a prefix such as "model.scheduler."."""
     targets = {
         at: s["_target_"] for at, s in kit.sections(tree) if isinstance(s.get("_target_"), str)
     }
@@ -58,14 +59,12 @@ def _matches(tree: Mapping[str, Any]) -> bool:
 
 def _read(config: Config) -> kit.Schedule:
     missing = compose(config)
-    schedulers, optimizers = _schedulers(config.tree), _optimizers(config.tree)
+    schedulers = _schedulers(config.tree)
+    optimizers = _optimizers(config.tree)
     if not schedulers and (lost := [name for name in missing if "sched" in name]):
-        raise kit.UnreadableError(
-            f"The scheduler is in {lost[0]}, which is not beside this file or above it. "
-            "Read the file in its own folder, or pass ",
-            kit.override("scheduler._target_", "NAME"),
-            ".",
-        )
+        cause = f"The scheduler is in {lost[0]}, which is not beside this file or above it."
+        lead = f"{cause} Read the file in its own folder, or pass"
+        raise kit.ask_to_set(lead, "scheduler._target_", "NAME")
     for name in ("lrplan", *(() if schedulers or optimizers else ("transformers",))):
         other = kit.trainer_of(name)  # Its keys may be in one of the defaults.
         if other.matches and other.matches(config.tree):
@@ -85,7 +84,7 @@ def _account_for_lost_file(config: Config, name: str) -> None:
     """Refuse the optimizer's default rate while a file that may set the rate is missing."""
     cause = f"These defaults were not found, and may set the rate: {name}."
     if keys := [key for key in config.unset if re.search(r"(^|\.)(lr|learning_rate)$", key)]:
-        raise kit.UnreadableError(f"{cause} Pass ", kit.override(keys[0]), ".")
+        raise kit.ask_to_set(f"{cause} Pass", keys[0])
     config.notes.append(cause)
 
 
@@ -116,12 +115,15 @@ def _schedule(config: Config, schedulers: list[str], optimizers: list[str]) -> k
             isinstance(length, int)
             and any(kit.as_fraction(options.get(key)) == length for key in _HORIZONS)
         )
-        holder = at[: at[:-1].rfind(".") + 1]
-        interval = kit.read_interval(config, holder, at[:-1], "step" if by_step else "epoch")
+        interval = kit.read_interval(config, _parent(at), at[:-1], "step" if by_step else "epoch")
     lr = _rate(config, at, optimizers)
-    return kit.with_length(
-        kit.scheduler_from_class(at + "_target_", name, lr, options, interval), length
-    )
+    schedule = kit.scheduler_from_class(at + "_target_", name, lr, options, interval)
+    return kit.with_length(schedule, length)
+
+
+def _parent(prefix: str) -> str:
+    """Return the prefix of the section around another, such as "a." for "a.b."."""
+    return prefix[: prefix[:-1].rfind(".") + 1]
 
 
 def _pick(config: Config, places: list[str], what: str) -> str:
@@ -144,8 +146,8 @@ def _rate(config: Config, scheduler: str, optimizers: list[str]) -> float:
     """Read the rate of the optimizer whose keys lie nearest to the scheduler's."""
     places = optimizers or [at for at, _ in kit.sections(config.tree) if _OPTIMIZER.search(at)]
     if not places:
-        holder = scheduler[: scheduler[:-1].rfind(".") + 1]
-        keys = (at + key for at in (holder, "") for key in ("optimizer.lr", "lr", "learning_rate"))
+        holders = (_parent(scheduler), "")
+        keys = (at + key for at in holders for key in ("optimizer.lr", "lr", "learning_rate"))
         return kit.optimizer_rate(config, kit.first_set(config, *keys), None)
     words = set(re.split(r"[._]", scheduler))
     shared = {at: len(words & set(re.split(r"[._]", at))) for at in places}
@@ -156,25 +158,21 @@ def _rate(config: Config, scheduler: str, optimizers: list[str]) -> float:
 
 def _length(config: Config) -> kit.RunLength:
     for at in _LENGTH_HOLDERS:
-        steps, epochs = (
-            kit.first_set(config, *(at + k for k in keys)) for keys in (_STEPS, _EPOCHS)
-        )
+        steps = kit.first_set(config, *(at + key for key in _STEPS))
+        epochs = kit.first_set(config, *(at + key for key in _EPOCHS))
         if length := kit.trainer_length(config, steps, epochs):
             return length
     return None
 
 
 def _refuse_unnamed(config: Config) -> None:
-    """A scheduler that the code builds from plain keys rules out a constant rate."""
+    """Refuse a config whose plain keys show that its code builds a scheduler."""
     for at, section in kit.sections(config.tree):
         for key, value in () if _DECOYS.search(at) else section.items():
             if value and (_SCHEDULER.search(key + ".") or re.match(r"(lr_|num_)?warmup_", key)):
                 holder = key if isinstance(value, Mapping) else "scheduler"
-                raise kit.UnreadableError(
-                    f"{at}{key} is set, but no scheduler has a _target_. Name its class with ",
-                    kit.override(f"{at}{holder}._target_", "NAME"),
-                    ".",
-                )
+                lead = f"{at}{key} is set, but no scheduler has a _target_. Name its class with"
+                raise kit.ask_to_set(lead, f"{at}{holder}._target_", "NAME")
 
 
 TRAINER = kit.Trainer(

@@ -16,17 +16,16 @@ from lrplan.libraries import kit
 
 def _length(name: str, value: Any) -> float:
     steps = kit.position(name, value)
-    kit.require(
-        steps > 0, ValueError, f"{name}={kit.brief(value)} is not above 0. Use 1 or more.", key=name
-    )
+    message = f"{name}={kit.brief(value)} is not above 0. Use 1 or more."
+    kit.require(steps > 0, ValueError, message, key=name)
     return steps
 
 
 Length = Annotated[float, _length]
 
 
-def _about_integers(rate: float) -> object:
-    """Keras casts every option, and even pi, to the type of the initial rate."""
+def _integer_rate_note(rate: float) -> object:
+    """Return a note for a whole initial rate: Keras casts every option, even pi, to its type."""
     return rate % 1 == 0 and (
         f"In Keras, write initial_learning_rate={rate:.1f}. Given the integer {rate:.0f}, "
         "it cuts the other options to integers too, and the rates come out wrong."
@@ -49,7 +48,7 @@ def exponential(
     )
     return curve.replace(phase_starts=((0, kit.RISE if decay_rate > 1 else kit.DECAY),)).with_notes(
         decay_rate == 1 and kit.no_decay_note("decay_rate", decay_rate, "Use a factor below 1."),
-        _about_integers(initial_learning_rate),
+        _integer_rate_note(initial_learning_rate),
     )
 
 
@@ -69,7 +68,7 @@ def inverse_time_decay(
     )
     return curve.with_notes(
         decay_rate == 0 and kit.no_decay_note("decay_rate", decay_rate, "Raise it."),
-        _about_integers(initial_learning_rate),
+        _integer_rate_note(initial_learning_rate),
     )
 
 
@@ -142,7 +141,7 @@ def polynomial(
         start == end
         and kit.no_decay_note("end_learning_rate", end, "Put it below initial_learning_rate."),
         power == 0 and kit.no_decay_note("power", power, "Use a power above 0."),
-        _about_integers(start),
+        _integer_rate_note(start),
     )
 
 
@@ -172,7 +171,7 @@ def cosine(
         horizon=kit.first_length(float(kit.as_written(steps) + kit.as_written(decay_steps)))
     ).with_notes(
         steps > 0 and "decay_steps does not include the warm-up.",
-        _about_integers(start),
+        _integer_rate_note(start),
         warmup_steps > steps and kit.mistake("warmup-ignored", "warmup_steps", ignored),
         steps <= 0
         and start not in (0, peak)
@@ -193,12 +192,13 @@ def cosine_decay_restarts(
     name: str | None = "SGDRDecay",
 ) -> kit.Curve:
     """Half cosines, each `t_mul` times as long and `m_mul` times as far above the floor."""
-    peak, low = initial_learning_rate, initial_learning_rate * alpha
+    peak = initial_learning_rate
+    low = peak * alpha
     if t_mul == 1:
         node = kit.cosine_restarts(peak - low, 0.0, 1 / kit.as_written(first_decay_steps), m_mul)
         waves = kit.Curve(node, peak, (), kit.cycle_starts(first_decay_steps))
     else:
-        waves = _uneven(span, peak - low, first_decay_steps, t_mul, m_mul)
+        waves = _uneven_cycles(span, peak - low, first_decay_steps, t_mul, m_mul)
     body = waves.replace(
         node=kit.Combine("+", waves.node, kit.Const(low)), preview_steps=waves.breakpoints[:5][-1]
     )
@@ -212,16 +212,20 @@ def cosine_decay_restarts(
     ).with_notes(
         "Keras finds the cycle in float32, which can move a restart by an update. Here none moves.",
         waves.total and f"From step {waves.total} on, the cycles end and the floor is held here.",
-        _about_integers(peak),
+        _integer_rate_note(peak),
         alpha == 1 and kit.no_decay_note("alpha", alpha, "Give the floor as a share of the peak."),
     )
 
 
-def _uneven(span: kit.Span, height: float, first: float, growth: float, shrink: float) -> kit.Curve:
+def _uneven_cycles(
+    span: kit.Span, height: float, first: float, growth: float, shrink: float
+) -> kit.Curve:
     """Build cycles that change in length. The total is where they end, if they do."""
     cycles = list(islice(_cycles(first, growth), kit.LISTED_CYCLES))
     numbers, begins, ends = zip(*cycles, strict=True)
-    starts, stop, model = tuple(map(math.ceil, begins)), math.ceil(ends[-1]), math.ceil(first)
+    starts = tuple(map(math.ceil, begins))
+    stop = math.ceil(ends[-1])
+    model = math.ceil(first)  # Every cycle runs through one ramp of this length, at its own speed.
     if len(cycles) == kit.LISTED_CYCLES:
         kit.require_cycles_listed(span, stop)
     speeds = tuple(Fraction(model / (first * growth**number)) for number in numbers)
@@ -235,7 +239,7 @@ def _uneven(span: kit.Span, height: float, first: float, growth: float, shrink: 
 
 
 def _cycles(first: float, growth: float) -> Iterator[tuple[int, float, float]]:
-    """Yield the number, beginning and end of each cycle that holds a step, with none late."""
+    """Yield the number, the exact beginning and the exact end of each cycle that holds a step."""
     begin, end = 0.0, float(first)
     for number in range(20 * kit.LISTED_CYCLES):
         if math.ceil(begin) < math.ceil(end):
@@ -248,7 +252,7 @@ def _cycles(first: float, growth: float) -> Iterator[tuple[int, float, float]]:
 
 
 def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
-    """Every class. Only the cosine has a warm-up."""
+    """Propose each of Keras' classes. Only the cosine has a warm-up."""
     kind = partial(kit.propose, initial_learning_rate=curve.peak, decay_steps=curve.decay_steps)
     warmup = {
         "initial_learning_rate": curve.start,
@@ -284,10 +288,8 @@ def _proposals(curve: kit.CurveFeatures) -> Iterator[kit.Proposal]:
 
 def _code(name: str, params: dict[str, Any]) -> str:
     """Write the lines that build `schedule`."""
-    return (
-        "import keras\n\nschedule = "
-        f"{kit.python_call(f'keras.optimizers.schedules.{name}', **params)}\n"
-    )
+    call = kit.python_call(f"keras.optimizers.schedules.{name}", **params)
+    return f"import keras\n\nschedule = {call}\n"
 
 
 TARGET = kit.Target(_proposals, _code)

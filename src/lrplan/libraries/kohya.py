@@ -36,9 +36,7 @@ def _flat(tree: Mapping[str, Any]) -> Tree:
 
 def _matches(tree: Mapping[str, Any]) -> bool:
     keys = {key for table in (tree, *tree.values()) if isinstance(table, dict) for key in table}
-    return not keys.isdisjoint(_MARKS) and not keys.isdisjoint(
-        ("learning_rate", "lr_scheduler", "unet_lr")
-    )
+    return bool(keys & _MARKS and keys & {"learning_rate", "lr_scheduler", "unet_lr"})
 
 
 def _is_command(flags: Flags) -> bool:
@@ -102,10 +100,9 @@ def _is_schedule_free(config: Config) -> bool:
 
 
 def _processes(config: Config) -> int:
-    """Count the processes. Each one steps the scheduler, and only the total allows for that."""
-    return kit.count(
-        "num_processes", config.get("num_processes", REQUIRED if config.peek("multi_gpu") else 1)
-    )
+    """Count the processes. Each steps the scheduler, so a length in steps is divided by them."""
+    default = REQUIRED if config.peek("multi_gpu") else 1
+    return kit.count("num_processes", config.get("num_processes", default))
 
 
 def _amount(config: Config, key: str) -> int | float:

@@ -13,7 +13,7 @@ _SHAPES = ("cosine", "linear", "constant")
 
 
 def _steps(length: float, whole: int) -> int:
-    """Lengths up to and including 1 are shares."""
+    """Convert a length to steps. One of 1 or less is a share of `whole`."""
     return int(length * whole if length <= 1 else length)
 
 
@@ -65,9 +65,8 @@ def _read(config: Config) -> kit.Schedule:
             raise kit.UnreadableError(cause, key=key)
     options = kit.read_options(config, kit.options_of("levanter.schedule"), "optimizer")
     if (name := options.get("lr_schedule", "cosine")) not in _SHAPES:
-        cause = f"lr_schedule={kit.brief(name)} is not drawn. For {', '.join(_SHAPES)}, pass "
-        fix = kit.override("optimizer.lr_schedule", "NAME")
-        raise kit.UnreadableError(cause, fix, ".", key="lr_schedule")
+        lead = f"lr_schedule={kit.brief(name)} is not drawn. For {', '.join(_SHAPES)}, pass"
+        raise kit.ask_to_set(lead, "optimizer.lr_schedule", "NAME", key="lr_schedule")
     if config.peek("optimizer.type") in ("namo", "namoD"):
         options["learning_rate"] = kit.read_or_default(config, "optimizer.learning_rate", 0.01)
     for key in ("warmup", "decay", "rewarmup"):

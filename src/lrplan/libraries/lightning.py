@@ -22,11 +22,8 @@ def _root(tree: Mapping[str, Any]) -> str:
 def _matches(tree: Mapping[str, Any]) -> bool:
     top = tree["fit"] if _root(tree) else tree
     found = dict(kit.sections(top))
-    given = [
-        at
-        for at in (h + k + "." for h in _HOLDERS for k in (*_OPTIMIZERS, *_SCHEDULERS))
-        if at in found
-    ]
+    places = (f"{holder}{key}." for holder in _HOLDERS for key in (*_OPTIMIZERS, *_SCHEDULERS))
+    given = [at for at in places if at in found]
     if "seed_everything" in top and "trainer" in top:
         return bool(given) or isinstance(top.get("optimizer"), str)
     named = [at for at in given if "class_path" in found[at]]
@@ -34,9 +31,8 @@ def _matches(tree: Mapping[str, Any]) -> bool:
 
 
 def _read(config: Config) -> kit.Schedule:
-    for _, section in list(
-        kit.sections(config.file)
-    ):  # Its parser takes `init_args.lr` as two keys.
+    # Lightning's parser takes `init_args.lr` as two keys.
+    for _, section in list(kit.sections(config.file)):
         if isinstance(section, Tree):
             nested(section)
     config.enter("", config.file)
@@ -50,15 +46,14 @@ def _read(config: Config) -> kit.Schedule:
 
 
 def _with_callbacks(config: Config, root: str, schedule: kit.Schedule) -> kit.Schedule:
-    """Follow the callback that takes the rate over, and refuse those that search for it."""
+    """Apply `StochasticWeightAveraging`, which takes the rate over, and refuse a rate finder."""
     key = root + "trainer.callbacks"
     listed = config.peek(key)
-    for at in (
-        [f"{key}.{i}" for i in range(min(len(listed), 100))] if isinstance(listed, list) else [key]
-    ):
+    places = [f"{key}.{i}" for i in range(len(listed[:100]))] if isinstance(listed, list) else [key]
+    for at in places:
         name = str(config.peek(_class_key(config, at))).rpartition(".")[2]
         if name == "LearningRateFinder":
-            raise kit.UnreadableError(
+            raise kit.ask_to_trace(
                 f"{name} chooses the rate when the job starts.", key="class_path"
             )
         if name == "StochasticWeightAveraging":
@@ -75,9 +70,8 @@ def _averaged(config: Config, root: str, at: str, schedule: kit.Schedule) -> kit
     anneal = kit.count("annealing_epochs", config.get(at + "annealing_epochs", 10))
     shape = "cosine" if config.get(at + "annealing_strategy", "cos") == "cos" else "linear"
     whole = kit.count("max_epochs", config.get(root + "trainer.max_epochs", 1000))
-    epoch = kit.required_steps(
-        config, "1 epoch", "The averaging starts from the rate of one epoch."
-    )
+    why = "The averaging starts from the rate of one epoch."
+    epoch = kit.required_steps(config, "1 epoch", why)
     before = max(start - 1, 0)
     reached = schedule.over(f"{whole} epochs").over(config.facts)(before * epoch)
     change = kit.ramp(reached, config.get(at + "swa_lrs"), over=f"{anneal} epochs", shape=shape)
@@ -131,9 +125,7 @@ def _rate(config: Config, root: str, optimizer: str) -> float:
         keys += [root + at + key for at in _HOLDERS[1:] for key in ("lr", "learning_rate")]
     key = kit.first_set(config, *keys)
     if config.peek(optimizer) is None and config.peek(key) is None:
-        raise kit.UnreadableError(
-            "There is no optimizer. Pass its rate with ", kit.override(key), "."
-        )
+        raise kit.ask_to_set("There is no optimizer. Pass its rate with", key)
     return kit.optimizer_rate(config, key, config.peek(_class_key(config, optimizer)))
 
 

@@ -29,7 +29,8 @@ def pretrain(
     warm = (lr_warmup_steps or 0) * each
     if lr_warmup_fraction:
         warm = math.ceil(lr_warmup_fraction * (span.steps_per_epoch(math.floor) * each))
-    cut, warm = warm > end, min(warm, end)
+    is_cut = warm > end
+    warm = min(warm, end)
     rise = kit.shift_node(kit.Ramp(0.0, lr, warm), 1 - each, each)
     fall = kit.shift_node(kit.Ramp(lr, min_lr, end - warm, kit.COSINE), warm + 1 - each, each)
     return kit.join_phases(
@@ -40,7 +41,7 @@ def pretrain(
         floor=min_lr,
         length=kit.first_length(end // each),
     ).with_notes(
-        cut and "The warm-up is cut to the run's length.",
+        is_cut and "The warm-up is cut to the run's length.",
         each > 1 and "The schedule counts micro-batches. An update has the rate of its last one.",
     )
 
@@ -54,12 +55,10 @@ _USUAL_MIN_LR = kit.as_fraction("6e-5")
 def _matches(tree: Mapping[str, Any]) -> bool:
     if not kit.has_keys(tree, "train", *_OPTIONS):
         return False
-    batched = kit.has_keys(tree, "train", "micro_batch_size") and kit.has_keys(
-        tree, "train", "global_batch_size"
-    )
+    batched = {"micro_batch_size", "global_batch_size"} <= tree["train"].keys()
     warmed = kit.has_keys(tree, "train", "lr_warmup_steps", "lr_warmup_fraction")
     signed = any(key in tree for key in _SIGNS)
-    return batched + warmed + signed >= 2
+    return sum((batched, warmed, signed)) >= 2
 
 
 def _read(config: Config) -> kit.Schedule:
@@ -81,41 +80,42 @@ def _rate(config: Config) -> Any:
 
 def _read_pretraining(config: Config) -> kit.Schedule:
     options = kit.read_options(config, ("lr_warmup_steps", "lr_warmup_fraction", "min_lr"), "train")
-    if not options.get("lr_warmup_fraction") and not kit.has_keys(
-        config.tree, "train", "lr_warmup_steps"
-    ):
+    has_steps = kit.has_keys(config.tree, "train", "lr_warmup_steps")
+    if not (has_steps or options.get("lr_warmup_fraction")):
         options["lr_warmup_steps"] = 2000
-    size = kit.read_or_default(config, "train.global_batch_size", 512, config.facts.batch_size)
-    size, accumulation = kit.count("global_batch_size", size), 1
-    if kit.as_fraction(config.get("devices", "auto")) in (None, -1):
-        config.notes.append(
-            "devices is not a number, so the accumulation is unknown. With any, each update's "
-            "rate lies up to one step further along this curve."
-        )
-    else:
-        keys = {"devices": 1, "num_nodes": 1, "train.micro_batch_size": 4}
-        at_once = math.prod(
-            kit.count(key, config.get(key, default)) for key, default in keys.items()
-        )
-        if not (accumulation := size // at_once):
-            raise kit.ScheduleError(
-                f"global_batch_size={size} is below the {at_once} samples of one micro-batch on "
-                "each device. Raise it.",
-                key="global_batch_size",
-            )
-        size = accumulation * at_once
+    size, accumulation = _batch(config)
     if config.peek("train.max_steps") is not None:
         config.notes.append("In pretraining, train.max_steps does not shape the schedule.")
     length = config.facts.length
     if length is None or config.peek("train.max_tokens") is not None:
         tokens = kit.read_or_default(config, "train.max_tokens", 3 * 10**12)
         length = f"{kit.count('max_tokens', tokens)} tokens"
-    seq_len = config.get("train.max_seq_length", None) or config.get(
-        "model_config.block_size", None
-    )
+    seq_len = config.get("train.max_seq_length", None)
+    seq_len = seq_len or config.get("model_config.block_size", None)
     return kit.dialect(
         "litgpt.pretrain", lr=_rate(config), gradient_accumulation_iters=accumulation, **options
     ).over(kit.Run(length, batch_size=size, seq_len=seq_len))
+
+
+def _batch(config: Config) -> tuple[int, int]:
+    """Return the samples in an update, and the micro-batches that each device accumulates."""
+    written = kit.read_or_default(config, "train.global_batch_size", 512, config.facts.batch_size)
+    size = kit.count("global_batch_size", written)
+    if kit.as_fraction(config.get("devices", "auto")) in (None, -1):
+        config.notes.append(
+            "devices is not a number, so the accumulation is unknown. With any, each update's "
+            "rate lies up to one step further along this curve."
+        )
+        return size, 1
+    keys = {"devices": 1, "num_nodes": 1, "train.micro_batch_size": 4}
+    at_once = math.prod(kit.count(key, config.get(key, default)) for key, default in keys.items())
+    if not (accumulation := size // at_once):
+        raise kit.ScheduleError(
+            f"global_batch_size={size} is below the {at_once} samples of one micro-batch on "
+            "each device. Raise it.",
+            key="global_batch_size",
+        )
+    return accumulation * at_once, accumulation
 
 
 def _read_finetuning(config: Config) -> kit.Schedule:

@@ -20,9 +20,8 @@ def _default_stages(config: Config, call: kit.SchedulerCall) -> kit.SchedulerCal
     """By default, a WSD decays for two thirds of what follows the warm-up."""
     options = call.options
     if call.name == "warmup_stable_decay" and {"num_stable_steps", "num_decay_steps"} - {*options}:
-        steps = kit.required_steps(
-            config, call.length, "The stages are counted from the run's steps."
-        )
+        why = "The stages are counted from the run's steps."
+        steps = kit.required_steps(config, call.length, why)
         warmup = options.get("num_warmup_steps", math.ceil(steps * options.get("warmup_ratio", 0)))
         stable = (steps - warmup) // 3
         options.setdefault("num_stable_steps", stable)

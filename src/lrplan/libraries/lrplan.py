@@ -5,19 +5,14 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from lrplan.configs import (
-    Config,
-    PythonCall,
-    Script,
-    Tensors,
-    Tree,
-    Unknown,
-    compose,
-    is_about_the_rate,
-)
+from lrplan import configs  # Its reader of Python loads on first use.
+from lrplan.configs import Config, Tree, Unknown, compose, is_about_the_rate
 from lrplan.libraries import kit
+
+if TYPE_CHECKING:
+    from lrplan.configs import PythonCall, Script
 
 _TEXT = re.compile(r"[\s(]*(?:[\d.e-]+ *\* *)?(?:lp\.|lrplan\.)?([A-Za-z_][\w.]*) ?\(")
 _NO_RATE = re.compile(
@@ -45,7 +40,7 @@ def _is_text_form(key: str, value: Any) -> bool:
 
 
 def _places(tree: Mapping[str, Any]) -> list[str]:
-    """List the keys that hold a schedule. One that is handed to another trainer is left to that."""
+    """List the keys that hold a schedule. List none if a trainer's own reader handles lrplan's."""
     places: list[str] = []
     for prefix, section in kit.sections(tree):
         if any(section.get(key) == "lrplan" for key in ("_name", "type", "lr_scheduler")):
@@ -67,7 +62,8 @@ def _text(value: Any) -> str:
         return json.dumps(value)
     if "_target_" not in value:
         return "{" + ", ".join(f"{_text(key)}: {_text(item)}" for key, item in value.items()) + "}"
-    name, args = str(value["_target_"]).rpartition(".")[2], value.get("_args_") or []
+    name = str(value["_target_"]).rpartition(".")[2]
+    args = value.get("_args_") or []
     args = args if isinstance(args, list) else [args]
     options = {key: item for key, item in value.items() if key[:1] != "_"}
     if name == "parse":
@@ -83,7 +79,7 @@ def _text(value: Any) -> str:
 
 
 def _is_schedule(value: Any) -> bool:
-    if not isinstance(value, PythonCall) or not value.is_lrplans:
+    if not isinstance(value, configs.PythonCall) or not value.is_lrplans:
         return False
     if value.receiver is not None:
         return _is_schedule(value.receiver) and (
@@ -96,7 +92,7 @@ def _is_schedule(value: Any) -> bool:
 
 def _as_keys(script: Script, value: Any) -> Any:
     """Write calls of lrplan as nested mappings, which `_text` takes."""
-    if not (isinstance(value, PythonCall) and value.is_lrplans):
+    if not (isinstance(value, configs.PythonCall) and value.is_lrplans):
         return script.plain(value, 1)
     args = [_as_keys(script, arg) for arg in value.args]
     if value.name == "over" and any(isinstance(arg, Unknown) for arg in args):
@@ -112,18 +108,18 @@ def _as_keys(script: Script, value: Any) -> Any:
 
 def _add_peak(script: Script, tree: Tree, optimizer: Any) -> None:
     """Add an optimizer's rate as the peak, unless its first group may have another."""
-    if not (isinstance(optimizer, PythonCall) and "lr" in optimizer and optimizer.args):
+    if not (isinstance(optimizer, configs.PythonCall) and "lr" in optimizer and optimizer.args):
         return
     groups = optimizer.args[0]
     first = groups[0] if isinstance(groups, list) and groups else groups
     is_group = type(first) is Tree and not first.gap
-    if is_group or isinstance(first, Tensors) or getattr(first, "is_known", False):
+    if is_group or isinstance(first, configs.Tensors) or getattr(first, "is_known", False):
         holder = first if is_group and "lr" in first else optimizer
         tree.put("lr", script.plain(holder["lr"], 1), holder.lines.get("lr"))
 
 
-def _taken(calls: list[PythonCall]) -> set[int]:
-    """Return the identities of the values that are parts, edits or other hyperparameters."""
+def _consumed(calls: list[PythonCall]) -> set[int]:
+    """Return the ids of values that go into a schedule, an edit or another hyperparameter."""
     return {
         id(value)
         for call in calls
@@ -135,11 +131,11 @@ def _taken(calls: list[PythonCall]) -> set[int]:
 def _in_script(script: Script) -> Iterator[tuple[str, Mapping[str, Any]]]:
     """Yield each schedule that is no part of another, and is not for another hyperparameter."""
     calls = list(script.calls(r"lrplan\..*|\*"))
-    taken = _taken(calls)
+    consumed = _consumed(calls)
     for call in calls:
         given = [*call.args, call.get("schedule")] if call.name in _TAKE_TEXT else []
         texts = [value for value in given if _is_text_form("", value)]
-        for value in [call] if _is_schedule(call) and id(call) not in taken else texts[:1]:
+        for value in [call] if _is_schedule(call) and id(call) not in consumed else texts[:1]:
             tree = Tree()
             tree.put("schedule", _as_keys(script, value), call.site.line)
             for user in (each for each in calls if each.name == "Scheduler" and each.args):
@@ -188,7 +184,7 @@ def _in_loop(config: Config, schedule: kit.Schedule) -> kit.Schedule:
 
 
 def _review_trainer_arguments(config: Config, key: str) -> None:
-    """Pass over the Trainer arguments that a schedule replaces, and report it if misplaced."""
+    """Ignore the Trainer arguments that a schedule replaces. Refuse one as `lr_scheduler_type`."""
     config.ignored.append(r"(^|\.)(learning_rate|warmup_|lr_scheduler_|num_train_epochs)")
     if key.endswith("lr_scheduler_type"):
         message = (

@@ -44,19 +44,18 @@ def _matches(tree: Mapping[str, Any]) -> bool:
 def _read(config: Config) -> kit.Schedule:
     config.inherit("base_config")
     options = kit.read_options(config, kit.options_of("maxtext.schedule"))
-    timed = kit.whole(
-        "learning_rate_schedule_steps", options.pop("learning_rate_schedule_steps", -1)
-    )
+    horizon_key = "learning_rate_schedule_steps"
+    horizon = kit.whole(horizon_key, options.pop(horizon_key, -1))
     steps = kit.whole("steps", config.get("steps"))
-    options |= {"learning_rate_schedule_steps": timed} if timed > 0 and timed != steps else {}
+    if horizon > 0 and horizon != steps:
+        options[horizon_key] = horizon
     keys = ("warmup_steps_fraction", "wsd_decay_steps_fraction")
     shares = [kit.rate(key, options.get(key, 0.1)) for key in keys]
     if shares[0] > 1 or (options.get("lr_schedule_type") == "wsd" and sum(shares) > 1):
         message = "MaxText refuses a warm-up and a decay that outlast the schedule. Shorten one."
         raise kit.RefusalError(message, key=keys[0])
-    return kit.dialect("maxtext.schedule", **options).over(
-        kit.count("steps", timed if steps == -1 else steps)
-    )
+    schedule = kit.dialect("maxtext.schedule", **options)
+    return schedule.over(kit.count("steps", horizon if steps == -1 else steps))
 
 
 _FLOOR = "learning_rate_final_fraction"

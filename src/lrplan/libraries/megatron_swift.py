@@ -14,26 +14,22 @@ _COMMAND = re.compile(r"\bmegatron (sft|pt|rlhf)\b|swift/cli/_megatron/(sft|pt|r
 
 
 def _matches(tree: Mapping[str, Any]) -> bool:
-    return {"lr", "global_batch_size", "dataset"} <= tree.keys() and isinstance(
-        tree.get("model"), str
-    )
+    names_a_model = isinstance(tree.get("model"), str)
+    return names_a_model and {"lr", "global_batch_size", "dataset"} <= tree.keys()
 
 
 def _read(config: Config) -> kit.Schedule:
-    tuner = (
-        config.get(kit.first_set(config, "tuner_type", "train_type"), "full")
-        if config.peek("lr") is None
-        else ""
-    )
-    defaults: dict[str, Any] = {"lr": 1e-5 if tuner == "full" else 1e-4, "lr_decay_style": "cosine"}
+    defaults: dict[str, Any] = {"lr_decay_style": "cosine"}
+    if config.peek("lr") is None:
+        tuner = config.get(kit.first_set(config, "tuner_type", "train_type"), "full")
+        defaults["lr"] = 1e-5 if tuner == "full" else 1e-4
     config.defaults = defaults
     if config.peek("lr_warmup_fraction") is not None and config.peek("lr_warmup_iters"):
         message = "lr_warmup_iters has no effect beside lr_warmup_fraction. Remove one."
         config.report("no-effect", "lr_warmup_iters", message)
         config.enter("", {**config.tree, "lr_warmup_iters": None})
-    length = kit.read_epochs(
-        config, kit.first_set(config, "num_train_epochs", "max_epochs"), None, math.floor
-    )
+    epochs_key = kit.first_set(config, "num_train_epochs", "max_epochs")
+    length = kit.read_epochs(config, epochs_key, rounding=math.floor)
     if length is not None and config.peek("train_iters") and not config.peek("streaming"):
         raise kit.UnreadableError(
             "Beside train_iters, the epochs win unless the data streams. Keep one.",
@@ -47,12 +43,10 @@ def _read(config: Config) -> kit.Schedule:
                 ".",
             )
         if kit.steps_in(config, length) is None and _is_in_shares(config):
-            warmup = (
-                f"{100 * kit.rate('lr_warmup_fraction', config.get('lr_warmup_fraction', 0)):.10g}%"
-            )
-            return kit.with_length(
-                kit.cosine(config.get("lr"), warmup=warmup, floor=config.get("min_lr", 0)), length
-            )
+            share = kit.rate("lr_warmup_fraction", config.get("lr_warmup_fraction", 0))
+            warmup = f"{100 * share:.10g}%"
+            cosine = kit.cosine(config.get("lr"), warmup=warmup, floor=config.get("min_lr", 0))
+            return cosine.over(length)
         defaults["train_iters"] = kit.required_steps(config, length, "The run is given in epochs.")
     return kit.trainer_of("megatron").schedule(config)
 

@@ -35,26 +35,24 @@ def _read(config: Config) -> kit.Schedule:
     switch = "optimizer_config.adafactor.relative_step"
     is_adafactor = str(config.get("optimizer", "adam")).lower() == "adafactor"
     if is_adafactor and kit.boolean(switch, config.get(switch, True)):
-        cause = "MLX's Adafactor sets its own rate. For the curve that it then ignores, pass "
-        raise kit.UnreadableError(cause, kit.override(switch, "false"), ".", key="optimizer")
+        lead = "MLX's Adafactor sets its own rate. For the curve that it then ignores, pass"
+        raise kit.ask_to_set(lead, switch, "false", key="optimizer")
     if config.peek("lr_schedule") is None:
         return kit.constant(kit.read_or_default(config, "learning_rate", 1e-5)).over(total)
     name = kit.read_choice(config, "lr_schedule.name", _FORMULAS)
     given = kit.list_of(kit.rate)("arguments", config.get("lr_schedule.arguments"))
     arguments = (*given, 0.0) if name == "cosine_decay" and len(given) == 2 else given
-    if len(arguments) != _FORMULAS[name][0]:
-        raise kit.bad_value(
-            "arguments", list(given), f"are not the {_FORMULAS[name][0]} that {name} takes."
-        )
+    count, formula = _FORMULAS[name]
+    if len(arguments) != count:
+        raise kit.bad_value("arguments", list(given), f"are not the {count} that {name} takes.")
     warmup = kit.count("warmup", config.get("lr_schedule.warmup", 0), least=0)
     if accumulation > 1:
         config.notes.append(
             f"lr_schedule counts updates. With grad_accumulation_steps={accumulation}, "
             f"{batches:,} iters make {total:,} of them."
         )
-    text = _FORMULAS[name][1].format(
-        *arguments, pi=math.pi, n=f"(step - {warmup + 1})" if warmup else "step"
-    )
+    clock = f"(step - {warmup + 1})" if warmup else "step"
+    text = formula.format(*arguments, pi=math.pi, n=clock)
     if warmup:
         start = kit.rate("warmup_init", config.get("lr_schedule.warmup_init", 0))
         text = f"{start} + {arguments[0] - start} * step / {warmup} if step <= {warmup} else {text}"

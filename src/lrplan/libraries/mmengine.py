@@ -83,15 +83,11 @@ def _factor(name: str, options: Mapping[str, Any], k: str, length: int, scale: i
 def _part(span: kit.Span, lr: float, entry: Any, is_by_epoch: bool) -> _Part:
     name = entry.get("type") if isinstance(entry, Mapping) else entry
     if not isinstance(entry, Mapping) or name not in _OPTIONS:
-        raise kit.UnreadableError(
-            f"The scheduler {kit.brief(name)} is not drawn. These are: {', '.join(_OPTIONS)}. "
-            + kit.TRACE_IT
-        )
+        drawn = ", ".join(_OPTIONS)
+        raise kit.ask_to_trace(f"The scheduler {kit.brief(name)} is not drawn. These are: {drawn}.")
     for key in entry:
-        is_known = key in _SHARED or key in _OPTIONS[name]
-        kit.require(
-            is_known, TypeError, f"{name} has no option {kit.brief(key)}. Remove it.", key=key
-        )
+        message = f"{name} has no option {kit.brief(key)}. Remove it."
+        kit.require(key in _SHARED or key in _OPTIONS[name], TypeError, message, key=key)
     given = {key: entry.get(key, default) for key, default in _OPTIONS[name].items()}
     options = {
         key: kit.list_of(kit.rate, most=50)(key, value)
@@ -102,10 +98,11 @@ def _part(span: kit.Span, lr: float, entry: Any, is_by_epoch: bool) -> _Part:
     by_epoch = kit.boolean("by_epoch", entry.get("by_epoch", True))
     converts = kit.boolean("convert_to_iter_based", entry.get("convert_to_iter_based", False))
     total = span.step(span.end)
-    epoch = (
-        (span.steps_per_epoch(math.ceil) if is_by_epoch or converts else total) if by_epoch else 1
-    )
-    scale, stride = (epoch, 1) if converts else (1, epoch)
+    unit = 1  # The steps in one unit of `begin` and `end`.
+    if by_epoch:  # A loop that counts iterations is one long epoch.
+        unit = span.steps_per_epoch(math.ceil) if is_by_epoch or converts else total
+    scale = unit if converts else 1
+    stride = 1 if converts else unit
     begin = int(kit.rate("begin", entry.get("begin", 0)) * scale)
     end = int(kit.rate("end", entry["end"]) * scale) if "end" in entry else -(-total // stride)
     kit.require(begin < end, ValueError, f"{name} ends before it begins. Raise end.", key="end")
@@ -135,20 +132,9 @@ def param_scheduler(
     total = span.step(span.end)
     for part, other in permutations(parts, 2):
         if part.trough + part.stride < min(part.stop, other.stop, total):
-            raise kit.UnreadableError(
-                "A cosine that runs past T_max beside another scheduler is not drawn.", key="T_max"
-            )
-    edges = {0, *(at for part in parts for at in (part.start, part.stop))}
-    for part in parts:  # A floor and another scheduler do not commute, so each change is an edge.
-        for other in parts if part.floor and part.stride > 1 else ():
-            shared = range(max(part.start, other.start), min(part.stop, other.stop))
-            if other is not part:
-                edges.update(
-                    range(-(-shared.start // part.stride) * part.stride, shared.stop, part.stride)[
-                        :10_000
-                    ]
-                )
-    starts = sorted(edge for edge in edges if edge < total)
+            cause = "A cosine that runs past T_max beside another scheduler is not drawn."
+            raise kit.ask_to_trace(cause, key="T_max")
+    starts = sorted(edge for edge in _edges(parts) if edge < total)
     nodes: list[kit.Node] = []
     for start, stop in pairwise([*starts, total]):
         value = _stepped(kit.value_at(nodes[-1], start - 1) if nodes else lr, parts, start)
@@ -162,19 +148,27 @@ def param_scheduler(
     return kit.sampled_curve(kit.Chain(tuple(starts), tuple(nodes)), total, starts)
 
 
+def _edges(parts: list[_Part]) -> set[int]:
+    """Return the steps at which the rate starts to follow another formula."""
+    edges = {0, *(at for part in parts for at in (part.start, part.stop))}
+    for part, other in permutations(parts, 2):
+        # A floor and another scheduler do not commute, so each epoch that they share is an edge.
+        if part.floor and part.stride > 1:
+            first = -(-max(part.start, other.start) // part.stride) * part.stride
+            edges.update(range(first, min(part.stop, other.stop), part.stride)[:10_000])
+    return edges
+
+
 def _between(value: float, parts: list[_Part], start: int, stop: int) -> kit.Node:
     """Build the rate from `value` at step `start` on, while the same schedulers act."""
     if len({part.floor for part in parts}) > 1:
         if stop - start > _LONGEST_OVERLAP:
-            raise kit.UnreadableError(
-                "Schedulers with different floors overlap for too many steps."
-            )
+            raise kit.ask_to_trace("Schedulers with different floors overlap for too many steps.")
         return _stepwise(value, parts, start, stop)
     floor = parts[0].floor if parts else 0.0
     height = (value - floor) / (math.prod(part.at(start) for part in parts) or 1)
-    return kit.Expression(
-        " * ".join([f"{floor} + {height}", *(f"({part.factor})" for part in parts)])
-    )
+    factors = "".join(f" * ({part.factor})" for part in parts)
+    return kit.Expression(f"{floor} + {height}{factors}")
 
 
 def _stepwise(value: float, parts: list[_Part], start: int, stop: int) -> kit.Node:
@@ -196,9 +190,8 @@ def _read(config: Config) -> kit.Schedule:
     _refuse_hooks(config)
     if config.peek(limit := "train_dataloader.num_batch_per_epoch"):
         kit.limit_epoch(config, limit, kit.whole(limit, config.get(limit)))
-    lr = kit.optimizer_rate(
-        config, "optim_wrapper.optimizer.lr", config.peek("optim_wrapper.optimizer.type")
-    )
+    optimizer = config.peek("optim_wrapper.optimizer.type")
+    lr = kit.optimizer_rate(config, "optim_wrapper.optimizer.lr", optimizer)
     if config.get("auto_scale_lr.enable", False):
         why = "auto_scale_lr scales the rate by the global batch size."
         size = kit.required_batch_size(config, why, "enable")
@@ -206,7 +199,9 @@ def _read(config: Config) -> kit.Schedule:
     if config.get("optim_wrapper.accumulative_counts", 1) != 1:
         config.notes.append("The schedulers count iterations, several of which make one update.")
     listed = config.get("param_scheduler", [])
-    entries = [_for_the_rate(entry) for entry in (listed if isinstance(listed, list) else [listed])]
+    entries = [
+        _as_rate_scheduler(entry) for entry in (listed if isinstance(listed, list) else [listed])
+    ]
     loop = str(config.peek("train_cfg.type"))
     key = kit.first_set(config, "train_cfg.max_epochs", "train_cfg.max_iters")
     if "IterBased" in loop or config.peek("train_cfg.by_epoch") is False:
@@ -214,7 +209,7 @@ def _read(config: Config) -> kit.Schedule:
     by_epoch = key.endswith("epochs")
     length = kit.count(key, config.get(key))
     schedulers = [entry for entry in entries if entry]
-    _review(config, schedulers)
+    _report_refusals(config, schedulers)
     schedule = kit.dialect(
         "mmengine.param_scheduler", lr=lr, schedulers=schedulers, by_epoch=by_epoch
     )
@@ -226,20 +221,18 @@ def _refuse_hooks(config: Config) -> None:
     hooks = config.peek("default_hooks")
     if isinstance(hooks, Mapping) and hooks.get("param_scheduler", {}) is None:
         cause = "default_hooks.param_scheduler is None, so no scheduler is ever stepped."
-        raise kit.UnreadableError(f"{cause} {kit.TRACE_IT}")
+        raise kit.ask_to_trace(cause)
     key = "default_hooks.param_scheduler.type"
     if (name := _class_name(config.get(key, _HOOK))) != _HOOK:
-        cause = f"The hook {kit.brief(name)} sets the rate by its own code. {kit.TRACE_IT}"
-        raise kit.UnreadableError(cause, key=key)
+        raise kit.ask_to_trace(f"The hook {kit.brief(name)} sets the rate by its own code.", key)
     custom = config.peek("custom_hooks")
     for index in range(len(custom) if isinstance(custom, list) else 0):
         name = _class_name(config.peek(f"custom_hooks.{index}.type"))
         if _RATE_HOOK.search(name):
-            cause = f"The custom hook {kit.brief(name)} may set the rate. {kit.TRACE_IT}"
-            raise kit.UnreadableError(cause)
+            raise kit.ask_to_trace(f"The custom hook {kit.brief(name)} may set the rate.")
 
 
-def _review(config: Config, schedulers: list[Any]) -> None:
+def _report_refusals(config: Config, schedulers: list[Any]) -> None:
     """Report what MMEngine refuses when it builds the loop and the schedulers."""
     if config.peek("train_cfg.type") and config.peek("train_cfg.by_epoch") is not None:
         message = "MMEngine refuses a train_cfg with both type and by_epoch. Remove one."
@@ -254,8 +247,8 @@ def _class_name(value: Any) -> str:
     return str(value).rpartition(".")[2]
 
 
-def _for_the_rate(entry: Any) -> Any:
-    """Return a scheduler under the name of its type for rates, or None if it sets no rate."""
+def _as_rate_scheduler(entry: Any) -> Any:
+    """Return an entry with its type as `...LR`, or None if it schedules something else."""
     if not isinstance(entry, Mapping):
         return entry
     name = _class_name(entry.get("type"))

@@ -31,6 +31,7 @@ class _WarmupOptions(kit.SharedOptions):
         return self.max_steps or self.span.step(self.span.end)
 
     def length(self, steps: int | None, ratio: float | None) -> int:
+        """Return the steps of a length that is given either in steps or as a share of the run."""
         message = "A length is given both in steps and as a ratio. Set one of them to null."
         kit.require(steps is None or ratio is None, AssertionError, message, key="warmup_ratio")
         return int(ratio * self.total) if ratio else steps or 0
@@ -115,9 +116,8 @@ def noam_after_hold(
     """Hold the peak, and then fall as `(warmup_steps / (step - hold_steps)) ** decay_rate`."""
     kit.require(args.steps, ValueError, "This scheduler needs a warm-up. Set warmup_steps.")
     hold = args.length(hold_steps, hold_ratio)
-    fall = kit.at_least(
-        kit.Expression(f"{args.lr} * ({args.steps} / (step - {hold})) ** {decay_rate}"), args.min_lr
-    )
+    formula = f"{args.lr} * ({args.steps} / (step - {hold})) ** {decay_rate}"
+    fall = kit.at_least(kit.Expression(formula), args.min_lr)
     pieces = (
         (kit.WARMUP, args.steps, args.rise),
         (kit.STABLE, args.steps + hold, kit.Const(args.lr)),
@@ -167,17 +167,15 @@ def _read(config: Config) -> kit.Schedule:
     lr = kit.rate("lr", config.get(at + "lr"))
     options = {k: v for k, v in config.section(at + "sched").items() if k not in _NO_EFFECT}
     if "args" in options:
-        raise kit.UnreadableError(
-            "The options under sched.args are not read. Move them up.", key="args"
-        )
+        cause = "The options under sched.args are not read. Move them up."
+        raise kit.UnreadableError(cause, key="args")
     _limit_epoch(config)
     steps = kit.whole("max_steps", config.get("trainer.max_steps", -1))
     length = _length(config, steps)
     if name in _TORCH_INTERVALS:
         return kit.with_length(_from_torch(name, lr, options), length)
     if name not in kit.schedulers_of("nemo"):
-        cause = f"NeMo's scheduler {kit.brief(name)} is not drawn. {kit.TRACE_IT}"
-        raise kit.UnreadableError(cause, key="sched.name")
+        raise kit.ask_to_trace(f"NeMo's scheduler {kit.brief(name)} is not drawn.", "sched.name")
     own_steps = kit.real("max_steps", options.get("max_steps", 1))
     if steps > 0 and options.pop("max_steps", None) is not None and own_steps != steps:
         config.notes.append("trainer.max_steps replaces the scheduler's own max_steps.")
@@ -193,8 +191,8 @@ def _read(config: Config) -> kit.Schedule:
 def _from_torch(name: str, lr: float, options: dict[str, Any]) -> kit.Schedule:
     options.pop("max_steps", None)
     if own_keys := options.keys() - kit.options_of(f"torch.{name}"):
-        cause = f"Only a model's own code reads sched.{min(own_keys)}. {kit.TRACE_IT}"
-        raise kit.UnreadableError(cause, key="sched.name")
+        cause = f"Only a model's own code reads sched.{min(own_keys)}."
+        raise kit.ask_to_trace(cause, key="sched.name")
     return kit.dialect(f"torch.{name}", lr=lr, interval=_TORCH_INTERVALS[name], **options)
 
 

@@ -12,7 +12,7 @@ from lrplan.configs import Config, report_misspelt
 from lrplan.libraries import kit
 
 Style = Callable[[float, float, Fraction, Fraction], list[kit.Piece]]
-"""From the peak, the floor, and the exact ends of the warm-up and the decay, to what follows."""
+"""Builds the pieces after the warm-up, from the peak, the floor, and the ends of both phases."""
 
 
 def _constant(lr: float, low: float, warm: Fraction, end: Fraction) -> list[kit.Piece]:
@@ -60,11 +60,13 @@ def _annealing(
     rise: kit.Node = kit.Ramp(0.0, lr, float(warm))
     if skip_zero:
         rise = kit.at_least(rise, lr / max(float(warm), 1))
+    floor = max(lr, min_lr) if flat else min_lr
+    is_endless = style is _exponential and not flat and not min_lr
     curve = kit.join_phases(
         (kit.WARMUP, math.ceil(warm), rise),
         *(_constant if flat else style)(lr, min_lr, warm, Fraction(end)),
         peak=lr,
-        floor=max(lr, min_lr) if flat else (min_lr or None) if style is _exponential else min_lr,
+        floor=None if is_endless else floor,
         horizon=kit.first_length(train_iters, end),
     )
     stuck = "min_lr is not below lr, so the rate never decays. Lower it, or use the constant style."

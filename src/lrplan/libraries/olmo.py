@@ -43,7 +43,7 @@ class _Options:
 
     @property
     def end(self) -> Fraction:
-        """Where a decay ends. Only the schedulers that ask for it need the run's length."""
+        """The step at which a decay ends. Without `t_max`, this needs the run's length."""
         span = self.span
         return Fraction(span.step(span.end)) if self.t_max is None else self._steps(self.t_max)
 
@@ -54,12 +54,9 @@ class _Options:
     def decay(self, fall: Callable[[float], kit.Node]) -> kit.Curve:
         """Follow `fall(length)` from the warm-up to the end, and stay at the floor."""
         length = self.end - self.warm
+        stop = math.ceil(self.end) if length > 0 else 0
         return kit.join_phases(
-            (
-                kit.DECAY,
-                math.ceil(self.end) if length > 0 else 0,
-                self.after_warmup(fall(float(length))),
-            ),
+            (kit.DECAY, stop, self.after_warmup(fall(float(length)))),
             (kit.FLOOR, None, kit.Const(self.floor)),
             peak=self.peak,
             floor=self.floor,
@@ -70,9 +67,8 @@ class _Options:
         if self.units == "steps" or not amount:
             return Fraction(amount)
         steps, unit = self.span.measure(kit.Duration(Fraction(amount), "tokens"))
-        kit.require(
-            unit == "steps", ValueError, "OLMo has one batch size. Give a single batch_size."
-        )
+        message = "OLMo has one batch size. Give a single batch_size."
+        kit.require(unit == "steps", ValueError, message)
         return steps
 
 
@@ -91,9 +87,8 @@ def _cosine(options: _Options) -> kit.Curve:
 def _envelope(options: _Options) -> kit.Curve:
     def fall(length: float) -> kit.Node:
         height = kit.Ramp(options.peak - options.floor, 0.0, length, kit.COSINE)
-        return kit.Combine(
-            "+", kit.Const(options.floor), kit.Combine("*", kit.Ramp(1.0, 0.0, length), height)
-        )
+        damped = kit.Combine("*", kit.Ramp(1.0, 0.0, length), height)
+        return kit.Combine("+", kit.Const(options.floor), damped)
 
     return options.decay(fall)
 

@@ -61,8 +61,7 @@ def _in_script(script: Script) -> Iterator[tuple[str, Mapping[str, Any]]]:
 def _length(config: Config, key: str) -> int | str:
     unit = str(config.get(f"{key}._target_")).rpartition(".")[2]
     if unit not in ("steps", "tokens", "epochs"):
-        cause = f"{key} is given by {kit.brief(unit)}, which is not read. {kit.TRACE_IT}"
-        raise kit.UnreadableError(cause, key=key)
+        raise kit.ask_to_trace(f"{key} is given by {kit.brief(unit)}, which is not read.", key)
     amount = kit.count(key, config.get(f"{key}._args_.0"))
     if unit == "tokens":
         batch = kit.count("global_batch_size", config.get("data_loader.global_batch_size"))
@@ -73,17 +72,12 @@ def _length(config: Config, key: str) -> int | str:
 def _read(config: Config) -> kit.Schedule:
     options = config.section("train_module.scheduler")
     name = str(options.pop("_target_", "no scheduler")).rpartition(".")[2]
-    if (
-        name not in _NAMES
-        or options.pop("_args_", None)
-        or "tokens" in str(options.pop("units", ""))
-    ):
-        raise kit.UnreadableError(
-            f"{kit.brief(name)} is drawn only if it is one of {', '.join(_NAMES)}, in steps. "
-            + kit.TRACE_IT
-        )
+    in_tokens = "tokens" in str(options.pop("units", ""))
+    if name not in _NAMES or options.pop("_args_", None) or in_tokens:
+        cause = f"{kit.brief(name)} is drawn only if it is one of {', '.join(_NAMES)}, in steps."
+        raise kit.ask_to_trace(cause)
     options = {key.removesuffix("_steps"): value for key, value in options.items()}
-    _review(config, options)
+    _report_refusals(config, options)
     key = "trainer.max_duration"
     length = _length(config, key) if config.peek(key) else "1 epoch"
     if config.peek("trainer.hard_stop"):
@@ -92,7 +86,7 @@ def _read(config: Config) -> kit.Schedule:
     return kit.dialect("olmo_core.scheduler", name=name, lr=lr, **options).over(length)
 
 
-def _review(config: Config, options: Mapping[str, Any]) -> None:
+def _report_refusals(config: Config, options: Mapping[str, Any]) -> None:
     """Report the lengths that are given both in steps and as a share, or in neither way."""
     section = "train_module.scheduler"
     if ("warmup" in options) == ("warmup_fraction" in options):

@@ -15,9 +15,8 @@ _MODULE = re.compile(r"\b(open_clip_train|training)[./](legacy_)?main\b")
 def cosine(span: kit.Span, *, lr: kit.Rate = 5e-4, warmup: kit.Steps = 10_000) -> kit.Curve:
     """Rise by `(step + 1) / warmup`, then follow half a cosine to 0."""
     length = span.step(span.end) - warmup
-    return kit.trapezoid(
-        lr, kit.Ramp(0.0, lr, warmup).after(-1), warmup, warmup, length, 0.0, kit.COSINE
-    )
+    rise = kit.Ramp(0.0, lr, warmup).after(-1)
+    return kit.trapezoid(lr, rise, warmup, warmup, length, 0.0, kit.COSINE)
 
 
 @kit.register("open_clip.const")
@@ -30,15 +29,14 @@ def constant(
     lr_cooldown_end: kit.Rate = 0.0,
     lr_cooldown_power: kit.Rate = 1.0,
 ) -> kit.Curve:
-    """Rise likewise and hold. With `epochs_cooldown`, this is `const-cooldown`."""
+    """Rise by `(step + 1) / warmup`, and hold. With `epochs_cooldown`, this is `const-cooldown`."""
     rise = kit.Ramp(0.0, lr, warmup).after(-1)
     shape = kit.Polynomial(lr_cooldown_power)
     if not epochs_cooldown:
         return kit.trapezoid(lr, rise, warmup, 0, 0, lr, shape)
     length = epochs_cooldown * span.steps_per_epoch(math.floor)
-    return kit.trapezoid(
-        lr, rise, warmup, span.step(span.end) - length, length, lr_cooldown_end, shape
-    )
+    start = span.step(span.end) - length
+    return kit.trapezoid(lr, rise, warmup, start, length, lr_cooldown_end, shape)
 
 
 def _is_command(flags: Flags) -> bool:

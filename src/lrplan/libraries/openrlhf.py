@@ -21,15 +21,14 @@ def _method(config: Config) -> str:
 def _keys(config: Config) -> dict[str, Any]:
     at = "actor." if _method(config) == "ppo" else ""
     optimizer = "muon" if config.peek(f"{at}optim") == "muon" else "adam"
+    epochs = "num_episodes" if at else "max_epochs"
     return {
         "learning_rate": (f"{at}{optimizer}.lr", f"{at.replace('.', '_')}learning_rate"),
         "lr_scheduler_type": (f"{at}lr_scheduler", "lr_scheduler"),
         "warmup_ratio": (f"{at}lr_warmup_ratio", "lr_warmup_ratio"),
         "min_lr_rate": f"{at}min_lr_ratio",
         "num_generations": ("rollout.n_samples_per_prompt", "n_samples_per_prompt"),
-        "num_train_epochs": ("train.num_episodes", "num_episodes")
-        if at
-        else ("train.max_epochs", "max_epochs"),
+        "num_train_epochs": (f"train.{epochs}", epochs),
     }
 
 
@@ -45,9 +44,8 @@ def _defaults(config: Config) -> dict[str, Any]:
 
 def _adjust(config: Config, call: kit.SchedulerCall) -> kit.SchedulerCall:
     if _method(config) == "ppo":  # Each episode's rollouts are gone through several times.
-        passes = kit.count(
-            "max_epochs", config.get(kit.first_set(config, "train.max_epochs", "max_epochs"), 1)
-        )
+        key = kit.first_set(config, "train.max_epochs", "max_epochs")
+        passes = kit.count("max_epochs", config.get(key, 1))
         call.length = f"{passes * kit.count('num_episodes', config.get('num_train_epochs'))} epochs"
     if call.name.endswith("with_min_lr"):
         call.options["min_lr_rate"] = config.get("min_lr_rate", 0.1)

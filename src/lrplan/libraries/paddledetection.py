@@ -43,9 +43,8 @@ def _scheduler(
         cause = f"{key} is {kit.brief(name)}, and only {' and '.join(known)} are drawn there."
         raise kit.UnreadableError(cause, key=key)
     if unknown := given.keys() - known[name].keys():
-        cause = f"{name} is not drawn with {min(unknown)}. For the curve without it, pass "
-        fix = kit.override(f"{key}.{min(unknown)}", "None")
-        raise kit.UnreadableError(cause, fix, ".", key=key)
+        lead = f"{name} is not drawn with {min(unknown)}. For the curve without it, pass"
+        raise kit.ask_to_set(lead, f"{key}.{min(unknown)}", "None", key=key)
     return name, {**known[name], **given}
 
 

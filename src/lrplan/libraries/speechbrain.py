@@ -1,4 +1,4 @@
-"""SpeechBrain's hparams files. Each recipe's own code steps the scheduler, as the usual ones do."""
+"""SpeechBrain's hparams files. A scheduler is taken to be stepped as in the stock recipes."""
 
 from __future__ import annotations
 
@@ -25,8 +25,7 @@ def _read(config: Config) -> kit.Schedule:
     found = _schedulers(config.tree)
     key = config.select(list(found), "schedulers")
     if found[key] not in _READERS:
-        cause = f"SpeechBrain's {kit.brief(found[key])} is not drawn. {kit.TRACE_IT}"
-        raise kit.UnreadableError(cause, key=key)
+        raise kit.ask_to_trace(f"SpeechBrain's {kit.brief(found[key])} is not drawn.", key)
     length = kit.read_epochs(config, "epochs")
     if limit := config.get("optimizer_step_limit", None):
         kit.stop_early(config, "optimizer_step_limit", limit, length)
@@ -48,7 +47,7 @@ def _noam(config: Config, key: str) -> kit.Schedule:
 
 def _cyclic(config: Config, key: str) -> kit.Schedule:
     if config.peek(f"{key}.scale_fn") is not None:
-        raise kit.UnreadableError(f"{key}.scale_fn is code, which is never run. {kit.TRACE_IT}")
+        raise kit.ask_to_trace(f"{key}.scale_fn is code, which is never run.")
     base = config.get(f"{key}.base_lr", 0.001)
     return kit.dialect(
         "torch.CyclicLR",

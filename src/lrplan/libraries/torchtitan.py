@@ -5,10 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from lrplan.configs import Config, Script, Tree, report_misspelt
+from lrplan.configs import Config, Tree, report_misspelt
 from lrplan.libraries import kit
+
+if TYPE_CHECKING:
+    from lrplan.configs import Script
 
 
 def _warmup_stable_decay(
@@ -53,13 +56,10 @@ def before_decay_types(
 ) -> kit.Curve:
     """The schedule of configs with `training.warmup_steps`: `(step + 1) / (warmup_steps + 1)`."""
     total = steps or span.step(span.end)
+    fall = kit.decay_curve(lr, 0.0, max(1, total - warmup_steps), kit.LINEAR)
     return kit.join_phases(
         (kit.WARMUP, warmup_steps, kit.Ramp(0.0, lr, warmup_steps + 1).after(-1)),
-        (
-            None,
-            None,
-            kit.decay_curve(lr, 0.0, max(1, total - warmup_steps), kit.LINEAR).after(warmup_steps),
-        ),
+        (None, None, fall.after(warmup_steps)),
         peak=lr,
         floor=0.0,
         horizon=kit.first_length(total),
@@ -97,7 +97,7 @@ def _read(config: Config) -> kit.Schedule:
     config.selected = config.selected or config.peek("_recipe_")
     if config.peek("_is_unknown_"):
         cause = f"{config.selected} builds its config with code that is not followed."
-        raise kit.UnreadableError(f"{cause} {kit.TRACE_IT}")
+        raise kit.ask_to_trace(cause)
     report_misspelt(config, ["lr_scheduler"])
     report_misspelt(config, ["lr"], under="optimizer")
     steps = kit.read_or_default(config, "training.steps", 10_000, config.facts.length)
@@ -119,8 +119,7 @@ def _scheduler_options(config: Config, section: str) -> dict[str, Any]:
     """Read the scheduler's section, under the names that the dialect has for its options."""
     target = config.peek(f"{section}._target_")
     if target and not str(target).endswith("LRSchedulersContainer.Config"):
-        cause = f"{section} is a {kit.brief(target)}, which is not drawn. {kit.TRACE_IT}"
-        raise kit.UnreadableError(cause)
+        raise kit.ask_to_trace(f"{section} is a {kit.brief(target)}, which is not drawn.")
     options = kit.read_section(config, _OPTIONS, section, ("_target_", "_args_"))
     options.pop("decay_type", None)
     if "total_steps" in options:  # It times the schedule, and the run may end elsewhere.

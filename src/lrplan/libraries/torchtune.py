@@ -17,9 +17,7 @@ _SCHEDULERS = {
 
 
 def _matches(tree: Mapping[str, Any]) -> bool:
-    return kit.has_keys(tree, "optimizer", "_component_") or kit.has_keys(
-        tree, "lr_scheduler", "_component_"
-    )
+    return any(kit.has_keys(tree, key, "_component_") for key in ("optimizer", "lr_scheduler"))
 
 
 def _read(config: Config) -> kit.Schedule:
@@ -30,8 +28,7 @@ def _read(config: Config) -> kit.Schedule:
         schedule = kit.constant(lr)
     else:
         schedule = _scheduler(config, lr)
-    length = _length(config)
-    return schedule if length is None else schedule.over(length)
+    return kit.with_length(schedule, _length(config))
 
 
 def _scheduler(config: Config, lr: Any) -> kit.Schedule:
@@ -62,11 +59,11 @@ def _length(config: Config) -> int | str | None:
             return None
         batches = number("num_steps") // number("batch_size")  # PPO's num_steps counts samples.
         return batches * number("ppo_epochs") * (number("batch_size") // number("ppo_batch_size"))
-    epochs, epoch = number("epochs"), config.facts.steps_per_epoch
+    epochs = number("epochs")
     if config.get("max_steps_per_epoch", None) is None:
         return f"{epochs} epochs"
     cap = number("max_steps_per_epoch")
-    if epoch is None:
+    if (epoch := config.facts.steps_per_epoch) is None:
         config.notes.append("This assumes that an epoch's data lasts for max_steps_per_epoch.")
     return epochs * min(cap, int(epoch or cap))
 

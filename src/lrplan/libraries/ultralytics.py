@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from lrplan.configs import Config, Flags, Script
+from lrplan.configs import Config, Flags
 from lrplan.libraries import kit
+
+if TYPE_CHECKING:
+    from lrplan.configs import Script
 
 
 @kit.register("ultralytics.train")
@@ -22,17 +25,13 @@ def train(
     least_warmup: kit.Steps = 0,
 ) -> kit.Curve:
     """From `lr0` towards `lrf * lr0`. YOLOv5 warms up for at least 100 batches."""
-    main = kit.in_epochs(
-        kit.decay_curve(lr0, lr0 * lrf, epochs, kit.COSINE if cos_lr else kit.LINEAR),
-        span,
-        math.ceil,
-    )
+    decay = kit.decay_curve(lr0, lr0 * lrf, epochs, kit.COSINE if cos_lr else kit.LINEAR)
+    main = kit.in_epochs(decay, span, math.ceil)
     warm = warmup_epochs if least_warmup else min(warmup_epochs, epochs - 1)
     steps = max(round(warm * span.steps_per_epoch(math.ceil)), least_warmup)
     steps = min(steps, kit.MAX_STEP)
-    return kit.warmup_over(
-        main, steps, kit.Combine("*", main.node, kit.Ramp(0.0, 1.0, steps))
-    ).with_notes(
+    rise = kit.Combine("*", main.node, kit.Ramp(0.0, 1.0, steps))
+    return kit.warmup_over(main, steps, rise).with_notes(
         "A step is a batch. This is the rate of the weights: in the warm-up, biases have their own."
     )
 
@@ -56,16 +55,13 @@ def _in_script(script: Script) -> Iterator[tuple[str, Mapping[str, Any]]]:
 def _read(config: Config) -> kit.Schedule:
     is_v5 = "hyp" in config.tree or "anchor_t" in config.tree
     if is_v5 and config.peek("lr0") is None:
-        config.get("lr0")  # Its file of hyperparameters was not found.
+        config.get("lr0")  # This refuses, as the file of hyperparameters was not found.
     if not is_v5:  # YOLOv5's cfg describes the model.
         config.inherit("cfg")
     facts = config.facts
-    steps_per_epoch = facts.steps_per_epoch
-    known = (
-        math.ceil(facts.length / steps_per_epoch)
-        if isinstance(facts.length, int) and steps_per_epoch
-        else None
-    )
+    known = None
+    if isinstance(facts.length, int) and facts.steps_per_epoch:
+        known = math.ceil(facts.length / facts.steps_per_epoch)
     epochs = kit.count("epochs", kit.read_or_default(config, "epochs", 100, known))
     options = kit.read_options(config, ("lr0", "lrf", "warmup_epochs"))
     if not is_v5 and str(config.get("optimizer", "auto")).lower() == "auto":
@@ -78,7 +74,7 @@ def _read(config: Config) -> kit.Schedule:
 
 
 def _automatic_rate(config: Config, epochs: int, options: Mapping[str, Any]) -> float:
-    """Under `optimizer: auto`, a long run has 0.01, and a short one's rate follows its classes."""
+    """Return a long run's rate under `optimizer: auto`. A short run's depends on its classes."""
     batch = max(kit.real("batch", config.get("batch", 16)), 1)
     nominal = kit.real("nbs", config.get("nbs", 64))
     if (config.facts.steps_per_epoch or 0) * batch / max(batch, nominal) * epochs <= 10_000:
@@ -90,9 +86,8 @@ def _automatic_rate(config: Config, epochs: int, options: Mapping[str, Any]) -> 
             key="optimizer",
         )
     if kit.rate("lr0", options.get("lr0", 0.01)) != 0.01:
-        config.report(
-            "no-effect", "lr0", "lr0 has no effect with optimizer=auto. Name an optimizer."
-        )
+        message = "lr0 has no effect with optimizer=auto. Name an optimizer."
+        config.report("no-effect", "lr0", message)
     return 0.01
 
 

@@ -16,17 +16,16 @@ def _matches(tree: Mapping[str, Any]) -> bool:
 
 def _read(config: Config) -> kit.Schedule:
     if str(name := config.get("scheduler")).lower() != "warmuplr":
-        cause = f"The scheduler {kit.brief(name)} is not drawn, only warmuplr. {kit.TRACE_IT}"
-        raise kit.UnreadableError(cause, key="scheduler")
+        cause = f"The scheduler {kit.brief(name)} is not drawn, only warmuplr."
+        raise kit.ask_to_trace(cause, key="scheduler")
     lr = kit.rate("lr", _of_group(config, config.get("optim_conf.lr")))
     warmup = _of_group(config, config.get("scheduler_conf.warmup_steps", 25_000))
     is_wenet = "dataset_conf" in config.tree or "collate_conf" in config.tree
     # WeNet takes a warm-up of 0, which gives the same rates as 1. ESPnet divides by it.
     warmup = max(1, kit.count("warmup_steps", warmup, least=0 if is_wenet else 1))
     n = "max(step, 1)" if is_wenet else "(step + 1)"  # WeNet's trainer rewinds the counter by one.
-    schedule = kit.dialect(
-        "python.formula", rate=f"{lr} * min({n} / {warmup}, sqrt({warmup} / {n}))"
-    )
+    formula = f"{lr} * min({n} / {warmup}, sqrt({warmup} / {n}))"
+    schedule = kit.dialect("python.formula", rate=formula)
     length = kit.read_epochs(config, "max_epoch", 100 if is_wenet else None)
     if is_wenet and config.get("save_interval", None) is not None:
         config.notes.append("With save_interval, WeNet ignores max_epoch and runs one epoch.")
@@ -35,7 +34,7 @@ def _read(config: Config) -> kit.Schedule:
 
 
 def _of_group(config: Config, value: Any) -> Any:
-    """Return a value as it is. If there is one for each parameter group, return the selected."""
+    """If a value is a list with one entry for each parameter group, return the selected group's."""
     if not isinstance(value, list) or not value:
         return value
     names = [f"group-{index}" for index in range(len(value))]

@@ -20,7 +20,7 @@ from lrplan.configs import (
     is_end_of_plan,
 )
 from lrplan.libraries.python._loops import UpdateClock
-from lrplan.libraries.python._steps import refuse_rival_rates, rhythm, steps_of, update_of
+from lrplan.libraries.python._steps import refuse_rival_rates, step_interval, steps_of, update_of
 
 _LRPLANS_SCHEDULERS = {
     "lrplan.adapters.torch.Scheduler": ("optimizer", "schedule"),
@@ -35,7 +35,7 @@ _KEEPS_THE_PLAN = (
 
 
 def driven_optimizers(script: Script) -> Iterator[tuple[Any, Site, Tree]]:
-    """Yield each such optimizer, with the place of its scheduler and the keys of its loop."""
+    """Yield each optimizer under lrplan's scheduler, that scheduler's site, and the loop's keys."""
     for call in script.events(PythonCall):
         if call.target not in _LRPLANS_SCHEDULERS:
             continue
@@ -76,16 +76,16 @@ def _driven_run(script: Script, optimizer: Any, scheduler: PythonCall) -> Tree:
     run = Tree()
     if update := update_of(script, optimizer):
         steps = steps_of(script, scheduler)
-        rhythms = [rhythm(scheduler.site, step.site, update.site) for step in steps]
-        if rhythms != ["step"] or steps[0].args:
+        intervals = [step_interval(scheduler.site, step.site, update.site) for step in steps]
+        if intervals != ["step"] or steps[0].args:
             cause = f"the scheduler may not be stepped once after the update at {update.site.place}"
             raise UnfollowedError(cause)
-        if not _asks_the_plan(script, update.site):
+        if not _loops_end_with_the_plan(script, update.site):
             run.update(UpdateClock(script, update.site).run())
     return run
 
 
-def _asks_the_plan(script: Script, update: Site) -> bool:
+def _loops_end_with_the_plan(script: Script, update: Site) -> bool:
     """Return whether the loops run until `scheduler.finished`, or to the schedule's `total`."""
     stops = [stop for stop in script.events(Stop) if set(stop.site.loops) & set(update.loops)]
     ends = [test for stop in stops for test in stop.site.tests or [None]]

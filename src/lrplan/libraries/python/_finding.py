@@ -28,7 +28,7 @@ from lrplan.libraries.python._driven import driven_optimizers, only_loop
 from lrplan.libraries.python._functional import functional_schedules
 from lrplan.libraries.python._loops import UpdateClock, evaluator
 from lrplan.libraries.python._schedulers import optimizer_of, options_of, parts_of, scheduler_name
-from lrplan.libraries.python._steps import refuse_rival_rates, rhythm, steps_of, update_of
+from lrplan.libraries.python._steps import refuse_rival_rates, step_interval, steps_of, update_of
 
 _CHECKED_STEPS = (0, 1, 7, 1000)
 
@@ -60,7 +60,7 @@ def schedules(script: Script) -> Iterator[tuple[str, Tree]]:
 
 
 def _optimizers(script: Script, schedulers: list[PythonCall]) -> list[tuple[Any, Site]]:
-    """List each optimizer at its scheduler, or else where its rate is set or it is built."""
+    """List each optimizer with the site of its scheduler, or else of its rate or its creation."""
     found = [(optimizer_of(call), call.site) for call in reversed(schedulers)]
     setters = [step for step in script.events(StepCall) if step.rate is not MISSING]
     found += [(step.receiver, step.site) for step in setters]
@@ -147,7 +147,7 @@ def _add_rate(script: Script, tree: Tree, optimizer: Any) -> None:
 
 
 def _refuse_changed_group(optimizer: PythonCall, first: Tree) -> None:
-    """An optimizer keeps the mappings that it is given as its groups, so they must not change."""
+    """Refuse a first group that changes later. An optimizer keeps the mapping, not a copy."""
     now = next((each[0] for each in optimizer.given if isinstance(each, list) and each), None)
     if not (type(now) is Tree and same(now.get("lr"), first.get("lr")) and now.gap is first.gap):
         raise UnfollowedError(f"the groups change after {optimizer.site.place} has taken them")
@@ -181,12 +181,13 @@ def _add_scheduler(script: Script, tree: Tree, call: PythonCall, update: StepCal
             raise UnfollowedError(f"the function at {call.site.place} is not followed")
         clock = UpdateClock(script, update.site)
         factors = {clock.in_steps(each, {COUNT.text: "COUNT"}) for each in call.samples}
-        if len(factors) > 1 or "step" in factors.copy().pop().replace("steps_per_epoch", ""):
+        factor = min(factors)
+        if len(factors) > 1 or "step" in factor.replace("steps_per_epoch", ""):
             raise UnfollowedError(
                 f"the function at {call.site.place} reads a variable that changes"
             )
         count = "(step // steps_per_epoch)" if interval == "epoch" else "step"
-        tree["lr_lambda"] = factors.pop().replace("COUNT", count)
+        tree["lr_lambda"] = factor.replace("COUNT", count)
 
 
 def _interval(script: Script, scheduler: PythonCall, update: StepCall | None) -> str:
@@ -202,7 +203,7 @@ def _interval(script: Script, scheduler: PythonCall, update: StepCall | None) ->
     if not (steps and update):
         raise UnfollowedError("the script does not show both the updates and the scheduler's steps")
     site = steps[-1].site
-    interval = rhythm(scheduler.site, site, update.site)
+    interval = step_interval(scheduler.site, site, update.site)
     if not interval or len(steps) > 1:
         raise UnfollowedError(
             f"{site.place} may not step the scheduler once after each update or epoch"

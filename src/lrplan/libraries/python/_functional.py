@@ -33,9 +33,8 @@ def functional_schedules(script: Script) -> Iterator[tuple[str, Tree]]:
             continue
         try:
             tree = options_of(script, call)
-            script.state.put(
-                tree, "scheduler", tree.pop("_target_"), call.site.line, call.site.file
-            )
+            target = tree.pop("_target_")
+            script.state.put(tree, "scheduler", target, call.site.line, call.site.file)
             tree["run"] = _run(script, call, users[0]) if users else {}
         except UnfollowedError as error:
             tree = Unfollowed(error.reason, call.site)
@@ -113,6 +112,5 @@ def _keras_run(script: Script) -> dict[str, Any]:
         return {"epochs": epochs}
     if is_number(epochs) and is_number(size):
         return {"steps": epochs * size}
-    return {
-        "steps": Unknown(f"the lengths that {fits[0].site.place} gives to fit are not followed")
-    }
+    cause = f"the lengths that {fits[0].site.place} gives to fit are not followed"
+    return {"steps": Unknown(cause)}

@@ -98,13 +98,13 @@ class UpdateClock:
         if is_number(value):
             return repr(value)
         if isinstance(value, Arithmetic):
-            names = {each.name: self._meaning(each) for each in self._counters} | (counted or {})
+            names = {each.name: self._formula_of(each) for each in self._counters} | (counted or {})
             text = COUNTER.sub(lambda match: names.get(match[0], match[0]), value.text)
             if not COUNTER.search(text):
                 return text
         raise UnfollowedError(f"a value for the update at {self._update.place} is not followed")
 
-    def _meaning(self, counter: Counter) -> str:
+    def _formula_of(self, counter: Counter) -> str:
         """Write a counter in terms of `step`. Return its name if it counts something else."""
         places = tuple(loop.place for loop in self._loops)
         size = self.epoch.text if isinstance(self.epoch, Arithmetic) else self.epoch
@@ -142,7 +142,7 @@ class UpdateClock:
         raise UnfollowedError(Unknown("the run's length depends on an epoch's", "steps_per_epoch"))
 
     def _total(self, size: int) -> int:
-        """Count the updates of the run, if an epoch has `size` of them."""
+        """Count the updates of the run, supposing that an epoch has `size` of them."""
         outer = self._loops[:1]
         length = self._loops[0].length
         stride = size if len(self._loops) == 2 else 1
@@ -150,17 +150,21 @@ class UpdateClock:
         total = math.ceil(passes) * stride
         for stop in self._stops:
             if stop.site.loops == outer:
-                total = min(total, (self._first(stop, stride, size) + self._follows(stop)) * stride)
-        inner = [(self._first(s, 1, size), s) for s in self._stops if s.site.loops != outer]
+                total = min(
+                    total,
+                    (self._passes_before(stop, stride, size) + self._is_after_update(stop))
+                    * stride,
+                )
+        inner = [(self._passes_before(s, 1, size), s) for s in self._stops if s.site.loops != outer]
         if not inner:
             return total
         step, stop = min(inner, key=lambda pair: pair[0])
         is_last = stop.depth == 2 or step // size == passes - 1
         if step < total and not (is_last or self._ends_with(stop, step, size)):
             raise UnfollowedError(f"{stop.site.place} cuts epochs short, and the run goes on")
-        return min(total, step + self._follows(stop))
+        return min(total, step + self._is_after_update(stop))
 
-    def _follows(self, stop: Stop) -> bool:
+    def _is_after_update(self, stop: Stop) -> bool:
         return stop.site.order > self._update.order
 
     def _ends_with(self, inner: Stop, step: int, size: int) -> bool:
@@ -170,12 +174,12 @@ class UpdateClock:
         counted = {c.name: str(counts[c.places]) for c in self._counters if c.places in counts}
         for stop in (each for each in self._stops if len(each.site.loops) == 1):
             test = self.in_steps(Arithmetic(_conjunction(stop.site)), counted)
-            if evaluator(test, size)(step if self._follows(stop) else step + size):
+            if evaluator(test, size)(step if self._is_after_update(stop) else step + size):
                 return True
         return False
 
-    def _first(self, stop: Stop, stride: int, size: int) -> int:
-        """Count the strides before a stop's condition first holds."""
+    def _passes_before(self, stop: Stop, stride: int, size: int) -> int:
+        """Count the passes, of `stride` updates each, before a stop's condition first holds."""
         test = self.in_steps(Arithmetic(_conjunction(stop.site)))
         if stop.site.loops != self._loops[: len(stop.site.loops)] or (
             self._update.tests and stop.site.loops == self._loops
@@ -204,7 +208,7 @@ def _conjunction(site: Site) -> str:
 
 
 def _sign_changes(monotonic: Callable[[int], float], stride: int) -> set[int]:
-    """Return the strides after which a function reaches 0, and after which it has passed 0."""
+    """Count the strides until a function reaches 0, and those until it has passed 0."""
     sign = 1 if monotonic(_LONGEST_RUN) >= monotonic(0) else -1
     counts = range(_LONGEST_RUN // stride)
     reaches = bisect_left(counts, True, key=lambda count: sign * monotonic(count * stride) >= 0)

@@ -47,8 +47,11 @@ def steps_of(script: Script, scheduler: PythonCall) -> list[StepCall]:
     return [step for step in script.events(StepCall) if step.receiver is scheduler]
 
 
-def rhythm(built: Site, step: Site, update: Site) -> str | None:
-    """Return "step" or "epoch" if a scheduler's step is certain to follow each of these."""
+def step_interval(built: Site, step: Site, update: Site) -> str | None:
+    """Return "step" if a scheduler surely steps after each update, or "epoch" after each epoch.
+
+    The sites are where it is `built`, where it is stepped, and where the optimizer updates.
+    """
     outside_loops = step.conditions[: -len(step.tests) or None]
     shared = {id(condition) for condition in update.conditions}
     is_certain = all(id(each) in shared for each in (*built.conditions, *outside_loops))

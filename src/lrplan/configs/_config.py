@@ -1,4 +1,4 @@
-"""A config that records which keys were read, and where each stands."""
+"""A config that records which keys were read, and the line of each."""
 
 from __future__ import annotations
 
@@ -40,11 +40,12 @@ class ChoiceError(UnreadableError):
 
 
 class IncompleteError(UnreadableError):
-    """A sound config of some `format` that leaves its numbers, the `needs`, to another file."""
+    """A valid config of some `format` that leaves some numbers, its `needs`, to another file."""
 
     def __init__(self, *parts: object, format: str, needs: Sequence[str]) -> None:
         super().__init__(*parts)
-        self.format, self.needs = format, tuple(needs)
+        self.format = format
+        self.needs = tuple(needs)
 
 
 class NotSetError(UnreadableError):
@@ -112,7 +113,8 @@ class Config:
         self.spellings: Mapping[str, Sequence[str]] = {}
         self.defaults: Mapping[str, Any] = {}
         self.prefix = ""
-        self.is_command = self.is_composed = False
+        self.is_command = False
+        self.is_composed = False
         self.has_defaults = True
         self.launch = ""
         self.gaps: list[str] = []
@@ -123,15 +125,18 @@ class Config:
         self.unset: list[str] = []
         self.checked_against: list[str] = []
         self._budget = Budget("Resolving its references", UnreadableError)
-        self.file, self.overrides, self._select = tree, overrides, select
-        self._root(tree, "")
+        self.file = tree
+        self.overrides = overrides
+        self._select = select
+        self._set_tree(tree, "")
 
-    def _root(self, tree: Mapping[str, Any], prefix: str) -> None:
+    def _set_tree(self, tree: Mapping[str, Any], prefix: str) -> None:
+        """Read `tree` from now on, under the flags and overrides. Overrides lose the `prefix`."""
         self.overrides = {key.removeprefix(prefix): v for key, v in self.overrides.items()}
         self.tree = self.includes.lay(self.flags, tree, None, "") if self.flags else tree
         self._count_removals(self.tree)
         for key, value in self.overrides.items():
-            self.tree = _with(self.tree, key.split(".", MAX_DEPTH), value, key)
+            self.tree = _with_key_set(self.tree, key.split(".", MAX_DEPTH), value, key)
 
     def select(self, names: Sequence[str], what: str, default: str | None = None) -> str:
         """Pick one of several named things: the one selected, the default, or the only one."""
@@ -159,27 +164,31 @@ class Config:
 
     def enter(self, name: str, tree: Mapping[str, Any] | None = None) -> None:
         """Read one named config of the file from now on. Overrides apply inside it."""
-        self._root(self.file[name] if tree is None else tree, f"{name}.")
+        self._set_tree(self.file[name] if tree is None else tree, f"{name}.")
 
     def follow(self, tree: Tree, path: Path) -> None:
         """Read a file that a command names from now on, with the command's flags over its keys."""
         self.flags = self.includes.lay(self.tree, Tree(), None, "")
-        self.file, self.path = tree, path
-        self.includes, self.is_command = Includes(path), False
-        self._root(tree, "")
+        self.file = tree
+        self.path = path
+        self.includes = Includes(path)
+        self.is_command = False
+        self._set_tree(tree, "")
 
     def expand(self, option: str) -> bool:
-        """Replace a key that names a file by the keys of that file. Tell whether it was found."""
-        key, name = self.key(option), self.peek(option)
+        """If a key names a file, put its keys in that place. Return whether keys are there now."""
+        key = self.key(option)
+        name = self.peek(option)
         if isinstance(name, str) and (path := self.includes.locate(name)):
             tree = self.includes.lay({}, self.includes.open(path), path, "")
-            self.tree = _with(self.tree, key.split("."), tree, key)
+            self.tree = _with_key_set(self.tree, key.split("."), tree, key)
         return isinstance(self.peek(option), Mapping)
 
     def inherit(self, key: str, by: Mapping[str, Any] | None = None) -> None:
-        """Lay the files that a key names beneath the keys so far, and then those that they name.
+        """Merge in the base configs that `key` names, and then those that they name in turn.
 
-        Of several files the last one wins. A name is tried beside `by`, and above the main file.
+        The keys that are already set win, and then those of the last file named. A file is
+        looked for beside the config `by` that names it, and then above the main file.
         """
         names = self.get(key, None) if by is None else by.get(key)
         for name in reversed(names) if isinstance(names, list) else [names] if names else []:
@@ -190,13 +199,14 @@ class Config:
                 if not (found := next(filter(None, places), None)):
                     fix = " To do without it, pass ", override(key, "None"), "."
                     raise UnreadableError(*error.parts, *fix) from None
-                tree, path = self.includes.open(found, by), found
+                path = found
+                tree = self.includes.open(path, by)
             self._count_removals(tree)
             self.tree = self.includes.lay(self.tree, tree, path, "")
             self.inherit(key, tree)
 
     def take_choice(self, group: str) -> str | None:
-        """Give the option that an override or a flag chooses for a Hydra group, and use it up."""
+        """Return the option that an override or a flag picks for a Hydra group, and consume it."""
         choice = self.overrides.get(group, self.flags.get(group))
         if not isinstance(choice, str):
             return None
@@ -205,15 +215,15 @@ class Config:
         return choice
 
     def compose(self, layers: Iterable[Layer]) -> None:
-        """Read the merger of these layers from now on. Later ones win, and overrides over all."""
+        """Merge these layers, and read the result from now on. A later layer wins."""
         tree: Mapping[str, Any] = Tree()
         for layer in layers:
             tree = self.includes.lay(self.includes.lay({}, *layer), tree, None, "")
         self.is_composed = True
-        self._root(tree, "")
+        self._set_tree(tree, "")
 
     def key(self, option: str) -> str:
-        """Give the dotted key that stands for an option here. Messages should name this one."""
+        """Return the dotted key that stands for an option here. Messages should name this key."""
         if self.prefix and f"{option}.".startswith(self.prefix):
             return option
         if option not in self.spellings:
@@ -222,12 +232,12 @@ class Config:
         return next((key for key in keys if self._written(key) is not None), keys[0])
 
     def default(self, option: str, otherwise: Any = None) -> Any:
-        """Give the default that a wrapping trainer has for an option, or else `otherwise`."""
+        """Return the default that a wrapping trainer has for an option, or else `otherwise`."""
         key = self.key(option)
         return next((v for name, v in self.defaults.items() if self.key(name) == key), otherwise)
 
     def peek(self, option: str) -> Any:
-        """Give a value as it is written, or None, without counting it as read."""
+        """Return a value as it is written, or None, without counting it as read."""
         return self._written(self.key(option))
 
     def get(self, option: str, default: Any = REQUIRED) -> Any:
@@ -311,7 +321,7 @@ class Config:
         return Key(path, value, line, file, option)
 
     def _parent(self, path: str, depth: int = 0) -> tuple[Mapping[str, Any], str]:
-        """Give the mapping that holds a key, and the key's last name. References are followed."""
+        """Return the mapping that holds a key, and the key's last name. References are followed."""
         if "." not in path:
             return self.tree, path
         *names, last = path.split(".")
@@ -325,20 +335,16 @@ class Config:
 
     def _resolved(self, value: Any, path: str, depth: int) -> Any:
         # A unit of work is about 10 characters of text, and following a reference takes 8.
+        """Return the value at `path` with its references followed. Refuse one that is not known."""
         work = len(value) // 10 + 8 * ("${" in value) if isinstance(value, str) else 0
         self._budget.spend(2 + work, path)
         if depth > MAX_DEPTH:
             raise UnreadableError(f"{path} refers to itself, or is too deeply nested.", key=path)
         if isinstance(value, Unknown):
             self.keys[path] = self._key(path, None)
-            raise UnreadableError(
-                f"{path} is not known: {value.cause}. Pass ",
-                Argument(value.variable)
-                if value.variable == "steps_per_epoch"
-                else override(value.variable or path),
-                ".",
-                key=path,
-            )
+            name = value.variable or path
+            flag = Argument(name) if value.variable == "steps_per_epoch" else override(name)
+            raise UnreadableError(f"{path} is not known: {value.cause}. Pass ", flag, ".", key=path)
         if isinstance(value, Mapping):
             self._budget.spend(sum(map(len, map(str, value))) // 10, path)
             return {k: self._resolved(v, path, depth + 1) for k, v in value.items()}
@@ -346,14 +352,18 @@ class Config:
             return [self._resolved(item, path, depth + 1) for item in value]
         if not isinstance(value, str) or ("${" not in value and value != "???"):
             return value
+        return self._referenced(value, path, depth)
+
+    def _referenced(self, value: str, path: str, depth: int) -> Any:
+        """Return what a `${reference}` points to. Refuse other interpolations, and `???`."""
         self.keys.setdefault(path, self._key(path, value))
         fix = "Pass ", override(path), "."
-        if not (target := _reference(value, path)):
-            cause = (
-                "is left to be filled in"
-                if value == "???"
-                else "needs evaluating, which is never done"
+        if value == "???":
+            raise UnreadableError(
+                f"{path}={brief(value)} is left to be filled in. ", *fix, key=path
             )
+        if not (target := _reference(value, path)):
+            cause = "needs evaluating, which is never done"
             raise UnreadableError(f"{path}={brief(value)} {cause}. ", *fix, key=path)
         parent, name = self._parent(target)
         if name not in parent:
@@ -366,14 +376,17 @@ class Config:
 
 
 def _reference(value: Any, path: str) -> str | None:
-    """Give the key that a value such as `${a.b}` or `${..lr}` refers to, from the key `path`."""
+    """Return the key that `${a.b}` or `${..lr}` refers to, if it is the value of the key `path`."""
     text = value.strip().replace("[", ".").replace("]", "") if isinstance(value, str) else ""
     match = re.fullmatch(r"\$\{(\.*)([\w.-]+)\}", text) if "${" in text else None
     return match and ".".join([*path.split(".")[: -len(match[1]) or 0], match[2]])
 
 
 def _keys_of(node: Any, name: str) -> Mapping[str, Any]:
-    """Give a mapping as it is, and a list's item under its number. All of an unknown is unknown."""
+    """Return the mapping in which to look `name` up, for any kind of node.
+
+    A list maps that name to its item of that number. Every key of an unknown value is unknown.
+    """
     if isinstance(node, Unknown):
         unknown = Tree()
         unknown.gap = node
@@ -391,20 +404,20 @@ def _holds(tree: Mapping[str, Any], key: str) -> bool:
     return node is not None
 
 
-def _with(tree: Any, names: list[str], value: Any, key: str) -> Any:
-    """Copy the mappings on the way to a key, which aliases may share with other keys."""
+def _with_key_set(tree: Any, names: list[str], value: Any, key: str) -> Any:
+    """Return a tree with one key set. Mappings on its path are copied, as aliases share them."""
     if not names:
         return value
     if isinstance(tree, list) and _keys_of(tree, names[0]):
         at = int(names[0])
-        return [*tree[:at], _with(tree[at], names[1:], value, key), *tree[at + 1 :]]
+        return [*tree[:at], _with_key_set(tree[at], names[1:], value, key), *tree[at + 1 :]]
     tree = _keys_of(tree, "") if isinstance(tree, Unknown) else tree
     if not isinstance(tree, (dict, type(None))):
         raise UnreadableError(
             f"Cannot set {brief(key)}: it leads through {brief(tree)}, no mapping."
         )
     changed = Tree() if tree is None else copy.copy(tree)
-    changed[names[0]] = _with(changed.get(names[0]), names[1:], value, key)
+    changed[names[0]] = _with_key_set(changed.get(names[0]), names[1:], value, key)
     if len(names) == 1 and hasattr(changed, "lines"):
         changed.lines = {name: line for name, line in changed.lines.items() if name != names[0]}
     return changed

@@ -23,7 +23,7 @@ _JSON_TOKEN = re.compile(rf"{_STRING}|[][{{}}:\n]")
 
 
 def read_document(text: str, path: Path | None = None) -> Any:
-    """Read YAML, JSON or TOML. The first line, or the suffix `.toml`, tells which it is."""
+    """Read YAML, JSON or TOML. The first line, or the suffix `.toml`, decides which it is."""
     if _STARTS_TOML.match(_first_line(text)) or (path and path.suffix == ".toml"):
         from lrplan.configs._toml import read_toml
 
@@ -38,7 +38,8 @@ def read_tree(text: str) -> Any:
         try:
             return _read_json(text)
         except MalformedError as error:
-            json_error, text = error, text.replace("\t", " ")
+            json_error = error
+            text = text.replace("\t", " ")
     from lrplan.configs._yaml import read_yaml
 
     try:
@@ -48,7 +49,7 @@ def read_tree(text: str) -> Any:
 
 
 def _first_line(text: str) -> str:
-    """Give the start of the first line that is neither blank nor a comment."""
+    """Return the start of the first line that is neither blank nor a comment."""
     match = _FIRST_LINE.search(text)
     return match[1] if match else ""
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from contextlib import suppress
 from pathlib import Path
 
 from lrplan.core import ScheduleError
@@ -15,26 +17,24 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _MISREAD_BOM = "\ufeff".encode().decode("latin-1")
 _PLAIN_CHARACTERS = {
     # What word processors and web pages leave in pasted text.
-    **str.maketrans("\u00a0\u2212\u2018\u2019\u201c\u201d", " -''\"\"", "\ufeff\u200b"),
+    **dict(zip("\u00a0\u2212\u2018\u2019\u201c\u201d", " -''\"\"", strict=True)),
+    **dict.fromkeys("\ufeff\u200b", ""),
     # Latin-1 reads these bytes as control codes, which YAML refuses or takes for a line end.
-    **dict.fromkeys(range(0x80, 0xA0), ord("\ufffd")),
+    **dict.fromkeys(map(chr, range(0x80, 0xA0)), "\ufffd"),
 }
-_PLAIN_IN_CODE = {
-    old: new for old, new in _PLAIN_CHARACTERS.items() if new not in (ord('"'), ord("'"))
-}
+_PLAIN_IN_CODE = {old: new for old, new in _PLAIN_CHARACTERS.items() if new not in ('"', "'")}
 
 
 def read_text(path: Path) -> str:
     """Read a text file in any common encoding, with plain line ends, spaces and quotes."""
     try:
         with path.open("rb") as file:
-            data = b"" if path.stat().st_size > MAX_BYTES else file.read(MAX_BYTES + 1)
-        too_large = max(len(data), path.stat().st_size) > MAX_BYTES
+            size = os.fstat(file.fileno()).st_size  # It is 0 for a pipe.
+            data = b"" if size > MAX_BYTES else file.read(size or MAX_BYTES + 1)
     except (OSError, ValueError) as error:
-        raise ScheduleError(
-            f"Cannot read it: {getattr(error, 'strerror', None) or error}."
-        ) from None
-    if too_large:
+        reason = getattr(error, "strerror", None) or error
+        raise ScheduleError(f"Cannot read it: {reason}.") from None
+    if max(size, len(data)) > MAX_BYTES:
         raise ScheduleError(f"The file is over the limit of {MAX_BYTES // 2**20} MiB.")
     text = data.decode(detect_encoding(data))
     if "\0\0" in text:  # Single zeros come from UTF-16 that has no byte-order mark.
@@ -44,6 +44,9 @@ def read_text(path: Path) -> str:
 
 def detect_encoding(data: bytes) -> str:
     """Name the encoding of a config or a log."""
+    with suppress(UnicodeDecodeError):  # The usual case, which saves a slow import.
+        data.decode()
+        return "utf_8"
     from charset_normalizer import from_bytes
 
     # With chunks of size 0, only the byte-order mark and validity count. The library's statistics
@@ -63,4 +66,6 @@ def tidy(text: str, *, quotes: bool = True) -> str:
     text = text.removeprefix(_MISREAD_BOM)
     text = text.replace("\0", "").replace("\x1a", "").replace("\r\n", "\n").replace("\r", "\n")
     table = _PLAIN_CHARACTERS if quotes else _PLAIN_IN_CODE
-    return text if text.isascii() else text.translate(table)
+    for old, new in table.items():  # `str.translate` is slow on any text that is not ASCII.
+        text = text.replace(old, new)
+    return text

@@ -17,11 +17,8 @@ _KEY = re.compile(r"((?:(?:override|optional) +)*)([^@]*)(?:@(.*))?", re.DOTALL)
 
 def compose(config: Config) -> list[str]:
     """Merge the files under `defaults` into a config, and list those that are not found."""
-    if (
-        config.path is None
-        or config.is_composed
-        or not isinstance(config.file.get("defaults"), list)
-    ):
+    has_defaults = isinstance(config.file.get("defaults"), list)
+    if config.path is None or config.is_composed or not has_defaults:
         return []
     composer = _Composer(config, config.path)
     config.compose(composer.layers())
@@ -35,7 +32,7 @@ def _join(*names: str) -> str:
 
 
 def _package_header(path: Path, group: str) -> str | None:
-    """Give the package that a file's `# @package` comment names, if it has one."""
+    """Return the package that a file's `# @package` comment names, if it has one."""
     match = _HEADER.search(read_text(path)[:2000])
     return match and _join(match[1].replace("_group_", group).replace("_name_", path.stem))
 
@@ -81,7 +78,8 @@ class _Composer:
     """Follows lists of defaults as Hydra does: from the end, so that overrides come first."""
 
     def __init__(self, config: Config, main: Path) -> None:
-        self._config, self._main = config, main
+        self._config = config
+        self._main = main
         self.missing: list[str] = []
         self._overrides: dict[str, _Entry] = {}
         self._choices: dict[str, Any] = {}
@@ -95,10 +93,9 @@ class _Composer:
             items += self._choose(self._overrides[key], is_group=True)
         while any(isinstance(item, _Entry) for item in items):  # These name other groups' choices.
             items = [part for item in items for part in self._interpolated(item)]
+        prefix = f"{top}." if top else ""
         return [
-            Layer(
-                file.tree, file.path, f"{file.package}.".removeprefix(top and f"{top}.").strip(".")
-            )
+            Layer(file.tree, file.path, f"{file.package}.".removeprefix(prefix).strip("."))
             for file in reversed(items)
             if isinstance(file, _File)
         ]
@@ -128,9 +125,8 @@ class _Composer:
     def _choose(self, entry: _Entry, *, is_group: bool) -> Iterator[_File | _Entry]:
         option = entry.option
         if is_group:
-            option = (
-                self._config.take_choice(entry.key) or self._overrides.get(entry.key, entry).option
-            )
+            in_files = self._overrides.get(entry.key, entry).option
+            option = self._config.take_choice(entry.key) or in_files
             self._choices.setdefault(entry.key, option)
         if isinstance(option, str) and "${" in option:
             yield entry._replace(option=option)
@@ -141,12 +137,14 @@ class _Composer:
     def _open(self, entry: _Entry, option: Any) -> Iterator[_File | _Entry]:
         if option is None or entry.path.split("/")[0] == "hydra":
             return
-        includes, option = self._config.includes, str(option)
+        includes = self._config.includes
+        option = str(option)
         name = Path(entry.path, option if option.endswith((".yaml", ".yml")) else f"{option}.yaml")
         # Only the program knows the root of its configs, so folders above the file may be it.
         path = includes.locate(name, above=bool(entry.path or entry.group))
         if path is None:
-            self.missing += [] if "optional" in entry.keywords else [str(name)]
+            if "optional" not in entry.keywords:
+                self.missing.append(str(name))
             return
         tree = includes.open(path, entry.parent.tree)
         header = _package_header(path, entry.path.replace("/", "."))

@@ -42,7 +42,7 @@ class Includes:
         self._budget = Budget("Including other files", UnreadableError)
 
     def is_file(self, path: Path) -> bool:
-        """Tell whether a regular file is there. A pipe is none, as reading it could hang."""
+        """Return whether a path is a regular file. A pipe is not, and reading one could hang."""
         self._budget.spend(100)  # Asking the disk is far slower than copying a key.
         return os.path.isfile(path)  # noqa: PTH113 - Path raises on long names
 
@@ -82,7 +82,7 @@ class Includes:
         return self._read(path, chain), path
 
     def _read(self, path: Path, chain: tuple[Path, ...]) -> Tree:
-        self._budget.spend(1000 + 100 * len(chain))  # To open it, and look each up on the disk.
+        self._budget.spend(1000 + 100 * len(chain))  # For opening it, and resolving each path.
         if os.path.realpath(path) in map(os.path.realpath, chain):
             raise ScheduleError(f"{path} includes itself, in a cycle. Remove one of the includes.")
         if len(chain) > MAX_DEPTH:
@@ -128,7 +128,9 @@ def _merged(top: Any, base: Any, path: Path | None, budget: Budget, depth: int) 
     tree = Tree()
     tree.update(top)
     if isinstance(top, Tree):
-        tree.lines, tree.files, tree.repeated = {**top.lines}, {**top.files}, {*top.repeated}
+        tree.lines = {**top.lines}
+        tree.files = {**top.files}
+        tree.repeated = {*top.repeated}
     tree.gap = getattr(top, "gap", None) or base.gap
     for key in base:
         if key not in top or top[key] == "???":  # OmegaConf's mark of a value to be filled in.

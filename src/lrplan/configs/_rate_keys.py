@@ -26,7 +26,8 @@ _OTHER_SCHEDULE = re.compile(
 )
 """Words which show that a key schedules something other than the rate."""
 
-_SHAPE, _LENGTH_OF_RUN = "shape", "length"
+_SHAPE = "shape"
+_LENGTH_OF_RUN = "length"
 _MEANINGS = {
     "warm-up": re.compile(r"warm_?up"),
     "floor": re.compile(
@@ -132,7 +133,7 @@ def _refusal(config: Config, keys: list[Key], own_key: str | None) -> Unreadable
 
 
 def _note(config: Config, unread: list[Key]) -> None:
-    """Name the unread keys, a few in each note. A flag is named also if it is about the length."""
+    """Name the unread keys about the rate, a few in each note, and any flags about the length."""
     keys = [key for key in unread if is_about_the_rate(key.key, or_length=key.key in config.flags)]
     for start in range(0, min(len(keys), 5 * _SHOWN), _SHOWN):
         listed = _listed(keys[start : start + _SHOWN if start < 4 * _SHOWN else None])
@@ -161,7 +162,7 @@ def _keys_set_in(tree: Mapping[str, Any], is_wanted: Callable[[str], bool]) -> I
 
 @lru_cache(maxsize=4096)
 def _signature(key: str) -> str:
-    """Return what stays the same when a key is moved to another section.
+    """Return the part of a key that stays the same if the key is put in the wrong section.
 
     That is its name if the name is about the rate. A name such as `gamma` needs its section too.
     """

@@ -11,7 +11,7 @@ from lrplan.configs._config import Config
 from lrplan.core import Note, ScheduleError, override
 
 _SHORTEST = 6
-"""Shorter names lie too close to unrelated words for most typos to be told from them."""
+"""In a shorter name, most typos cannot be distinguished from an unrelated word."""
 _PHRASES = {"learning_rate": "lr", "decay_style": "scheduler_type", "max_steps": "train_steps"}
 _SYNONYMS = {
     **dict.fromkeys(("step", "iter", "iters", "iterations", "updates"), "steps"),
@@ -33,7 +33,7 @@ def report_misspelt(
         config: The file.
         options: The names that the trainer knows.
         under: The dotted key of the mapping to look through.
-        others: Keys that are in order, however close they come.
+        others: Keys that are valid, however close they come to an option.
         reworded: Whether to report an option in another trainer's words too.
     """
     names_by_section: dict[str, list[str]] = {}
@@ -41,7 +41,8 @@ def report_misspelt(
         section, _, name = config.key(f"{under}.{option}".lstrip(".")).rpartition(".")
         names_by_section.setdefault(section, []).append(name)
     spellings = (key.rpartition(".")[2] for keys in config.spellings.values() for key in keys)
-    allowed, found = {*others, *spellings}, []
+    allowed = {*others, *spellings}
+    found = []
     for section, names in names_by_section.items():
         keys = config.peek(section) if section else config.tree
         for key, meant in misspelt(keys, names, allowed, reworded=reworded).items():
@@ -68,9 +69,10 @@ def misspelt(
     if not isinstance(keys, Mapping):
         return {}
     unset = tuple(option for option in options if keys.get(option) is None)
+    allowed = {*options, *others}
     found = {}
     for key, value in keys.items():
-        if key in options or key in others or value is None or "." in key:
+        if key in allowed or value is None or "." in key:
             continue
         if meant := _meant(key[:100], unset, reworded):
             found[key] = meant
@@ -85,6 +87,7 @@ def _meant(key: str, options: tuple[str, ...], reworded: bool) -> str | None:
     return next((option for option in reversed(options) if _words(option) == words), None)
 
 
+@lru_cache(maxsize=4096)
 def _words(key: str) -> frozenset[str]:
     """Reduce a name to its meaning, so that lr_warmup_iters and num_warmup_steps are alike."""
     key = key[:100].lower().replace("-", "_").replace("warm_up", "warmup")
@@ -94,12 +97,18 @@ def _words(key: str) -> frozenset[str]:
     return frozenset(words - {"lr"} if len(words) > 2 else words)
 
 
+@lru_cache(maxsize=4096)
+def _letters(key: str) -> str:
+    return re.sub(r"[-_ ]", "", key[:100].lower())
+
+
 def _is_typo(word: str, option: str) -> bool:
     """Return whether they differ only in case, separators, and one wrong or swapped letter."""
-    a, b = (re.sub(r"[-_ ]", "", text[:100].lower()) for text in (word, option))
+    a = _letters(word)
+    b = _letters(option)
     if a == b:
         return True
-    if re.search(r"\d", a):
+    if abs(len(a) - len(b)) > 1 or re.search(r"\d", a):
         return False
     if len(b) < _SHORTEST:
         doubled = (b[: i + 1] + b[i:] for i in range(len(b)))

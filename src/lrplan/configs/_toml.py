@@ -35,17 +35,19 @@ def read_toml(text: str) -> Any:
 
 
 def _lines_of_keys(text: str) -> dict[_DottedKey, int]:
-    """Find the first line of each key, which `tomllib` does not tell, and check the limits."""
+    """Find the first line of each key, which `tomllib` does not report, and check the limits."""
     lines: dict[_DottedKey, int] = {}
     table: _DottedKey = ()
     key: _DottedKey = ()
     opened: list[tuple[str, _DottedKey]] = []  # Each open bracket, and the key of its value.
-    line, in_key = 1, True
+    line = 1
+    in_key = True
     budget = Budget("Parsing the file")
     for match in _TOKEN.finditer(text):
         token = match[0]
         if token == "\n" and not opened:
-            key, in_key = table, True
+            key = table
+            in_key = True
         elif token == "[" and in_key and not opened:
             key = ()
         elif token == "]" and in_key and not opened:
@@ -54,9 +56,11 @@ def _lines_of_keys(text: str) -> dict[_DottedKey, int]:
             opened.append((token, key))
             in_key = token == "{"
         elif token in ("]", "}") and opened:
-            key, in_key = opened.pop()[1], False
+            _, key = opened.pop()
+            in_key = False
         elif token == "," and opened:
-            key, in_key = opened[-1][1], opened[-1][0] == "{"
+            bracket, key = opened[-1]
+            in_key = bracket == "{"
         elif token == "=":
             in_key = False
         elif in_key and token[0] not in "#.\n":

@@ -15,7 +15,7 @@ MAX_DEPTH = 100
 """The levels of any nesting: of values, references, included files or a script's blocks."""
 MAX_WORK = 1_000_000
 """The units in a `Budget`. One is about the work of copying a key, or a script's character."""
-# Beyond these limits, a file is data and no config.
+# Beyond these limits, a file is taken for data, not for a config.
 _DEEPEST_SECTION = 8
 _MOST_SECTIONS = 5000
 
@@ -135,7 +135,9 @@ class Budget:
     """
 
     def __init__(self, job: str, error: type[ScheduleError] = ScheduleError) -> None:
-        self._job, self._error, self.left = job, error, MAX_WORK
+        self._job = job
+        self._error = error
+        self.left = MAX_WORK
 
     def spend(self, units: int, key: str | None = None) -> None:
         """Count some work, perhaps done for a config's `key`, and refuse if it is too much."""

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -11,6 +13,7 @@ from lrplan.configs._tree import MAX_SIZE, Budget, MalformedError, Tree, check_d
 from lrplan.core import ScheduleError
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_CONVERTER: Any = _Loader("")
 _CONVERTED = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
 
 
@@ -42,6 +45,16 @@ def _error_at(event: Any, problem: str) -> ScheduleError:
     return error
 
 
+@lru_cache(maxsize=4096)  # A project's configs share most of their values.
+def _converted(text: str, tag: str | None, implicit: tuple[bool, bool]) -> Any:
+    """Return the number, boolean or None that a scalar stands for, or else its text."""
+    tag = tag or _CONVERTER.resolve(yaml.ScalarNode, text, implicit)
+    if tag in _CONVERTED:
+        with suppress(ValueError, LookupError):
+            return _CONVERTER.yaml_constructors[tag](_CONVERTER, yaml.ScalarNode(tag, text))
+    return text
+
+
 class _Builder:
     """Turns the parser's events into data. An alias shares its value, so it takes no memory."""
 
@@ -50,7 +63,8 @@ class _Builder:
         self._budget = Budget("Parsing the file")
         self._anchors: dict[str, tuple[Any, int, int] | None] = {}
         """Each anchor's value, with the size and depth that an alias adds. None until it ends."""
-        self._size = self._deepest = 0
+        self._size = 0
+        self._deepest = 0
 
     def documents(self) -> list[Any]:
         documents = []
@@ -66,7 +80,9 @@ class _Builder:
         if event.anchor is None:
             return self._node(event, depth)
         self._anchors[event.anchor] = None
-        size, deepest, self._deepest = self._size, self._deepest, depth
+        size = self._size
+        deepest = self._deepest
+        self._deepest = depth
         value = self._node(event, depth)
         self._anchors[event.anchor] = value, self._size - size, self._deepest - depth
         self._deepest = max(deepest, self._deepest)
@@ -105,19 +121,15 @@ class _Builder:
         return items
 
     def _scalar(self, event: Any) -> Any:
-        tag, text = event.tag, event.value
-        if tag == "!ref":
-            return re.sub(r"<([\w.]+)>", r"${\1}", text)
-        tag = tag or self._loader.resolve(yaml.ScalarNode, text, event.implicit)
-        if tag in _CONVERTED and len(text) < 100:  # Converting a long number takes quadratic time.
-            try:
-                return self._loader.yaml_constructors[tag](self._loader, yaml.ScalarNode(tag, text))
-            except (ValueError, LookupError):
-                pass
-        return text
+        if event.tag == "!ref":
+            return re.sub(r"<([\w.]+)>", r"${\1}", event.value)
+        if len(event.value) >= 100:  # Converting a long number takes quadratic time.
+            return event.value
+        return _converted(event.value, event.tag, event.implicit)
 
     def _mapping(self, start: Any, depth: int) -> Tree:
-        tree, bases = Tree(), []
+        tree = Tree()
+        bases = []
         if start.tag and start.tag.startswith("!"):
             tree.put("_tag_", start.tag[1:], start.start_mark.line + 1)
         while not isinstance(key := self._loader.get_event(), yaml.MappingEndEvent):
@@ -136,5 +148,5 @@ class _Builder:
                 raise _error_at(start, "has a << that merges no mapping")
             self._budget.spend(len(base))
             for name in [name for name in base if name not in tree]:
-                tree[name], tree.lines[name] = base[name], base.lines[name]
+                tree.put(name, base[name], base.lines[name])
         return tree

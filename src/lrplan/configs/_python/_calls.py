@@ -115,10 +115,9 @@ class Calls(Expressions):
                 return self._record("lrplan..__call__", args, keywords, line, function)
             self._use(function, "__call__", line, self._record("", args, keywords, line, function))
             return self.unread(line)
-        if function.name == "super" and isinstance(
-            own := next(iter(scope.values()), None), Instance
-        ):
-            self._use(own, "super", line)
+        first_argument = next(iter(scope.values()), None)
+        if function.name == "super" and isinstance(first_argument, Instance):
+            self._use(first_argument, "super", line)
         result = self.reads_file(function.name, args, line, scope)
         if result is MISSING:
             result = apply_function(self, function.name, args, keywords, line, scope)
@@ -145,13 +144,10 @@ class Calls(Expressions):
         callee = f"{call.name}()" if call.name else "a function"
         cause = f"{call.site.place} passes it to {callee}, which is not followed"
         for value in call.given:
-            if (
-                isinstance(value, (Function, Partial))
-                and call.name.endswith("LR")
-                and call.is_known
-            ):
+            is_function = isinstance(value, (Function, Partial))
+            if is_function and _is_scheduler(call):
                 continue  # It is followed, in `_sample`.
-            if call.is_known and not isinstance(value, (Function, Partial)):
+            if call.is_known and not is_function:
                 note_escape(state, value, cause, call)
             else:
                 is_only_listed = target in _BUILT_INS and isinstance(value, list)
@@ -174,11 +170,8 @@ class Calls(Expressions):
         return self.unread(line)
 
     def _sample(self, holder: Any, line: int, scope: Scope) -> None:
-        """Call the function that a scheduler holds, as its variables may change later."""
-        is_scheduler = (
-            isinstance(holder, PythonCall) and holder.is_known and holder.name.endswith("LR")
-        )
-        for value in holder.given if is_scheduler else ():
+        """Record what the function of a `LambdaLR` returns now, as its variables may change."""
+        for value in holder.given if _is_scheduler(holder) else ():
             for part in value if isinstance(value, list) else ():
                 self._sample(part, line, scope)
             if isinstance(value, (Function, Partial)):
@@ -251,6 +244,10 @@ class Calls(Expressions):
         if isinstance(instance.get("__post_init__"), Function):
             self._follow(instance["__post_init__"], [instance], Tree(), line)
         return instance
+
+
+def _is_scheduler(value: Any) -> bool:
+    return isinstance(value, PythonCall) and value.is_known and value.name.endswith("LR")
 
 
 def _is_generator(function: ast.AST) -> bool:

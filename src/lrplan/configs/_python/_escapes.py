@@ -44,15 +44,15 @@ LEAVES_ITS_OBJECT = re.compile(
 )
 """The methods and attributes through which an object cannot be changed."""
 _CONSTANT = (int, float, str, type(None))
+_CONFIG_PACKAGES = ("torchtitan.", "olmo_core.")
+"""Their objects are configs, so a function that is handed one may change its keys."""
 
 
 def escape(state: ScriptState, value: Any, cause: str, by: PythonCall | None = None) -> None:
     """Hand a value, and all that it holds, to code that is not followed."""
     if isinstance(value, _CONSTANT):
         return
-    is_config = isinstance(value, PythonCall) and value.target.startswith(
-        ("torchtitan.", "olmo_core.")
-    )
+    is_config = isinstance(value, PythonCall) and value.target.startswith(_CONFIG_PACKAGES)
     if is_config and by and by.receiver is None and by.name.islower():
         forget(state, value, cause)
     for each in note_escape(state, value, cause, by):

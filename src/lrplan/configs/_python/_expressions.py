@@ -39,6 +39,7 @@ from lrplan.configs._tree import MAX_DEPTH, Tree, Unknown
 
 _LONGEST_LISTED = 2000
 """A longer `range` is not written out."""
+_BUILDS_A_VALUE = (ast.BinOp, ast.JoinedStr, ast.Call)
 _ONLY_COMPUTE = {
     *("vars", "getattr", "isinstance", "globals", "str", "int", "float", "len", "any", "all"),
     *("items", "keys", "values", "startswith", "endswith", "range", "zip", "enumerate"),
@@ -71,9 +72,7 @@ class Expressions(ABC):
         self.depth += 1
         value = self._value(node, scope)
         self.depth -= 1
-        if isinstance(value, (list, str)) and isinstance(
-            node, (ast.BinOp, ast.JoinedStr, ast.Call)
-        ):
+        if isinstance(value, (list, str)) and isinstance(node, _BUILDS_A_VALUE):
             self.state.budget.spend(len(value) // 4)
         return value
 
@@ -139,7 +138,7 @@ class Expressions(ABC):
         return unfollowed(self.state.place(line), *held, through=through)
 
     def computed(self, line: int, *held: Any) -> Unknown:
-        """Return what the file makes of some values, in a way that is not followed."""
+        """Return an unknown value that the file computes from the `held` values."""
         return Computed(self.unread(line).cause, held=held)
 
     def _skip(self, node: ast.expr, scope: Scope) -> Unknown:

@@ -39,6 +39,7 @@ _PASS_THROUGH = re.compile(
     r"|unsloth\..*train_on_responses_only"
 )
 _PART_OF_A_PARSER = re.compile(r"add_(argument_group|mutually_exclusive_group|subparsers|parser)")
+_SWITCH_DEFAULTS = {"store_true": False, "store_false": True}
 _REARRANGE = ("list", "tuple", "filter", "itertools.chain")
 
 
@@ -156,11 +157,8 @@ def _asks_world_size(function: str, first: Any) -> bool:
 
 def copied(state: ScriptState, value: Any, levels: int, *, keep: tuple[type, ...] = ()) -> Any:
     """Copy some levels of lists and mappings, apart from those of the types to `keep`."""
-    if (
-        not levels
-        or not isinstance(value, (list, Tree))
-        or isinstance(value, (Scope, Class, *keep))
-    ):
+    is_kept = isinstance(value, (Scope, Class, *keep))
+    if is_kept or not levels or not isinstance(value, (list, Tree)):
         return value
     state.budget.spend(4 + len(value))
     if isinstance(value, list):
@@ -187,9 +185,8 @@ def apply_method(
         case _, ("parse_args" | "parse_known_args"), ([] | [None | []]) if (
             state.arguments and not any(keywords.values()) and not _is_other_class(owner)
         ):
-            return (
-                parsed_arguments(state) if name == "parse_args" else [parsed_arguments(state), []]
-            )
+            namespace = _parsed_arguments(state)
+            return namespace if name == "parse_args" else [namespace, []]
         case _, ("parameters" | "named_parameters" | "requires_grad_"), _ if name not in (
             getattr(owner, "cls", None) or ()
         ):
@@ -242,12 +239,8 @@ def _mapping_method(
 
 def _update(reader: Expressions, tree: Tree, source: Any, line: int, depth: int) -> None:
     """Apply `update`. Under MMEngine's `read_base`, it merges nested mappings."""
-    if (
-        not isinstance(source, Tree)
-        or isinstance(source, PythonCall)
-        or source.gap
-        or depth > MAX_DEPTH
-    ):
+    is_mapping = isinstance(source, Tree) and not isinstance(source, PythonCall)
+    if not is_mapping or source.gap or depth > MAX_DEPTH:
         place = reader.state.place(line)
         forget(reader.state, tree, f"{place} may change it, in a way that is not followed")
         return
@@ -256,9 +249,8 @@ def _update(reader: Expressions, tree: Tree, source: Any, line: int, depth: int)
         if reader.state.merges_updates and both and not value.get("_delete_"):
             _update(reader, tree[key], value, line, depth + 1)
         else:
-            reader.state.assign(
-                tree, key, value, source.lines.get(key, line), source.files.get(key)
-            )
+            written_at = source.lines.get(key, line)
+            reader.state.assign(tree, key, value, written_at, source.files.get(key))
 
 
 def _add_argument(state: ScriptState, names: list[Any], options: Tree, line: int) -> None:
@@ -269,9 +261,7 @@ def _add_argument(state: ScriptState, names: list[Any], options: Tree, line: int
     if not isinstance(name, str):
         return
     action = options.get("action")
-    switch = (
-        {"store_true": False, "store_false": True}.get(action) if isinstance(action, str) else None
-    )
+    switch = _SWITCH_DEFAULTS.get(action) if isinstance(action, str) else None
     value = options.get("default", options.gap or state.arguments.get(name, switch))
     if not same(value, state.arguments.get(name, value)):
         value = Unknown(f"{state.place(line)} gives it a second default")
@@ -304,7 +294,7 @@ def as_number(value: Any) -> Any:
     return words.get(value, value) if isinstance(number, Unknown) else number
 
 
-def parsed_arguments(state: ScriptState) -> Instance:
+def _parsed_arguments(state: ScriptState) -> Instance:
     """Return what `parse_args` returns if the command line has only the user's settings."""
     namespace = Instance()
     namespace.gap = state.arguments.gap

@@ -37,7 +37,7 @@ _KNOWN = ("LazyCall", "get_config", "read_base")
 
 
 class Missing(Unknown):
-    """What a file holds that is not there."""
+    """The unknown value that is imported from a missing file."""
 
 
 class Interpreter(Statements):
@@ -55,7 +55,8 @@ class Interpreter(Statements):
 
     def module(self, statements: list[ast.stmt], path: Path | None, name: str) -> Scope:
         """Return a file's variables, merged over those of the files in its `_base_`."""
-        scope, base = Scope(None, path), None
+        scope = Scope(None, path)
+        base = None
         scope["__name__"] = name
         for statement in statements:
             with self.state.inside(path):

@@ -50,6 +50,7 @@ _NUMERIC: dict[str, Callable[..., Any]] = {
     **{function.__name__: function for function in (min, max, round, float)},
 }
 _TEMPLATES = {**{name: name + "({})" for name in _OF_ONE_NUMBER}, "float": "{}"}
+_SYNONYMS = {"minimum": "min", "maximum": "max", "power": "pow", "bisect": "bisect_right"}
 _LONGEST = 100_000
 """The items in a list or a text that an operator may make."""
 
@@ -153,9 +154,7 @@ def _contains(container: Any, item: Any) -> Any:
 
 def numeric(name: str, args: list[Any]) -> Any:
     """Apply a function of `math`, NumPy or the built-ins. Return None if it is not one of these."""
-    name = {"minimum": "min", "maximum": "max", "power": "pow", "bisect": "bisect_right"}.get(
-        name, name
-    )
+    name = _SYNONYMS.get(name, name)
     if name in ("min", "max", "sum") and len(args) == 1 and isinstance(args[0], list):
         args = args[0][:1000] if len(args[0]) <= 1000 else [_not_followed()]
         if name == "sum" or len(args) == 1:

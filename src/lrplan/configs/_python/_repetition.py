@@ -37,7 +37,7 @@ class Repetition:
         """Where a slot is increased by 1, or None if it is changed in other ways."""
 
     def note_assignment(self, slots: list[Slot]) -> None:
-        """Record that some slots are changed in a way that makes them no counters."""
+        """Record that some slots are assigned in a loop, so they cannot be counters."""
         self._increments |= dict.fromkeys(slots if self.state.loops else ())
 
     def note_increment(self, slots: list[Slot], line: int) -> None:
@@ -49,7 +49,7 @@ class Repetition:
             self._increments[slot] = self.state.site(line) if is_first else None
 
     def repeat(self, loop: Loop, follow_pass: Callable[[], None]) -> None:
-        """Follow a pass of a loop, and again with what it changes unknown, until that is all."""
+        """Follow a pass of a loop. Make what it changed unknown, and repeat until that settles."""
         state = self.state
         cause = f"it changes in the loop at {loop.place}"
         outer = self._increments

@@ -1,4 +1,4 @@
-"""What a Python file has turned out to hold, in the form that trainers' readers take."""
+"""A Python file that has been read, in the form that the readers of trainers take."""
 
 from __future__ import annotations
 
@@ -39,6 +39,8 @@ Node = TypeVar("Node", bound=ast.AST)
 _TRAINS = re.compile(r"lr\b|learning_rate|optim|sched|train", re.IGNORECASE)
 _CONFIG_NAMES = re.compile(r"^[a-z_]*(train|optim|sched|lr|graph|cfg|epoch)[a-z_]*$")
 """The imported names that are followed even if the file does not use them."""
+_BUILDS = re.compile(r"(^|\.)(Duration\.\w+|default_\w+)$")
+"""Functions that only put their arguments together, as a class does."""
 _NAMES_A_CLASS = ("type", "_target_")
 _CHOICES = re.compile(
     r"(olmo_core|torchtitan)\..*|transformers\..*(SchedulerType|OptimizerNames)\.\w+"
@@ -72,8 +74,8 @@ class Script:
         text: Its text.
         path: Its file.
         pins: The user's values for its variables and arguments.
-        steps_per_epoch: That fact, if it is known.
-        flags: What a command or another file gives it.
+        steps_per_epoch: The updates in an epoch, if the user gave them.
+        flags: The values that a command, or a file of settings, passes to its arguments.
 
     Attributes:
         commands: The commands that its docstring or its cells show.
@@ -88,7 +90,8 @@ class Script:
         steps_per_epoch: float | None = None,
         flags: Mapping[str, Any] | None = None,
     ) -> None:
-        self.text, self.lines = text, text.split("\n")
+        self.text = text
+        self._lines = text.split("\n")
         statements, self.commands = parse_python(text, path)
         pins = {name: as_number(value) for name, value in pins.items()}
         self.found: Any = None
@@ -109,7 +112,8 @@ class Script:
                 self._read(statements, state(loader_places=places))
 
     def _read(self, statements: list[ast.stmt], state: ScriptState) -> None:
-        self.state, self._reader = state, Interpreter(state, Includes(state.main))
+        self.state = state
+        self._reader = Interpreter(state, Includes(state.main))
         self._scope = self._reader.module(statements, state.main, "__main__")
         for function in [] if self._updates() else list(self._scope.values())[:1000]:
             if isinstance(function, Function) and function.scope is self._scope:
@@ -128,7 +132,7 @@ class Script:
         node = function.node
         if self._calls_written[function.name] > 1:
             return  # Code that is not followed calls it, with arguments that are not known.
-        source = "".join(self.lines[node.lineno - 1 : node.end_lineno])
+        source = "".join(self._lines[node.lineno - 1 : node.end_lineno])
         if node in self._reader.work or isinstance(node, ast.Lambda) or not _TRAINS.search(source):
             return
         keywords = Tree()
@@ -155,7 +159,7 @@ class Script:
         return self.variables.gap or next(iter(self._reader.missing), None)
 
     def recipes(self) -> Iterator[tuple[str, Any]]:
-        """Yield what each public function of the file returns that needs no arguments."""
+        """Call each public function that needs no arguments, and yield its name and result."""
         for name, function in list(self._scope.items()):
             is_own = isinstance(function, Function) and function.scope is self._scope
             if is_own and name[0] != "_" and len(function.node.args.args) <= len(function.defaults):
@@ -208,11 +212,8 @@ class Script:
             if isinstance(value, Imported) and _CHOICES.fullmatch(name):
                 return name
             return name if key in _NAMES_A_CLASS else Unknown(f"{name} is not read")
-        if (
-            depth > MAX_DEPTH // 10
-            or isinstance(value, Scope)
-            or not isinstance(value, (list, Tree))
-        ):
+        is_data = isinstance(value, (list, Tree)) and not isinstance(value, Scope)
+        if not is_data or depth > MAX_DEPTH // 10:
             return Unknown("it is no plain value")
         if isinstance(value, list):
             return [self.plain(item, depth + 1) for item in value]
@@ -227,7 +228,3 @@ class Script:
             self.state.put(tree, str(name), self.plain(item, depth + 1, name), *place)
         tree.gap = value.gap
         return tree
-
-
-_BUILDS = re.compile(r"(^|\.)(Duration\.\w+|default_\w+)$")
-"""Functions that only put their arguments together, as a class does."""

@@ -65,7 +65,8 @@ def _notebook(text: str) -> tuple[list[ast.stmt], str]:
     # Jupyter saves each line of a cell on a line of its own, after the key "source".
     starts = [i for i, line in enumerate(text.split("\n"), 1) if re.match(r'\s*"source": \[', line)]
     statements: list[ast.stmt] = []
-    commands, line = "", 0
+    commands = ""
+    line = 0
     for i, (kind, source) in enumerate(cells):
         first = max(line, starts[i]) if len(starts) == len(cells) else line
         if kind != "code":

@@ -107,7 +107,7 @@ class ScriptState:
         main: The file that the user gave.
         pins: The user's values for variables and arguments.
         flags: The values that a command gives the file's arguments.
-        steps_per_epoch: That fact, or else its symbol.
+        steps_per_epoch: The updates in an epoch, or the symbol `STEPS_PER_EPOCH` if unknown.
         used: The pins and flags that the file has a place for.
         events: Calls, steps, stops, counters and escapes, in order.
         groups: The `param_groups` of each optimizer, by its identity.
@@ -150,7 +150,7 @@ class ScriptState:
     _journals: list[dict[Slot, Write]] = field(default_factory=list)
 
     def site(self, line: int) -> Site:
-        """Describe where the reading stands."""
+        """Return the site of a line, with the loops and conditions that are open now."""
         file = None if self.file == self.main else self.file
         return Site(self.loops, self.conditions, next(self.serial), line, file)
 
@@ -218,13 +218,14 @@ class ScriptState:
     @contextmanager
     def inside(self, file: Path | None) -> Iterator[None]:
         """Follow statements of some file."""
-        before, self.file = self.file, file
+        before = self.file
+        self.file = file
         yield
         self.file = before
 
     @contextmanager
     def trial(self) -> Iterator[dict[Slot, Write]]:
-        """Take back all writes afterwards. The mapping that is given then holds them."""
+        """Undo all writes at the end of the block. The yielded mapping then holds those writes."""
         journal: dict[Slot, Write] = {}
         self._journals.append(journal)
         yield journal

@@ -34,6 +34,7 @@ from lrplan.configs._python._values import (
 from lrplan.configs._tree import Tree, Unknown, check_depth
 
 _UNDECIDED = ast.Name("a condition that is not written", ast.Load())
+_COMPOUND = (ast.If, ast.With, ast.Try, ast.ExceptHandler, ast.Match, ast.match_case)
 
 
 class Exit(NamedTuple):
@@ -62,8 +63,10 @@ class Statements(Calls):
         """Bind the names of an import."""
 
     def body(self, statements: list[ast.stmt], scope: Scope) -> Any:
-        outer, self._other_results = self._other_results, []
-        loops, self._loops_outside = self._loops_outside, len(self.state.loops)
+        outer = self._other_results
+        loops = self._loops_outside
+        self._other_results = []
+        self._loops_outside = len(self.state.loops)
         exit = self.block(statements, scope)
         self._loops_outside = loops
         result = exit.value if exit and exit.by is ast.Return else None
@@ -123,9 +126,7 @@ class Statements(Calls):
         self.state.budget.spend(1)
         if isinstance(node, ast.Return):
             return len(self.state.loops) == self._loops_outside
-        if isinstance(
-            node, (ast.If, ast.With, ast.Try, ast.ExceptHandler, ast.Match, ast.match_case)
-        ):
+        if isinstance(node, _COMPOUND):
             return any(map(self._may_skip_the_rest, ast.iter_child_nodes(node)))
         return isinstance(node, ast.Continue)
 
@@ -167,9 +168,8 @@ class Statements(Calls):
             case ast.Expr(written):
                 return self._for_effect(written, scope)
             case ast.FunctionDef(name):
-                self.state.assign(
-                    scope, name, define_function(self, node, scope), node.lineno, None
-                )
+                function = define_function(self, node, scope)
+                self.state.assign(scope, name, function, node.lineno, None)
             case ast.ClassDef(name):
                 # Its bases may lead through many files, and most classes are never used.
                 build = partial(define_class, self, node, scope)
@@ -319,9 +319,8 @@ class Statements(Calls):
                 exit = None
         stops = [each for each in state.events[known:] if isinstance(each, Stop)]
         stops = [each for each in stops if each.site.loops == state.loops]
-        if len(self._other_results) > returns or any(
-            len(stop.site.conditions) > len(state.conditions) for stop in stops
-        ):
+        may_stop = any(len(stop.site.conditions) > len(state.conditions) for stop in stops)
+        if may_stop or len(self._other_results) > returns:
             del state.events[known:]
             return False, None
         if exit and exit.by is ast.Break:  # It leaves this loop, and none of those around it.
@@ -346,9 +345,8 @@ class Statements(Calls):
             self._other_results.append((state.place(node.lineno), exit.value))
         for groups in state.groups.values():
             if "lr" in (group := groups.group(0)) and len(state.loops) == 1:
-                state.events.append(
-                    StepCall(groups.optimizer, "", [], state.site(node.lineno), group["lr"])
-                )
+                site = state.site(node.lineno)
+                state.events.append(StepCall(groups.optimizer, "", [], site, group["lr"]))
 
 
 def _undecided(node: ast.stmt, yes: list[ast.stmt], no: list[ast.stmt]) -> ast.If:

@@ -83,7 +83,8 @@ class Scope(Tree):
 
     def __init__(self, parent: Scope | None, path: Path | None) -> None:
         super().__init__()
-        self.parent, self.path = parent, path
+        self.parent = parent
+        self.path = path
         self.outer: set[str] = set()
 
     def holder(self, name: str) -> Scope | None:
@@ -120,7 +121,8 @@ class Class(Tree):
 
     def __init__(self, name: str) -> None:
         super().__init__()
-        self.name, self.foreign = name, ""
+        self.name = name
+        self.foreign = ""
         self.fields: list[str] = []
         self.instances: list[Instance] = []
 
@@ -202,7 +204,10 @@ class PythonCall(Tree):
 
     def __init__(self, target: str, args: list[Any], site: Site, receiver: Any = None) -> None:
         super().__init__()
-        self.target, self.args, self.site, self.receiver = target, args, site, receiver
+        self.target = target
+        self.args = args
+        self.site = site
+        self.receiver = receiver
         self.given: list[Any] = []
         self.cls: Class | None = None
         self.samples: list[Any] = []

@@ -7,7 +7,7 @@ import re
 
 
 def integer_arithmetic(text: str) -> int | None:
-    """Work out numbers joined by `+ - * / %` and brackets. Give None for anything else."""
+    """Work out numbers joined by `+ - * / %` and brackets. Return None for anything else."""
     if not re.fullmatch(r"[-+*/%()\d\s]{1,2000}", text, re.ASCII) or re.search(r"\b0\d", text):
         return None
     try:

@@ -66,7 +66,7 @@ class Flags(Tree):
 
 
 def read_commands(script: str, syntax: FlagSyntax, includes: Includes) -> Tree:
-    """Give the flags of each command, under its number."""
+    """Return the flags of each command, under its number."""
     found: list[Flags] = []
     broken = False
     for words, continued in commands_of(script, includes):
@@ -89,14 +89,14 @@ def read_commands(script: str, syntax: FlagSyntax, includes: Includes) -> Tree:
 
 
 def _add(flags: Flags, words: list[Text], syntax: FlagSyntax) -> None:
+    """Add a command's words to its flags. Each flag takes its value from the words after it."""
     groups: list[list[Text]] = [[]]
     for word in words:
         if _FLAG.match(spelt(word)):
             groups.append([])
         groups[-1].append(word)
     _add_loose(flags, groups[0])
-    for group in groups[1:]:
-        flag, *values = group
+    for flag, *values in groups[1:]:
         name, equals, _ = spelt(flag).partition("=")
         key = name.lstrip("-").replace("-", "_")
         key = syntax.aliases.get(key) or _HYDRA_FLAGS.get(key, key)
@@ -116,6 +116,7 @@ def _add(flags: Flags, words: list[Text], syntax: FlagSyntax) -> None:
 
 
 def _add_loose(flags: Flags, words: list[Text]) -> None:
+    """Add words that belong to no flag: settings such as `a.b=1`, and the program itself."""
     for word, after in pairwise([*words, []]):
         if setting := _SETTING.match(spelt(word)):
             value = _value(word, [word[setting.end() :]], listed=False)
@@ -133,7 +134,7 @@ def _add_loose(flags: Flags, words: list[Text]) -> None:
 
 
 def _unknown(words: list[Text]) -> list[str]:
-    """Say why some words are wholly unknown. One such as `$DIR/train.py` holds no flags."""
+    """List why some words are wholly unknown. One such as `$DIR/train.py` can hold no flags."""
     return [c.doubt for word in words if not spelt(word).strip(HIDDEN) for c in word]
 
 

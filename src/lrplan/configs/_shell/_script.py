@@ -70,11 +70,11 @@ class _Variables:
         self._budget = budget
         self._values: dict[str, Text | None] = {}
         self.blocks: list[_Block] = []
-        self.untracked: set[str] = set()
+        self._untracked: set[str] = set()
         """The variables that stay unknown whatever is assigned to them."""
 
     def get(self, name: str) -> Text | None:
-        return _unknown(name) if name in self.untracked else self._values.get(name)
+        return _unknown(name) if name in self._untracked else self._values.get(name)
 
     def assign(self, name: str, value: Text | None) -> None:
         self._budget.spend(1 + len(value or ()))
@@ -84,6 +84,16 @@ class _Variables:
 
     def forget(self, name: str) -> None:
         self.assign(name, _unknown(name))
+
+    def declare(self, assigned: Mapping[str, Text], arguments: list[str]) -> None:
+        """Apply the assignments of `export`, `declare` or the like, or of a line of its own."""
+        # Options such as -i (integer) and -n (reference) change what later assignments do.
+        if any(word.startswith("-") and word.strip("-agprx") for word in arguments):
+            mentioned = [*assigned, *map(spelt, assigned.values())]
+            mentioned += [word for word in arguments if not word.startswith("-")]
+            self._untracked.update(_NAME.findall(" ".join(mentioned)))
+        for name, value in assigned.items():
+            self.assign(name, value)
 
     @contextmanager
     def temporarily(self, values: Mapping[str, Text]) -> Iterator[None]:
@@ -109,7 +119,8 @@ class _Variables:
             return
         block = self.blocks.pop()
         for name, before in block.before.items():
-            after, self._values[name] = self._values.get(name), before
+            after = self._values.get(name)
+            self._values[name] = before
             if block.kind != "subshell" and after != before:
                 self.assign(name, _either(name, before or [], after or []))
 
@@ -162,18 +173,15 @@ class _ScriptReader:
 
     def _read_document(self, words: list[Text], lexer: Lexer) -> None:
         """Follow `read -r -d '' NAME <<EOF`, which puts a whole here-document in a variable."""
-        if [spelt(word) for word in words[1:-1]] in (
-            ["-r", "-d", ""],
-            ["-d", "", "-r"],
-            ["-rd", ""],
-        ):
+        options = [spelt(word) for word in words[1:-1]]
+        if options in (["-r", "-d", ""], ["-d", "", "-r"], ["-rd", ""]):
             body = lexer.here_documents[0]
             if not lexer.quoted_delimiter:
                 body = Lexer(body, self._variables, self._budget).document()
             self._variables.assign(spelt(words[-1]), body)
 
     def _source(self, name: Text) -> None:
-        """Read a file of the project in this shell. What it holds gets the line that names it."""
+        """Follow `source FILE`, for a file of the project. Its text gets this command's line."""
         if not spelt(name).startswith(("/", "~")) and (path := self._includes.locate(spelt(name))):
             text = self._includes.text(path) + "\n"
             self._budget.spend(len(text))
@@ -183,7 +191,8 @@ class _ScriptReader:
         """Read a command's words, its assignments, and the operator that ends it."""
         words: list[Text] = []
         assigned: dict[str, Text] = {}  # These take effect after the command's words are expanded.
-        may_assign, lexer.continued = True, False
+        may_assign = True
+        lexer.continued = False
         while True:
             self._budget.spend_on_token()
             operator = lexer.operator()
@@ -232,7 +241,7 @@ class _ScriptReader:
             variables.close_block()
 
     def _follow_keyword(self, word: str) -> bool:
-        """Open or close a block at a keyword. Tell whether the word is no part of a command."""
+        """Open or close a block at a keyword. Return whether the word is only a keyword."""
         if word in _STARTS_BLOCK:
             self._variables.open_block()
         elif word in _ENDS_BLOCK:
@@ -243,32 +252,16 @@ class _ScriptReader:
 
     def _apply(self, command: Command, assigned: dict[str, Text]) -> None:
         """Apply a builtin to the variables, read a nested script, or list any other command."""
-        variables, words = self._variables, command.words
+        words = command.words
         program, *arguments = [spelt(word) for word in words] or ["export"]
-        text = " ".join(arguments)
         if program in _DECLARES:
-            # Options such as -i (integer) and -n (reference) change what later assignments do.
-            if any(word.startswith("-") and word.strip("-agprx") for word in arguments):
-                mentioned = [*assigned, *map(spelt, assigned.values())]
-                mentioned += [word for word in arguments if not word.startswith("-")]
-                variables.untracked.update(_NAME.findall(" ".join(mentioned)))
-            for name, value in assigned.items():
-                variables.assign(name, value)
-        elif program == "for" and len(arguments) == 3 and ".." not in arguments[2]:
-            variables.assign(arguments[0], words[3])
-        elif program == "for" and arguments:
-            variables.forget(arguments[0])
-        elif program in _COMPUTES_VARIABLES or (program == "printf" and text.startswith("-v")):
-            for name in _NAME.findall(text.removeprefix("-v")):
-                variables.forget(name)
-        elif program == "unset":
-            for argument in [] if "-f" in arguments else arguments:
-                name, has_index, _ = argument.partition("[")
-                variables.assign(name, _unknown(name) if has_index else None)
+            self._variables.declare(assigned, arguments)
+        elif self._set_by_builtin(program, arguments, words):
+            return
         elif program in ("source", ".") and arguments:
             self._source(words[1])
         elif program == "eval":
-            with variables.temporarily(assigned):
+            with self._variables.temporarily(assigned):
                 self.read([char for word in words[1:] for char in (*word, Char(" ", 0))])
         elif program in _PRINTS_OR_TESTS:
             return
@@ -279,9 +272,29 @@ class _ScriptReader:
             if program in self._functions:
                 self._call(program, len(arguments), assigned)
 
+    def _set_by_builtin(self, program: str, arguments: list[str], words: list[Text]) -> bool:
+        """Apply a builtin that sets the variables it names. Return whether the program is one."""
+        variables = self._variables
+        text = " ".join(arguments)
+        if program == "for" and len(arguments) == 3 and ".." not in arguments[2]:
+            variables.assign(arguments[0], words[3])  # A loop over a single value.
+        elif program == "for" and arguments:
+            variables.forget(arguments[0])
+        elif program in _COMPUTES_VARIABLES or (program == "printf" and text.startswith("-v")):
+            for name in _NAME.findall(text.removeprefix("-v")):
+                variables.forget(name)
+        elif program == "unset":
+            for argument in [] if "-f" in arguments else arguments:
+                name, has_index, _ = argument.partition("[")
+                variables.assign(name, _unknown(name) if has_index else None)
+        else:
+            return False
+        return True
+
     def _define(self, name: str, lexer: Lexer) -> None:
         """Read a function where it is defined, since a call such as `$1` may go unseen."""
-        start, first = lexer.position, len(self.commands)
+        start = lexer.position
+        first = len(self.commands)
         self._read_commands(lexer, one_block=True)
         body = lexer.text[start : lexer.position]
         self._functions[name] = _Function(body, range(first, len(self.commands)))

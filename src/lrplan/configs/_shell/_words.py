@@ -64,7 +64,7 @@ SEPARATOR = Char(" ", 0, splits=True)
 
 
 def spelt(text: Text) -> str:
-    """Give the characters as a string."""
+    """Return the characters as a string."""
     return "".join(c.char for c in text)
 
 
@@ -74,7 +74,7 @@ def hidden(doubt: str) -> Text:
 
 
 def with_lines(script: str) -> Text:
-    """Give each character its line."""
+    """Return the characters of a script, each with its line."""
     lines = enumerate(script.split("\n"), 1)
     return [Char(char, number) for number, line in lines for char in line + "\n"]
 
@@ -94,7 +94,7 @@ class Lookup(Protocol):
     """What the lexer needs of a script's variables."""
 
     def get(self, name: str) -> Text | None:
-        """Give a variable's value, or None if it is not set."""
+        """Return a variable's value, or None if it is not set."""
 
     def assign(self, name: str, value: Text | None) -> None:
         """Set a variable."""
@@ -109,14 +109,16 @@ class Lexer:
     Attributes:
         position: The index of the next character.
         continued: Whether a backslash has joined two lines since this was last reset.
-        here_documents: The bodies of those that began on the line that was last ended.
+        here_documents: The bodies of the here-documents that the previous line opened.
         quoted_delimiter: Whether the last one's delimiter is in quotes, so that it is not expanded.
     """
 
     def __init__(self, text: Text, variables: Lookup, budget: Budget) -> None:
         budget.spend(len(text))
-        self.text, self._script = text, spelt(text)
-        self._variables, self._budget = variables, budget
+        self.text = text
+        self._script = spelt(text)
+        self._variables = variables
+        self._budget = budget
         self.position = 0
         self.continued = False
         self.here_documents: list[Text] = []
@@ -132,7 +134,7 @@ class Lexer:
     def operator(self, depth: int = 0) -> str | None:
         """Read the next operator, passing over comments and redirections.
 
-        Gives None if a word is next, "" at the end, and "((" for a whole arithmetic expression.
+        Return None if a word is next, "" at the end, and "((" for a whole arithmetic expression.
         """
         self._skip_blanks()
         while redirection := self.take(_REDIRECTION):
@@ -166,7 +168,8 @@ class Lexer:
         word: Text = []
         quoted = False
         while self.position < len(self._script):
-            start, char = self.position, self._script[self.position]
+            start = self.position
+            char = self._script[start]
             if char in ends and not quoted:
                 break
             if char == '"':
@@ -274,7 +277,7 @@ class Lexer:
         return self.text[start:]
 
     def _skip_arithmetic(self) -> bool:
-        """Move past `((...))` if it comes next, and tell whether it did."""
+        """Move past `((...))` if it comes next, and return whether it did."""
         start = self.position
         if not self._script.startswith("((", start):
             return False
@@ -299,7 +302,8 @@ class Lexer:
 
     def _skip_brackets(self) -> None:
         """Move from the start of `((`, `${` or `$[` to just after its closing bracket."""
-        opening, unclosed = self._script[self.position + 1], 0
+        opening = self._script[self.position + 1]
+        unclosed = 0
         while self.position < len(self._script):
             char = self._script[self.position]
             self.position += 1

@@ -31,6 +31,8 @@ from lrplan.core import (
 from lrplan.logs import Log
 
 _SPEEDS = (*range(2, 65), 96, 128, 256, 512, 1024)
+Cause = tuple[str, float | None, str]
+"""The `cause`, `factor` and `explanation` of an `Audit`."""
 
 
 @dataclass(frozen=True)
@@ -113,10 +115,10 @@ def audit(plan: Schedule, log: Log, rows: LoggedRates) -> Audit:
     same = first == len(rows)
     gaps = rows.gaps(curve.node, offset)
     worst = int(gaps.argmax())
-    cause, factor, words = None, None, "The log follows the plan, to the digits that it prints."
+    fault: Cause | None = None
     if not same:
         causes = _Causes(lambda x: values_between(curve.node, x), rows, first, offset, log.resumes)
-        cause, factor, words = next(causes.throughout(), None) or _other(plan, log, causes)
+        fault = next(causes.throughout(), None) or _other(plan, log, causes)
     return Audit(
         same,
         None if same else int(rows.x[first]),
@@ -124,13 +126,8 @@ def audit(plan: Schedule, log: Log, rows: LoggedRates) -> Audit:
         int(rows.x[worst]),
         len(rows),
         f"the log's {len(rows):,} rows",
-        cause,
-        factor,
-        words,
+        *(fault or (None, None, "The log follows the plan, to the digits that it prints.")),
     )
-
-
-Cause = tuple[str, float | None, str]
 
 
 def _other(plan: Schedule, log: Log, causes: _Causes) -> Cause:
@@ -145,13 +142,10 @@ def _other(plan: Schedule, log: Log, causes: _Causes) -> Cause:
     instead = "No schedule fits the log." if used is None else f"The log follows {used}."
     totals = {log.total, used and used.total} if plan.total and log.unit == "step" else set()
     for total in sorted(total for total in totals if isinstance(total, int)):
-        if total != plan.total and any(map(causes.is_followed, _lasting(plan, total))):
+        if total != plan.total and any(map(causes.is_followed, _with_total(plan, total))):
             lengths = f"The plan's is {plan.total:,} steps, and the run's {total:,}."
-            return (
-                "other",
-                None,
-                f"Only the total differs. {lengths} {instead if used else ''}".strip(),
-            )
+            words = f"Only the total differs. {lengths}"
+            return "other", None, f"{words} {instead}" if used else words
     for offset in (-1, 0):
         skips = skips_before(causes.rows, curve_of(plan).node, offset)
         if skips is not None and (skips[-1] <= 32 or not used or used.total == plan.total):
@@ -191,8 +185,8 @@ def _unplanned_edit(used: Schedule | None, causes: _Causes) -> Iterator[Cause]:
             yield "jump", edit.args["by"], f"The rate is scaled by {edit.args['by']:g} {where}"
 
 
-def _lasting(plan: Schedule, total: int) -> list[Schedule]:
-    """Return the plan for another total, with the same warm-up in steps and as a share."""
+def _with_total(plan: Schedule, total: int) -> list[Schedule]:
+    """Return the plan with another total, with its warm-up kept in steps and as a share."""
     call = call_of(plan)
     found = []
     with warnings.catch_warnings():
@@ -223,6 +217,7 @@ class _Causes:
     resumes: tuple[int, ...]
 
     def throughout(self) -> Iterator[Cause]:
+        """Yield the faults that distort the whole run: a scale, steps by epoch, or the speed."""
         for causes in (self._scaled, self._per_epoch, self._speed):
             yield from causes(self.rows.thinned(1000))
 
@@ -237,9 +232,8 @@ class _Causes:
 
     def _scaled(self, rows: LoggedRates) -> Iterator[Cause]:
         ratios = rows.peak / np.maximum(self.plan(rows.x[rows.top] + np.array(OFFSETS)), 1e-300)
-        for k in dict.fromkeys(
-            round_digits(ratio, count) for count in range(1, 9) for ratio in ratios
-        ):
+        rounded = (round_digits(ratio, count) for count in range(1, 9) for ratio in ratios)
+        for k in dict.fromkeys(rounded):
             if 0 < k < 1e12 and self._reproduces(rows, lambda x, k: k * self.plan(x), k):
                 words = (
                     f"The rate is {k:g} times the plan's throughout. The trainer may scale it by "
@@ -248,10 +242,13 @@ class _Causes:
                 yield "scaled", k, words
 
     def _per_epoch(self, rows: LoggedRates) -> Iterator[Cause]:
-        x, changes = self.rows.x, np.flatnonzero(np.diff(self.rows.y))
-        lengths, counts = [int(x[-1]) + 2], np.arange(1, len(changes) + 1)
+        x = self.rows.x
+        changes = np.flatnonzero(np.diff(self.rows.y))
+        lengths = [int(x[-1]) + 2]
         if len(changes):  # The lengths of an epoch that put each change between its two rows.
-            low, high = ((x[changes] - 1) / counts).max(), ((x[changes + 1] + 1) / counts).min()
+            counts = np.arange(1, len(changes) + 1)
+            low = ((x[changes] - 1) / counts).max()
+            high = ((x[changes + 1] + 1) / counts).min()
             lengths = [roundest(low, high), *range(int(low), int(high) + 1)[:200]]
         for n in lengths if len(changes) <= len(x) / 2 else ():
             if n > 1 and self._reproduces(rows, lambda x, n: self.plan(x // n), n):
@@ -272,12 +269,14 @@ class _Causes:
                 words = "Its lengths may count micro-batches, or be multiplied by the processes."
                 yield "too-slow", k, f"The schedule runs {k} times too slowly. {words}"
 
+    def _steps_around_departure(self) -> tuple[int, int]:
+        return int(self.rows.x[self.first - 1]), int(self.rows.x[self.first])
+
     def restarted(self) -> Iterator[Cause]:
-        rows, first = self.rows, self.first
-        if not first:
+        if not self.first:
             return
-        before, at = int(rows.x[first - 1]), int(rows.x[first])
-        rest = rows.only(slice(first, None)).thinned(1000)
+        before, at = self._steps_around_departure()
+        rest = self.rows.only(slice(self.first, None)).thinned(1000)
         between = range(before, at + 2, max((at - before) // 200, 1))
         for start in dict.fromkeys([*self.resumes, roundest(before - 1, at), *between]):
             if self._reproduces(rest, lambda x, start: self.plan(x - start), start):
@@ -300,12 +299,13 @@ class _Causes:
                 yield "jump", k, words
 
     def jumped(self) -> Iterator[Cause]:
-        rows, first = self.rows, self.first
-        if not first:
+        if not self.first:
             return
-        before, at = int(rows.x[first - 1]), int(rows.x[first])
-        (last, planned), used = self.plan(np.array([before, at]) + self.offset), rows.y[first]
-        if abs(used - planned) > max(0.05 * planned, 1e-3 * rows.peak, 2 * abs(planned - last)):
+        before, at = self._steps_around_departure()
+        last, planned = self.plan(np.array([before, at]) + self.offset)
+        used = self.rows.y[self.first]
+        least_jump = max(0.05 * planned, 1e-3 * self.rows.peak, 2 * abs(planned - last))
+        if abs(used - planned) > least_jump:
             words = (
                 f"At step {at:,} the rate jumps to {rate_label(used)}, where the plan has "
                 f"{rate_label(planned)}. That is typical of a resume with another length, or with "

@@ -85,7 +85,8 @@ def _opened(name: str, given: Any) -> Source | Log:
     if isinstance(given, Schedule):
         return Source(given, "text")
     if isinstance(given, (str, os.PathLike)):
-        text, request = os.fspath(given), SourceOptions()
+        text = os.fspath(given)
+        request = SourceOptions()
         return open_log(text, request) if is_log(text, request) else open_schedule(text, request)
     from lrplan.logs import Log, read_log
 

@@ -19,6 +19,7 @@ from lrplan.analysis._python import python_code
 from lrplan.core import (
     BUILDERS,
     Argument,
+    Call,
     Curve,
     Schedule,
     ScheduleError,
@@ -47,7 +48,7 @@ Offer = TypeVar("Offer")
 
 _NO_CUTS = "The plateau's cuts cannot be converted. The nearest schedule leaves them out."
 _TOLERANCE = 1e-9
-"""Of the peak. A factor that is applied a million times cannot be written more exactly."""
+"""A share of the peak. A factor that is applied a million times cannot be written more exactly."""
 
 
 @dataclass(frozen=True)
@@ -116,9 +117,8 @@ def _convert(schedule: Schedule, to: str, approximate: bool, yaml: bool) -> Conv
     if to == "lrplan":
         return _to_own(schedule, stop, approximate, notes)
     if to == "python":
-        return _conversion(
-            _check_function(curve, stop), "schedule", {}, python_code(curve.node), notes
-        )
+        found = _check_function(curve, stop)
+        return _conversion(found, "schedule", {}, python_code(curve.node), notes)
     if curve.relative and not targets()[to].rates:
         raise ScheduleError(
             f"The schedule has no peak, and {to} has no optimizer's rate for it to multiply. Give "
@@ -194,13 +194,13 @@ def _to_own(schedule: Schedule, stop: int, approximate: bool, notes: list[str]) 
     if curve.total and ours.total != curve.total:
         notes.append(f"The run stops at step {curve.total:,}, before this schedule's own end.")
     call = call_of(own)
-    defaults = BUILDERS[call.name].parameters.defaults.items()
-    params = (
-        None
-        if call.of
-        else plain_data({k: v for k, v in call.args.items() if (k, v) not in defaults})
-    )
+    params = None if call.of else plain_data(_without_defaults(call))
     return _conversion(found, call.name, params, f"{own}\n", notes)
+
+
+def _without_defaults(call: Call) -> dict[str, Any]:
+    defaults = BUILDERS[call.name].parameters.defaults.items()
+    return {key: value for key, value in call.args.items() if (key, value) not in defaults}
 
 
 def _config_text(target: Target, name: str, params: dict[str, Any], curve: Curve) -> str:
@@ -271,20 +271,19 @@ def _candidates(
     schedule: Schedule, to: str, target: Target, stop: int
 ) -> Iterator[tuple[Proposal, Curve]]:
     """Build each proposal as a dialect, and drop those that the library would refuse."""
-    proposals, call = [], call_of(schedule)
-    if call.name.startswith(f"{to}."):
-        parameters = BUILDERS[call.name].parameters
-        given = {k: v for k, v in call.args.items() if (k, v) not in parameters.defaults.items()}
-        if given.keys() <= parameters.named.keys() - set(target.lacks):
+    proposals = []
+    call = call_of(schedule)
+    if call.name.startswith(f"{to}."):  # It is the target's own scheduler already.
+        given = _without_defaults(call)
+        if given.keys() <= BUILDERS[call.name].parameters.named.keys() - set(target.lacks):
             proposals.append((call.name.partition(".")[2], plain_data(given)))
     for features in curve_features(curve_of(schedule), stop):
         proposals += target.proposals(features)
     epochs = replace(schedule.run, length=None)
     for name, params in proposals:
         with contextlib.suppress(ScheduleError):
-            if not (
-                theirs := curve_of(dialect(f"{to}.{name}", **params).over(epochs))
-            ).missing_facts:
+            theirs = curve_of(dialect(f"{to}.{name}", **params).over(epochs))
+            if not theirs.missing_facts:
                 yield (name, params), theirs
 
 

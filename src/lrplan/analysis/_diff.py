@@ -67,12 +67,14 @@ def compare(a: Curve, b: Curve | Values, stop: int, tolerance: float, peak: floa
 
     `tolerance` and the gaps are shares of `peak`.
     """
-    other, curves = (partial(values_at, b.node), (a, b)) if isinstance(b, Curve) else (b, (a,))
+    other = partial(values_at, b.node) if isinstance(b, Curve) else b
+    curves = (a, b) if isinstance(b, Curve) else (a,)
 
     def errors(steps: NDArray[np.int64]) -> NDArray[np.float64]:
         return abs(values_at(a.node, steps) - other(steps)) / (peak or 1)
 
-    steps, checked = np.arange(min(stop, _EVERY_STEP)), f"all {stop:,} steps"
+    steps = np.arange(min(stop, _EVERY_STEP))
+    checked = f"all {stop:,} steps"
     if stop > _EVERY_STEP:
         later = sample(stop, *curves, count=_SAMPLES)
         steps = np.concatenate([steps, later[later >= _EVERY_STEP]])

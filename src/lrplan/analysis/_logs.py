@@ -1,4 +1,4 @@
-"""The schedule of any source. That of a log has to be identified first."""
+"""Opening any source as a schedule. A log's schedule has to be identified first."""
 
 from __future__ import annotations
 
@@ -36,7 +36,8 @@ def schedule_of_log(log: Log) -> Source:
     if found.unit != "step":
         message = f"The log counts {found.unit}s, so each step here is one."
         notes.append(Note(message, "counts-epochs"))
-    schedule, last = found.schedule, int(rows.x[-1])
+    schedule = found.schedule
+    last = int(rows.x[-1])
     if schedule.total and last > schedule.total + 2 and not log.total:  # The run outlasts it.
         schedule = chain(schedule, hold(over=last - schedule.total))
     return Source(schedule, log.format, notes=tuple(notes))

@@ -47,7 +47,8 @@ class _Inliner(ast.NodeTransformer):
         self._waiting: dict[str, ast.expr] = {}
 
     def visit_Assign(self, node: Any) -> ast.AST | None:
-        node.value, name = self.visit(node.value), node.targets[0].id
+        node.value = self.visit(node.value)
+        name = node.targets[0].id
         once = self._counts[name, ast.Store] == 1 and self._counts[name, ast.Load] <= 1
         if not once or len(ast.unparse(node.value)) > _WIDEST:
             assignment: ast.AST = node

@@ -69,71 +69,102 @@ def _has_dialect(call: Call) -> bool:
 
 
 def _recipes(f: CurveFeatures) -> Iterator[Build]:
-    def level(value: float) -> float | str:
-        return f"{round_digits(100 * value / f.peak, 12)}%" if f.curve.relative and value else value
+    """Propose single recipes with the curve's features, the simplest first."""
+    if not f.peak:
+        return
+    yield _at_peak(f, recipes.constant, **_rise(f))
+    yield from _lines_and_cosines(f)
+    yield from _other_decays(f)
+    for shape in ("cosine", "linear"):
+        start = _level(f, f.start)
+        yield _at_peak(f, recipes.one_cycle, rise=f.warmup, start=start, **_fall(f), shape=shape)
+        yield from _cycles(f, shape)
 
-    def kind(recipe: Callable[..., Schedule], **options: object) -> Build:
-        if f.curve.relative:
-            scaled = partial(recipe, None, **options)
-            return lambda: scaled() if f.peak == 1 else scaled() * f.peak
+
+def _level(f: CurveFeatures, value: float) -> float | str:
+    """Write a rate as a recipe takes it. For a curve without a peak, that is a percentage."""
+    return f"{round_digits(100 * value / f.peak, 12)}%" if f.curve.relative and value else value
+
+
+def _rise(f: CurveFeatures) -> dict[str, object]:
+    return {"warmup": f.warmup, "start": _level(f, f.start)}
+
+
+def _fall(f: CurveFeatures) -> dict[str, object]:
+    return {"floor": _level(f, f.floor), "total": f.decay_end}
+
+
+def _at_peak(f: CurveFeatures, recipe: Callable[..., Schedule], /, **options: object) -> Build:
+    """Return a function that calls a recipe with the curve's peak, or scales it to that peak."""
+    if not f.curve.relative:
         return partial(recipe, f.peak, **options)
+    unscaled = partial(recipe, None, **options)
+    return lambda: unscaled() if f.peak == 1 else unscaled() * f.peak
 
-    def overlaid(build: Build) -> Schedule:
-        return build().warmup(f.warmup, mode="overlay")
 
-    def switched(build: Build) -> Schedule:
+def _lines_and_cosines(f: CurveFeatures) -> Iterator[Build]:
+    """Propose both decays with each way to join a warm-up, and then stepped once an epoch."""
+
+    def overlaid(decay: Build) -> Schedule:
+        return decay().warmup(f.warmup, mode="overlay")
+
+    def switched(decay: Build) -> Schedule:
         """Warm up towards the peak, and then jump onto a decay that began at step 0."""
-        return kind(recipes.constant, **rise)().switch(f.warmup - 1, build())
+        return _at_peak(f, recipes.constant, **_rise(f))().switch(f.warmup - 1, decay())
 
     def held(build: Build) -> Schedule:
         return build().staircase(f.curve.stride)
 
-    def after_warmup(build: Build, cycles: dict[str, float]) -> Schedule:
-        repeated = build().repeat(grow=cycles["grow"], shrink=cycles["shrink"])
-        return repeated.warmup(f.warmup) if f.warmup else repeated
-
-    if not f.peak:
-        return
-    rise = {"warmup": f.warmup, "start": level(f.start)}
-    fall = {"floor": level(f.floor), "total": f.decay_end}
-    bound = {"floor": level(f.lower_bound)}
-    yield kind(recipes.constant, **rise)
     for recipe in (recipes.linear, recipes.cosine):
-        smooth = [kind(recipe, **rise, **fall)]
-        smooth += [partial(way, kind(recipe, **fall)) for way in (overlaid, switched) if f.warmup]
+        smooth = [_at_peak(f, recipe, **_rise(f), **_fall(f))]
+        if f.warmup:
+            decay = _at_peak(f, recipe, **_fall(f))
+            smooth += [partial(overlaid, decay), partial(switched, decay)]
         yield from smooth
-        yield from (partial(held, each) for each in smooth if f.curve.stride > 1)
+        if f.curve.stride > 1:
+            yield from (partial(held, each) for each in smooth)
+
+
+def _other_decays(f: CurveFeatures) -> Iterator[Build]:
+    propose = partial(_at_peak, f, **_rise(f))
+    bounds: list[dict[str, object]] = [{}, {"floor": _level(f, f.lower_bound)}]
     # A few drops that were listed one by one stay a list, even if they are evenly spaced.
     is_listed = len(f.milestones) <= 3 and LEVEL in dict(f.curve.phase_starts).values()
     if f.every > 1 and not is_listed:
-        stairs = {"every": f.every, "factor": f.step_factor}
-        yield from (kind(recipes.step, **rise, **stairs, **options) for options in ({}, bound))
-    yield kind(recipes.multistep, **rise, at=f.milestones, factor=f.factor)
-    yield kind(recipes.polynomial, **rise, **fall, power=f.power)
+        for bound in bounds:
+            yield propose(recipes.step, every=f.every, factor=f.step_factor, **bound)
+    yield propose(recipes.multistep, at=f.milestones, factor=f.factor)
+    yield propose(recipes.polynomial, **_fall(f), power=f.power)
     if round_digits(f.gamma, 6) != f.gamma:  # Otherwise the factor is the rounder number.
-        yield kind(recipes.exponential, **rise, **fall)
-    for options in ({}, bound):
-        yield kind(recipes.exponential, **rise, **options, factor=f.gamma)
+        yield propose(recipes.exponential, **_fall(f))
+    for bound in bounds:
+        yield propose(recipes.exponential, **bound, factor=f.gamma)
         if round(f.timescale) == max(f.warmup, 1):
-            yield kind(recipes.inverse_sqrt, **rise, **options)
-        yield kind(recipes.inverse_sqrt, **rise, **options, timescale=round(f.timescale))
-    first, grow, shrink, low, top, trough = f.cycles
+            yield propose(recipes.inverse_sqrt, **bound)
+        yield propose(recipes.inverse_sqrt, **bound, timescale=round(f.timescale))
     for shape in SHAPES:
-        yield kind(recipes.wsd, **rise, **fall, decay=f.decay_steps, shape=shape)
-    for shape in ("cosine", "linear"):
-        yield kind(recipes.one_cycle, rise=f.warmup, start=level(f.start), **fall, shape=shape)
-        if first < f.total:
-            cycles = {"grow": grow, "shrink": shrink}
-            same = {"floor": level(low), "shape": shape}
-            height = (shrink * f.peak - low) / (f.peak - low) if f.peak > low else 1
-            lower = round_digits(height, 9)
-            yield kind(recipes.restarts, period=first, **rise, **same, grow=grow, shrink=lower)
-            cycle = kind(getattr(recipes, shape), floor=level(low), total=first)
-            yield partial(after_warmup, cycle, cycles)
-        if not f.curve.relative and top + 1 < f.total and (height := f.value(top) - f.value(0)) > 0:
-            lower = round_digits((f.value(top + trough) - f.value(0)) / height, 9)
-            waves = {"period": trough, "rise": top, "floor": f.value(0), "shrink": lower}
-            yield partial(recipes.cyclic, f.value(top), **waves, shape=shape)
+        yield propose(recipes.wsd, **_fall(f), decay=f.decay_steps, shape=shape)
+
+
+def _cycles(f: CurveFeatures, shape: str) -> Iterator[Build]:
+    """Propose restarts, a repeated decay and waves, all of one shape."""
+    first, grow, shrink, low, top, trough = f.cycles
+    floor = _level(f, low)
+
+    def repeated_decay() -> Schedule:
+        cycle = _at_peak(f, getattr(recipes, shape), floor=floor, total=first)()
+        repeated = cycle.repeat(grow=grow, shrink=shrink)
+        return repeated.warmup(f.warmup) if f.warmup else repeated
+
+    if first < f.total:
+        height = (shrink * f.peak - low) / (f.peak - low) if f.peak > low else 1
+        cycles = {"period": first, "grow": grow, "shrink": round_digits(height, 9)}
+        yield _at_peak(f, recipes.restarts, **_rise(f), **cycles, floor=floor, shape=shape)
+        yield repeated_decay
+    if not f.curve.relative and top + 1 < f.total and (height := f.value(top) - f.value(0)) > 0:
+        lower = round_digits((f.value(top + trough) - f.value(0)) / height, 9)
+        waves = {"period": trough, "rise": top, "floor": f.value(0), "shrink": lower}
+        yield partial(recipes.cyclic, f.value(top), **waves, shape=shape)
 
 
 def _lines(segments: list[Segment]) -> Schedule:
@@ -145,14 +176,14 @@ def _lines(segments: list[Segment]) -> Schedule:
 
 
 def _part(segment: Segment) -> Schedule:
-    start, end, steps, shape = (
-        getattr(segment.ramp, n) for n in ("start", "end", "length", "shape")
-    )
-    if start == end:
-        return hold(start, over=steps)
-    if isinstance(shape, Polynomial):
-        return recipes.polynomial(start, power=shape.power, floor=end, total=steps)
-    return ramp(start, end, over=steps, shape=next(n for n, s in SHAPES.items() if s == shape))
+    own = segment.ramp
+    steps = int(own.length)
+    if own.start == own.end:
+        return hold(own.start, over=steps)
+    if isinstance(own.shape, Polynomial):
+        return recipes.polynomial(own.start, power=own.shape.power, floor=own.end, total=steps)
+    name = next(name for name, shape in SHAPES.items() if shape == own.shape)
+    return ramp(own.start, own.end, over=steps, shape=name)
 
 
 def _joining_a_cosine(f: CurveFeatures) -> Schedule:
@@ -177,9 +208,8 @@ def _fitted(curve: Curve, stop: int) -> Schedule:
 
     steps = sample(stop, curve)
     rates = values_at(curve.node, steps)
-    rows = LoggedRates(
-        steps.astype(float), rates, np.full(len(steps), 1e-10 * curve.peak), None, True
-    )
+    errors = np.full(len(steps), 1e-10 * curve.peak)
+    rows = LoggedRates(steps.astype(float), rates, errors, numbered=True)
     fit = exact_fit(rows, curve.total, edits=False) if len(steps) > 2 and curve.peak else None
     if not fit or _has_dialect(call_of(fit.schedule)):
         raise ScheduleError("No schedule fits.")

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from lrplan.analysis._folders import mentions_a_rate
 from lrplan.configs import DATA_FILES, UnrecognisedError
 from lrplan.core import ScheduleError, UnreadableError, call_of
 from lrplan.logs import RunArguments, is_log, model_card_arguments, tracked_arguments
@@ -14,7 +15,6 @@ from lrplan.sources import (
     SAVED_CONFIGS,
     Source,
     SourceOptions,
-    mentions_a_rate,
     read_arguments,
     read_file,
     saved_plan,
@@ -47,7 +47,7 @@ def plan_of_run(folder: Path, request: SourceOptions, *, is_last_run: bool) -> S
 
 
 def require_whole_plan(plan: Source) -> None:
-    """Refuse to blame a run for leaving a plan whose options may not all have been read."""
+    """Refuse a plan from a model card if it may lack options, rather than blame the run."""
     is_card = plan.path and plan.path.name == "README.md"
     if is_card and call_of(plan.schedule).name not in _WITHOUT_KWARGS:
         cause = f"{_NO_KWARGS}, which may be why the log does not follow {plan.schedule}."
@@ -70,9 +70,8 @@ def _plan_readers(
     configs = [path for path in sorted(folder.iterdir()) if _is_config(path)]
     if len(configs) > 1:
         names = ", ".join(path.name for path in configs)
-        raise UnreadableError(f"The folder holds several configs: {names}. {SECOND_SOURCE}").at(
-            folder
-        )
+        cause = f"The folder holds several configs: {names}."
+        raise UnreadableError(f"{cause} {SECOND_SOURCE}").at(folder)
     for path in configs:
         yield partial(read_file, path, request)
     if card := model_card_arguments(folder):

@@ -15,7 +15,8 @@ def on_one_axis(sources: Sequence[Source]) -> list[Source]:
     peak = next((each.schedule.peak for each in sources if not each.schedule.relative), None)
     completed = []
     for source in sources:
-        schedule, notes = source.schedule, list(source.notes)
+        schedule = source.schedule
+        notes = list(source.notes)
         if total and not (schedule.total or schedule.run.length):
             schedule = schedule.over(total)
             notes.append(f"It has no length, and is drawn over {total:,} steps like the longest.")

@@ -57,9 +57,10 @@ def identify(log: Log | LogSource) -> Identification:
 
 
 def identify_with_rows(log: Log, numbered: bool = False) -> tuple[Identification, LoggedRates]:
-    """Do as `identify` does, and also return the log's rows on the schedule's clock.
+    """Identify a log's schedule, and also return the log's rows, numbered by that schedule's steps.
 
-    If the rows are `numbered` exactly, a schedule that needs no offset is preferred.
+    Pass `numbered` if each row surely holds the rate of the step that it names. A schedule that
+    needs no offset is then preferred.
     """
     require_most_rows(log)
     rows = LoggedRates.from_log(log)
@@ -82,7 +83,7 @@ def identify_with_rows(log: Log, numbered: bool = False) -> tuple[Identification
     if log.total and not schedule.total and curve_of(schedule).warmup <= log.total:
         schedule = schedule.over(log.total)
     error = float(rows.gaps(curve_of(schedule).node, offset).max()) / (rows.peak or 1)
-    peak, warmup, doubts = _knowable(fit, rows, replace(log, unit=unit))
+    peak, warmup, doubts = _peak_and_warmup(fit, rows, unit, log.total)
     total = schedule.total if fit.family != "piecewise" or not log.total else log.total
     if unit == "row":
         apart = f", which are {log.epochs_per_row:.3g} epochs apart" if log.epochs_per_row else ""
@@ -95,7 +96,7 @@ def identify_with_rows(log: Log, numbered: bool = False) -> tuple[Identification
 
 
 def _obstacle(log: Log) -> str | None:
-    """Say why no schedule can be told from a log's rows, if that is plain without a search."""
+    """Return why a log's schedule cannot be identified, if that is clear without a search."""
     if len(log.rates) < _FEWEST_ROWS:
         return "The log is too short."
     if not log.rates.any() and log.rounding is not None and log.rounding.min() > _HIDDEN_RATE:
@@ -134,8 +135,9 @@ def _search(rows: LoggedRates, log: Log) -> ScheduleFit | None:
     for search in searches:
         for clock, note in clocks:
             if fit := search(clock.limited(TRIALS["exact"]), log.total):
-                own = {"rows": fit.rows or clock, "notes": (*fit.notes, note)} if note else {}
-                return fit._replace(**own)  # type: ignore[arg-type]
+                if note:
+                    return fit._replace(rows=fit.rows or clock, notes=(*fit.notes, note))
+                return fit
     return None
 
 
@@ -154,39 +156,37 @@ def _with_logging_interval(rows: LoggedRates) -> ScheduleFit | None:
     return None
 
 
-def _knowable(
-    fit: ScheduleFit, rows: LoggedRates, log: Log
+def _peak_and_warmup(
+    fit: ScheduleFit, rows: LoggedRates, unit: str, stated_total: int | None
 ) -> tuple[float | None, int | None, list[str]]:
-    """Return the peak and the warm-up where the rows settle them, and say what they do not."""
-    s, unit, first, last = fit.schedule, log.unit, int(rows.x[0]), int(rows.x[-1])
+    """Return the peak, the warm-up, and notes. What the rows do not determine is None."""
+    s = fit.schedule
+    first, last = int(rows.x[0]), int(rows.x[-1])
     if fit.family == "warmup_only":
         slope = rate_label(s(1) - s(0))
-        return (
-            None,
-            None,
-            [
-                f"The log ends in the warm-up, rising by {slope} a {unit}, so the peak and the "
-                "warm-up's length are unknown. The schedule only reproduces the rows."
-            ],
+        note = (
+            f"The log ends in the warm-up, rising by {slope} a {unit}, so the peak and the "
+            "warm-up's length are unknown. The schedule only reproduces the rows."
         )
+        return None, None, [note]
     peak: float | None = s.peak
     warmup: int | None = round(fit.numbers.get("warmup", curve_of(s).warmup))
     notes = []
-    if (
-        "overlay" in str(s)
-        and digits(reached := round_digits(s(warmup or 0), 3)) < digits(s.peak) - 1
-    ):
-        peak = reached  # The trainer scaled the decay to meet its peak.
+    if "overlay" in str(s):
+        reached = round_digits(s(warmup or 0), 3)
+        if digits(reached) < digits(s.peak) - 1:  # The trainer scaled the decay to meet its peak.
+            peak = reached
     if not rows.top and first > 1:
         late = fit.family == "linear" and first > 3 * rows.gap
-        peak, warmup = None if late else peak, warmup if warmup and not late else None
+        peak = None if late else peak
+        warmup = warmup if warmup and not late else None
         notes.append(
             f"The first rate is at {unit} {first:,}, so the log does not show a warm-up before it"
             + (", nor the peak. The line is drawn back to the start." if late else ".")
         )
     elif warmup and (rows.x < warmup).sum() < 3 and "unknown-warmup" not in map(kind_of, fit.notes):
         notes.append("Under three rows fall in the warm-up, so its shape is assumed.")
-    if "total" in fit.numbers and s.total != log.total and (s.total or 0) > last + 2 * rows.gap:
+    if "total" in fit.numbers and s.total != stated_total and (s.total or 0) > last + 2 * rows.gap:
         notes.append(f"The log stops at {unit} {last:,}, so the total and floor are extrapolated.")
     return peak, warmup, notes
 

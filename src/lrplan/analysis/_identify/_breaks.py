@@ -23,7 +23,8 @@ class Jump(NamedTuple):
 
 def find_jumps(rows: LoggedRates) -> list[Jump]:
     """Find the moves that neither rounding nor the slopes on their two sides explain."""
-    widths, moves = np.diff(rows.x), np.diff(rows.y)
+    widths = np.diff(rows.x)
+    moves = np.diff(rows.y)
     slopes = np.pad(moves / widths, 1, mode="edge")
     before, after = slopes[:-2] * widths, slopes[2:] * widths
     expected = moves.clip(np.minimum(before, after), np.maximum(before, after))

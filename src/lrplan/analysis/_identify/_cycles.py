@@ -26,7 +26,8 @@ def turning_families(rows: LoggedRates) -> Iterator[CurveFamily]:
     if len(tops) > len(rows) / 4:  # That is noise.
         return
     if len(tops) > 1 and rising[0]:
-        x, y, low = rows.x[tops], rows.y[tops], float(rows.y.min())
+        x, y = rows.x[tops], rows.y[tops]
+        low = float(rows.y.min())
         period = float(np.polyfit(np.arange(len(x)), x, 1)[0])
         shrink = min((y[1] - low) / (y[0] - low), 1.0)
         guess = {"peak": y[0], "floor": low, "period": period, "rise": x[0], "shrink": shrink}
@@ -41,12 +42,13 @@ def turning_families(rows: LoggedRates) -> Iterator[CurveFamily]:
     if len(later := tops[tops > first]):
         yield from _restart_families(rows, first, later)
     if points := _bends(rows.thinned(400)):
-        yield CurveFamily("piecewise", points, _lines, _through)
+        yield CurveFamily("piecewise", points, _lines, _piecewise)
 
 
 def _restart_families(rows: LoggedRates, first: int, later: Indices) -> Iterator[CurveFamily]:
     """Propose restarts for the row of the first top, and those of the later ones."""
-    rise, low = rise_of(rows, first), float(rows.y[first:].min())
+    rise = rise_of(rows, first)
+    low = float(rows.y[first:].min())
     jumps = (rows.x[later - 1] + rows.x[later]) / 2
 
     def guess(starts: Floats, origin: float, floor: float) -> Numbers:
@@ -68,10 +70,14 @@ def _restart_families(rows: LoggedRates, first: int, later: Indices) -> Iterator
 
 
 def _restarts(shape: Shape, jumps: Floats | None, x: Floats, p: Numbers) -> Floats:
-    """Where the rate `jumps`, a row stays in the cycle that it was seen in, for a smooth fit."""
+    """Evaluate restarts, each with its own warm-up unless the rate `jumps` back to the top.
+
+    With `jumps`, each row stays in the cycle that it was seen in, which keeps the fit smooth.
+    """
     count = int(min(x.max() / max(p["period"], 1), len(x))) if jumps is None else len(jumps)
     lengths = p["period"] * p["grow"] ** np.arange(count + 1)
-    starts, warmup = np.cumsum(lengths) - lengths, p.get("warmup", 0)
+    starts = np.cumsum(lengths) - lengths
+    warmup = p.get("warmup", 0)
     if jumps is None:
         cycle = np.searchsorted(starts[1:], x, "right")
     else:
@@ -157,5 +163,5 @@ def _lines(x: Floats, p: Numbers) -> Floats:
     return values
 
 
-def _through(p: Numbers) -> Schedule:
+def _piecewise(p: Numbers) -> Schedule:
     return piecewise(_points(p))

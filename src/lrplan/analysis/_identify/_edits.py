@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from lrplan.analysis._identify._breaks import find_jumps
-from lrplan.analysis._identify._families import constant, smooth_families
+from lrplan.analysis._identify._families import constant, plain_decays
 from lrplan.analysis._identify._fitting import ScheduleFit, first_fit
 from lrplan.analysis._identify._rows import LoggedRates
 from lrplan.core import (
@@ -50,30 +50,31 @@ def fit_edits(rows: LoggedRates, *, scales: bool = False) -> ScheduleFit | None:
     jumps = {jump.row for jump in find_jumps(rows) if jump.row >= _FEWEST_ROWS}
     head = rows.only(slice(min(jumps, default=None)))
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # Of a late extension.
+        warnings.simplefilter("ignore", UserWarning)  # A trial extension may warn that it is late.
         for share in (2, 5, 16):
             start = head.only(slice(head.top + max((len(rows) - head.top) // share, 6)))
             if not start.has_one_top:
                 continue
-            plain = (f for f in smooth_families(start, None) if f.name in ("linear", "cosine"))
-            if first := first_fit([constant(start), *plain], start, None):
+            if first := first_fit([constant(start), *plain_decays(start, None)], start, None):
                 return _with_edits(first, rows, jumps if scales else set())
     return None
 
 
 def _with_edits(fit: ScheduleFit, rows: LoggedRates, jumps: set[int]) -> ScheduleFit | None:
-    offset, schedule = fit.numbers["offset"], fit.schedule
-
+    offset = fit.numbers["offset"]
+    schedule = fit.schedule
     for _ in range(_MOST_EDITS):
         row = rows.departure(curve_of(schedule).node, offset)
         if row > len(rows) - _FEWEST_ROWS:
             return None
-        best, reach = schedule, row
-        propose = _scalings if row in jumps else _candidates
+        best = schedule
+        reach = row
+        propose = _scalings if row in jumps else _extensions_and_cooldowns
         unchanged = int(rows.x.searchsorted(rows.x[max(row - 1, 0)] - _EARLIEST * rows.gap - 1))
         for candidate in propose(schedule, rows, row, offset):
             if (count := rows.departure(curve_of(candidate).node, offset, unchanged)) > reach:
-                best, reach = candidate, count
+                best = candidate
+                reach = count
             if reach == len(rows):
                 return ScheduleFit(fit.family, best, {"offset": offset}, (INFERRED,))
         if reach < row + max(_FEWEST_ROWS, len(rows) // 20):  # Short pieces would fit any curve.
@@ -91,7 +92,7 @@ def _scalings(schedule: Schedule, rows: LoggedRates, row: int, offset: float) ->
             yield schedule.scale(roundest(before, step), round_digits(rows.y[row] / planned, count))
 
 
-def _candidates(
+def _extensions_and_cooldowns(
     schedule: Schedule, rows: LoggedRates, row: int, offset: float
 ) -> Iterator[Schedule]:
     """Yield edits made shortly before `row`, whose length puts a later row on the curve."""

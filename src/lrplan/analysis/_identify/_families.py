@@ -75,7 +75,7 @@ def warmed(body: Body, rise: Shape = LINEAR) -> Body:
 
 
 def called(recipe: Callable[..., Schedule], **fixed: Any) -> Callable[[Numbers], Schedule]:
-    """Call a recipe with the numbers, of which a warm-up's start means nothing without one."""
+    """Return a function that builds a recipe from a fit's numbers. `start` needs a warm-up."""
 
     def build(p: Numbers) -> Schedule:
         unused = ("offset", "start") if p.get("warmup") == 0 else ("offset",)
@@ -86,7 +86,8 @@ def called(recipe: Callable[..., Schedule], **fixed: Any) -> Callable[[Numbers],
 
 def rise_of(rows: LoggedRates, top: int) -> Numbers:
     """Guess a warm-up from the rows before the one at the top."""
-    x, y, peak = rows.x, rows.y, float(rows.y[top])
+    x, y = rows.x, rows.y
+    peak = float(y[top])
     if top < 2:
         steps = x[0] * peak / y[0] if top and x[0] and y[0] else x[top] / 2
         return {"peak": peak, "warmup": float(min(steps, x[top])), "start": 0.0}
@@ -121,9 +122,9 @@ def without_decay(rows: LoggedRates) -> CurveFamily:
     return rising(rows) if held < repeats or not held else constant(rows)
 
 
-def fall(shape: Callable[[Numbers], Shape]) -> Body:
+def fall(shape: Shape) -> Body:
     """A decay from the peak to the floor."""
-    return lambda x, p: ramp(x, p["peak"], p["floor"], p["total"] - p["warmup"], shape(p))
+    return lambda x, p: ramp(x, p["peak"], p["floor"], p["total"] - p["warmup"], shape)
 
 
 def _settled(rows: LoggedRates) -> int:
@@ -133,7 +134,9 @@ def _settled(rows: LoggedRates) -> int:
 
 def fall_guesses(rows: LoggedRates, total: int | None) -> list[Numbers]:
     """Guess a warm-up and a decay, for each place where the decay may end."""
-    x, settled, rise = rows.x, _settled(rows), rise_of(rows, rows.top)
+    x = rows.x
+    settled = _settled(rows)
+    rise = rise_of(rows, rows.top)
     ends = [float(x[settled])] if settled < len(rows) - 2 else []
     ends += [float(total)] if total else [x[-1] + rows.gap / 2, 2 * x[-1]]
     floors = (float(rows.y[-1]) * (end <= x[-1] + rows.gap) for end in ends)
@@ -142,49 +145,69 @@ def fall_guesses(rows: LoggedRates, total: int | None) -> list[Numbers]:
 
 def smooth_families(rows: LoggedRates, total: int | None) -> Iterator[CurveFamily]:
     """Propose the families that rise once and then only fall."""
-    x, y, rise = rows.x, rows.y, rise_of(rows, rows.top)
     if rows.last_top == len(rows) - 1:
         return
-    settled, falls = _settled(rows), fall_guesses(rows, total)
-    line, wave = fall(lambda _: LINEAR), fall(lambda _: COSINE)
-    for guess in falls:
-        yield CurveFamily("linear", guess, warmed(line), called(recipes.linear))
-        yield CurveFamily("cosine", guess, warmed(wave), called(recipes.cosine))
+    guesses = fall_guesses(rows, total)
+    for guess in guesses:
+        yield CurveFamily("linear", guess, warmed(fall(LINEAR)), called(recipes.linear))
+        yield CurveFamily("cosine", guess, warmed(fall(COSINE)), called(recipes.cosine))
+    yield from _flattening_families(rows, guesses)
+    for guess in guesses:
+        yield from _rarer_families(rows, guess)
+
+
+def plain_decays(rows: LoggedRates, total: int | None) -> Iterator[CurveFamily]:
+    """Propose only the lines and the cosines."""
+    return (each for each in smooth_families(rows, total) if each.name in ("linear", "cosine"))
+
+
+def _flattening_families(rows: LoggedRates, guesses: list[Numbers]) -> Iterator[CurveFamily]:
+    """Propose an inverse square root and exponentials, through the row midway down the decay."""
+    settled = _settled(rows)
     middle = (rows.top + settled + 1) // 2
-    since, left = max(x[middle] - rise["warmup"], 1), min(y[middle] / rows.peak, 0.999)
-    bound = {"floor": float(y[-1]) * (settled < len(rows) - 2)}
-    root = rise | bound | {"timescale": since * left**2 / (1 - left**2) + 1e-3}
+    floor = float(rows.y[-1]) * (settled < len(rows) - 2)
+    shared = rise_of(rows, rows.top) | {"floor": floor}
+    since = max(rows.x[middle] - shared["warmup"], 1)
+    left = min(rows.y[middle] / rows.peak, 0.999)
+    root = shared | {"timescale": since * left**2 / (1 - left**2) + 1e-3}
     yield CurveFamily("inverse_sqrt", root, warmed(_root), called(recipes.inverse_sqrt))
-    for guess in falls:
+    for guess in guesses:
         if guess["floor"]:
-            values = warmed(fall(lambda _: _EXPONENTIAL))
+            values = warmed(fall(_EXPONENTIAL))
             yield CurveFamily("exponential", guess, values, called(recipes.exponential))
-    decay = rise | bound | {"speed": -math.log(max(left, 1e-30)) / since * x[-1]}
-    yield CurveFamily(
-        "exponential", decay, warmed(partial(_decay, x[-1])), partial(_by_factor, x[-1])
-    )
-    for guess in falls:
-        if rows.top > 2:
-            yield CurveFamily("one_cycle", guess, warmed(wave, COSINE), _one_cycle)
-            torch = {k: v for k, v in guess.items() if k != "warmup"}
-            torch["share"] = guess["warmup"] / guess["total"]
-            yield CurveFamily(
-                "one_cycle", torch, partial(_in_torch, warmed(wave, COSINE)), _torch_cycle
-            )
-        for name, shape in SHAPES.items() if rows.last_top > rows.top else ():
-            held = guess | {"decay": guess["total"] - x[rows.last_top] - rows.gap / 2}
-            yield CurveFamily("wsd", held, partial(_wsd, shape), called(recipes.wsd, shape=name))
-        for name in ("1-sqrt", "1-square", "rex"):
-            values = warmed(fall(partial(lambda name, _: SHAPES[name], name)))
-            yield CurveFamily("wsd", guess, values, partial(_without_hold, name))
-        yield from _overlapping(guess) if rows.top else ()
-        power = fall(lambda p: Polynomial(p["power"]))
-        yield CurveFamily(
-            "polynomial", guess | {"power": 1.5}, warmed(power), called(recipes.polynomial)
-        )
-        if rows.last_top > rows.top:
-            held = guess | {"decay": guess["total"] - x[rows.last_top], "power": 1.5}
-            yield CurveFamily("wsd", held, _held_polynomial, _hold_then_polynomial)
+    extent = rows.x[-1]
+    decay = shared | {"speed": -math.log(max(left, 1e-30)) / since * extent}
+    values = warmed(partial(_decay, extent))
+    yield CurveFamily("exponential", decay, values, partial(_by_factor, extent))
+
+
+def _rarer_families(rows: LoggedRates, guess: Numbers) -> Iterator[CurveFamily]:
+    """Propose one cycle, holds before a decay, overlaid warm-ups and powers, from one guess."""
+    if rows.top > 2:
+        cycle = warmed(fall(COSINE), COSINE)
+        yield CurveFamily("one_cycle", guess, cycle, _one_cycle)
+        torch = {k: v for k, v in guess.items() if k != "warmup"}
+        torch["share"] = guess["warmup"] / guess["total"]
+        yield CurveFamily("one_cycle", torch, partial(_in_torch, cycle), _torch_cycle)
+    has_hold = rows.last_top > rows.top
+    after_hold = guess["total"] - rows.x[rows.last_top]
+    for name, shape in SHAPES.items() if has_hold else ():
+        held = guess | {"decay": after_hold - rows.gap / 2}
+        yield CurveFamily("wsd", held, partial(_wsd, shape), called(recipes.wsd, shape=name))
+    for name in ("1-sqrt", "1-square", "rex"):
+        yield CurveFamily("wsd", guess, warmed(fall(SHAPES[name])), partial(_without_hold, name))
+    if rows.top:
+        yield from _overlapping(guess, "cosine")
+        yield from _overlapping(guess, "linear")
+    power = {"power": 1.5}
+    yield CurveFamily("polynomial", guess | power, warmed(_polynomial), called(recipes.polynomial))
+    if has_hold:
+        held = guess | {"decay": after_hold} | power
+        yield CurveFamily("wsd", held, _held_polynomial, _hold_then_polynomial)
+
+
+def _polynomial(x: Floats, p: Numbers) -> Floats:
+    return fall(Polynomial(p["power"]))(x, p)
 
 
 def _root(x: Floats, p: Numbers) -> Floats:
@@ -192,7 +215,10 @@ def _root(x: Floats, p: Numbers) -> Floats:
 
 
 def _decay(extent: float, x: Floats, p: Numbers) -> Floats:
-    """`speed` is the logarithm of the fall over the log's extent, which fits well."""
+    """Evaluate an exponential by its `speed`, the logarithm of its fall over `extent` steps.
+
+    A factor for each step would lie too close to 1 for the fit to move it well.
+    """
     curve = Geometric(p["peak"], math.exp(-p["speed"]), extent)
     return np.maximum(values_between(curve, x), p["floor"])
 
@@ -247,34 +273,29 @@ def _torch_cycle(p: Numbers) -> Schedule:
     )
 
 
-def _overlapping(guess: Numbers) -> Iterator[CurveFamily]:
-    """Decays that are timed from step 0, under a warm-up that aims at them or at the peak."""
-    for name, shape, recipe in (
-        ("cosine", COSINE, recipes.cosine),
-        ("linear", LINEAR, recipes.linear),
-    ):
+def _overlapping(guess: Numbers, name: str) -> Iterator[CurveFamily]:
+    """Propose a decay that is timed from step 0, under a warm-up that aims at it or at the peak."""
 
-        def values(x: Floats, p: Numbers, shape: Shape = shape, to_peak: bool = False) -> Floats:
-            main = ramp(np.append(x, p["warmup"]), p["peak"], p["floor"], p["total"], shape)
-            up = ramp(x, p.get("start", 0), p["peak"] if to_peak else main[-1], p["warmup"])
-            return np.where(x < p["warmup"], up, main[:-1])
+    def values(x: Floats, p: Numbers, to_peak: bool = False) -> Floats:
+        main = ramp(np.append(x, p["warmup"]), p["peak"], p["floor"], p["total"], SHAPES[name])
+        up = ramp(x, p.get("start", 0), p["peak"] if to_peak else main[-1], p["warmup"])
+        return np.where(x < p["warmup"], up, main[:-1])
 
-        def overlaid(p: Numbers, recipe: Any = recipe) -> Schedule:
-            main: Schedule = recipe(p["peak"], floor=p["floor"], total=p["total"])
-            return main.warmup(p["warmup"], mode="overlay")
+    def overlaid(p: Numbers) -> Schedule:
+        main: Schedule = getattr(recipes, name)(p["peak"], floor=p["floor"], total=p["total"])
+        return main.warmup(p["warmup"], mode="overlay")
 
-        def timm(p: Numbers, name: str = name) -> Schedule:
-            kind = {"cosine": "CosineLRScheduler", "linear": "PolyLRScheduler"}[name]
-            return dialect(
-                f"timm.{kind}",
-                lr=p["peak"],
-                t_initial=p["total"],
-                lr_min=p["floor"],
-                warmup_t=p["warmup"],
-                warmup_lr_init=p["start"],
-                t_in_epochs=False,
-                **({"power": 1} if name == "linear" else {}),
-            )
+    def timm(p: Numbers) -> Schedule:
+        return dialect(
+            "timm.PolyLRScheduler" if name == "linear" else "timm.CosineLRScheduler",
+            lr=p["peak"],
+            t_initial=p["total"],
+            lr_min=p["floor"],
+            warmup_t=p["warmup"],
+            warmup_lr_init=p["start"],
+            t_in_epochs=False,
+            **({"power": 1} if name == "linear" else {}),
+        )
 
-        yield CurveFamily(name, {k: v for k, v in guess.items() if k != "start"}, values, overlaid)
-        yield CurveFamily(name, guess, partial(values, to_peak=True), timm)
+    yield CurveFamily(name, {k: v for k, v in guess.items() if k != "start"}, values, overlaid)
+    yield CurveFamily(name, guess, partial(values, to_peak=True), timm)

@@ -17,7 +17,7 @@ Numbers = dict[str, float]
 
 _LENGTHS = ("warmup", "total", "decay", "period", "rise", "timescale", "at")
 _OFFSETS = (0.0, -1.0, 1.0, 0.5, -2.0, 2.0, -0.5)
-_ORDERS = (("start", "offset", "floor", "total"), ("start", "offset", "total", "floor"))
+_ROUNDING_ORDERS = (("start", "offset", "floor", "total"), ("start", "offset", "total", "floor"))
 _MOST_REFITS = 200
 _FEW_REFITS = 25
 """Rounder numbers seldom mend a fit that already misses a row, so few are tried for it."""
@@ -27,7 +27,7 @@ class CurveFamily(NamedTuple):
     """A kind of schedule.
 
     `values(x, numbers)` takes fractional steps and lengths, so that a fit can move them smoothly.
-    `build(numbers)` gives the real schedule, which has the last word.
+    `build(numbers)` returns the real schedule, against which every fit is finally checked.
     """
 
     name: str
@@ -39,7 +39,7 @@ class CurveFamily(NamedTuple):
 class ScheduleFit(NamedTuple):
     """A schedule that explains the rows, when the row numbered n shows it at n + offset.
 
-    `rows` are given if it explains them on a clock of its own.
+    `rows` is set if the fit renumbered the rows, for example to leave out skipped updates.
     """
 
     family: str
@@ -52,7 +52,7 @@ class ScheduleFit(NamedTuple):
 def first_fit(
     families: Iterable[CurveFamily], rows: LoggedRates, total: int | None
 ) -> ScheduleFit | None:
-    """Fit one family after another, until one gives the rows."""
+    """Fit one family after another, until one reproduces the rows."""
     sample = rows.thinned()
     for family in families:
         # With as many numbers as rows, anything would fit.
@@ -110,9 +110,8 @@ class FamilyFitter:
                 return None
             numbers, worst = self._solve(numbers, free, self.sample.error, 40)
             if worst <= 2 * SLACK:
-                return self._roundest(
-                    numbers, free, _MOST_REFITS if worst <= SLACK else _FEW_REFITS
-                )
+                refits = _MOST_REFITS if worst <= SLACK else _FEW_REFITS
+                return self._roundest(numbers, free, refits)
             # Another start helps only if the fit is stuck at a bend, about a step from the rows.
             if np.median(abs(self._gaps(numbers) / flat)) * self.rows.x[-1] > 0.5:
                 return None
@@ -120,14 +119,15 @@ class FamilyFitter:
 
     def _leeway(self, numbers: Numbers) -> float:
         """Return the share of the peak that rounding and a shift of two steps could explain."""
-        peak, length = self.rows.peak or 1, self.family.guess.get("warmup", 0) or self.rows.x[-1]
+        peak = self.rows.peak or 1
+        length = self.family.guess.get("warmup", 0) or self.rows.x[-1]
         shifted = self._gaps(numbers | {"offset": numbers["offset"] + 1}) - self._gaps(numbers)
         shift = max(2 / max(length, 1), abs(shifted[:3]).max() / peak)
         return float(0.005 + shift + SLACK * self.sample.error.max() / peak)
 
     def _roundest(self, numbers: Numbers, free: list[str], refits: int) -> ScheduleFit | None:
         fits = []
-        for order in _ORDERS[: 1 + ("total" in numbers)]:
+        for order in _ROUNDING_ORDERS[: 1 + ("total" in numbers)]:
             self._refits_left = refits
             names = [name for name in dict.fromkeys([*order, *free]) if name in free]
             fits.append(self._settle(numbers, names))
@@ -139,7 +139,7 @@ class FamilyFitter:
                         numbers | {"offset": offset}, rest, self.sample.error, 8
                     )
                     fits.append(self._settle(shifted, rest))
-        return min(filter(None, fits), key=self._intricacy, default=None)
+        return min(filter(None, fits), key=self._complexity, default=None)
 
     def _gaps(self, numbers: Numbers) -> Floats:
         self.rows.allowance.spend()
@@ -217,7 +217,9 @@ class FamilyFitter:
         return None
 
     def _choices(self, name: str, numbers: Numbers) -> Iterator[float]:
-        value, last = numbers[name], self.rows.x[-1]
+        """Yield round values to try for one number, the roundest first."""
+        value = numbers[name]
+        last = self.rows.x[-1]
         if name == "offset":
             yield from _OFFSETS
             return
@@ -229,15 +231,12 @@ class FamilyFitter:
         if name in ("floor", "start"):
             yield round_digits(round_digits(value / (numbers["peak"] or 1), 1) * numbers["peak"], 2)
         for count in (1, 2, 3, 4, 5, 6, 7, 9, 12):
-            yield (
-                float(round(round_digits(value, count)))
-                if name.startswith(_LENGTHS)
-                else round_digits(value, count)
-            )
+            rounded = round_digits(value, count)
+            yield float(round(rounded)) if name.startswith(_LENGTHS) else rounded
         if name.startswith(_LENGTHS):
             yield from (float(math.floor(value)), float(math.ceil(value)))
 
-    def _intricacy(self, fit: ScheduleFit) -> float:
+    def _complexity(self, fit: ScheduleFit) -> float:
         """Count digits. An end that the log neither states nor reaches counts a little more."""
         numbers = dict(fit.numbers)
         total = numbers.pop("total", None)

@@ -17,7 +17,7 @@ from lrplan.logs import Log, rounding_errors
 Floats = NDArray[np.float64]
 
 _FLOAT32 = 1e-6
-"""Of the peak. Many trainers compute or store the rate in float32."""
+"""The error, as a share of the peak, of a rate that a trainer computes or stores in float32."""
 _BLOCK = 4096
 SLACK = 1.5
 """A row fits if it is within this many times its rounding error."""
@@ -75,11 +75,11 @@ class LoggedRates:
         return replace(self, allowance=Allowance(trials))
 
     def loosened(self, share: float) -> LoggedRates:
-        """Allow each row a share of the peak."""
+        """Raise each row's error to at least this share of the peak."""
         return replace(self, error=np.maximum(self.error, share * self.peak))
 
     def tightened(self) -> LoggedRates:
-        """Allow each row its rounding error, and next to no slack."""
+        """Shrink the errors so that a row fits only within its own rounding, without `SLACK`."""
         return replace(self, error=self.error * 1.02 / SLACK)
 
     def thinned(self, count: int = 150, around: Sequence[int] = ()) -> LoggedRates:

@@ -10,7 +10,7 @@ import numpy as np
 from lrplan.analysis._identify._breaks import may_be_smooth
 from lrplan.analysis._identify._cycles import turning_families
 from lrplan.analysis._identify._edits import fit_edits
-from lrplan.analysis._identify._families import smooth_families, without_decay
+from lrplan.analysis._identify._families import plain_decays, smooth_families, without_decay
 from lrplan.analysis._identify._fitting import ScheduleFit, digits, first_fit
 from lrplan.analysis._identify._rows import LoggedRates
 from lrplan.analysis._identify._skips import fit_with_skips, fit_with_warmup_skips
@@ -26,7 +26,7 @@ A trial takes about 20 microseconds. A search that succeeds usually needs under 
 """
 _TRIALS_FOR_LINES = 1500
 _NEAR = 1e-3
-"""Of the peak. Rates that are means over an epoch, or a fraction of a step off, come this close."""
+"""The gap, as a share of the peak, of rates that are an epoch's mean or part of a step off."""
 _CLOSE = Note("The fit is close, but not to every printed digit.", "close-fit")
 
 
@@ -51,13 +51,12 @@ def staged_fit(rows: LoggedRates, total: int | None) -> ScheduleFit | None:
 @np.errstate(over="ignore", invalid="ignore")
 def plain_fit(rows: LoggedRates, total: int | None) -> ScheduleFit | None:
     """Try only the commonest schedules, which is quick."""
-    decays = (f for f in smooth_families(rows, total) if f.name in ("linear", "cosine"))
-    return first_fit(chain([without_decay(rows)], decays), rows, total)
+    return first_fit(chain([without_decay(rows)], plain_decays(rows, total)), rows, total)
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def close_fit(rows: LoggedRates, total: int | None, in_epochs: bool = False) -> ScheduleFit | None:
-    """Find a schedule that gives the rows nearly, or all but those of the warm-up."""
+    """Find a schedule that nearly matches the rows, or that matches all but the warm-up."""
     near = _near(rows.limited(TRIALS["close"]), total)
     return near or _after_warmup(rows, total, in_epochs)
 
@@ -115,7 +114,8 @@ def _after_warmup(rows: LoggedRates, total: int | None, in_epochs: bool) -> Sche
     fit = fit or _near(rest.limited(TRIALS["close"] // 2), total)
     if not fit or fit.rows or fit.family in ("warmup_only", "piecewise"):
         return None
-    steps, schedule = curve_of(fit.schedule).warmup, fit.schedule
+    schedule = fit.schedule
+    steps = curve_of(schedule).warmup
     if not steps:
         steps = max(int(rows.x[rows.top] + fit.numbers["offset"]), 1)
         schedule = schedule.warmup(steps, mode="overlay")

@@ -22,8 +22,10 @@ from lrplan.core import (
     values_between,
 )
 
-_AT_FIRST, _LATER = 32, 0.03
-"""A loss scale starts at up to 2**32 and halves at each skip. After that, this share may skip."""
+_MOST_EARLY_SKIPS = 32
+"""A loss scale starts at up to 2**32, and halves at each skipped update."""
+_MOST_SKIPPED_SHARE = 0.03
+"""The share of the later updates that may be skipped."""
 _FIRST_WINDOW = 100
 _MOST_AT_ONCE = 2000
 """No more updates than this are looked for between two rows."""
@@ -55,7 +57,8 @@ def skips_before(
             if (most_rows := most_rows - 1) < 0:
                 return None
             since = rows.x[row] - (rows.x[row - 1] if row else 0)
-            most = min(_AT_FIRST + _LATER * rows.x[row], count + since, count + _MOST_AT_ONCE)
+            plausible = _MOST_EARLY_SKIPS + _MOST_SKIPPED_SHARE * rows.x[row]
+            most = min(plausible, count + since, count + _MOST_AT_ONCE)
             if not (more := np.arange(count + 1, most + 1)).size:
                 return None
             gaps = abs(values_between(node, rows.x[row] + offset - more) - rows.y[row])
@@ -90,9 +93,8 @@ def fit_with_skips(rows: LoggedRates, total: int | None) -> ScheduleFit | None:
             skips = skips_before(limited, curve_of(schedule).node, offset, most)
             if skips is not None:
                 notes = (describe_skips(skips),)
-                return ScheduleFit(
-                    family, schedule, {"offset": offset}, notes, rows.at(rows.x - skips)
-                )
+                clock = rows.at(rows.x - skips)
+                return ScheduleFit(family, schedule, {"offset": offset}, notes, clock)
     return None
 
 
@@ -110,7 +112,7 @@ def fit_with_warmup_skips(rows: LoggedRates, total: int | None) -> ScheduleFit |
         return None
     # A lag of one in the first row is only how trainers number their rows.
     counts += max(round(lags[0]) - 1, 0)
-    if counts[-1] > _AT_FIRST:
+    if counts[-1] > _MOST_EARLY_SKIPS:
         return None
     skips = np.pad(counts, (0, len(rows) - len(counts)), mode="edge")
     clock = rows.at(rows.x - skips)
@@ -121,7 +123,7 @@ def fit_with_warmup_skips(rows: LoggedRates, total: int | None) -> ScheduleFit |
 def _plain_schedules(
     rows: LoggedRates, ends: list[int], measure: bool
 ) -> Iterator[tuple[str, Schedule]]:
-    """Yield schedules with their families. A decay has one of the `ends`, or a `measure`d one."""
+    """Yield families and schedules. With `measure`, a decay may also end where its speed says."""
     slope = _warmup_slope(rows)
     if slope and rows.top == len(rows) - 1:
         last = int(rows.x[-1])
@@ -143,7 +145,8 @@ def _warmup_slope(rows: LoggedRates) -> float:
     rise = rows.only(slice(rows.top + 1))
     if len(rise) < 2:
         return 0.0
-    moves, widths = np.diff(rise.y), np.diff(rise.x)
+    moves = np.diff(rise.y)
+    widths = np.diff(rise.x)
     steepest = ((moves - rise.error[1:] - rise.error[:-1]) / widths).argmax()
     return float(moves[steepest] / widths[steepest])
 

@@ -104,7 +104,7 @@ class _StageSearch:
             for at in _first_steps(steps, first, past):
                 if stage := self._fitted(replace(rows, x=rows.x - at), jumps, end, start=at):
                     stages[at] = stage
-            for at in sorted(stages, key=lambda at: _intricacy(at, stages[at])):
+            for at in sorted(stages, key=lambda at: _complexity(at, stages[at])):
                 schedule = stages[at].scaled(past.new_stage(at, stages[at].fit.schedule), at)
                 # A stage that begins at the row before its first must explain that row too.
                 if steps.only([first - 1]).fits(curve_of(schedule).node, 0):
@@ -177,7 +177,7 @@ def _first_steps(rows: LoggedRates, first: int, past: Schedule) -> list[int]:
     return [step for step in dict.fromkeys(steps) if low <= step <= high]
 
 
-def _intricacy(at: int, stage: StageFit) -> int:
+def _complexity(at: int, stage: StageFit) -> int:
     """Count the digits that it takes to write a stage. One with edits of its own comes last."""
     numbers = stage.fit.numbers
     return digits(at) + sum(map(digits, numbers.values())) + 100 * ("peak" not in numbers)

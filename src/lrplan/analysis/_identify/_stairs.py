@@ -84,9 +84,8 @@ def fit_stairs(rows: LoggedRates, in_epochs: bool, any_levels: bool = True) -> S
         try:
             for family, schedule in _proposals(first, lows, highs, rows.y[changes], rows):
                 if (any_levels or family) and rows.fits(curve_of(schedule).node, offset):
-                    fit = ScheduleFit(
-                        family or "multistep", schedule, first.numbers | {"offset": offset}
-                    )
+                    numbers = first.numbers | {"offset": offset}
+                    fit = ScheduleFit(family or "multistep", schedule, numbers)
                     return _explained(fit, lows, highs, 1 if in_epochs else rows.epoch)
         except ScheduleError:
             continue
@@ -96,7 +95,7 @@ def fit_stairs(rows: LoggedRates, in_epochs: bool, any_levels: bool = True) -> S
 def _proposals(
     first: ScheduleFit, lows: np.ndarray, highs: np.ndarray, levels: np.ndarray, rows: LoggedRates
 ) -> Iterator[tuple[str | None, Schedule]]:
-    """Yield schedules with their families. That of a list of levels has none."""
+    """Yield schedules with their families. The family of a chain of holds is None."""
     peak, warmup = first.numbers["peak"], first.numbers["warmup"]
     rise = {"warmup": warmup, "start": first.numbers["start"] if warmup else 0}
     at = _milestones(lows, highs, rows.epoch)
@@ -107,7 +106,8 @@ def _proposals(
     )
     drops = np.arange(1, len(levels) + 1)
     low, high = ((lows - warmup) / drops).max(), ((highs - warmup) / drops).min()
-    regular, every = len(levels) > 1 and math.floor(high) > low, _place(low, high, rows.epoch)
+    regular = len(levels) > 1 and math.floor(high) > low
+    every = _place(low, high, rows.epoch)
     for floor in (0, levels[-1]):
         for factor in factors if regular else ():
             yield "step", recipes.step(peak, **rise, every=every, factor=factor, floor=floor)
@@ -126,7 +126,7 @@ def _place(low: float, high: float, epoch: int | None) -> int:
 
 
 def _milestones(lows: np.ndarray, highs: np.ndarray, epoch: int | None) -> list[int]:
-    """Place each drop, if they are few. A smooth curve printed short drops at every other row."""
+    """Place each drop. Return none if there are many, as in a smooth curve with few digits."""
     few = len(lows) <= _MOST_LEVELS
     return [_place(low, high, epoch) for low, high in zip(lows, highs, strict=True) if few]
 
@@ -134,7 +134,7 @@ def _milestones(lows: np.ndarray, highs: np.ndarray, epoch: int | None) -> list[
 def _explained(
     fit: ScheduleFit, lows: np.ndarray, highs: np.ndarray, epoch: int | None
 ) -> ScheduleFit:
-    """Add notes. `epoch` is 1 in a log that counts epochs."""
+    """Add notes on how the drops were placed. `epoch` is 1 in a log that counts epochs."""
     at = _milestones(lows, highs, epoch)
     at_epochs = bool(epoch and not any(n % epoch for n in at))
     notes = []

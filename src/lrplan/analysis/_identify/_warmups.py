@@ -25,8 +25,8 @@ from lrplan.core import (
 
 _BODIES: dict[str, Body] = {
     "constant": lambda x, p: np.full(len(x), p["peak"]),
-    "linear": fall(lambda _: LINEAR),
-    "cosine": fall(lambda _: COSINE),
+    "linear": fall(LINEAR),
+    "cosine": fall(COSINE),
 }
 
 

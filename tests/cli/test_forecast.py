@@ -241,3 +241,14 @@ def test_a_saved_schedule_stands_in_for_missing_rates(with_wsd_log, tmp_path):
     whole = with_wsd_log(lambda rows: rows)
     (tmp_path / "lr=0.01" / "schedule.json").write_text(lp.parse(STATED).to_json())
     assert with_wsd_log(lambda rows: [row[::2] for row in rows]) == whole
+
+
+def test_the_offered_schedule_has_one_colour_in_both_panels(run, tmp_path, monkeypatch):
+    from matplotlib.figure import Figure
+
+    figures = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
+    found = run("design", "--json", "--steps=3000", "--plot", tmp_path / "a.png", *RUNS)
+    rates, losses = figures[0].axes
+    colours = {line.get_label(): line.get_color() for line in losses.lines}
+    assert rates.lines[0].get_color() == colours[found["schedule"]] != colours["the design"]

@@ -28,7 +28,7 @@ def test_a_rate_that_is_set_by_hand(trace):
 def test_a_departure_from_the_plan_is_told_while_the_job_runs(trace, monkeypatch):
     from lrplan.cli import _trace
 
-    monkeypatch.setattr(_trace, "_tell", Path("told").write_text)
+    monkeypatch.setattr(_trace, "_warn", Path("told").write_text)
     wait = 'while step == 70 and not os.path.exists("told"): os.system("sleep 0.05")'
     job = write_job(BY_HAND.format(f'optimizer.param_groups[0]["lr"] /= 2\n        {wait}'))
     found = trace(job, "--plan", "linear(0.5, warmup=10, total=100)")

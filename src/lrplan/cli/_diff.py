@@ -53,7 +53,8 @@ def _two_schedules(args: argparse.Namespace) -> int:
     """Compare two schedules. `--select NAME` is for both, and `--select A,B` names one for each."""
     names = (args.select or "").split(",")
     first, second = _sources.read_several([args.a, args.b], args, [names[0], names[-1]])
-    a, b, difference, notes = comparison = compare_sources(first, second, args.tolerance)
+    comparison = compare_sources(first, second, args.tolerance)
+    a, b, difference, notes = comparison
     chart = render.difference_chart(a, b)
     if args.plot:
         render.save_chart(chart, args.plot)

@@ -24,7 +24,7 @@ COLUMNS = ("step", "rate", "loss")
 
 
 def flag_for(need: str) -> str:
-    """Name the flag that supplies a missing fact."""
+    """Return the flag that supplies a missing fact, such as `--steps` for `total_steps`."""
     return FACTS[need.replace("total_steps", "length")][0]
 
 
@@ -41,7 +41,7 @@ def blaming(name: str, flag: str) -> Iterator[None]:
 
 
 def worded(error: ScheduleError) -> str:
-    """Give an error's place and message, with each argument that it names as a flag."""
+    """Return an error's place and message, with flags in place of Python arguments."""
     return error.place + error.message(as_flag)
 
 
@@ -59,7 +59,7 @@ def as_flag(argument: Argument) -> str:
 
 
 def examples(*lines: str) -> str:
-    """Lay out the end of a help text."""
+    """Format example commands for the end of a help text."""
     return "examples, from a clone of lrplan:\n" + "".join(f"  lrplan {line}\n" for line in lines)
 
 

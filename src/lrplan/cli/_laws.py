@@ -1,4 +1,4 @@
-"""What `forecast` and `design` share: the flags that give a law, and their output."""
+"""What `forecast` and `design` share: the flags that choose a loss law, and their output."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from lrplan import render
-from lrplan.analysis import ScheduleSummary
 from lrplan.cli import _sources
 from lrplan.configs import read_text
 from lrplan.core import ScheduleError, brief
@@ -31,7 +30,7 @@ _LAWS = ("ensemble", "mpl")
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    """Declare where the law comes from, and where it is kept."""
+    """Add the flags that say where the law comes from, and where to save it."""
     parser.add_argument(
         "--runs",
         metavar="LOG",
@@ -93,8 +92,7 @@ def write_outputs(ranking: Ranking, args: argparse.Namespace) -> None:
     """Write the files that the flags ask for, and print the ranking."""
     chart = render.forecast_chart(ranking.candidates, ranking.fitted.runs)
     if args.plot:
-        rates = ranking.design and render.schedule_chart(ScheduleSummary(ranking.design.schedule))
-        render.save_chart(chart, args.plot, above=rates)
+        render.save_chart(chart, args.plot, above=render.design_chart(ranking))
     if args.save_law:
         render.write_whole(args.save_law, ranking.fitted.law.to_json().encode())
     if args.json:

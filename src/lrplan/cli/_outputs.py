@@ -16,7 +16,7 @@ _INPUTS = ("source", "sources", "a", "b", "log", "runs", "law", "plan", "switch"
 
 
 def check_files(args: argparse.Namespace) -> None:
-    """Refuse, before any slow work, a file that cannot be written or that must not be."""
+    """Before any slow work, refuse a picture of an unknown format, or overwriting an input."""
     law: Path | None = getattr(args, "save_law", None)
     if args.plot:
         render.picture_format(args.plot)
@@ -30,9 +30,9 @@ def check_files(args: argparse.Namespace) -> None:
 
 
 def _holds_input(path: Path, args: argparse.Namespace) -> bool:
-    """Tell whether a file is one that the command names, or is any log or config.
+    """Return whether a file is named as an input, or is any log or config.
 
-    The second test is needed because a run's folder and a config's includes are read too.
+    Any log or config counts because a command also reads a run's folder and a config's includes.
     """
     for text in _input_paths(args):
         with contextlib.suppress(OSError, ValueError):

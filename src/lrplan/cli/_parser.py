@@ -22,7 +22,7 @@ class Parser(argparse.ArgumentParser):
         )
 
     def error(self, message: str) -> NoReturn:
-        """Leave out the usage, which would bury the cause."""
+        """Print the cause and exit. argparse would print the usage too, which buries the cause."""
         cause = printable(message[0].upper() + message[1:]).rstrip(".")
         stop = "" if cause.endswith("?") else "."
         self.exit(BAD_INPUT, f"lrplan: {cause}{stop} See {self.prog} --help.\n")

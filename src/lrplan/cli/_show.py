@@ -81,7 +81,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _compare(args: argparse.Namespace, positions: list[int | str]) -> int:
-    """`--select NAME` is for all sources, and `--select A,B` picks one for each."""
+    """Show several sources. `--select NAME` applies to all, and `--select A,B` to one each."""
     if (count := len(args.sources)) > render.MOST_COMPARED:
         raise ScheduleError(
             f"{count} sources are over the limit of {render.MOST_COMPARED} in one picture."

@@ -14,6 +14,8 @@ from lrplan.configs import read_tree
 from lrplan.core import Run, ScheduleError, brief, known_facts
 from lrplan.sources import Source, SourceOptions
 
+_OWN_FORMATS = ("text", "saved")
+
 
 def changed(args: argparse.Namespace, **flags: Any) -> argparse.Namespace:
     """Copy the flags, with some replaced."""
@@ -21,11 +23,12 @@ def changed(args: argparse.Namespace, **flags: Any) -> argparse.Namespace:
 
 
 def request(args: argparse.Namespace) -> SourceOptions:
-    """Gather what the flags supply. A command may lack those of configs, or of the run."""
+    """Collect the flags that apply to a source. Not every command has all of them."""
     overrides = dict(map(_override, getattr(args, "set", ())))
     columns = {role: getattr(args, f"{role}_column") for role in COLUMNS}
-    form, select = getattr(args, "format", None), getattr(args, "select", None)
-    return SourceOptions(form, select, overrides, facts(args), columns)
+    kind = getattr(args, "format", None)
+    select = getattr(args, "select", None)
+    return SourceOptions(kind, select, overrides, facts(args), columns)
 
 
 def facts(args: argparse.Namespace) -> Run:
@@ -40,36 +43,39 @@ def facts(args: argparse.Namespace) -> Run:
 def read_several(
     texts: Sequence[str], args: argparse.Namespace, names: Sequence[str | None]
 ) -> list[Source]:
-    """Read sources, each with a name to select. The flags of configs leave the others alone."""
-    sources = []
-    if texts[1:] and (cut := [t for t in texts if t.endswith(",") and t.count("(") > t.count(")")]):
+    """Read sources, each with a name to select. The flags for configs apply only to configs."""
+    pieces = [text for text in texts if text.endswith(",") and text.count("(") > text.count(")")]
+    if pieces and len(texts) > 1:
         raise ScheduleError(
-            f"{brief(cut[0])} is only a part of a schedule. Put the text form in quotes."
+            f"{brief(pieces[0])} is only a part of a schedule. Put the text form in quotes."
         )
-    for text, name in zip(texts, names, strict=True):
-        source = None
-        if name or args.set or args.format:
-            with suppress(ScheduleError):
-                source = read(text, changed(args, select=None, set=[], format=None))
-        if source is None or source.format not in ("text", "saved"):
-            source = read(text, changed(args, select=name or None))
-        sources.append(source)
-    if (args.select or args.set) and all(each.format in ("text", "saved") for each in sources):
+    sources = [_read_among_others(t, args, name) for t, name in zip(texts, names, strict=True)]
+    if (args.select or args.set) and all(each.format in _OWN_FORMATS for each in sources):
         raise ScheduleError("--select and --set are for configs, and no source is one.")
     return sources
 
 
+def _read_among_others(text: str, args: argparse.Namespace, name: str | None) -> Source:
+    """Read a source. If it is in lrplan's own format, ignore the flags for configs."""
+    if name or args.set or args.format:
+        with suppress(ScheduleError):
+            source = read(text, changed(args, select=None, set=[], format=None))
+            if source.format in _OWN_FORMATS:
+                return source
+    return read(text, changed(args, select=name or None))
+
+
 def read(text: str, args: argparse.Namespace) -> Source:
-    """Read a source."""
+    """Read one source, with the flags applied to it."""
     asked = request(args)
     return noting_flags(open_schedule(text, asked), asked.facts)
 
 
 def noting_flags(source: Source, facts: Run) -> Source:
-    """Note the flags that a source overrules."""
-    used, total = known_facts(source.schedule.run), source.schedule.total
+    """Add a note for each flag that has no effect, because the source states that fact itself."""
+    used = known_facts(source.schedule.run)
     if isinstance(facts.length, int):  # It may have become steps_per_epoch, or lost to a total.
-        used["length"] = source.stop or total or used["length"]
+        used["length"] = source.stop or source.schedule.total or used["length"]
     overruled = [
         f"{FACTS[name][0]} has no effect, because the source says {used[name]}."
         for name, value in known_facts(facts).items()

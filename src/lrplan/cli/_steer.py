@@ -10,7 +10,7 @@ from typing import Any
 from lrplan import render
 from lrplan.analysis import ScheduleSummary
 from lrplan.cli import _flags, _sources
-from lrplan.core import SCHEDULE_OPTIONS, SHAPES, Schedule, ScheduleError, rate
+from lrplan.core import SCHEDULE_OPTIONS, SHAPES, ScheduleError, rate
 from lrplan.scheduler import Edit, last_to_end, phase_at
 from lrplan.steering import Sender, Status
 
@@ -63,13 +63,17 @@ def run(args: argparse.Namespace) -> int:
     ):
         outcome = sender.send(edit, wait) if edit else None
     status = outcome.status if outcome else before
-    schedule, pending = _main(status), [*sender.pending(status)]
+    pending = [*sender.pending(status)]
     facts = _facts(status) | {"pending": pending, "notes": outcome.notes if outcome else []}
     if outcome:
-        facts |= {"before": _main(before), "after": outcome.schedule, "taken_at": outcome.step}
-        chart = render.difference_chart(outcome.schedule, _main(before))
+        facts |= {
+            "before": last_to_end(before.schedules),
+            "after": outcome.schedule,
+            "taken_at": outcome.step,
+        }
+        chart = render.difference_chart(outcome.schedule, last_to_end(before.schedules))
     else:
-        chart = render.schedule_chart(ScheduleSummary(schedule))
+        chart = render.schedule_chart(ScheduleSummary(last_to_end(status.schedules)))
     if args.json:
         render.print_json(facts)
     else:
@@ -77,10 +81,6 @@ def run(args: argparse.Namespace) -> int:
     if args.plot:  # Last, so that a failure here does not hide that the request was sent.
         render.save_chart(chart, args.plot)
     return 0
-
-
-def _main(status: Status) -> Schedule:
-    return last_to_end(status.schedules)
 
 
 def _edit(args: argparse.Namespace) -> Edit | None:
@@ -97,7 +97,8 @@ def _edit(args: argparse.Namespace) -> Edit | None:
 
 def _facts(status: Status) -> dict[str, Any]:
     """Describe where the job is. Times are seconds since 1970."""
-    schedule, ends_at = _main(status), None
+    schedule = last_to_end(status.schedules)
+    ends_at = None
     if schedule.total and status.seconds_per_step:
         ends_at = status.time + max(schedule.total - status.step, 0) * status.seconds_per_step
     return {

@@ -9,6 +9,7 @@ from dataclasses import asdict, fields, replace
 from pathlib import Path
 
 from lrplan import render, tracing
+from lrplan._progress import ProgressLine
 from lrplan.analysis import (
     Identification,
     Reading,
@@ -106,7 +107,8 @@ def _writable_folder(path: Path) -> Path:
 
 def _preview(command: list[str], args: argparse.Namespace) -> int:
     positions = _show.positions_asked_for(args)
-    with tracing.previewed(command, _preview_options(args), render.ProgressLine().show) as job:
+    progress = ProgressLine(logged=True)
+    with tracing.previewed(command, _preview_options(args), progress.show) as job:
         preview = tracing.read_preview(job)
     summary = ScheduleSummary(preview.source.schedule, preview.source.stop)
     readings = [_reading(preview, position, args) for position in positions]
@@ -124,7 +126,7 @@ def _preview(command: list[str], args: argparse.Namespace) -> int:
     else:
         render.report_preview(preview, summary, readings)
     if preview.limit:
-        _tell(preview.limit)
+        _warn(preview.limit)
     return preview.exit_status
 
 
@@ -145,7 +147,7 @@ def _record(command: list[str], args: argparse.Namespace) -> int:
         require_steps(plan.schedule)
     with tempfile.TemporaryDirectory(prefix="lrplan-", ignore_cleanup_errors=True) as folder:
         recording = tracing.Recording(args.out or Path(folder, "rates.csv"), args.rate_column)
-        watcher = tracing.PlanWatcher(plan, recording, _tell) if plan else None
+        watcher = tracing.PlanWatcher(plan, recording, _warn) if plan else None
         meanwhile = watcher.look if watcher else lambda: None
         status, fault, unseen = tracing.record(command, recording.path, args.json, meanwhile)
         notes = [f"The recording stopped early, on {fault}. The job went on."] if fault else []
@@ -180,11 +182,11 @@ def _report(
 
 
 def _report_nothing(notes: list[str], args: argparse.Namespace) -> None:
-    _tell(" ".join(notes))
+    _warn(" ".join(notes))
     if args.json:
         unknown = dict.fromkeys([*(each.name for each in fields(Identification)), "plan"])
         render.print_json(unknown | {"rows": 0, "offset": 0, "unit": "step", "notes": notes})
 
 
-def _tell(message: str) -> None:
+def _warn(message: str) -> None:
     print(f"lrplan: {printable(message)}", file=sys.stderr, flush=True)

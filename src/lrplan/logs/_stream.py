@@ -8,7 +8,6 @@ import gzip
 import io
 import lzma
 import re
-import sys
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -16,6 +15,7 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import IO, Any
 
+from lrplan._progress import ProgressLine
 from lrplan.configs import detect_encoding, tidy
 from lrplan.core import Note, ScheduleError, brief
 
@@ -86,16 +86,15 @@ def read_blocks(
 def progress_bar(name: str, size: int) -> Iterator[OnProgress]:
     """Refuse too large a log, and show a bar for a large one if stderr is a terminal."""
     _check_bytes(size)
-    if size < PROGRESS_FROM_BYTES or not (sys.stderr and sys.stderr.isatty()):
-        yield no_progress
-        return
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
+    bytes_read = 0
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(f"Reading {escape(name)}", total=size)
-        yield lambda count: bar.advance(task, count)
+    def advance(count: int) -> None:
+        nonlocal bytes_read
+        bytes_read += count
+        line.show(f"Reading {name}", bytes_read / size)
+
+    with ProgressLine() as line:
+        yield advance if size >= PROGRESS_FROM_BYTES else no_progress
 
 
 class LogText:

@@ -216,7 +216,7 @@ class _Lines:
                 counters[name] = np.where(np.isnan(values), counters.get(name, values), values)
         latest = {name: _latest(values) for name, values in counters.items()}
         # One that never moves is a setting, such as "accumulation steps = 8".
-        moving = {name for name in latest if len(np.unique(latest[name][self._rate])) > 1}
+        moving = {name for name in latest if _varies(latest[name][self._rate])}
         return {name: latest[name] for name in latest if name.removesuffix(OUT_OF) in moving}
 
     def _bar_of_the_run(self, own: Mask) -> LogTable | None:
@@ -282,6 +282,11 @@ class _Lines:
                 rare &= ~(columns[name] >= _latest(steps[::-1])[::-1])
         kept: Mask = usual | rare | (rows & ~self._rate)
         return kept
+
+
+def _varies(values: Floats) -> bool:
+    """Return whether any two values differ. `np.unique` would sort them, and import `numpy.ma`."""
+    return not np.array_equal(values[1:], values[:-1], equal_nan=True)
 
 
 def _latest(values: Floats) -> Floats:

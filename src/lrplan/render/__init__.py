@@ -2,7 +2,7 @@
 
 `_plots` turns a result into a `Chart`, which `_terminal` or `_matplotlib` draws. `_reports` prints
 a command's result for a person. rich, plotille and Matplotlib are slow to import, so each name here
-loads on first use. Import those of `_terminal` and of the reports inside the function that prints.
+loads on first use. A command therefore writes `render.report_schedule(...)` where it prints.
 Matplotlib loads when a figure is drawn.
 """
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from lrplan.render._plots import (
         MOST_COMPARED,
         comparison_chart,
+        design_chart,
         difference_chart,
         forecast_chart,
         identification_chart,
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
         range_test_chart,
         schedule_chart,
     )
-    from lrplan.render._progress import ProgressLine
     from lrplan.render._reports import (
         report_conversion,
         report_difference,

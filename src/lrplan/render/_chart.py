@@ -18,8 +18,8 @@ class Axis(NamedTuple):
     Attributes:
         label: What it measures, in lower case.
         low: The lowest value to show. Data outside the range is cut off.
-        high: The highest.
-        scale: Only the horizontal axis may be logarithmic.
+        high: The highest value to show.
+        scale: Linear or logarithmic. Only the horizontal axis may be logarithmic.
         tick_label: Writes the number at a tick. The default is the renderer's own way.
         integer: Whether ticks fall on whole numbers only.
     """
@@ -32,7 +32,7 @@ class Axis(NamedTuple):
     integer: bool = False
 
     def share(self, values: Any) -> Any:
-        """Give where a value or an array of them lies, from 0 at `low` to 1 at `high`."""
+        """Return where a value or an array of them lies, from 0 at `low` to 1 at `high`."""
         if self.scale == "log":
             return np.log(values / self.low) / np.log(self.high / self.low)
         return (values - self.low) / (self.high - self.low)
@@ -90,15 +90,16 @@ class Stairs(NamedTuple):
 
 
 class DataSeries(NamedTuple):
-    """One line, or one set of dots. Each series gets the next colour.
+    """One line, or one set of dots.
 
     Attributes:
         label: Its name in the legend. It may be a user's text.
         style: With `"stairs"`, each value holds until the next point.
-        dashed: Whether the line is broken, to tell it from one that it may coincide with.
+        dashed: Whether the line is broken, so that a line underneath shows through.
         muted: Whether it is only background, and so grey.
         band: The lower and upper edges of a shaded band around it.
         symbol: The character that draws it in a terminal without colour. The default is a line.
+        colour: Its index in the renderer's colours. The default is its index in the chart.
     """
 
     x: Coordinates
@@ -109,6 +110,7 @@ class DataSeries(NamedTuple):
     muted: bool = False
     band: tuple[Coordinates, Coordinates] | None = None
     symbol: str = ""
+    colour: int | None = None
 
 
 class Region(NamedTuple):
@@ -120,16 +122,16 @@ class Region(NamedTuple):
 
 
 class Chart(NamedTuple):
-    """Series on two axes. A terminal has room only for those, and a report says the rest in words.
+    """Series on two axes. A terminal leaves out the regions, markers, legend and title.
 
     Attributes:
-        regions: They are ruled off and named.
+        regions: Stretches of the horizontal axis to mark with lines and names.
         markers: Values on the horizontal axis to point out, each by a vertical line.
         legend: Whether the series' labels are listed.
         title: A line above a figure. It may be a user's text.
         caption: The line below a terminal's plot. The default is the horizontal axis's label.
-        second_x: It is drawn below the horizontal axis.
-        stairs: A figure shades them behind the series, and a terminal plots them below.
+        second_x: An axis to draw below the horizontal one.
+        stairs: A second quantity. A figure shades it behind the series. A terminal plots it below.
     """
 
     x: Axis

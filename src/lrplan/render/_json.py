@@ -21,7 +21,7 @@ def print_json(fields: Mapping[str, Any]) -> None:
 def schedule_fields(
     source: Source, summary: ScheduleSummary, readings: Sequence[Reading]
 ) -> dict[str, Any]:
-    """Give the keys of `show`."""
+    """Return the fields of `show`."""
     total = summary.provisional.curve.total if summary.numbers["total"] else None
     history = ["metric_history"] if source.schedule.plateau else []
     return {
@@ -61,7 +61,7 @@ def _phase_fields(phase_summary: PhaseSummary, summary: ScheduleSummary) -> dict
 def incomplete_schedule_fields(
     error: IncompleteError, positions: Sequence[int | str], message: str
 ) -> dict[str, Any]:
-    """Give the keys of `show` for a config that lacks a value without which there is no curve."""
+    """Return the fields of `show` for a config that lacks a value that its curve needs."""
     numbers = ("total", "peak", "highest", "warmup", "final", "floor")
     return {
         **dict.fromkeys(("schedule", "relative", *numbers, "unit", "total_amount", "axis")),
@@ -78,7 +78,7 @@ def incomplete_schedule_fields(
 
 
 def ranking_fields(ranking: Ranking) -> dict[str, Any]:
-    """Give the keys of `forecast` and `design`."""
+    """Return the fields of `forecast` and `design`."""
     design = _candidate_fields(ranking.design) if ranking.design else {}
     return {
         **{key: value for key, value in design.items() if key not in ("source", "tied_with")},

@@ -37,7 +37,7 @@ _TEXT, _MUTED, _GRID = "#555555", "#777777", "#e3e3e3"
 _SHADE = "#8c8c8c26"
 _SECOND_AXIS_POINTS = 36
 _ANNOTATION_ID = "lrplan-region"
-"""Marks what is true of one chart only: its regions, its second axis and its stairs."""
+"""Marks a chart's regions, second axis and stairs, which go when a second chart is added."""
 
 
 def plot(chart: Chart, ax: Axes | None) -> Axes:
@@ -50,7 +50,7 @@ def plot(chart: Chart, ax: Axes | None) -> Axes:
 
 
 def notebook_svg(chart: Chart) -> str | None:
-    """Give an SVG, or None if there is no Matplotlib."""
+    """Return an SVG, or None if there is no Matplotlib."""
     return _file_content(chart, "svg").decode() if find_spec("matplotlib") else None
 
 
@@ -60,7 +60,7 @@ def save_chart(chart: Chart, path: Path, above: Chart | None = None) -> None:
 
 
 def picture_format(path: Path) -> str:
-    """Tell a picture's format from its name."""
+    """Detect a picture's format from its file's name."""
     file_format = path.suffix.lower().removeprefix(".")
     if file_format not in ("png", "svg", "pdf"):
         raise ScheduleError(
@@ -73,7 +73,8 @@ def _file_content(chart: Chart, file_format: str, above: Chart | None = None) ->
     with requires_extra("plot", "matplotlib"):
         from matplotlib import rc_context
         from matplotlib.figure import Figure
-    charts, buffer = [above, chart] if above else [chart], io.BytesIO()
+    charts = [above, chart] if above else [chart]
+    buffer = io.BytesIO()
     figure = Figure(figsize=(_SIZE[0], sum(map(_height, charts))), layout="constrained")
     for each, (ax,) in zip(charts, figure.subplots(len(charts), squeeze=False), strict=True):
         _draw(each, ax)
@@ -101,15 +102,18 @@ def _draw(chart: Chart, ax: Axes) -> None:
     earlier_lines = len(ax.lines)
     margin = 0.06 * (chart.y.high - chart.y.low)
     bottom = chart.y.low and chart.y.low - margin / 2  # An axis that starts at 0 has no margin.
-    right, top = chart.x.high, chart.y.high + margin
+    right = chart.x.high
+    top = chart.y.high + margin
     if earlier_lines:
-        right, top = max(right, ax.get_xlim()[1]), max(top, ax.get_ylim()[1])
+        right = max(right, ax.get_xlim()[1])
+        top = max(top, ax.get_ylim()[1])
     else:
         _style_axes(chart, ax)
     ax.set(xlim=(chart.x.low, right), ylim=(bottom, top))
 
     for number, series in enumerate(chart.series, earlier_lines):
-        _draw_series(series, _COLOURS[number % len(_COLOURS)], chart, ax)
+        colour = number if series.colour is None else series.colour
+        _draw_series(series, _COLOURS[colour % len(_COLOURS)], chart, ax)
     for position in chart.markers:
         ax.axvline(position, color=_COLOURS[1], linewidth=1, linestyle="--")
     if not earlier_lines:

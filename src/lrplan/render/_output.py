@@ -6,6 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
+from lrplan._atomic import replacing
 from lrplan.core import ScheduleError
 
 
@@ -17,7 +18,7 @@ def printable(text: str, width: int | None = None) -> str:
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """Write a file atomically: to a draft beside it, which then takes its place.
+    """Write a file that the user named, atomically.
 
     A link stays a link, and a file keeps its mode. A pipe or a device is simply written to.
     """
@@ -26,14 +27,9 @@ def write_whole(path: Path, content: bytes) -> None:
             path.write_bytes(content)
             return
         target = Path(os.path.realpath(path))
-        draft = target.with_name(f".{target.name[:100]}.{os.getpid()}.part")
-        try:
-            with draft.open("xb") as file:
-                if target.exists():  # Before the content, which may be private.
-                    shutil.copymode(target, draft)
-                file.write(content)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with replacing(target) as file:
+            if target.exists():  # Before the content, which may be private.
+                shutil.copymode(target, file.name)
+            file.write(content)
     except OSError as error:
         raise ScheduleError(f"Cannot write {path}: {error.strerror}.") from None

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from lrplan.analysis import LoggedRates
-    from lrplan.forecast import Candidate, PastRun
+    from lrplan.forecast import Candidate, PastRun, Ranking
 
 Part = TypeVar("Part", SecondAxis, Stairs)
 
@@ -40,7 +40,7 @@ def plot_schedule(schedule: Schedule, ax: Axes | None) -> Axes:
 
 
 def schedule_svg(schedule: Schedule) -> str | None:
-    """Draw for a notebook. Give None if there is no Matplotlib, or nothing to draw yet."""
+    """Draw for a notebook. Return None if there is no Matplotlib, or nothing to draw yet."""
     try:
         chart = schedule_chart(ScheduleSummary(schedule))
     except ScheduleError:
@@ -50,7 +50,8 @@ def schedule_svg(schedule: Schedule) -> str | None:
 
 def schedule_chart(summary: ScheduleSummary) -> Chart:
     """Chart one schedule, with its phases."""
-    chart, unit = _rate_chart([summary], [_rate_series(summary)]), summary.unit.steps
+    chart = _rate_chart([summary], [_rate_series(summary)])
+    unit = summary.unit.steps
     phases = [
         Region(phase.start / unit, phase.end / unit if phase.end else chart.x.high, phase.name)
         for phase, _ in summary.phases
@@ -79,7 +80,8 @@ def comparison_chart(summaries: Sequence[ScheduleSummary], labels: Sequence[str]
 
 def log_chart(schedule: Schedule, rows: LoggedRates) -> Chart:
     """Chart a schedule over the rates in a log."""
-    summary, shown = ScheduleSummary(schedule), rows.thinned(2000)
+    summary = ScheduleSummary(schedule)
+    shown = rows.thinned(2000)
     logged = DataSeries(shown.x, shown.y, "log", "dots", symbol="o")
     return _rate_chart([summary], [_rate_series(summary), logged])
 
@@ -97,7 +99,8 @@ def _rate_series(summary: ScheduleSummary) -> DataSeries:
     steps = sample(end, curve)
     values = values_at(curve.node, steps)
     # The last update's value lasts to the end of the run.
-    x, y = np.append(steps, end) / summary.unit.steps, np.append(values, values[-1])
+    x = np.append(steps, end) / summary.unit.steps
+    y = np.append(values, values[-1])
     return DataSeries(x, y, str(summary.schedule), "stairs" if end <= 200 else "line")
 
 
@@ -188,6 +191,15 @@ def forecast_chart(candidates: Sequence[Candidate], runs: Sequence[PastRun]) -> 
     top = max(float(np.interp(first_step, each.steps, each.forecast.high)) for each in best)
     losses = Axis("loss", bottom, max(top, bottom + 1e-3 * abs(bottom)))
     return Chart(_time_axis("steps", end), losses, series, legend=True, caption="loss against step")
+
+
+def design_chart(ranking: Ranking) -> Chart | None:
+    """Chart the schedule that `design` offers, in the colour that its forecast has."""
+    if ranking.design is None:
+        return None
+    rank = [each.name for each in ranking.candidates].index(ranking.design.name)
+    chart = schedule_chart(ScheduleSummary(ranking.design.schedule))
+    return chart._replace(series=[chart.series[0]._replace(colour=rank)])
 
 
 def range_test_chart(

@@ -15,7 +15,7 @@ from rich.text import Text
 from lrplan.analysis import DisplayUnit, PhaseSummary, Reading, ScheduleSummary
 from lrplan.core import Phase, format_number, kind_of, rate_label, round_digits
 from lrplan.render._output import printable
-from lrplan.render._plots import FORECASTS_DRAWN, position_label, schedule_chart
+from lrplan.render._plots import FORECASTS_DRAWN, design_chart, position_label, schedule_chart
 from lrplan.render._terminal import COLOURS, open_console, print_chart
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def report_schedule(
     readings: Sequence[Reading],
     missing: Mapping[str, str],
 ) -> None:
-    """Print the report of `show`. `missing` gives the flag for each fact that is not known."""
+    """Print the report of `show`. `missing` maps each unknown fact to its flag."""
     with open_console() as console:
         if source.path:
             kind = f"{source.format}: {source.selected}" if source.selected else source.format
@@ -64,7 +64,7 @@ def report_schedule(
 def report_preview(
     preview: JobPreview, summary: ScheduleSummary, readings: Sequence[Reading]
 ) -> None:
-    """Print a job's run ahead, what that rests on, and its mistakes."""
+    """Print a preview: the schedule, what was observed and assumed, and any mistakes."""
     print()
     notes = tuple(note for note in preview.source.notes if not kind_of(note))
     report_schedule(replace(preview.source, notes=notes), summary, readings, {})
@@ -266,10 +266,9 @@ def report_conversion(conversion: Conversion) -> None:
 def report_ranking(ranking: Ranking, chart: Chart) -> None:
     """Print the design if there is one, the forecast losses, and their ranking."""
     with open_console() as console:
-        if ranking.design:
-            schedule = ranking.design.schedule
-            console.print(str(schedule), style="bold", soft_wrap=True, end="\n\n")
-            print_chart(console, schedule_chart(ScheduleSummary(schedule)))
+        if rates := design_chart(ranking):
+            console.print(rates.series[0].label, style="bold", soft_wrap=True, end="\n\n")
+            print_chart(console, rates)
             console.print()
         print_chart(console, chart, rows=15)
         console.print("\n   final loss (90% band)", style="bold")
@@ -303,7 +302,7 @@ def _print_section(console: Console, title: str, rows: Iterable[Sequence[str]]) 
 
 
 def plain_table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> Table:
-    """Align cells of plain text. Under a header, all but the first are numbers, set right."""
+    """Align cells of plain text. With a header, all columns but the first are aligned right."""
     cells = [[Text(printable(cell)) for cell in row] for row in rows]
     padding = (0, 1) if header else (0, 1, 0, 0)
     table = Table(box=None, pad_edge=False, show_header=bool(header), padding=padding)

@@ -16,7 +16,7 @@ _QUIET_SECONDS = 30
 
 
 def report_steering(facts: Mapping[str, Any], chart: Chart, now: float) -> None:
-    """Print a job's plan, where it is, and what became of a request. `facts` are those of JSON."""
+    """Print a job's plan, where it is, and what became of a request. `facts` are as in --json."""
     with open_console() as console:
         if "after" in facts:
             print_legend(console, ("after", "before"), chart)
@@ -33,7 +33,8 @@ def report_steering(facts: Mapping[str, Any], chart: Chart, now: float) -> None:
 
 
 def _outcome(facts: Mapping[str, Any]) -> str:
-    new, old = facts["after"].total, facts["before"].total
+    new = facts["after"].total
+    old = facts["before"].total
     if facts["taken_at"] is None:
         return (
             "The job has not taken the request yet. It will after its next update, or on resuming."
@@ -44,7 +45,9 @@ def _outcome(facts: Mapping[str, Any]) -> str:
 
 
 def _position(facts: Mapping[str, Any], now: float) -> Iterator[str]:
-    step, total, age = facts["step"], facts["total"], now - facts["seen_at"]
+    step = facts["step"]
+    total = facts["total"]
+    age = now - facts["seen_at"]
     of = f" of {total:,}" if total else ""
     yield f"Step {step:,}{of}: {facts['phase']}, at a rate of {rate_label(facts['rate'])}."
     if total and step >= total:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import cycle, pairwise
+from itertools import pairwise
 from typing import TextIO
 
 import numpy as np
@@ -37,7 +37,7 @@ _BRAILLE_ROWS = (0x09, 0x12, 0x24, 0xC0)  # The bits of a cell's four rows of do
 
 @contextmanager
 def open_console(stream: TextIO | None = None) -> Iterator[Console]:
-    """Give a console that prints text without markup, by default to standard output."""
+    """Yield a console that prints text without markup, by default to standard output."""
     stream = stream or sys.stdout
     make = partial(Console, file=stream, highlight=False, markup=False, emoji=False)
     console = make()
@@ -50,7 +50,7 @@ def open_console(stream: TextIO | None = None) -> Iterator[Console]:
 
 
 def print_chart(console: Console, chart: Chart, rows: int = 11) -> None:
-    """Print a chart as wide as the console, with so many rows above its horizontal axis."""
+    """Print a chart as wide as the console, with this many rows above its horizontal axis."""
     panels = [(chart, rows)]
     if chart.stairs:
         panels.append((_stairs_chart(chart.stairs, chart.x), _STAIRS_ROWS))
@@ -124,9 +124,10 @@ def _ruler(
 def _plot_area(
     console: Console, chart: Chart, columns: int, rows: int
 ) -> list[list[tuple[str, str]]]:
-    """Give the character and the colour of each cell. Earlier series hide later ones."""
+    """Return the character and the colour of each cell. Earlier series hide later ones."""
     grid = [[(" ", "")] * columns for _ in range(rows)]
-    for series, colour in reversed(list(zip(chart.series, cycle(COLOURS)))):
+    for number, series in reversed(list(enumerate(chart.series))):
+        colour = COLOURS[(number if series.colour is None else series.colour) % len(COLOURS)]
         symbol = "" if console.color_system else series.symbol
         for row, column, braille in _braille_cells(series, chart, columns, rows):
             character = _as_ascii(braille) if console.options.ascii_only else braille

@@ -9,12 +9,12 @@ from __future__ import annotations
 import os
 import secrets
 import stat
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lrplan._atomic import replacing
 from lrplan.core import Schedule, ScheduleError, from_json, json_format, length
 from lrplan.scheduler import Edit
 
@@ -150,13 +150,8 @@ class ControlFolder:
         if len(text := json_format.dump(f"lrplan.{kind}", _VERSION, **content)) > most:
             raise ScheduleError(f"The {kind} is over the limit of {most >> 20} MiB.")
         folder = self.path.stat()
-        handle, draft = tempfile.mkstemp(".part", _PREFIX, self.path)
-        try:
-            with os.fdopen(handle, "w") as file:
-                file.write(text)
-                with suppress(OSError, AttributeError):  # Not all systems have these.
-                    os.fchmod(handle, 0o600 | folder.st_mode & 0o044)
-                    os.fchown(handle, -1, folder.st_gid)
-            Path(draft).replace(self.file(name, kind))
-        finally:
-            Path(draft).unlink(missing_ok=True)
+        with replacing(self.file(name, kind), mode=0o600) as file:
+            file.write(text.encode())
+            with suppress(OSError, AttributeError):  # Not all systems have these.
+                os.fchmod(file.fileno(), 0o600 | folder.st_mode & 0o044)
+                os.fchown(file.fileno(), -1, folder.st_gid)

@@ -28,6 +28,11 @@ from lrplan.cli import main
 from lrplan.forecast import best_peak, fit, multi_power
 
 PEAK, FLOOR = 3e-4, 3e-5
+CONFIGS = {
+    "trainer.json": '{"learning_rate": 2e-5, "warmup_steps": 100, "max_steps": 3000}',
+    "axolotl.yaml": "base_model: a\nsequence_len: 2048\nlearning_rate: 2e-4\nnum_epochs: 3",
+    "titan.toml": "[training]\nsteps = 90000\n[lr_scheduler]\nwarmup_steps = 2000",
+}
 Row = tuple[str, float, float | None, str]
 
 
@@ -53,7 +58,7 @@ def by_hand(total: int, scale: float = 1.0) -> Callable[[int], float]:
 
 
 def race(*entrants: Callable[[], object], rounds: int = 15) -> list[float]:
-    """Give each entrant's best time. They take turns, so that noise reaches all alike."""
+    """Return each entrant's best time. They take turns, so that noise reaches all alike."""
     best = [math.inf] * len(entrants)
     for _ in range(rounds):
         for i, entrant in enumerate(entrants):
@@ -184,7 +189,8 @@ def tracing() -> Iterator[Row]:
 
 def edits() -> Iterator[Row]:
     """Time a value of a run that was lengthened a thousand times."""
-    s, steps = plan(10**5), range(0, 10**5, 5)
+    s = plan(10**5)
+    steps = range(0, 10**5, 5)
     for i in range(1, 1001):
         s = s.extend(at=50 * i, total=10**5 + 100 * i)
     schedules = s, plan(10**5).extend(at=20_000, total=2 * 10**5), plan(10**5)
@@ -204,7 +210,9 @@ def edits() -> Iterator[Row]:
 
 def arrays() -> Iterator[Row]:
     """Time and weigh the values of a whole run."""
-    total, warmup, s = 10**7, 10**6, plan(10**7)
+    total = 10**7
+    warmup = total // 10
+    s = plan(total)
 
     def sliced() -> np.ndarray:
         values = np.empty(total)
@@ -230,7 +238,8 @@ def imports() -> Iterator[Row]:
         code = f"import time; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
         return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(5))
 
-    theirs, ours = fresh("import torch.optim.lr_scheduler"), fresh("import lrplan")
+    theirs = fresh("import torch.optim.lr_scheduler")
+    ours = fresh("import lrplan")
     yield "import lrplan / torch's schedulers", ours / theirs, 1 / 40, f"{ours * 1e3:.1f} ms"
     first = fresh("import lrplan; lrplan.cosine(1e-3, warmup=10, total=100)(50)")
     yield "import and first value / torch's import", first / theirs, 1 / 30, f"{first * 1e3:.0f} ms"
@@ -273,22 +282,28 @@ def nests() -> Iterator[Row]:
 
 
 def commands() -> Iterator[Row]:
-    """Time whole commands against torch's import, and long runs against a million steps."""
+    """Time whole commands, each in a fresh process, against importing torch."""
 
     def process(*args: str) -> Callable[[], object]:
-        return partial(subprocess.run, [sys.executable, *args], capture_output=True)
+        return partial(subprocess.run, [sys.executable, *args], capture_output=True, check=True)
 
-    config = str(Path(__file__).parent.parent / "examples" / "fairseq.yaml")
-    names = "show", "check"
-    *ours, theirs = race(
-        *(process("-m", "lrplan", name, config) for name in names),
-        process("-c", "import torch"),
-        rounds=5,
-    )
-    for name, seconds in zip(names, ours, strict=True):
-        yield f"lrplan {name} / import torch", seconds / theirs, 1 / 3, f"{seconds * 1e3:.0f} ms"
+    fairseq = str(Path(__file__).parent.parent / "examples" / "fairseq.yaml")
+    with tempfile.TemporaryDirectory() as folder:
+        lines = {"show": ["show", fairseq], "check": ["check", fairseq], "--help": ["--help"]}
+        for name, text in CONFIGS.items():
+            Path(folder, name).write_text(text)
+            lines[f"show {name}"] = ["show", str(Path(folder, name))]
+        entrants = (process("-m", "lrplan", *line) for line in lines.values())
+        *ours, theirs = race(*entrants, process("-c", "import torch"), rounds=7)
+    for name, seconds in zip(lines, ours, strict=True):
+        yield f"lrplan {name} / import torch", seconds / theirs, 0.15, f"{seconds * 1e3:.0f} ms"
+
+
+def long_runs() -> Iterator[Row]:
+    """Time and weigh `check` and `diff` for a billion steps against a million."""
     for name, job in (("check", lp.check), ("diff", lambda s: lp.diff(s, s * 0.5))):
-        jobs, sizes = [partial(job, plan(total)) for total in (10**9, 10**6)], []
+        jobs = [partial(job, plan(total)) for total in (10**9, 10**6)]
+        sizes = []
         long, short = race(*jobs)
         for each in jobs:
             tracemalloc.start()
@@ -309,7 +324,8 @@ def logs() -> Iterator[Row]:
             deque(([float(cell) for cell in row] for row in rows), maxlen=0)
 
     with tempfile.TemporaryDirectory() as folder:
-        paths, sizes = [Path(folder, f"{rows}.csv") for rows in (10**6, 10**5)], []
+        paths = [Path(folder, f"{rows}.csv") for rows in (10**6, 10**5)]
+        sizes = []
         for path in paths:
             rates = enumerate(plan(int(path.stem)).values())
             lines = (f"{n},{rate:.6g},{2 + 1 / (n + 1):.4f}\n" for n, rate in rates)
@@ -335,14 +351,17 @@ def forecasts() -> Iterator[Row]:
     truth = multi_power(**accuracy.PUBLISHED["400M"], peak=PEAK, warmup=2160, total=10**6)
 
     def runs(total: int) -> list[tuple]:
-        same, steps = {"warmup": total // 10, "total": total}, np.arange(20, 200) * (total // 200)
+        same = {"warmup": total // 10, "total": total}
+        steps = np.arange(20, 200) * (total // 200)
         schedules = plan(total), lp.constant(PEAK, **same), lp.wsd(PEAK, **same)
         noise = np.random.default_rng(0).normal(0, 5e-4, (3, len(steps)))
         pairs = zip(schedules, noise, strict=True)
         return [(s, steps, truth.predict(s, steps).loss + error) for s, error in pairs]
 
     usual, long, short = (runs(total) for total in (24_000, 10**6, 10**5))
-    law, s, steps = fit(usual), plan(72_000), np.arange(2160, 72_000, 128)
+    law = fit(usual)
+    s = plan(72_000)
+    steps = np.arange(2160, 72_000, 128)
     binned, exact = (partial(law.predict, s, steps, exact=exact) for exact in (False, True))
     ours, theirs = race(binned, exact, rounds=3)
     yield "binned forecast / exact sum", ours / theirs, 1 / 30, f"{ours * 1e3:.0f} ms"
@@ -380,7 +399,7 @@ def peaks() -> Iterator[Row]:
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Detected call of")  # No optimizer is stepped here.
     warnings.filterwarnings("ignore", "The (horizon|warm-up)")
-    print(f"{'':42}{'ratio':>8}{'limit':>8}  lrplan")
+    print(f"{'':44}{'ratio':>8}{'limit':>8}  lrplan")
     missed = False
     for rows in (
         scalar(),
@@ -396,6 +415,7 @@ if __name__ == "__main__":
         lengths(),
         nests(),
         commands(),
+        long_runs(),
         logs(),
         forecasts(),
         peaks(),
@@ -404,7 +424,7 @@ if __name__ == "__main__":
             over = limit is not None and float(ratio) > limit
             missed |= over
             print(
-                f"{name:42}{ratio:8.3g}{f'{limit:.3g}' if limit else '':>8}  "
+                f"{name:44}{ratio:8.3g}{f'{limit:.3g}' if limit else '':>8}  "
                 f"{ours}{' MISSED' * over}"
             )
     sys.exit(missed)

@@ -1,4 +1,4 @@
-"""The one place that tells what a SOURCE is, and opens it.
+"""Detecting what kind of thing a SOURCE is, and opening it.
 
 A source is the text form, a pasted command, or a path: to a saved schedule, a config, a script, a
 training log or a run's folder.
@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lrplan import libraries
 from lrplan.configs import (
     DATA_FILES,
     PYTHON_FILES,
@@ -22,7 +23,6 @@ from lrplan.configs import (
     Config,
     Key,
     MalformedError,
-    Script,
     Tree,
     UnrecognisedError,
     account_for_unread_keys,
@@ -43,18 +43,9 @@ from lrplan.core import (
     one_of,
     parse,
 )
-from lrplan.libraries import (
-    commands_in,
-    open_script,
-    read_command,
-    read_script,
-    schedules_in,
-    trainer_for,
-    trainers,
-    way_out,
-)
 
 if TYPE_CHECKING:
+    from lrplan.configs import Script
     from lrplan.logs import Log
 
 _CALL = re.compile(r"\s*(?:#.*\n\s*)*(?:\([(\s]*)?(?:[\w.+-]+\s*\*[(\s]*)?[A-Za-z_][\w.]* ?\(")
@@ -64,18 +55,12 @@ _LAUNCH = re.compile(
     r"|axolotl|tune|swift|litgpt|composer|srun|uv)\s+\S"
     r"|.*\.(?:ya?ml|json|toml|py)\s+[\w.+~-]+="
 )
-"""A command without flags, as opposed to a path with spaces."""
+"""Detects a launch command that has no flags, which could be taken for a path with spaces."""
 _SAVED = re.compile(r'\s*\{.*?"format"\s*:\s*"lrplan\.', re.DOTALL)
-_SCRIPT_FILES = (".sh", ".bash", ".zsh", ".slurm", ".sbatch")
+_LAW = re.compile(r'\s*\{\s*"format"\s*:\s*"lrplan\.law"')
+_IS_A_LAW = "This is a saved law. Pass it to forecast or design with --law."
+SHELL_FILES = (".sh", ".bash", ".zsh", ".slurm", ".sbatch")
 _STARTS_PYTHON = re.compile(r"#!.*python|(?:\s*#.*\n)*\s*(?:from [\w.]+ )?import [\w(*]")
-_MAY_HOLD_A_RATE = re.compile(
-    r"(?i)learning.rate|warmup|lr_sched|\blr\b|_base_\b|\boptim(izer)?\b|trainer\b|lrplan"
-)
-_SETS_A_RATE = re.compile(
-    r"""(?im)^[^#\n]*(learning.rate|(?<![a-z])b?lr)([-_.][\w.-]*)?[ =:]+["'[]?(\.?\d|\$)"""
-)
-_MAY_TRAIN = re.compile(r"(?i)optim|train|sched|learning.rate|\.fit\(")
-_NOT_ENTERED = ("node_modules", "site-packages", "__pycache__")
 _SAVED_PLANS = ("schedule.json", "checkpoint-*/schedule.json")
 SAVED_CONFIGS = (
     ".hydra/config.yaml",
@@ -84,7 +69,7 @@ SAVED_CONFIGS = (
     "config.yaml",
     "files/config.yaml",
 )
-"""What trainers leave in a run's folder."""
+"""The copies of their configs that trainers leave in a run's folder."""
 _NOT_TRAINING = re.compile(r"(^|[-_])(infer|inference|eval|predict)($|[-_])")
 
 
@@ -126,8 +111,7 @@ class Source:
 
 def formats() -> list[str]:
     """List what `format` may name."""
-    configs = [name for name, trainer in trainers().items() if trainer.matches]
-    return ["text", "saved", *sorted({"command", "python", *configs})]
+    return ["text", "saved", *sorted({"command", "python", *libraries.config_trainers()})]
 
 
 def load(
@@ -140,7 +124,7 @@ def load(
     """Read a saved schedule, or find the schedule in a trainer's own config.
 
     Args:
-        path: The file. Its kind is told from its content.
+        path: The file. Its kind is detected from its content.
         select: Which one to read, if the file holds several named configs.
         overrides: Values for dotted keys, which replace or complete those of the file.
         format: The kind of file, if it is not to be detected.
@@ -152,11 +136,11 @@ def load(
 
 
 def is_law(source: str) -> bool:
-    """Tell a saved law, which is no source, from the files that it could be taken for."""
+    """Return whether a file is a loss law that `--save-law` wrote."""
     with suppress(OSError, ValueError):
         if Path(source).is_file():
             with Path(source).open("rb") as file:
-                return b"".join(file.read(100).split()).startswith(b'{"format":"lrplan.law"')
+                return bool(_LAW.match(file.read(100).decode("latin-1")))
     return False
 
 
@@ -217,24 +201,26 @@ def read_arguments(values: Mapping[str, Any], path: Path, request: SourceOptions
 @contextmanager
 def expecting_a_log(source: str) -> Iterator[None]:
     """If reading a log fails because it is a schedule or a law, say that instead."""
-    _refuse_law(source)
+    if is_law(source):
+        raise UnrecognisedError(_IS_A_LAW).at(source)
     try:
         yield
     except ScheduleError as error:
-        found = None
-        with suppress(ScheduleError):
-            found = (
-                None if is_log(source, SourceOptions()) else read_source(source, SourceOptions())
-            )
-        if found is None or found.format == "command":  # A log may print its command.
+        if not _is_a_schedule(source):
             raise error from None
         cause = "This is a schedule, not a training log. To see it, use show."
         raise ScheduleError(cause).at(source) from None
 
 
+def _is_a_schedule(source: str) -> bool:
+    with suppress(ScheduleError):
+        if not is_log(source, SourceOptions()):
+            return read_source(source, SourceOptions()).format != "command"  # A log may print one.
+    return False
+
+
 def read_source(source: str, request: SourceOptions) -> Source:
-    """Read the text form, a pasted command or, if there is one or it is neither, a file."""
-    _refuse_law(source)
+    """Read a file, the text form or a pasted command. An existing path is always a file."""
     if path := saved_plan(source):
         return read_file(path, request)
     is_call = request.format in (None, "text") and _CALL.match(source)
@@ -260,56 +246,13 @@ def read_all(source: str, request: SourceOptions) -> Iterator[Source | ScheduleE
         yield error
 
 
-def files_in(root: str) -> Iterator[str]:
-    """List the files under a folder that may be configs or scripts."""
-    suffixes = (*DATA_FILES, *_SCRIPT_FILES, *PYTHON_FILES)
-    for folder, folders, files in os.walk(root):
-        folders[:] = sorted(f for f in folders if f[0] != "." and f not in _NOT_ENTERED)
-        paths = (Path(folder, name) for name in sorted(files) if name.lower().endswith(suffixes))
-        yield from (str(path) for path in paths if path.is_file())
-
-
-def is_script(source: str) -> bool:
-    """Return whether a file is Python, a notebook or a shell script, as opposed to a config."""
-    return source.lower().endswith((*PYTHON_FILES, *_SCRIPT_FILES))
-
-
-def is_worth_reading(source: str) -> bool:
-    """Return whether a file in a folder may hold a job's schedule, without parsing it."""
-    if not source.lower().endswith(PYTHON_FILES):
-        return True
-    is_test = re.search(r"(^|[/\\])(test_[^/\\]*|[^/\\]*_test\.py|conftest\.py)$", source)
-    return not is_test and mentions_a_rate(source)
-
-
-def mentions_a_rate(source: str) -> bool:
-    """Return whether a file has a word such as "lr", "warmup" or "optimizer"."""
-    return _contains(source, _MAY_HOLD_A_RATE)
-
-
-def is_about_training(source: str) -> bool:
-    """Return whether a file that cannot be parsed has the words of a job, and so is no data."""
-    if source.lower().endswith(PYTHON_FILES):
-        return _contains(source, _MAY_TRAIN)
-    return not source.endswith(".json") or mentions_a_rate(source)
-
-
-def launches_with_a_rate(source: str) -> bool:
-    """Return whether a file is a shell script that sets a rate, as in `--lr 3e-4` or `LR=$1`."""
-    return source.lower().endswith(_SCRIPT_FILES) and _contains(source, _SETS_A_RATE)
-
-
-def _contains(source: str, pattern: re.Pattern[str]) -> bool:
-    with suppress(ScheduleError):
-        return bool(pattern.search(read_text(Path(source))))
-    return False
-
-
 def read_file(path: Path, request: SourceOptions) -> Source:
     """Read a file, naming it in any error."""
     try:
         with _before_any_trainer():
             text = read_text(path)
+        if _LAW.match(text):
+            raise UnrecognisedError(_IS_A_LAW)
         return _read(text, request, path)
     except ScheduleError as error:
         raise error.at(path) from None
@@ -320,15 +263,9 @@ def read_text_source(text: str) -> Source:
     return _read(text, SourceOptions(), Path("config.yaml"))
 
 
-def _refuse_law(source: str) -> None:
-    if is_law(source):
-        cause = "This is a saved law. Pass it to forecast or design with --law."
-        raise UnrecognisedError(cause).at(source)
-
-
 @contextmanager
 def _before_any_trainer() -> Iterator[None]:
-    """An error here is no mistake in a trainer's options. The source just cannot be read."""
+    """Mark errors as unreadable, so that `check` does not report them as mistakes."""
     try:
         yield
     except ScheduleError as error:
@@ -338,8 +275,10 @@ def _before_any_trainer() -> Iterator[None]:
 
 def _read(text: str, request: SourceOptions, path: Path | None) -> Source:
     with _before_any_trainer():
-        kind = request.format and one_of(*formats())("format", request.format)
-        kind = kind or _kind_of_text(text, path)
+        if request.format:
+            kind = one_of(*formats())("format", request.format)
+        else:
+            kind = _kind_of_text(text, path)
         if kind in ("text", "saved"):
             return _own_format(text, kind, request, path)
         kind, tree = _parsed(text, kind, path)
@@ -347,8 +286,8 @@ def _read(text: str, request: SourceOptions, path: Path | None) -> Source:
         if kind in ("command", "python"):
             overrides = {key.lstrip("-").replace("-", "_"): v for key, v in overrides.items()}
         config = Config(tree, overrides, request.select, request.facts, path)
-        script = open_script(config, text, path, {}) if kind == "python" else None
-        if script and not schedules_in(script) and script.commands.strip():
+        script = libraries.open_script(config, text, path, {}) if kind == "python" else None
+        if script and not libraries.schedules_in(script) and script.commands.strip():
             with suppress(UnrecognisedError):
                 return _read(script.commands, replace(request, format="command"), path)
     try:
@@ -372,11 +311,11 @@ def _own_format(text: str, kind: str, request: SourceOptions, path: Path | None)
 def _read_config(config: Config, kind: str, script: Script | None) -> Source:
     """Let the trainer's reader find the schedule, and then account for what it left unread."""
     if script:
-        kind, schedule = read_script(config, script)
+        kind, schedule = libraries.read_script(config, script)
     elif kind == "command":
-        schedule = read_command(config)
+        schedule = libraries.read_command(config)
     else:
-        schedule = trainers()[kind].schedule(config)
+        schedule = libraries.config_trainers()[kind].schedule(config)
     has_own_length = schedule.run.length not in (None, config.facts.length)
     if config.facts != NOTHING_KNOWN:
         schedule = schedule.over(config.facts)
@@ -394,12 +333,12 @@ def _read_config(config: Config, kind: str, script: Script | None) -> Source:
 
 
 def _kind_of_text(text: str, path: Path | None) -> str | None:
-    """Tell the kinds that are not trees of keys."""
+    """Detect a saved schedule, Python, a command or the text form. Return None for a config."""
     if _SAVED.match(text):
         return "saved"
     if (path and path.suffix.lower() in PYTHON_FILES) or _STARTS_PYTHON.match(text[:10_000]):
         return "python"
-    if text.startswith("#!") or (path and path.suffix in _SCRIPT_FILES):
+    if text.startswith("#!") or (path and path.suffix in SHELL_FILES):
         return "command"
     if _CALL.match(text):
         return "command" if _FLAG.search(re.sub("#.*", "", text)) else "text"
@@ -407,7 +346,7 @@ def _kind_of_text(text: str, path: Path | None) -> str | None:
 
 
 def _parsed(text: str, kind: str | None, path: Path | None) -> tuple[str, Mapping[str, Any]]:
-    """Give a config's format and its keys. What has flags and is no config is a command."""
+    """Return a config's format and its keys. Other text is read as a command if it has flags."""
     if kind == "python":
         return kind, Tree()
     if kind != "command":
@@ -423,7 +362,7 @@ def _parsed(text: str, kind: str | None, path: Path | None) -> tuple[str, Mappin
         except (MalformedError, UnrecognisedError):
             if kind or (path and path.suffix in DATA_FILES) or not _FLAG.search(text):
                 raise
-    return "command", commands_in(text, path)
+    return "command", libraries.commands_in(text, path)
 
 
 def _unwrapped(tree: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -436,11 +375,11 @@ def _unwrapped(tree: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _format_of(tree: Mapping[str, Any], text: str) -> str:
-    if trainer := trainer_for(tree):
+    if trainer := libraries.trainer_for(tree):
         return trainer.format
     raise UnrecognisedError(
         f"No schedule found. This is no trainer that lrplan knows.{describe_rate_keys(tree)} "
         "If it follows one, name that with ",
         Argument("format"),
-        f". {way_out(text)}",
+        f". {libraries.way_out(text[:100_000])}",
     )

@@ -7,7 +7,7 @@ import pytest
 
 import lrplan as lp
 from lrplan.cli import main
-from lrplan.libraries._index import trainers
+from lrplan.libraries._index import config_trainers
 from lrplan.libraries.kit import Trainer
 
 HF = {"learning_rate": 1e-3, "lr_scheduler_type": "cosine", "max_steps": 100}
@@ -80,7 +80,7 @@ def test_the_command_line_words_the_same_fix_as_a_flag(tmp_path, refused):
 def test_a_finding_has_the_line_of_its_option_under_any_name(tmp_path, monkeypatch):
     keys = {"learning_rate": "a", "max_steps": "b", "warmup_steps": "c"}
     trainer = Trainer("abc", like="transformers", keys=keys, matches=lambda tree: "c" in tree)
-    monkeypatch.setitem(trainers(), "abc", trainer)
+    monkeypatch.setitem(config_trainers(), "abc", trainer)
     (path := tmp_path / "job.yaml").write_text("a: 0.001\nb: 100\nc: 200\n")
     assert [(found.id, found.line) for found in lp.check(path)] == [("warmup-too-long", 3)]
 

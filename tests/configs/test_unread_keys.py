@@ -10,10 +10,11 @@ import pytest
 from reading import write
 
 import lrplan as lp
+from lrplan.analysis._folders import files_in
 from lrplan.cli import main
 from lrplan.configs import read_document
 from lrplan.libraries import trainers
-from lrplan.sources import SourceOptions, files_in, read_file
+from lrplan.sources import SourceOptions, read_file
 
 TRAINER = "learning_rate: 1.0e-3\nmax_steps: 100\nper_device_train_batch_size: 1\n"
 LINEAR = TRAINER + "lr_scheduler_type: linear\n"

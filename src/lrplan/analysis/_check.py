@@ -10,22 +10,19 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
 
+from lrplan.analysis._folders import (
+    files_in,
+    is_about_training,
+    is_script,
+    is_worth_reading,
+    launches_with_a_rate,
+)
 from lrplan.analysis._logs import open_schedule
 from lrplan.analysis._rules import RULES, CheckedCurve
 from lrplan.analysis._summary import ScheduleSummary
 from lrplan.configs import IncompleteError, Key
 from lrplan.core import Argument, Call, Curve, Note, Schedule, ScheduleError, call_of, one_of
-from lrplan.sources import (
-    Source,
-    SourceOptions,
-    files_in,
-    is_about_training,
-    is_log,
-    is_script,
-    is_worth_reading,
-    launches_with_a_rate,
-    read_all,
-)
+from lrplan.sources import Source, SourceOptions, is_log, read_all
 
 _MISTAKES = ("invalid", "refused", "misspelt")
 """The kinds of error that are a mistake in a config, as opposed to a limit of lrplan's reader."""
@@ -107,7 +104,7 @@ class Review:
     _curves: Callable[..., _CurveReview] = field(default_factory=lambda: cache(_review_curve))
 
     def add(self, source: str, *, named: bool = True) -> None:
-        """Check a source or a folder. It is no error if one that is not `named` has no schedule."""
+        """Check a source or a folder. If the user `named` it, having no schedule is an error."""
         if os.path.isdir(source):  # noqa: PTH112 - Path raises on long names
             self._add_folder(source, named)
         elif named and is_log(source, self.request):
@@ -207,13 +204,12 @@ def _review_curve(schedule: Schedule, stop: int | None) -> _CurveReview:
     horizon = _own_horizon(schedule)
     call = call_of(schedule)
     formula = call.args["rate"] if call.name == "python.formula" else None
-    runs = [
-        CheckedCurve(each, horizon, summary.describe_step, formula)
-        for each in (curve, other)[: 1 + bool(assumed)]
-    ]
+    curves = [curve, other] if assumed else [curve]
+    runs = [CheckedCurve(each, horizon, summary.describe_step, formula) for each in curves]
     # A length in steps and one in epochs cannot be compared on made-up facts.
-    rules = {*RULES} if not assumed or _in_proportion(curve, other) else {*_ABOUT_RATES}
-    rules -= {"climbs-again"} if _is_meant_to_climb(call) else set()
+    rules = set(RULES if not assumed or _in_proportion(curve, other) else _ABOUT_RATES)
+    if _is_meant_to_climb(call):
+        rules.discard("climbs-again")
     broken: dict[str, str] = {}
     for name, rule in RULES.items():
         test = rule.test if name in rules else None
@@ -263,14 +259,15 @@ def _in_proportion(one: Curve, two: Curve) -> bool:
         total = curve.total or 1
         return [at / total for at, _ in curve.phase_starts if at > curve.warmup or at >= total]
 
-    a, b = shares(one), shares(two)
+    a = shares(one)
+    b = shares(two)
     ends = one.value(one.total or 0), two.value(two.total or 0)
     alike = all(math.isclose(x, y, rel_tol=0.02) for x, y in zip(a[-1:], b[-1:], strict=False))
     return alike and len(a) == len(b) and math.isclose(*ends, abs_tol=0.01 * one.peak)
 
 
 def _own_horizon(schedule: Schedule) -> int | None:
-    """Find how long a dialect's options plan for, whatever the run's length is."""
+    """Return the length that a dialect's own options plan for, ignoring the run's length."""
     call = call_of(schedule)
     if "." not in call.name:
         return None
@@ -290,9 +287,9 @@ def _finding(source: Source, rule: str, message: str, *patterns: str) -> Finding
         if any(re.search(pattern, name, re.I) for name in (key.key, key.option) if name)
     )
     key = next(blamed, next(iter(keys), Key("", None, None)))
-    where = key.file or source.path or source.schedule
+    where = str(key.file or source.path or source.schedule)
     line = key.line if source.path else None
     severity = RULES[rule].severity
     if key.file and source.path and source.format == "command":
-        return Finding(rule, severity, message, str(where), key.line, run_by=str(source.path))
-    return Finding(rule, severity, message, str(where), line, source.selected)
+        return Finding(rule, severity, message, where, key.line, run_by=str(source.path))
+    return Finding(rule, severity, message, where, line, source.selected)

@@ -38,7 +38,7 @@ _NUMBER = re.compile(r"\d+\.?\d*(?:e[-+]?\d+)?")
 
 
 class CheckedCurve:
-    """A curve on its run, with what the rules ask about it.
+    """A curve on its run, with the samples and phases that the rules need.
 
     Args:
         curve: The curve on its run.
@@ -175,7 +175,8 @@ def _step_of_jump(run: CheckedCurve) -> int | None:
 def _decay_cut_short(run: CheckedCurve) -> str | None:
     if run.total is None or run.warmup >= run.total:
         return None
-    final, ends = run.value(run.total - 1), f"The run ends at {run.place(run.total)}"
+    final = run.value(run.total - 1)
+    ends = f"The run ends at {run.place(run.total)}"
     for kind, start, end in run.phases:
         if kind == LEVEL and start > run.total + 1 and run.value(start) < final:
             return f"{ends}, before the drop at {run.place(start)}. Move the drop, or run longer."
@@ -185,11 +186,10 @@ def _decay_cut_short(run: CheckedCurve) -> str | None:
             return f"{ends}, before the rate first drops. Decay sooner, or run longer."
         if (run.curve.floor or 0) > run.curve.peak:
             return None
-        if (
-            end
-            and end > run.total + 1
-            and final - (low := run.value(end - 1)) >= 0.01 * run.curve.peak
-        ):
+        if end is None or end <= run.total + 1:
+            continue
+        low = run.value(end - 1)
+        if final - low >= 0.01 * run.curve.peak:
             return (
                 f"{ends}, but the decay only at {run.place(end)}. "
                 f"The last rate is {run.share(final)} "
@@ -216,11 +216,19 @@ def _flat_decay(run: CheckedCurve) -> str | None:
     return None
 
 
+def _after_warmup(run: CheckedCurve) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sampled steps after the warm-up, and their values."""
+    steps = run.steps[run.steps >= run.warmup]
+    values = run.values[run.steps >= run.warmup]
+    if run.phases[0][0] != TABLE:
+        return steps, values
+    # A table has no phase for its warm-up, so take the warm-up to last until the first fall.
+    top = int((np.diff(values, append=values[-1]) < 0).argmax())
+    return steps[top:], values[top:]
+
+
 def _climbs_again(run: CheckedCurve) -> str | None:
-    steps, values = run.steps[run.steps >= run.warmup], run.values[run.steps >= run.warmup]
-    if run.phases[0][0] == TABLE:  # It has no phase for its warm-up.
-        top = int((np.diff(values, append=values[-1]) < 0).argmax())
-        steps, values = steps[top:], values[top:]
+    steps, values = _after_warmup(run)
     lowest = np.minimum.accumulate(values)
     if run.total is None or not (climbed := values - lowest > 0.01 * run.curve.peak).any():
         return None
@@ -241,10 +249,8 @@ def _climbs_again(run: CheckedCurve) -> str | None:
 
 
 def _zero_rate(run: CheckedCurve) -> str | None:
-    def is_zero(steps: np.ndarray) -> np.ndarray:
-        return values_at(run.curve.node, steps) <= 1e-12 * run.curve.peak
-
-    zero = is_zero(run.steps)
+    tiny = 1e-12 * run.curve.peak
+    zero = run.values <= tiny
     idle = int(np.diff(run.steps)[zero[1:] & zero[:-1]].sum()) + 1
     if run.total is None or idle < max(0.02 * run.total, 3):
         return None
@@ -252,6 +258,10 @@ def _zero_rate(run: CheckedCurve) -> str | None:
     last = len(zero) - 1 - int(zero[::-1].argmax())
     moving = np.flatnonzero(~zero[:last])
     since = moving[-1] if len(moving) else 0
+
+    def is_zero(steps: np.ndarray) -> np.ndarray:
+        return values_at(run.curve.node, steps) <= tiny
+
     first = narrow(run.steps[since:], zero[since:], is_zero) or 0
     fix = "End the run there, or lengthen the decay." if first else "Start from a rate above 0."
     return f"The rate is 0 for {idle / run.total:.0%} of the run, from {run.place(first)}. {fix}"

@@ -74,7 +74,7 @@ class Reading(NamedTuple):
 class ScheduleSummary:
     """What `show` says about a schedule. A number that depends on a missing fact is None.
 
-    `stop` is where its run ends, if that is before it does.
+    `stop` is the step at which the run ends, if that is before the end of the schedule.
     """
 
     schedule: Schedule
@@ -107,7 +107,8 @@ class ScheduleSummary:
     @cached_property
     def unit(self) -> DisplayUnit:
         """Steps if they are known, else epochs or percent."""
-        assumed, total = self.provisional.assumed, self.provisional.curve.total
+        assumed = self.provisional.assumed
+        total = self.provisional.curve.total
         if "steps_per_epoch" in assumed:
             return DisplayUnit("epochs", assumed["steps_per_epoch"])
         return DisplayUnit("percent", total / 100) if assumed and total else DisplayUnit("steps", 1)
@@ -148,7 +149,7 @@ class ScheduleSummary:
     @cached_property
     def notes(self) -> list[str]:
         """The schedule's notes, and what its picture has to assume."""
-        curve, assumed = self.provisional.curve, self.provisional.assumed
+        curve, _, assumed = self.provisional
         notes = list(curve.notes)
         if curve.relative:
             notes.append("There is no peak, so each value multiplies the optimizer's own rates.")
@@ -158,7 +159,7 @@ class ScheduleSummary:
         return notes
 
     def _is_to_scale(self) -> bool:
-        """Tell whether the phases keep their shares of the run under other made-up facts."""
+        """Return whether the phases keep their shares of the run under other made-up facts."""
         if self.unit.name == "steps" or self.provisional.fixed_steps:
             return False
         shares, others = (
@@ -175,7 +176,7 @@ class ScheduleSummary:
         return f"{amount}% of the run" if self.unit.name == "percent" else f"epoch {amount}"
 
     def value_at(self, step: int) -> float | None:
-        """Give the value at a step, or None if it depends on a missing fact."""
+        """Return the value at a step, or None if it depends on a missing fact."""
         return self.provisional.certain(lambda curve: curve.value(step))
 
     def reading_at(self, position: int | str) -> Reading:
@@ -201,7 +202,8 @@ class ScheduleSummary:
     @cached_property
     def numbers(self) -> dict[str, float | None]:
         """The total, peak, highest value, warm-up steps, last update's value and floor."""
-        certain, plateau = self.provisional.certain, self.schedule.plateau
+        certain = self.provisional.certain
+        plateau = self.schedule.plateau
         plateau_floor = level_of(self.schedule.peak, plateau.floor) if plateau else None
         return {
             "total": certain(lambda curve: curve.total),
@@ -216,16 +218,16 @@ class ScheduleSummary:
     def mean(self) -> float | None:
         """The mean rate over the run, from a sample of its steps."""
 
-        def of(curve: Curve) -> float | None:
-            steps = np.append(sample(curve.total, curve), curve.total) if curve.total else None
-            if steps is None:
+        def mean_of(curve: Curve) -> float | None:
+            if not curve.total:
                 return None
+            steps = np.append(sample(curve.total, curve), curve.total)
             rates = values_at(curve.node, steps[:-1])
             # Between two samples, each step but the first is taken to lie on a line.
             between = (np.diff(steps) - 1) * (rates + np.append(rates[1:], rates[-1])) / 2
             return round_digits(float((rates + between).sum() / steps[-1]), 3)
 
-        return self.provisional.certain(of)
+        return self.provisional.certain(mean_of)
 
     @cached_property
     def phases(self) -> list[PhaseSummary]:
@@ -245,7 +247,7 @@ def _plain_number(amount: Fraction) -> float:
 
 
 def require_steps(schedule: Schedule, *, total: bool = False) -> Schedule:
-    """Refuse a schedule that cannot be placed on steps, or with `total`, one that has no end."""
+    """Refuse a schedule that cannot be placed on steps. With `total`, it must also have an end."""
     missing = _missing_facts(provisional_of(schedule), total=total)
     if not missing:
         return schedule
@@ -262,7 +264,7 @@ def _missing_facts(provisional: ProvisionalCurve, *, total: bool) -> list[str]:
 
 
 def steps_to_show(curve: Curve) -> int:
-    """Give the total, or else enough steps to show what the curve does."""
+    """Return the total, or else enough steps to show what the curve does."""
     last_phase = curve.phase_starts[-1][0]
     enough = max(curve.preview_steps or last_phase + last_phase // 4, 5 * curve.warmup, 100)
     return curve.total or min(enough, MAX_STEP)

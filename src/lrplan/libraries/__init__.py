@@ -12,7 +12,7 @@ from lrplan._door import lazy_door
 
 if TYPE_CHECKING:
     from lrplan.libraries._commands import commands_in, read_command
-    from lrplan.libraries._index import targets, trainer_for, trainers
+    from lrplan.libraries._index import config_trainers, targets, trainer_for, trainers
     from lrplan.libraries._scripts import open_script, read_script, schedules_in
     from lrplan.libraries.graphcore._schedulers import BASE_CURVES
     from lrplan.libraries.kit import RefusalError, cosine_wave, way_out

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from types import NoneType
 from typing import TYPE_CHECKING, Any
 
 from lrplan.configs import Config, Flags
@@ -15,28 +17,39 @@ if TYPE_CHECKING:
     from lrplan.configs import Script
 
 Spellings = Mapping[str, str | tuple[str, ...]]
-"""For some of a reader's options, the dotted key that stands for it, or several such keys."""
+"""Maps an option of a reader to its dotted key in a config, or to several possible keys."""
 
 
 @dataclass
 class SchedulerCall:
-    """A scheduler that a reader has found. A trainer that wraps that reader may still change it."""
+    """A scheduler that was read but not built, so that a trainer's `adjust` can still change it."""
 
     dialect: str
     name: str
     options: dict[str, Any]
     length: RunLength
     key: str
-    """The config's key that gave the name."""
+    """The config's key that holds the scheduler's name."""
     replaced_by: Callable[[SchedulerCall], Schedule] | None = None
-    """Builds another scheduler that takes its place, and fills its gaps from this one."""
+    """Builds another scheduler instead, with this one's options where it lacks its own."""
 
     def build(self) -> Schedule:
         """Build the scheduler on its run."""
         if self.replaced_by:
             return with_length(self.replaced_by(self), self.length)
         name = one_of(*schedulers_of(self.dialect))(self.key, self.name)
-        return with_length(dialect(f"{self.dialect}.{name}", **self.options), self.length)
+        values = (self.length, *self.options.values())
+        is_hashable = all(isinstance(value, (str, int, float, NoneType)) for value in values)
+        build = _build_once if is_hashable else _build
+        return build(f"{self.dialect}.{name}", self.length, **self.options)
+
+
+def _build(scheduler: str, length: RunLength, /, **options: Any) -> Schedule:
+    return with_length(dialect(scheduler, **options), length)
+
+
+_build_once = lru_cache(maxsize=256, typed=True)(_build)
+"""A project's configs share few schedules, and building one costs as much as parsing its file."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +57,8 @@ class CommandLine:
     """How a trainer takes its options as flags. Names have underscores for dashes.
 
     Attributes:
-        matches: Tells its commands by their flags, or by `flags.launch`.
-        keys: The flag for each option whose key in a config is another.
+        matches: Detects its commands from their flags, or from `flags.launch`.
+        keys: The flag for each option whose flag differs from its key in a config.
         aliases: Short forms, and the abbreviations that argparse completes.
         switches: The flags that take no value.
         lists: The flags that take several numbers.
@@ -77,12 +90,13 @@ class Trainer:
             Any other such key that is not read is refused, or at least named in a note.
         refuses: Its keys that shape the curve in a way that is not drawn, and how they do.
         epoch: How it rounds an epoch to whole updates, such as `math.ceil`.
-        adjust: Changes what that reader found, where tables are not enough.
-        matches: Tells its config files by their keys. None if it has no such files.
+        adjust: Changes what that reader found, where `keys` and `defaults` are not enough.
+        matches: Detects its config files from their keys. None if it has no such files.
         command: How it takes flags. None if it takes none.
-        script: Finds its options in a Python script: each set of them, with a name to select.
-        refines: The libraries whose marks its files may have too, or "*" for all. If both match,
-            this one is read. It also refines the one that it is `like`, and all that those refine.
+        script: Finds each set of its options in a Python script, with a name for `--select`.
+        refines: The libraries whose `matches` may accept its files too, or "*" for all. If both
+            match, this trainer wins. It also wins over the library that it is `like`, and over
+            all that those refine.
     """
 
     format: str
@@ -120,15 +134,17 @@ class Trainer:
         return found
 
     def _set_up(self, config: Config) -> None:
-        """Add its tables to the config's, which come from a trainer that wraps this one."""
+        """Add this trainer's keys and defaults to the config. Those of a wrapping trainer win."""
         keys = self.keys(config) if callable(self.keys) else self.keys
         keys = {**keys, **(self.command.keys if self.command and config.is_command else {})}
         spellings = {name: (key,) if isinstance(key, str) else key for name, key in keys.items()}
         config.spellings = {**spellings, **config.spellings}
         defaults = self.defaults(config) if callable(self.defaults) else self.defaults
         config.defaults = {**defaults, **config.defaults}
-        config.ignored += [self.ignores] if self.ignores else []
-        config.checked_against += [self.checked_against] if self.checked_against else []
+        if self.ignores:
+            config.ignored.append(self.ignores)
+        if self.checked_against:
+            config.checked_against.append(self.checked_against)
         facts = config.facts
         samples = facts.dataset_size
         if self.epoch and samples and isinstance(facts.batch_size, int):
@@ -136,7 +152,7 @@ class Trainer:
             config.facts = replace(facts, steps_per_epoch=updates)
 
     def supersedes(self, other: Trainer) -> bool:
-        """Tell whether this trainer refines another, directly or through a third."""
+        """Return whether this trainer refines another, directly or through a third."""
         if "*" in self.refines:
             return other is not self
         refined = map(trainer_of, filter(None, (self.like, *self.refines)))
@@ -144,7 +160,7 @@ class Trainer:
 
 
 def trainer_of(name: str) -> Trainer:
-    """Give another library's trainer."""
+    """Return another library's trainer."""
     trainer: Trainer = library(name).TRAINER
     return trainer
 

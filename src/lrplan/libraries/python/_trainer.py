@@ -1,10 +1,8 @@
-"""A rate that is a formula of the step, and the reader of what was found in a script."""
+"""The reader of what was found in a script."""
 
 from __future__ import annotations
 
-import ast
-import math
-from typing import Annotated, Any
+from typing import Any
 
 from lrplan.configs import Config, Unknown
 from lrplan.libraries import kit
@@ -22,28 +20,6 @@ _AS_IN_TRANSFORMERS = {
 _NOT_OPTIONS = ("run", "scheduler", "optimizer", "lr", "interval", "verbose", "last_epoch")
 
 
-@kit.register("python.formula")
-def formula(span: kit.Span, *, rate: Annotated[str, kit.formula_text]) -> kit.Curve:
-    """An expression in `step`, `total` and `steps_per_epoch`, in Python's syntax."""
-    nodes = list(ast.walk(kit.Expression(rate).tree))
-    names = {node.id for node in nodes if isinstance(node, ast.Name)}
-    facts = {"total": span.step(span.end)} if "total" in names else {}
-    if "steps_per_epoch" in names:
-        facts["steps_per_epoch"] = span.steps_per_epoch(math.ceil)
-    numbers: list[Any] = [node.value for node in nodes if isinstance(node, ast.Constant)]
-    # Without a run, the largest number in the formula shows how far it is meant to go.
-    shown = min(
-        math.ceil(1.25 * max(100, *numbers, 0) * facts.get("steps_per_epoch", 1)), kit.MAX_STEP
-    )
-    curve = kit.sampled_curve(
-        kit.Expression(rate, tuple(facts.items())),
-        kit.run_steps(span) or shown,
-        numbers,
-        is_run=bool(span.length),
-    )
-    return curve.replace(preview_steps=shown, horizon=kit.first_length(facts.get("total")))
-
-
 def _read(config: Config) -> kit.Schedule:
     try:
         return _schedule(config)
@@ -57,20 +33,16 @@ def _read(config: Config) -> kit.Schedule:
 def _schedule(config: Config) -> kit.Schedule:
     if "formula" in config.tree:
         rate = config.get("formula")
-        schedule = (
-            kit.dialect("python.formula", rate=rate)
-            if isinstance(rate, str)
-            else kit.constant(rate)
-        )
+        is_formula = isinstance(rate, str)
+        schedule = kit.dialect("python.formula", rate=rate) if is_formula else kit.constant(rate)
     elif "scheduler" in config.tree:
         schedule = _scheduler(config)
     else:
         schedule = kit.constant(kit.optimizer_rate(config, "lr", config.peek("optimizer")))
         config.notes.append("The script has no scheduler, so the optimizer's rate stays.")
     length = config.facts.length
-    if length is None or not any(
-        isinstance(value, Unknown) for value in config.peek("run").values()
-    ):
+    is_unknown = any(isinstance(value, Unknown) for value in config.peek("run").values())
+    if length is None or not is_unknown:
         length = config.get("run.steps", None) or kit.read_epochs(config, "run.epochs")
     steps_per_epoch = config.facts.steps_per_epoch or config.get("run.steps_per_epoch", None)
     return schedule.over(kit.Run(length, steps_per_epoch=steps_per_epoch))
@@ -97,7 +69,10 @@ def _scheduler(config: Config) -> kit.Schedule:
         options = _as_in_transformers(options)
     if name.startswith("megengine."):
         schedule = kit.dialect(name, lr=lr, **options)
-        return schedule if interval == "step" else _each_epoch(lr, options)
+        if interval == "step":
+            return schedule
+        # MegEngine's dialect has no interval. Its one scheduler has the curve of torch's.
+        return kit.dialect("torch.MultiStepLR", lr=lr, interval="epoch", **options)
     if interval == "epoch" and name.startswith("transformers."):
         cause = "This scheduler counts updates, and the script steps it only once an epoch."
         raise kit.UnreadableError(f"{cause} Step it after each update.", key="interval")
@@ -115,11 +90,6 @@ def _as_in_transformers(options: dict[str, Any]) -> dict[str, Any]:
     if own := options.keys() - _AS_IN_TRANSFORMERS:
         raise kit.UnreadableError(f"Diffusers' own option {min(own)} is not drawn.", key=min(own))
     return options
-
-
-def _each_epoch(lr: float, options: dict[str, Any]) -> kit.Schedule:
-    """MegEngine's one scheduler has the curve of its namesake in torch."""
-    return kit.dialect("torch.MultiStepLR", lr=lr, interval="epoch", **options)
 
 
 def _with_schedules(options: dict[str, Any]) -> dict[str, Any]:

@@ -76,7 +76,7 @@ def note_on_settings(trials: list[Trial], answered: Sweep | None) -> list[str]:
     note = f"The runs differ in {_listed(keys)}. The answer is for {chosen}"
     if any(trial.status == "left out" for trial in trials):
         return [f"{note}. Each size uses one sweep, and --select (select=) chooses another."]
-    return [f"{note}. The other sizes' values are taken as part of the recipe."]
+    return [f"{note}. The other sizes keep the values that they were run with."]
 
 
 def _ignore_stopping_steps(trials: list[Trial], notes: list[str]) -> None:

@@ -334,3 +334,12 @@ def test_a_model_card_with_a_base_model_shows_finetuning(tmp_path):
         folder = trainer_run(tmp_path / f"{n}", lr, valley(lr, 1e-4))
         (folder / "README.md").write_text("---\nbase_model: distilgpt2\n---\n")
     assert best_peak(tmp_path).kind == "finetuning"
+
+
+def test_a_crash_without_a_loss_below_a_rate_that_held_is_no_divergence():
+    losses = {1e-3: 3.3, 2e-3: float("nan"), 4e-3: 3.2, 8e-3: 3.25, 16e-3: float("nan")}
+    rows = [
+        {"lr": lr, "loss": loss, "state": "finished" if loss < 9 else "crashed"}
+        for lr, loss in losses.items()
+    ]
+    assert [run.lr for run in best_peak(rows).runs if run.status == "diverged"] == [16e-3]

@@ -81,7 +81,8 @@ def _finished_or_diverged(trials: list[Trial], column: str, notes: list[str]) ->
             kept.append(trial)
             continue
         peers = [each for each in finished if _same_but_for_length(each, trial)]
-        if math.isfinite(trial.loss) and not (state in _CRASHED and _blew_up(trial, peers)):
+        may_have_diverged = state in _CRASHED or not math.isfinite(trial.loss)
+        if not (may_have_diverged and _blew_up(trial, peers)):
             notes.append(_left_out(trial.name, trial.lr, f"did not finish ({state})"))
             continue
         if peers and all(each.scale != trial.scale for each in peers):
@@ -96,14 +97,21 @@ def _same_but_for_length(one: Trial, other: Trial) -> bool:
 
 
 def _blew_up(trial: Trial, finished: list[Trial]) -> bool:
-    """Return whether a run's loss is far above the best, at a rate above all those that held."""
+    """Return whether a run's loss is far above the best, at a rate above all those that held.
+
+    The rate matters because an export also has NaN for a run that died before it was evaluated.
+    """
     limit = _BLOWN_UP * min((each.loss for each in finished), default=math.inf)
-    return trial.loss > limit and all(each.lr < trial.lr for each in finished if each.loss <= limit)
+    if math.isfinite(trial.loss) and trial.loss <= limit:
+        return False
+    return all(each.lr < trial.lr for each in finished if each.loss <= limit)
 
 
 def _left_out(name: str, lr: float | None, why: str) -> str:
     at = f" at {rate_label(lr)}" if lr else ""
-    return f"{name}{at} {why}, and is left out. If it diverged, give its loss as nan."
+    return (
+        f"{name}{at} {why}, and is left out. If it diverged, mark it finished with a loss of nan."
+    )
 
 
 def _settings(rows: Sequence[Row], names: list[str], notes: list[str]) -> list[str]:

@@ -31,7 +31,7 @@ def _read_time(name: str, value: Any) -> kit.Duration:
     if match[2] == "dur":
         return kit.Duration(amount * 100, "%")
     message = f"{name}={kit.brief(value)} is not whole. Round it, or give a share, as in 0.1dur."
-    kit.require(amount.denominator == 1, TypeError, message, key=name)
+    kit.require(amount.denominator == 1, message, key=name)
     return kit.Duration(amount, _UNITS[match[2]])
 
 
@@ -64,7 +64,7 @@ def _measured(span: kit.Span, length: kit.Duration) -> Fraction:
         return length.amount * span.steps_per_epoch(math.floor)
     steps, unit = span.measure(length)
     message = "Composer has one batch size. Give a single batch_size."
-    kit.require(unit == "steps", ValueError, message)
+    kit.require(unit == "steps", message)
     return steps
 
 
@@ -163,13 +163,13 @@ def inverse_sqrt(
     message = (
         f"alpha_f_cooldown={kit.format_number(alpha_f_cooldown)} is above alpha_f_decay. Lower it."
     )
-    kit.require(alpha_f_cooldown <= alpha_f_decay, ValueError, message, key="alpha_f_cooldown")
+    kit.require(alpha_f_cooldown <= alpha_f_decay, message, key="alpha_f_cooldown")
     for name, time in {"t_warmup": t_warmup, "t_scale": t_scale, "t_cooldown": t_cooldown}.items():
         message = f"{name}={time} is a share of the run. Use the unit of max_duration."
-        kit.require(not time.endswith("dur"), ValueError, message, key=name)
+        kit.require(not time.endswith("dur"), message, key=name)
     warm, scale, cool, end = (_steps(span, t) for t in (t_warmup, t_scale, t_cooldown, t_max))
     message = f"t_scale={t_scale} divides by zero. Use a time above 0."
-    kit.require(scale, ZeroDivisionError, message, key="t_scale")
+    kit.require(scale, message, key="t_scale")
     low = alpha_f_decay * lr
     turn = max(warm, end - cool)
     root = kit.Combine("+", kit.Const(low), kit.InverseSqrt(lr - low, float(scale)))

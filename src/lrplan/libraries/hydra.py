@@ -32,7 +32,7 @@ def _schedulers(tree: Mapping[str, Any]) -> list[str]:
     targets = {
         at: s["_target_"] for at, s in kit.sections(tree) if isinstance(s.get("_target_"), str)
     }
-    known = [at for at, name in targets.items() if kit.is_scheduler_class(name)]
+    known = [at for at, name in targets.items() if "." in name and kit.dialect_of(name)]
     others = [
         at
         for at, name in targets.items()

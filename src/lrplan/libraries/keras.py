@@ -17,7 +17,7 @@ from lrplan.libraries import kit
 def _length(name: str, value: Any) -> float:
     steps = kit.position(name, value)
     message = f"{name}={kit.brief(value)} is not above 0. Use 1 or more."
-    kit.require(steps > 0, ValueError, message, key=name)
+    kit.require(steps > 0, message, key=name)
     return steps
 
 
@@ -83,11 +83,10 @@ def piecewise_constant(
     """Each value up to and including its boundary."""
     kit.require(
         len(values) == len(boundaries) + 1,
-        ValueError,
         f"values has {len(values)} entries for {len(boundaries)} boundaries. "
         f"Give {len(boundaries) + 1}.",
     )
-    kit.require(boundaries, IndexError, "boundaries is empty. Give one, or use a constant rate.")
+    kit.require(boundaries, "boundaries is empty. Give one, or use a constant rate.")
     edges = [0, *(max(0, int(boundary) + 1) for boundary in boundaries), None]
     changes: dict[int, Fraction] = defaultdict(Fraction)
     for start, stop, value in zip(edges, edges[1:], values, strict=False):

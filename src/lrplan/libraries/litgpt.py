@@ -22,10 +22,10 @@ def pretrain(
 ) -> kit.Curve:
     """A warm-up and a cosine that count micro-batches. An update has the rate of its last one."""
     message = "lr_warmup_fraction and lr_warmup_steps are both set. Empty one of them."
-    kit.require(not (lr_warmup_fraction and lr_warmup_steps), ValueError, message)
+    kit.require(not (lr_warmup_fraction and lr_warmup_steps), message)
     each = gradient_accumulation_iters
     end = math.floor(span.between(span.start, span.end._replace(unit="steps")).amount * each)
-    kit.require(end >= each, ValueError, "The run is shorter than one update. Raise max_tokens.")
+    kit.require(end >= each, "The run is shorter than one update. Raise max_tokens.")
     warm = (lr_warmup_steps or 0) * each
     if lr_warmup_fraction:
         warm = math.ceil(lr_warmup_fraction * (span.steps_per_epoch(math.floor) * each))

@@ -21,7 +21,6 @@ def multi_step(
     """`lr * gamma ** k`, where k counts the milestones reached."""
     kit.require(
         list(milestones) == sorted(milestones),
-        ValueError,
         f"milestones={kit.brief(list(milestones))} fall somewhere. List them in rising order.",
         key="milestones",
     )

@@ -87,7 +87,7 @@ def _part(span: kit.Span, lr: float, entry: Any, is_by_epoch: bool) -> _Part:
         raise kit.ask_to_trace(f"The scheduler {kit.brief(name)} is not drawn. These are: {drawn}.")
     for key in entry:
         message = f"{name} has no option {kit.brief(key)}. Remove it."
-        kit.require(key in _SHARED or key in _OPTIONS[name], TypeError, message, key=key)
+        kit.require(key in _SHARED or key in _OPTIONS[name], message, key=key)
     given = {key: entry.get(key, default) for key, default in _OPTIONS[name].items()}
     options = {
         key: kit.list_of(kit.rate, most=50)(key, value)
@@ -105,7 +105,7 @@ def _part(span: kit.Span, lr: float, entry: Any, is_by_epoch: bool) -> _Part:
     stride = 1 if converts else unit
     begin = int(kit.rate("begin", entry.get("begin", 0)) * scale)
     end = int(kit.rate("end", entry["end"]) * scale) if "end" in entry else -(-total // stride)
-    kit.require(begin < end, ValueError, f"{name} ends before it begins. Raise end.", key="end")
+    kit.require(begin < end, f"{name} ends before it begins. Raise end.", key="end")
     k = f"(min(step // {stride}, {end - 1}) - {begin})"
     floor = options.get("eta_min", 0) or lr * options.get("eta_min_ratio", 0)
     factor = _factor(str(name), options, k, end - begin, scale)
@@ -127,7 +127,7 @@ def param_scheduler(
 ) -> kit.Curve:
     """A config's list of schedulers. `by_epoch` is that of the training loop."""
     entries = schedulers if isinstance(schedulers, tuple) else (schedulers,)
-    kit.require(len(entries) <= 50, ValueError, "schedulers is over the limit of 50 entries.")
+    kit.require(len(entries) <= 50, "schedulers is over the limit of 50 entries.")
     parts = [_part(span, lr, entry, by_epoch) for entry in entries]
     total = span.step(span.end)
     for part, other in permutations(parts, 2):

@@ -33,7 +33,7 @@ class _WarmupOptions(kit.SharedOptions):
     def length(self, steps: int | None, ratio: float | None) -> int:
         """Return the steps of a length that is given either in steps or as a share of the run."""
         message = "A length is given both in steps and as a ratio. Set one of them to null."
-        kit.require(steps is None or ratio is None, AssertionError, message, key="warmup_ratio")
+        kit.require(steps is None or ratio is None, message, key="warmup_ratio")
         return int(ratio * self.total) if ratio else steps or 0
 
     @property
@@ -70,7 +70,7 @@ def cosine(
     constant_ratio: kit.Rate | None = None,
 ) -> kit.Curve:
     """Half a cosine to `min_lr`, which holds for the last `constant_steps`."""
-    kit.require(args.min_lr <= args.lr, ValueError, "min_lr is above lr. Lower it.", key="min_lr")
+    kit.require(args.min_lr <= args.lr, "min_lr is above lr. Lower it.", key="min_lr")
     return args.falling(kit.COSINE, end=args.length(constant_steps, constant_ratio))
 
 
@@ -114,7 +114,7 @@ def noam_after_hold(
     hold_ratio: kit.Rate | None = None,
 ) -> kit.Curve:
     """Hold the peak, and then fall as `(warmup_steps / (step - hold_steps)) ** decay_rate`."""
-    kit.require(args.steps, ValueError, "This scheduler needs a warm-up. Set warmup_steps.")
+    kit.require(args.steps, "This scheduler needs a warm-up. Set warmup_steps.")
     hold = args.length(hold_steps, hold_ratio)
     formula = f"{args.lr} * ({args.steps} / (step - {hold})) ** {decay_rate}"
     fall = kit.at_least(kit.Expression(formula), args.min_lr)

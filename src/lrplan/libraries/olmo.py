@@ -17,7 +17,7 @@ from lrplan.libraries import kit
 def _amount(name: str, value: object) -> int:
     number = kit.real(name, value)
     message = f"{name}={kit.format_number(number)} is out of range. Use 0 to 2**53."
-    kit.require(0 <= number <= kit.MAX_STEP, ValueError, message, key=name)
+    kit.require(0 <= number <= kit.MAX_STEP, message, key=name)
     return int(number)
 
 
@@ -68,7 +68,7 @@ class _Options:
             return Fraction(amount)
         steps, unit = self.span.measure(kit.Duration(Fraction(amount), "tokens"))
         message = "OLMo has one batch size. Give a single batch_size."
-        kit.require(unit == "steps", ValueError, message)
+        kit.require(unit == "steps", message)
         return steps
 
 
@@ -129,7 +129,7 @@ def _scheduler(
         f"warmup_min_lr={kit.format_number(start)} is not below the rate of "
         f"{kit.format_number(lr)}. Lower it."
     )
-    kit.require(options.warm <= 1 or start < lr, AssertionError, message, key="warmup_min_lr")
+    kit.require(options.warm <= 1 or start < lr, message, key="warmup_min_lr")
     steps = math.floor(options.warm)
     if steps == options.warm and rest.phase_starts[0][1] == kit.FLOOR:
         steps -= 1  # The peak itself is never reached.

@@ -97,7 +97,7 @@ def _drops(options: Mapping[str, Any]) -> str:
         gamma = [kit.rate("gamma", gamma) / 10**i for i in range(len(milestones))]
     levels = [1, *kit.list_of(kit.rate)("gamma", gamma)]
     message = "Paddle refuses fewer gammas than milestones. List one gamma for each milestone."
-    kit.require(len(levels) > len(milestones), ValueError, message, key="schedulers.0")
+    kit.require(len(levels) > len(milestones), message, key="schedulers.0")
     tests = (
         f"{level} if step < {at} * {_EPOCH} else "
         for level, at in zip(levels, milestones, strict=False)

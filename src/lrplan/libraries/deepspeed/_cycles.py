@@ -110,13 +110,11 @@ def one_cycle(
     down = up if cycle_second_step_size is None else cycle_second_step_size
     kit.require(
         up > 0,
-        ValueError,
         f"cycle_first_step_size={up} is not above 0. Lengthen it.",
         key="cycle_first_step_size",
     )
     kit.require(
         down >= 0,
-        ValueError,
         f"cycle_second_step_size={down} is negative. Use 0 or more.",
         key="cycle_second_step_size",
     )

@@ -10,12 +10,7 @@ from lrplan.libraries import kit
 
 def _per_group(name: str, value: Any) -> float | Sequence[float]:
     rates = kit.rate_list(name, value)
-    kit.require(
-        rates,
-        ValueError,
-        f"{name} is empty. Give a rate, or one for each parameter group.",
-        key=name,
-    )
+    kit.require(rates, f"{name} is empty. Give a rate, or one for each parameter group.", key=name)
     return rates if len(set(rates)) > 1 else float(rates[0])
 
 

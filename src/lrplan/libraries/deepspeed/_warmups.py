@@ -74,7 +74,7 @@ def warmup(
     """Warm up to `warmup_max_lr`, or else to the optimizer's rate, and stay."""
     target = lr if warmup_max_lr is None else warmup_max_lr
     message = "warmup_max_lr is not set. Give it, or the optimizer's rate as lr=..."
-    kit.require(target is not None, TypeError, message, key="warmup_max_lr")
+    kit.require(target is not None, message, key="warmup_max_lr")
     low, high = first_group(warmup_min_lr), first_group(target or 0.0)
     main = kit.hold_value(high)
     curve = _with_warmup(main, low, low, high, max(2, warmup_num_steps), warmup_type)
@@ -97,10 +97,7 @@ def warmup_decay(
     """Warm up, then follow a line back down to `warmup_min_lr`."""
     target = lr if warmup_max_lr is None else warmup_max_lr
     kit.require(
-        target is not None,
-        TypeError,
-        "warmup_max_lr=None needs the optimizer's lr=...",
-        key="warmup_max_lr",
+        target is not None, "warmup_max_lr=None needs the optimizer's lr=...", key="warmup_max_lr"
     )
     low, high = first_group(warmup_min_lr), first_group(target or 0.0)
     steps = max(2, warmup_num_steps)

@@ -81,7 +81,7 @@ def _multi_step(config: Config, key: str, where: str) -> str:
     milestones = list(kit.list_of(kit.rate)("milestones", milestones))
     updates = milestones.pop() if updates is None else kit.count("num_updates", updates)
     message = "values needs one entry more than there are milestones before the end. Mend one."
-    kit.require(len(values) == len(milestones) + 1, ValueError, message, key="values")
+    kit.require(len(values) == len(milestones) + 1, message, key="values")
     at = f"({where} + {FUDGE}) * {updates}"
     tests = (
         f"{v} if {at} < {math.ceil(m)} else " for v, m in zip(values, milestones, strict=False)

@@ -82,10 +82,7 @@ def multi_step(
     clock = _FvcoreProgress(span, MAX_ITER, warmup, RESCALE_INTERVAL)
     steps = [math.ceil(step) for step in STEPS if step < clock.total]
     kit.require(
-        steps == sorted(steps),
-        ValueError,
-        f"STEPS={kit.brief(steps)} do not rise. Sort them.",
-        key="STEPS",
+        steps == sorted(steps), f"STEPS={kit.brief(steps)} do not rise. Sort them.", key="STEPS"
     )
     main = kit.drops(BASE_LR, [clock.reaching(step, clock.total) for step in steps], GAMMA)
     late = f"The run ends at step {clock.total}, so STEPS from there on have no effect."
@@ -114,7 +111,7 @@ def cosine(
         f"BASE_LR_END={kit.format_number(BASE_LR_END)} is above "
         f"BASE_LR={kit.format_number(BASE_LR)}. Lower it."
     )
-    kit.require(BASE_LR_END <= BASE_LR, AssertionError, message, key="BASE_LR_END")
+    kit.require(BASE_LR_END <= BASE_LR, message, key="BASE_LR_END")
     clock = _FvcoreProgress(span, MAX_ITER, warmup, RESCALE_INTERVAL)
     main = kit.decay_curve(BASE_LR, BASE_LR_END, clock.total - clock.origin, kit.COSINE).after(
         clock.origin
@@ -138,7 +135,7 @@ def fixed_gamma(
 ) -> kit.Curve:
     """Multiply the rate by `GAMMA` at `NUM_DECAYS` steps, which cut the run into equal parts."""
     message = f"NUM_DECAYS={NUM_DECAYS} is over the limit of {_MAX_DECAYS}. Use fewer."
-    kit.require(NUM_DECAYS <= _MAX_DECAYS, ValueError, message, key="NUM_DECAYS")
+    kit.require(NUM_DECAYS <= _MAX_DECAYS, message, key="NUM_DECAYS")
     clock = _FvcoreProgress(span, MAX_ITER, warmup, RESCALE_INTERVAL)
     steps = [clock.reaching(k + 1, NUM_DECAYS + 1) for k in range(NUM_DECAYS)]
     return clock.with_warmup(kit.drops(BASE_LR, steps, GAMMA))

@@ -23,14 +23,9 @@ def cosine(
     """Linear warm-up, then half cosines, each `t_mult` times as long and `lr_shrink` as high."""
     peak = single_rate(lr)
     warmup_updates = warmup.warmup_updates
-    kit.require(
-        min_lr < peak,
-        AssertionError,
-        f"min_lr={min_lr} is not below lr={peak}. Lower it.",
-        key="min_lr",
-    )
+    kit.require(min_lr < peak, f"min_lr={min_lr} is not below lr={peak}. Lower it.", key="min_lr")
     message = "cosine needs max_update or lr_period_updates above 0."
-    kit.require(lr_period_updates > 0 or max_update > 0, AssertionError, message)
+    kit.require(lr_period_updates > 0 or max_update > 0, message)
     period = lr_period_updates if lr_period_updates > 0 else max_update - warmup_updates
     if period > 0:
         if t_mult == 1 and period * 1024 % 1 == 0:  # Rounding cannot move these restarts.

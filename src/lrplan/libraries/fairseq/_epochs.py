@@ -98,9 +98,7 @@ def polynomial_decay(
     rates = all_rates(lr)
     steps = warmup_updates
     total = max_update if total_num_update is None else total_num_update
-    kit.require(
-        total > 0, AssertionError, "polynomial_decay needs total_num_update or max_update above 0."
-    )
+    kit.require(total > 0, "polynomial_decay needs total_num_update or max_update above 0.")
 
     def shape(peak: float, floor: float) -> kit.Curve:
         fall = kit.Ramp(peak, floor, max(total - steps, 1e-9), kit.Polynomial(power)).after(steps)
@@ -186,10 +184,7 @@ def manual(
 def _table(name: str, text: str) -> dict[int, float]:
     """Read a text such as `{'1,2': a, '3-5': b}` as a sorted table of where each rate starts."""
     kit.require(
-        len(text) <= _MAX_TABLE_TEXT,
-        ValueError,
-        f"{name} is over {_MAX_TABLE_TEXT:,} characters.",
-        key=name,
+        len(text) <= _MAX_TABLE_TEXT, f"{name} is over {_MAX_TABLE_TEXT:,} characters.", key=name
     )
     try:
         entries = ast.literal_eval(text.replace(" ", ""))
@@ -197,16 +192,12 @@ def _table(name: str, text: str) -> dict[int, float]:
         entries = None
     example = "Write it like \"{'1,2': 1e-3, '3-5': 1e-4}\"."
     kit.require(
-        isinstance(entries, dict),
-        ValueError,
-        f"{name}={kit.brief(text)} is not a dict. {example}",
-        key=name,
+        isinstance(entries, dict), f"{name}={kit.brief(text)} is not a dict. {example}", key=name
     )
     ranges: list[tuple[int, int, float]] = []
     for key, value in entries.items():
         kit.require(
             isinstance(key, str),
-            TypeError,
             f"{name} has the unquoted key {kit.brief(key)}. {example}",
             key=name,
         )

@@ -11,7 +11,7 @@ from lrplan.libraries import kit
 
 def _rates(name: str, value: Any) -> float | Sequence[float]:
     rates = kit.rate_list(name, value)
-    kit.require(rates, IndexError, f"{name} is empty. Give at least one rate.", key=name)
+    kit.require(rates, f"{name} is empty. Give at least one rate.", key=name, original=IndexError)
     return rates if len(rates) > 1 else float(rates[0])
 
 
@@ -29,7 +29,7 @@ def all_rates(lr: Rates) -> Sequence[float]:
 def single_rate(lr: Rates) -> float:
     """Return the rate of a scheduler that takes just one."""
     message = f"lr={kit.brief(lr)} has several entries. Give one, or use the fixed scheduler."
-    kit.require(len(all_rates(lr)) == 1, ValueError, message, key="lr")
+    kit.require(len(all_rates(lr)) == 1, message, key="lr")
     return all_rates(lr)[0]
 
 

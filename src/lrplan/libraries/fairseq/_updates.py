@@ -34,21 +34,21 @@ def step(
     period = lr_deacy_period
     kit.require(
         period > 0,
-        AssertionError,
         f"lr_deacy_period={period} is not above 0.",
         key="lr_deacy_period",
+        original=AssertionError,
     )
     kit.require(
         lr_decay <= 1,
-        AssertionError,
         f"lr_decay={lr_decay} is above 1. Use at most 1.",
         key="lr_decay",
+        original=AssertionError,
     )
     kit.require(
         0 <= min_lr < peak,
-        AssertionError,
         f"min_lr={min_lr} is not in [0, lr={peak}).",
         key="min_lr",
+        original=AssertionError,
     )
     stairs = kit.at_least(kit.Repeat(kit.Const(peak), kit.Every(period), lr_decay), min_lr)
     floor = peak if lr_decay == 1 else min_lr or None
@@ -79,7 +79,7 @@ def inverse_sqrt(
     peak = single_rate(lr)
     steps = warmup.warmup_updates
     message = f"warmup_updates={steps} leaves inverse_sqrt undefined. Use at least 1."
-    kit.require(steps > 0, ZeroDivisionError, message, key="warmup_updates")
+    kit.require(steps > 0, message, key="warmup_updates")
     main = kit.Curve(kit.InverseSqrt(peak, steps), peak, ((0, kit.DECAY),))
     return warmup.before(main, default_start=0.0).replace(horizon=kit.first_length(max_update))
 
@@ -102,24 +102,20 @@ def tri_stage(
     given = {"warmup_steps": warmup_steps, "hold_steps": hold_steps, "decay_steps": decay_steps}
     rise, hold, fall = given.values()
     if phase_ratio is not None:
-        kit.require(max_update > 0, AssertionError, "phase_ratio needs a max_update above 0.")
+        kit.require(max_update > 0, "phase_ratio needs a max_update above 0.")
         # Not `sum`, which rounds differently from Python 3.12 on.
         added = reduce(operator.add, phase_ratio, 0.0)
         kit.require(
             len(phase_ratio) == 3 and added == 1,
-            AssertionError,
             f"phase_ratio={kit.brief(list(phase_ratio))} adds up to {added!r} in floating point. "
             "fairseq needs three shares that give exactly 1.",
             key="phase_ratio",
         )
         rise, hold, fall = (int(max_update * share) for share in phase_ratio)
     end = rise + hold + fall
-    kit.require(end > 0, AssertionError, "tri_stage needs phase_ratio, or steps for a stage.")
+    kit.require(end > 0, "tri_stage needs phase_ratio, or steps for a stage.")
     kit.require(
-        final_lr_scale > 0,
-        ValueError,
-        f"final_lr_scale={final_lr_scale} is not above 0.",
-        key="final_lr_scale",
+        final_lr_scale > 0, f"final_lr_scale={final_lr_scale} is not above 0.", key="final_lr_scale"
     )
     floor = peak * final_lr_scale
     return kit.join_phases(
@@ -163,16 +159,10 @@ def triangular(
     bottom = single_rate(lr)
     half = math.floor(lr_period_updates / 2)
     kit.require(
-        max_lr > bottom,
-        AssertionError,
-        f"max_lr={max_lr} is not above lr={bottom}. Raise it.",
-        key="max_lr",
+        max_lr > bottom, f"max_lr={max_lr} is not above lr={bottom}. Raise it.", key="max_lr"
     )
     kit.require(
-        half > 0,
-        ZeroDivisionError,
-        f"lr_period_updates={lr_period_updates:g} is below 2.",
-        key="lr_period_updates",
+        half > 0, f"lr_period_updates={lr_period_updates:g} is below 2.", key="lr_period_updates"
     )
 
     def triangles(base: float, tip: float, shrink: float) -> kit.Node:

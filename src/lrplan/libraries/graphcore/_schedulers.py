@@ -17,9 +17,9 @@ _PER_SAMPLE = "initial_learning_rate is per sample: it is multiplied by the glob
 def _mapping(name: str, value: Any) -> Any:
     kit.require(
         isinstance(value, Mapping),
-        TypeError,
         f"{name}={kit.brief(value)} is not a mapping.",
         key=name,
+        original=TypeError,
     )
     return kit.nested_data(name, value)
 
@@ -95,9 +95,7 @@ def _polynomial(
 
 
 def _decay_steps(steps: int | Fraction) -> float:
-    kit.require(
-        steps > 0, ValueError, "epochs_to_total_decay comes to 0 steps, which gives NaN. Raise it."
-    )
+    kit.require(steps > 0, "epochs_to_total_decay comes to 0 steps, which gives NaN. Raise it.")
     return float(steps)
 
 
@@ -106,12 +104,11 @@ def _checked(name: str, schedule_params: Keys, warmup_params: Keys | None) -> di
     parameters = kit.Parameters(f"schedule_params of {name}", BASE_CURVES[name], skip=3)
     for key in parameters.named:
         found = key in schedule_params or key in parameters.defaults
-        kit.require(found, KeyError, f"schedule_params of {name} needs the key {key!r}.")
+        kit.require(found, f"schedule_params of {name} needs the key {key!r}.", original=KeyError)
     known = {key: value for key, value in schedule_params.items() if key in parameters.named}
     options = parameters.bind((), known)
     kit.require(
         name != "stepped" or len(options["values"]) == len(options["boundaries"]) + 1,
-        ValueError,
         "stepped needs exactly one more entry in values than in boundaries.",
     )
     for key in schedule_params:
@@ -122,10 +119,12 @@ def _checked(name: str, schedule_params: Keys, warmup_params: Keys | None) -> di
             )
     if warmup_params:
         for key in _WARMUP_KEYS:
-            kit.require(key in warmup_params, KeyError, f"warmup_params needs the key {key!r}.")
+            kit.require(
+                key in warmup_params, f"warmup_params needs the key {key!r}.", original=KeyError
+            )
         mode = warmup_params["warmup_mode"]
         message = f'warmup_mode={kit.brief(mode)} is unknown. Use "shift" or "mask".'
-        kit.require(mode in ("shift", "mask"), NameError, message, key="warmup_mode")
+        kit.require(mode in ("shift", "mask"), message, key="warmup_mode", original=NameError)
     return options
 
 
@@ -165,7 +164,6 @@ def _scheduler(
         steps = int(kit.real("warmup_epochs", warmup_params["warmup_epochs"]) * epoch)
         kit.require(
             steps >= -kit.MAX_STEP,
-            ValueError,
             "warmup_epochs is far below 0. Use 0 or more.",
             key="warmup_epochs",
         )

@@ -38,11 +38,6 @@ NOT_OPTIONS = ("optimizer", "verbose", "monitor", "interval", "frequency", "stri
 """Keys beside a scheduler's options that do not shape its curve."""
 
 
-def is_scheduler_class(name: Any) -> bool:
-    """Return whether this is the dotted name of a scheduler of torch, transformers or timm."""
-    return isinstance(name, str) and "." in name and bool(dialect_of(name))
-
-
 def dialect_of(name: Any) -> str | None:
     """Return lrplan's name, such as "torch.StepLR", for a scheduler's class or function."""
     text = name if isinstance(name, str) else ""

@@ -23,7 +23,11 @@ from lrplan.core import (
 
 
 class RefusalError(ScheduleError):
-    """Options that the library refuses too. A drop-in raises its exception class, `original`."""
+    """An error for options that the scheduler's own library refuses too.
+
+    `original` is the class of exception that the library raises. A drop-in in `lrplan.compat`
+    raises that class instead, so only the schedulers that have a drop-in need to set it.
+    """
 
     kind = "refused"
 
@@ -35,9 +39,13 @@ class RefusalError(ScheduleError):
 
 
 def require(
-    condition: object, original: type[Exception], message: str, key: str | None = None
+    condition: object,
+    message: str,
+    *,
+    key: str | None = None,
+    original: type[Exception] = ValueError,
 ) -> None:
-    """Refuse options unless a condition holds, as the library does with an `original` exception."""
+    """Raise a `RefusalError` about the option `key`, unless the condition holds."""
     if not condition:
         raise RefusalError(message, original=original, key=key)
 
@@ -70,7 +78,7 @@ def position(name: str, value: Any) -> float:
 def share(name: str, value: Any, fix: str = "") -> float:
     """Accept a number from 0 to 1."""
     message = f"{name}={brief(value)} is not in [0, 1]. {fix}".rstrip()
-    require(0 <= real(name, value) <= 1, ValueError, message)
+    require(0 <= real(name, value) <= 1, message)
     return real(name, value)
 
 

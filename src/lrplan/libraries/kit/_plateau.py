@@ -64,7 +64,7 @@ def plateau_curve(
     `called` holds the library's own names for `factor` and `floor`, which the messages use.
     """
     message = f"{called[0]}={format_number(factor)} would not lower the rate. Use one below 1."
-    require(factor < 1, ValueError, message, key=called[0])
+    require(factor < 1, message, key=called[0])
     plateau = partial(
         TorchPlateau, factor=factor, floor=floor, eps=eps, threshold_mode=threshold_mode, **settings
     )

@@ -18,7 +18,6 @@ def _with_warmup(
     """Replace the first steps of the main curve with the warm-up, without delaying the rest."""
     kit.require(
         steps == 0 or method in ("linear", "constant"),
-        ValueError,
         f'warmup_method={kit.brief(method)} is unknown. Use "linear" or "constant".',
         key="warmup_method",
     )
@@ -27,14 +26,12 @@ def _with_warmup(
         return main.with_notes(steps < 0 and "A negative warmup_iter means no warm-up.")
     kit.require(
         0 <= factor <= 1,
-        ValueError,
         f"warmup_factor={kit.format_number(factor)} is not in [0, 1].",
         key="warmup_factor",
     )
     start, target = factor * main.peak, main.value(steps)
     kit.require(
         method == "constant" or target <= main.peak,
-        ValueError,
         f"The curve is at {target:.4g} when the warm-up ends, "
         f"above lr={kit.format_number(main.peak)}. "
         'LiBai refuses that: lower the curve, or use warmup_method="constant".',
@@ -51,9 +48,9 @@ def _with_warmup(
 def _above_zero(name: str, value: float, original: type[Exception] = AssertionError) -> None:
     kit.require(
         value > 0,
-        original,
         f"{name}={kit.format_number(value)} is not above 0. Use a positive number.",
         key=name,
+        original=original,
     )
 
 
@@ -97,9 +94,9 @@ def warmup_cosine_annealing(
     """A cosine wave with its trough of `eta_min` at `max_iter`."""
     kit.require(
         max_iter,
-        ZeroDivisionError,
         "max_iter=0 divides by zero. Use the run's length.",
         key="max_iter",
+        original=ZeroDivisionError,
     )
     main = kit.cosine_annealing(span, lr, eta_min, abs(max_iter)).with_notes(
         eta_min == lr and kit.no_decay_note("eta_min", eta_min, verb="decays")
@@ -144,10 +141,10 @@ def multi_step(
     """Multiply the rate by `gamma` from each milestone on."""
     kit.require(
         all(a < b for a, b in pairwise(milestones)),
-        AssertionError,
         f"milestones={kit.brief(list(milestones))} do not rise strictly. "
         "Sort them and drop repeats.",
         key="milestones",
+        original=AssertionError,
     )
     _above_zero("gamma", gamma)
     main = kit.drops(lr, [math.ceil(milestone) for milestone in milestones], gamma).with_notes(

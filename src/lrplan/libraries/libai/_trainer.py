@@ -27,13 +27,11 @@ def _read(config: Config) -> kit.Schedule:
             message = f"The trainer replaces {key}. Set warmup_ratio and train_iter instead."
             config.report("no-effect", f"train.scheduler.{key}", message)
     ratio = kit.share("warmup_ratio", config.get("train.warmup_ratio", 0))
-    kit.require(
-        ratio < 1, AssertionError, "warmup_ratio is not below 1. Lower it.", key="warmup_ratio"
-    )
+    kit.require(ratio < 1, "warmup_ratio is not below 1. Lower it.", key="warmup_ratio")
     if options.get("milestones"):
         shares = kit.list_of(kit.rate)("milestones", options["milestones"])
         message = "LiBai's trainer takes milestones as shares of the run. Use numbers below 1."
-        kit.require(max(shares) < 1, ValueError, message, key="milestones")
+        kit.require(max(shares) < 1, message, key="milestones")
     accumulation = config.peek("train.num_accumulation_steps")
     accumulates = isinstance(accumulation, int) and accumulation > 1
     if config.get("graph.enabled", True) is False and accumulates:

@@ -54,7 +54,7 @@ def scheduler(
         main = _inverse_sqrt(max_lr, min_lr, max(warm, Fraction(1, increment)), end)
     elif lr_decay_style == "WSD":
         message = 'wsd_decay_steps is not set, and lr_decay_style="WSD" needs it. Give a length.'
-        kit.require(wsd_decay_steps is not None, AssertionError, message, key="wsd_decay_steps")
+        kit.require(wsd_decay_steps is not None, message, key="wsd_decay_steps")
         length = kit.as_written(wsd_decay_steps or 0) / increment
         main = _wsd(max_lr, min_lr, warm, end, length, lr_wsd_decay_style)
     else:
@@ -78,16 +78,12 @@ def _check(start: float, peak: float, low: float, warm: float, end: float, style
             f"{name}={kit.format_number(value)} is above max_lr={kit.format_number(peak)}. "
             "Lower it."
         )
-        kit.require(value <= peak, AssertionError, message, key=name)
+        kit.require(value <= peak, message, key=name)
     kit.require(
-        end > 0,
-        AssertionError,
-        f"lr_decay_steps={end} is not above 0. Use the run's length.",
-        key="lr_decay_steps",
+        end > 0, f"lr_decay_steps={end} is not above 0. Use the run's length.", key="lr_decay_steps"
     )
     kit.require(
         warm < end,
-        AssertionError,
         f"lr_warmup_steps={warm} is not below lr_decay_steps={end}, which includes the warm-up. "
         "Shorten the warm-up.",
         key="lr_warmup_steps",

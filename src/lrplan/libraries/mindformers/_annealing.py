@@ -30,17 +30,17 @@ def annealing_lr(
     capped = last_iter + auto_warmup_steps + 1
     kit.require(
         decay_ratio,
-        ZeroDivisionError,
         "decay_ratio=0 divides by zero. Use a small one, like 1e-6.",
         key="decay_ratio",
+        original=ZeroDivisionError,
     )
     main = kit.hold_value(peak)
     if decays := style in ("linear", "cosine"):
         kit.require(
             num_iters > 0,
-            ZeroDivisionError,
             f"num_iters={num_iters} leaves no decay. Use 1 or more.",
             key="num_iters",
+            original=ZeroDivisionError,
         )
         floor, shape = (0.0, kit.LINEAR) if style == "linear" else (peak * decay_ratio, kit.COSINE)
         main = kit.decay_curve(peak, floor, num_iters, shape)
@@ -96,12 +96,7 @@ def cosine_annealing_lr(
     **more: Any,
 ) -> kit.Curve:
     """A cosine wave with its trough of `eta_min` at `t_max`."""
-    kit.require(
-        t_max >= 1,
-        ValueError,
-        f"t_max={t_max} is below 1. Use the length of the decay.",
-        key="t_max",
-    )
+    kit.require(t_max >= 1, f"t_max={t_max} is below 1. Use the length of the decay.", key="t_max")
     return (
         kit.cosine_annealing(span, base_lr, eta_min, t_max)
         .replace(horizon=kit.first_length(t_max))
@@ -124,10 +119,7 @@ def warm_restarts(
 ) -> kit.Curve:
     """Half cosines of `t_0` steps, then each `t_mult` times as long."""
     kit.require(
-        min(t_0, t_mult) >= 1,
-        ValueError,
-        f"t_0={t_0} and t_mult={t_mult} must both be 1 or more.",
-        key="t_0",
+        min(t_0, t_mult) >= 1, f"t_0={t_0} and t_mult={t_mult} must both be 1 or more.", key="t_0"
     )
     cycle = kit.decay_curve(base_lr, eta_min, t_0, kit.COSINE).replace(
         length=kit.Duration(Fraction(t_0)), total=t_0
@@ -143,7 +135,6 @@ def wise_layer(span: kit.Span, *, base_lr: Any, lr_scale: kit.Rate) -> kit.Curve
     """`lr_scale` times another class, given as a mapping of its `type` and its keywords."""
     kit.require(
         isinstance(base_lr, Mapping) and "type" in base_lr,
-        TypeError,
         f"base_lr={kit.brief(base_lr)} names no class. "
         f'Write it like {{"type": "ConstantWarmUpLR", ...}}.',
         key="base_lr",

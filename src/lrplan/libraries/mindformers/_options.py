@@ -13,7 +13,7 @@ FROM_THE_RUN = -1
 
 def _integer(name: str, value: Any) -> int:
     message = f"{name}={kit.brief(value)} is a float, which MindFormers refuses. Write an integer."
-    kit.require(not isinstance(value, float), TypeError, message, key=name)
+    kit.require(not isinstance(value, float), message, key=name)
     return kit.whole(name, value)
 
 
@@ -94,7 +94,7 @@ class Lengths:
     @property
     def total(self) -> int:
         """`total_steps`. It is an error if that is not set."""
-        kit.require(self._total is not None, TypeError, "This class needs total_steps=...")
+        kit.require(self._total is not None, "This class needs total_steps=...")
         return self._total or 0
 
     @property
@@ -105,15 +105,11 @@ class Lengths:
     def length(self, phase: str, steps: int | None, ratio: float | None) -> int:
         """Return the steps of a phase, from its count or from its ratio, which wins."""
         if ratio is not None:
-            kit.require(self._total is not None, ValueError, f"{phase}_ratio needs total_steps=...")
+            kit.require(self._total is not None, f"{phase}_ratio needs total_steps=...")
             self._notes += [_overridden(f"{phase}_steps", f"{phase}_ratio")] if steps else []
             return int(self.total * ratio)
-        kit.require(
-            steps is not None, TypeError, f"This class needs {phase}_steps or {phase}_ratio."
-        )
-        kit.require(
-            (steps or 0) >= 0, ValueError, f"{phase}_steps={steps} is negative. Use 0 or more."
-        )
+        kit.require(steps is not None, f"This class needs {phase}_steps or {phase}_ratio.")
+        kit.require((steps or 0) >= 0, f"{phase}_steps={steps} is negative. Use 0 or more.")
         return steps or 0
 
     def decay_length(self, steps: int | None, ratio: float | None) -> int:

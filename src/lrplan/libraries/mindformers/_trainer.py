@@ -39,18 +39,7 @@ def _read(config: Config) -> kit.Schedule:
         config.notes.append(
             f"This is {key}, which MindFormers 1.8 prefers. Groups may have others."
         )
-    if options := config.section(key):
-        name = str(config.get(f"{key}.type"))
-        del options["type"]
-    elif config.peek("run_mode") in ("predict", "eval") or not config.peek("runner_config"):
-        raise UnrecognisedError("lr_schedule is not set, and this is no config of a training run.")
-    else:
-        name = "CosineWithWarmUpLR"
-        options = {"learning_rate": 5e-5, "warmup_steps": 0}
-        config.notes.append(
-            "There is no lr_schedule, so this is the default of MindFormers 1.5 and later. "
-            "Earlier releases keep optimizer.learning_rate."
-        )
+    name, options = _scheduler(config, key)
     if "learning_rate" in options and kit.boolean("lr_scale", config.get("lr_scale", False)):
         lr = kit.rate("learning_rate", options["learning_rate"])
         options["learning_rate"] = lr * _scale(config)
@@ -83,6 +72,21 @@ def _read(config: Config) -> kit.Schedule:
         )
         return schedule
     return kit.with_length(schedule, _length(config))
+
+
+def _scheduler(config: Config, key: str) -> tuple[str, dict[str, Any]]:
+    """Return the name and the options of the scheduler under `key`, or of the default one."""
+    if options := config.section(key):
+        name = str(config.get(f"{key}.type"))
+        del options["type"]
+        return name, options
+    if config.peek("run_mode") in ("predict", "eval") or not config.peek("runner_config"):
+        raise UnrecognisedError("lr_schedule is not set, and this is no config of a training run.")
+    config.notes.append(
+        "There is no lr_schedule, so this is the default of MindFormers 1.5 and later. "
+        "Earlier releases keep optimizer.learning_rate."
+    )
+    return "CosineWithWarmUpLR", {"learning_rate": 5e-5, "warmup_steps": 0}
 
 
 def _length(config: Config) -> kit.RunLength:

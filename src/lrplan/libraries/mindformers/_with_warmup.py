@@ -28,13 +28,11 @@ class _Rebound(kit.Shape):
 
 def _check_end(learning_rate: float, lr_end: float) -> None:
     message = f"lr_end={lr_end} is not below learning_rate={learning_rate}. Lower it."
-    kit.require(learning_rate > lr_end, ValueError, message, key="lr_end")
+    kit.require(learning_rate > lr_end, message, key="lr_end")
 
 
 def _check_lengths(total_steps: int | None, decay_steps: float | None) -> None:
-    kit.require(
-        (total_steps, decay_steps) != (None, None), ValueError, "This class needs total_steps=..."
-    )
+    kit.require((total_steps, decay_steps) != (None, None), "This class needs total_steps=...")
 
 
 @kit.register("mindformers.ConstantWarmUpLR")

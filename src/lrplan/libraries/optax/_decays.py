@@ -95,7 +95,7 @@ def cosine(
 ) -> kit.Curve:
     """Half a cosine, raised to `exponent`, down to `alpha * init_value`."""
     message = f"decay_steps={decay_steps} is not above 0. Use the length of the decay."
-    kit.require(decay_steps > 0, ValueError, message, key="decay_steps")
+    kit.require(decay_steps > 0, message, key="decay_steps")
     curve = _cosine(init_value, init_value * alpha, decay_steps, exponent)
     return curve.replace(horizon=kit.first_length(decay_steps)).with_notes(
         alpha == 1 and kit.no_decay_note("alpha", alpha, "Give the floor as a share of init_value.")
@@ -198,7 +198,6 @@ def warmup_cosine(
     """A line up, then half a cosine that reaches `end_value` at step `decay_steps`."""
     kit.require(
         decay_steps > warmup_steps,
-        ValueError,
         f"decay_steps={decay_steps} is not above warmup_steps={warmup_steps}. "
         "It includes the warm-up, so use the run's length.",
         key="decay_steps",

@@ -80,7 +80,7 @@ def _joined(curves: Sequence[kit.Curve], origins: Sequence[Fraction]) -> kit.Cur
 @kit.register("optax.join_schedules")
 def join(span: kit.Span, *, schedules: Children, boundaries: Sequence[kit.Position]) -> kit.Curve:
     """Each schedule from its boundary on, with its own clock starting there."""
-    kit.require(schedules, IndexError, "schedules is empty. Give at least one.")
+    kit.require(schedules, "schedules is empty. Give at least one.")
     origins = [kit.as_written(step) for step in (0, *boundaries)][: len(schedules)]
     curves = [
         kit.find_builder(f"optax.{child['name']}").curve(span, child["params"])
@@ -104,10 +104,7 @@ def join(span: kit.Span, *, schedules: Children, boundaries: Sequence[kit.Positi
 def sgdr(span: kit.Span, *, cosine_kwargs: Sequence[CosineOptions]) -> kit.Curve:
     """One `warmup_cosine_decay_schedule` after another."""
     kit.require(
-        cosine_kwargs,
-        IndexError,
-        "cosine_kwargs is empty. Give at least one cycle.",
-        key="cosine_kwargs",
+        cosine_kwargs, "cosine_kwargs is empty. Give at least one cycle.", key="cosine_kwargs"
     )
     lengths = (kit.as_written(options["decay_steps"]) for options in cosine_kwargs)
     *origins, end = accumulate(lengths, initial=Fraction(0))

@@ -76,7 +76,7 @@ def piecewise_interpolate(
     init_value: kit.Rate,
     boundaries_and_scales: Scales | None = None,
 ) -> kit.Curve:
-    """Lines or half cosines between the values that the scales give at their boundaries."""
+    """Follow lines or half cosines between the scaled values at the boundaries."""
     return _interpolated(kit.SHAPES[interpolate_type], init_value, boundaries_and_scales)
 
 
@@ -85,7 +85,7 @@ def _one_cycle(
 ) -> kit.Curve:
     """Build a cycle through `turns`. Each is an option's name, its step, and its scale."""
     message = f"transition_steps={length} is not above 0. Use the run's length."
-    kit.require(length > 0, ValueError, message, key="transition_steps")
+    kit.require(length > 0, message, key="transition_steps")
     curve = _interpolated(shape, peak / divisor, {step: scale for _, step, scale in turns})
     steps = [step for _, step, _ in turns]
     lost = [

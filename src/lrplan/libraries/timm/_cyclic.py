@@ -148,7 +148,6 @@ def tanh(
     """A falling tanh from `lb` to `ub` in each cycle."""
     kit.require(
         lb < ub,
-        AssertionError,
         f"lb={kit.format_number(lb)} is not below ub={kit.format_number(ub)}. Lower it.",
         key="lb",
     )

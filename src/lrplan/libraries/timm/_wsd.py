@@ -31,10 +31,9 @@ def wsd(
 ) -> kit.Curve:
     """After the warm-up, stay level or follow a power law, and decay in the last `decay_t`."""
     message = f"decay_t={decay_t} is longer than t_initial={t_initial}. Shorten it."
-    kit.require(decay_t <= t_initial, ValueError, message, key="decay_t")
+    kit.require(decay_t <= t_initial, message, key="decay_t")
     kit.require(
         decay_ratio < 1,
-        ValueError,
         f"decay_ratio={kit.format_number(decay_ratio)} is not below 1.",
         key="decay_ratio",
     )
@@ -46,7 +45,7 @@ def wsd(
     if stable_fn != "constant":
         scale = warmup.warmup_t if stable_timescale is None else stable_timescale
         message = f'stable_fn="{stable_fn}" needs a stable_timescale or a warmup_t above 0.'
-        kit.require(scale > 0, ValueError, message, key="stable_fn")
+        kit.require(scale > 0, message, key="stable_fn")
         law = PowerLaw(
             float(t_initial / kit.as_written(scale)), 0.5 if stable_fn == "rsqrt" else stable_power
         )

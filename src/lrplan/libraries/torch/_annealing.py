@@ -21,12 +21,7 @@ class CosineAnnealingLR(LRScheduler):
     eta_min: kit.Rate = 0.0
 
     def __post_init__(self) -> None:
-        kit.require(
-            self.T_max,
-            ZeroDivisionError,
-            "T_max=0 divides by zero. Use the decay's length.",
-            key="T_max",
-        )
+        kit.require(self.T_max, "T_max=0 divides by zero. Use the decay's length.", key="T_max")
 
     def curve(self, base: float) -> kit.Curve:
         curve = kit.cosine_waves(base, self.eta_min, kit.as_written(self.T_max))
@@ -95,7 +90,8 @@ class SWALR(LRScheduler):
     anneal_strategy: Strategy = "cos"
 
     def curve(self, base: float) -> kit.Curve:
-        steps, end = self.anneal_epochs, self.swa_lr
+        steps = self.anneal_epochs
+        end = self.swa_lr
         name = kit.DECAY if end < base else kit.RISE if end > base else kit.STABLE
         return kit.join_phases(
             (name, steps, kit.Ramp(base, end, steps, STRATEGIES[self.anneal_strategy])),

@@ -31,13 +31,10 @@ class CyclicLR(AbsoluteScheduler):
 
     def __post_init__(self) -> None:
         kit.require(
-            self.step_size_up,
-            ZeroDivisionError,
-            "step_size_up=0 divides by zero. Raise it.",
-            key="step_size_up",
+            self.step_size_up, "step_size_up=0 divides by zero. Raise it.", key="step_size_up"
         )
         message = "scale_fn is code, which is never run. Use lrplan.adapters.torch.capture."
-        kit.require(self.scale_fn is None, TypeError, message, key="scale_fn")
+        kit.require(self.scale_fn is None, message, key="scale_fn")
 
     @property
     def own_rate(self) -> float:
@@ -112,11 +109,11 @@ class OneCycleLR(AbsoluteScheduler):
 
     def __post_init__(self) -> None:
         message = "OneCycleLR needs total_steps, or epochs and steps_per_epoch, above 0."
-        kit.require(self._total > 0, ValueError, message)
+        kit.require(self._total > 0, message)
         share = f"pct_start={kit.format_number(self.pct_start)}"
-        kit.require(self.pct_start <= 1, ValueError, f"{share} is not in [0, 1].")
+        kit.require(self.pct_start <= 1, f"{share} is not in [0, 1].")
         message = f"{share} puts the peak on step 0, where torch divides by zero. Change it."
-        kit.require(self.pct_start * self._total != 1, ZeroDivisionError, message)
+        kit.require(self.pct_start * self._total != 1, message)
 
     @property
     def _total(self) -> int:

@@ -100,7 +100,7 @@ class _Finite(LRScheduler):
 
     def enter(self, rate: float, base: float) -> float:
         message = f"{type(self).__name__} divides by total_iters=0 at a milestone. Use 1 or more."
-        kit.require(self.total_iters, ZeroDivisionError, message)
+        kit.require(self.total_iters, message)
         return super().enter(rate, base)
 
     def _stuck(self, base: float, factor: float) -> kit.Curve:
@@ -121,7 +121,6 @@ class ConstantLR(_Finite):
     def __post_init__(self) -> None:
         kit.require(
             self.factor <= 1,
-            ValueError,
             f"factor={kit.format_number(self.factor)} is not in [0, 1].",
             key="factor",
         )
@@ -169,16 +168,14 @@ class LinearLR(_Finite):
             f"start_factor={kit.format_number(start)} is not in (0, 1]. "
             "For a start near 0, use 1e-8."
         )
-        kit.require(0 < start <= 1, ValueError, message, key="start_factor")
+        kit.require(0 < start <= 1, message, key="start_factor")
         kit.require(
-            end <= 1,
-            ValueError,
-            f"end_factor={kit.format_number(end)} is not in [0, 1].",
-            key="end_factor",
+            end <= 1, f"end_factor={kit.format_number(end)} is not in [0, 1].", key="end_factor"
         )
 
     def curve(self, base: float) -> kit.Curve:
-        start, end, steps = self.start_factor, self.end_factor, self.total_iters
+        start, end = self.start_factor, self.end_factor
+        steps = self.total_iters
         if not steps:
             return self._stuck(base, start)
         falls = end < start
@@ -210,9 +207,7 @@ class PolynomialLR(_Finite):
     def ratio(self, k: int) -> float:
         if k:
             return super().ratio(k)
-        kit.require(
-            self.total_iters, ZeroDivisionError, "PolynomialLR divides by total_iters=0 here."
-        )
+        kit.require(self.total_iters, "PolynomialLR divides by total_iters=0 here.")
         return float((self.total_iters / (self.total_iters + 1)) ** self.power)
 
     def gain(self, k: int) -> kit.Node:

@@ -35,7 +35,7 @@ def needs_code(name: str) -> kit.ScheduleError:
 def require_fresh_start(name: str, value: Any) -> int:
     """Accept the `last_epoch` of a run that starts at its beginning."""
     message = f"{name}={kit.brief(value)} resumes a run. Leave it out: the curve starts at step 0."
-    kit.require(kit.nested_data(name, value) == -1, KeyError, message, key=name)
+    kit.require(kit.nested_data(name, value) == -1, message, key=name)
     return -1
 
 
@@ -46,7 +46,7 @@ def _child(label: str, value: Any) -> kit.Options:
     given = value.get("params") or {}
     if name in TAKE_CODE:
         raise needs_code(name)
-    kit.require(name != "ReduceLROnPlateau", ValueError, f"torch cannot nest {name}. Use it alone.")
+    kit.require(name != "ReduceLROnPlateau", f"torch cannot nest {name}. Use it alone.")
     if name not in CLASSES:
         raise kit.ScheduleError(f"{label} names {kit.brief(name)}. ", kit.suggest(name, CLASSES))
     if not isinstance(given, Mapping):
@@ -65,7 +65,7 @@ def _children(name: str, value: Any) -> tuple[kit.Options, ...]:
     children: tuple[kit.Options, ...] = kit.list_of(_child, most=_MAX_CHILDREN)(
         name, kit.nested_data(name, value)
     )
-    kit.require(children, ValueError, f"{name} is empty. List at least one scheduler.", key=name)
+    kit.require(children, f"{name} is empty. List at least one scheduler.", key=name)
     return children
 
 
@@ -85,7 +85,7 @@ class SequentialLR(ChainedScheduler):
     def __post_init__(self) -> None:
         wanted = len(self.schedulers) - 1
         message = f"milestones={kit.brief(list(self.milestones))} should have {wanted} entries."
-        kit.require(len(self.milestones) == wanted, ValueError, message, key="milestones")
+        kit.require(len(self.milestones) == wanted, message, key="milestones")
 
 
 CLASSES: dict[str, type[LRScheduler] | type[ChainedScheduler]] = {

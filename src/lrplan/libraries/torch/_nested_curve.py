@@ -185,7 +185,8 @@ class _Parts:
             raise OverflowError
         if min(rates) < 0:
             first = next(step for step, value in enumerate(rates, start) if value < 0)
-            self.below_zero, self.may_go_negative = min(self.below_zero, first), True
+            self.below_zero = min(self.below_zero, first)
+            self.may_go_negative = True
         self.add(start, kit.Table(tuple(rates)))
         return rate
 

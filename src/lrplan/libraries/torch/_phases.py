@@ -45,6 +45,9 @@ class PhaseRecorder:
         self._breakpoints.update(m for curve in curves for m in curve.breakpoints if now < m < stop)
         self._preview_steps = max(curve.preview_steps for curve in curves)
         self._ends = [now + one.remaining for one in acting if one.remaining is not None]
+        self._record_phases(curves, now, stop)
+
+    def _record_phases(self, curves: Sequence[kit.Curve], now: int, stop: int) -> None:
         turns = {step for curve in curves for step, _ in curve.phase_starts if now < step < stop}
         for step in sorted({now, *turns}):
             kinds = (self._kind_at(curve, step) for curve in curves)

@@ -55,7 +55,7 @@ class Leaf:
         """Take an ordinary step."""
         self.count += 1
         message = "A nested SequentialLR has a milestone that is not whole. Round it."
-        kit.require(self.count >= 0, ValueError, message)
+        kit.require(self.count >= 0, message)
         if self.scheduler.sets(self.count):
             return self._own(self.count)
         return self.scheduler.step(self.count, rate, self.base)

@@ -38,15 +38,12 @@ def _floor(lr: float, min_lr: float | None, min_lr_rate: float | None) -> tuple[
     """Return the floor, and a note if it is not below `lr`."""
     kit.require(
         (min_lr is None) != (min_lr_rate is None),
-        ValueError,
         "This type needs exactly one of min_lr and min_lr_rate. Set it in lr_scheduler_kwargs.",
     )
     if min_lr is None:
         floor = lr * (min_lr_rate or 0.0)
         return floor, kit.floor_note("min_lr_rate", floor, lr)
-    kit.require(
-        lr, ZeroDivisionError, "min_lr is divided by lr=0. Use an lr above 0.", key="min_lr"
-    )
+    kit.require(lr, "min_lr is divided by lr=0. Use an lr above 0.", key="min_lr")
     return min_lr, kit.floor_note("min_lr", min_lr, lr)
 
 
@@ -124,7 +121,8 @@ def cosine_with_restarts(span: kit.Span, *, args: Arguments, num_cycles: kit.Rat
 
 def _late_restarts(args: Arguments, cycles: float, period: Fraction) -> list[int]:
     """Return the restarts that transformers misses, as its progress rounds to just below them."""
-    warmup, remaining = args.warmup, args.decay_steps
+    warmup = args.warmup
+    remaining = args.decay_steps
     numbers = range(period.denominator, math.ceil(cycles), period.denominator)[: kit.MAX_CYCLES]
     steps = {i: math.ceil(warmup) + int(i * period) for i in numbers}
     return [step for i, step in steps.items() if cycles * ((step - warmup) / remaining) < i]

@@ -43,10 +43,7 @@ def greedy(
 ) -> kit.Curve:
     """Multiply the rate by `factor` when the metric stalls, and divide while it improves."""
     kit.require(
-        factor < 1,
-        ValueError,
-        f"factor={kit.format_number(factor)} is not below 1. Lower it.",
-        key="factor",
+        factor < 1, f"factor={kit.format_number(factor)} is not below 1. Lower it.", key="factor"
     )
     plateau = partial(
         Greedy,
@@ -150,7 +147,9 @@ class Greedy(kit.TorchPlateau):
                 "recent": list(recent),
             } if 0 <= scale < math.inf and all(isinstance(metric, float) for metric in recent):
                 super().load_state_dict({**state, "scale": 1.0})
-                self._scale, self._streak, self._bottomed = scale, streak, bottomed
+                self._scale = scale
+                self._streak = streak
+                self._bottomed = bottomed
                 self._recent = tuple(recent)
             case _:
                 raise kit.ScheduleError(

@@ -120,7 +120,7 @@ def polynomial(
         f"lr_end={kit.format_number(lr_end)} is not below lr={kit.format_number(args.lr)}. "
         "Lower lr_end."
     )
-    kit.require(lr_end < args.lr, ValueError, message, key="lr_end")
+    kit.require(lr_end < args.lr, message, key="lr_end")
     steps = args.total - args.warmup
     fall = kit.shift_node(kit.Ramp(args.lr, lr_end, steps, kit.Polynomial(power)), args.warmup)
     end = math.ceil(args.total) if power else math.floor(args.total) + 1  # 0 ** 0 is 1.

@@ -66,8 +66,9 @@ def _tune_process(command: str | None) -> None:
     # again at exit, would take a fifth of the time of `show`.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    # NumPy starts a thread for each core as it loads, and our matrices are too small to gain.
-    if command != "trace":  # A traced job would inherit the setting.
+    # NumPy starts a thread for each core as it loads. The other commands keep those, because the
+    # last digits of a fit depend on them, and because a traced job would inherit the setting.
+    if command in ("show", "check", "diff", "convert", "steer"):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 

@@ -5,8 +5,8 @@
 >>> s(100)
 0.0003
 
-Public are the names in `__all__`, here and in `lrplan.forecast`, and the modules of
-`lrplan.adapters` and `lrplan.compat`.
+The public interface is the names in `__all__`, here and in `lrplan.forecast`, and the modules
+of `lrplan.adapters` and `lrplan.compat`.
 """
 
 from importlib import import_module

@@ -120,7 +120,7 @@ from lrplan.core._recipes import (
     wsd,
 )
 from lrplan.core._repeats import repeated
-from lrplan.core._replan import stated_total, with_options, with_total
+from lrplan.core._replan import stated_total, with_options
 from lrplan.core._run import NOTHING_KNOWN, Run, known_facts, merge_runs, run_from
 from lrplan.core._scalar import VARIABLE, scalar, source_of
 from lrplan.core._schedule import (
@@ -158,7 +158,6 @@ if TYPE_CHECKING:
     from lrplan.core._sampling import (
         changing_steps,
         distinct_steps,
-        first_difference,
         highest,
         highest_step,
         narrow,

@@ -1,4 +1,7 @@
-"""Checking and normalising arguments. A parameter's annotation says how.
+"""Checking and normalising arguments.
+
+A builder's parameter is annotated with a type such as `Rate`, which names the function that accepts
+its values. Such a function takes the option's name, for errors, and the value.
 
 Normalised values are hashable and made of JSON's types, so equal calls compare and save alike.
 """
@@ -20,7 +23,7 @@ Accept = Callable[[str, Any], Any]
 
 MAX_ITEMS = 10_000_000
 MAX_ENTRIES = 100_000
-"""In an option that is a list or a mapping, such as milestones."""
+"""The most entries in an option that is a list or a mapping, such as milestones."""
 MAX_NESTING = 32
 _MAX_RATE = 1e12
 
@@ -49,7 +52,7 @@ class Options(Mapping[Any, Any]):
 
 def rate(name: str, value: Any) -> float:
     """Accept a finite number that is not negative."""
-    number = value + 0.0 if type(value) is float and abs(value) <= _MAX_RATE else real(name, value)
+    number = real(name, value)
     if number < 0:
         raise bad_value(name, value, "is negative. Use 0 or more.")
     if number > _MAX_RATE:
@@ -84,7 +87,7 @@ def level_of(peak: float, value: float | str) -> float:
 
 
 def require_share(name: str, value: float | str) -> None:
-    """Refuse a floor or start that is no percentage, for a schedule without a peak."""
+    """Check that a floor or start is 0 or a percentage, as it must be if there is no peak."""
     if value and not isinstance(value, str):
         raise ScheduleError(
             f"{name}={format_number(value)} could be a rate or a share, "
@@ -95,7 +98,7 @@ def require_share(name: str, value: float | str) -> None:
 
 
 def below_peak(name: str, value: float | str, peak: float) -> float:
-    """Resolve a level that may not exceed the peak."""
+    """Turn a value or a percentage of the peak into a value, and check that it is not above it."""
     if (number := level_of(peak, value)) > peak:
         shown = value if isinstance(value, str) else format_number(value)
         raise ScheduleError(
@@ -118,7 +121,7 @@ def one_of(*choices: str) -> Accept:
 
 
 def is_listlike(value: Any) -> bool:
-    """Tell lists, tuples, ranges, arrays and the like from single values."""
+    """Return whether a value is a list, tuple, range, array or the like."""
     single = isinstance(value, (str, bytes, Mapping)) or getattr(value, "ndim", None) == 0
     return isinstance(value, Iterable) and not single
 
@@ -139,7 +142,7 @@ def list_of(accept: Accept, *, most: int = MAX_ITEMS) -> Accept:
 
 
 def nested_data(name: str, value: Any) -> Any:
-    """Accept nested data of any layout, reading text that is a number as one."""
+    """Accept nested data of any layout, and turn text that spells a number into that number."""
     budget = iter(range(MAX_ENTRIES))
 
     def freeze(item: Any, depth: int) -> Any:
@@ -150,14 +153,12 @@ def nested_data(name: str, value: Any) -> Any:
                 key=name,
             )
         if isinstance(item, Mapping):
-            return Options(sorted_pairs((str(k), freeze(v, depth + 1)) for k, v in item.items()))
+            keys = sorted(item, key=str)
+            return Options((str(key), freeze(item[key], depth + 1)) for key in keys)
         if is_listlike(item):
             return tuple(freeze(entry, depth + 1) for entry in item)
-        if (
-            item is None
-            or isinstance(item, bool)
-            or (isinstance(item, str) and as_fraction(item) is None)
-        ):
+        is_word = isinstance(item, str) and as_fraction(item) is None
+        if is_word or item is None or isinstance(item, bool):
             return item
         number = real(name, item)
         return int(number) if number.is_integer() and not isinstance(item, float) else number
@@ -165,16 +166,10 @@ def nested_data(name: str, value: Any) -> Any:
     return freeze(value, 0)
 
 
-def sorted_pairs(pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    """Order pairs by their key alone."""
-    return sorted(pairs, key=lambda pair: pair[0])
-
-
 def boolean(name: str, value: Any) -> bool:
     """Accept true or false."""
-    word = (
-        str(value).lower() if isinstance(value, (bool, int, str)) or hasattr(value, "item") else ""
-    )
+    is_scalar = isinstance(value, (int, str)) or hasattr(value, "item")
+    word = str(value).lower() if is_scalar else ""
     if word not in ("true", "false", "1", "0"):
         raise bad_value(name, value, "is neither True nor False.")
     return word in ("true", "1")
@@ -188,7 +183,8 @@ def _text(name: str, value: Any) -> str:
 
 def acceptor(hint: Any) -> Accept:
     """Find the function that normalises values of an annotated type."""
-    origin, inner = get_origin(hint), get_args(hint)
+    origin = get_origin(hint)
+    inner = get_args(hint)
     if origin is Annotated:
         accept: Accept = inner[1] if callable(inner[1]) else acceptor(inner[0])
         return accept
@@ -208,7 +204,7 @@ def acceptor(hint: Any) -> Accept:
 
 
 def is_total(hint: Any) -> bool:
-    """Tell whether an annotation is a `Total`, or an optional one."""
+    """Return whether an annotation is a `Total`, or an optional one."""
     return any(part == _TOTAL or is_total(part) for part in get_args(hint))
 
 

@@ -59,10 +59,11 @@ class _Arrays(Ops):
         first = bisect_right(starts, int(t.n.min())) - 1
         if first == bisect_right(starts, int(t.n.max())) - 1:
             return parts[first].at(t, self)
-        index, result = self.search(starts, t.n), np.empty(t.n.shape)
+        index = self.search(starts, t.n)
+        result = np.empty(t.n.shape)
         part = None if t.part is None else np.broadcast_to(t.part, t.n.shape)
         counts = np.bincount(index.ravel() - first)  # `np.unique` would import numpy.ma.
-        for i in first + np.flatnonzero(counts):
+        for i in (first + np.flatnonzero(counts)).tolist():
             mask = index == i
             result[mask] = parts[i].at(
                 Moment(t.n[mask], None if part is None else part[mask]), self
@@ -73,7 +74,8 @@ class _Arrays(Ops):
 def _blockwise(
     formula: Evaluable, count: int, steps: Callable[[int, int], NDArray[np.int64]]
 ) -> NDArray[np.float64]:
-    ops, result = _Arrays(), np.empty(count)
+    ops = _Arrays()
+    result = np.empty(count)
     with np.errstate(under="ignore"):  # A decay that reaches 0 is no fault.
         for start in range(0, count, _BLOCK):
             stop = min(start + _BLOCK, count)
@@ -105,7 +107,8 @@ def values_at(formula: Evaluable, steps: Any) -> NDArray[np.float64]:
             "cannot be read as an array of steps. "
             "Under jax.jit, use lrplan.adapters.jax.schedule(s).",
         ) from error
-    kind, flat = given.dtype.kind, given.reshape(-1)
+    kind = given.dtype.kind
+    flat = given.reshape(-1)
     if kind not in "iuf" or (kind == "f" and not np.array_equal(flat, np.floor(flat))):
         raise bad_value("steps", steps, "are not whole numbers. Count updates from 0.")
     if flat.size and not 0 <= float(flat.min()) <= float(flat.max()) <= MAX_STEP:

@@ -45,7 +45,7 @@ def same_except_batch_size(first: Schedule, second: Schedule) -> bool:
 
 
 def with_new_batch_size(schedule: Schedule, old: Run, run: Run, step: int) -> Schedule:
-    """Give a schedule the batch sizes of `old` up to `step`, and those of `run` from there on.
+    """Return the schedule with the batch sizes of `old` up to `step`, and then those of `run`.
 
     The result has a batch-size ramp, so every length stays in its own unit.
     """
@@ -59,14 +59,14 @@ def with_new_batch_size(schedule: Schedule, old: Run, run: Run, step: int) -> Sc
     for at, size in Timeline(run).sizes:
         position = timeline.advance(Fraction(0), timeline.measure(duration(at)))
         sizes[step if position < step + Fraction(1, 2) else at] = size
-    changes: dict[str, object] = {"batch_size": _without_repeats(sizes)}
+    changes: dict[str, Any] = {"batch_size": _without_repeats(sizes)}
     if old.steps_per_epoch not in (None, run.steps_per_epoch):
         samples = old.dataset_size or round(_epoch_samples(old) or 0)
         changes |= {"steps_per_epoch": None, "dataset_size": samples}
 
     def change(inner: Run) -> Run:
-        knows = inner.batch_size or inner.steps_per_epoch
-        return replace(inner, **changes) if knows else inner  # type: ignore[arg-type]
+        depends_on_batch = inner.batch_size or inner.steps_per_epoch
+        return replace(inner, **changes) if depends_on_batch else inner
 
     return Schedule(_with_runs(call_of(schedule), change))
 
@@ -76,7 +76,10 @@ def _without_repeats(sizes: dict[int | str, int | str]) -> list[tuple[int | str,
 
 
 def with_common_seq_len(*schedules: Schedule) -> tuple[Schedule, ...]:
-    """Turn a change of `seq_len` into one of batch size, by counting samples of a common length."""
+    """Express a change of `seq_len` as a change of batch size, with the same tokens per update.
+
+    For example, 8 samples of 4096 tokens become 16 samples of 2048.
+    """
     lengths = {s.run.seq_len or 0 for s in schedules}
     if len(lengths) == 1 or 0 in lengths:
         return schedules

@@ -15,7 +15,6 @@ from lrplan.core._arguments import (
     acceptor,
     is_total,
     nested_data,
-    sorted_pairs,
 )
 from lrplan.core._curve import Curve
 from lrplan.core._diagnostics import ScheduleError, UnresolvedError, brief, suggest
@@ -30,23 +29,23 @@ from lrplan.core._units import duration
 Build = TypeVar("Build", bound=Callable[..., Curve])
 
 MAX_VISITS = 2 * MAX_PARTS + 1
-"""The most calls that placing one schedule may visit: a chain, and twice each of its parts."""
+"""The most calls that placing one schedule may visit. A chain places each of its parts twice."""
 MAX_EDITS = 2_000
 
 EDITS = ("extend", "cooldown", "switch", "scale", "new_stage")
-"""These do not nest. An "edited" call lists the schedule that ran first, and then each edit.
+"""Edits do not nest. An "edited" call lists the schedule that ran first, and then each edit.
 
-Their builders take the curve so far after the span.
+The builder of an edit takes the span, and then the curve as it was before the edit.
 """
 SCHEDULE_OPTIONS = {"switch": "to", "new_stage": "stage"}
-"""The edits whose second argument is a schedule, with its name."""
+"""The edits whose second argument is a schedule, each with that argument's name."""
 
 
 class SharedOptions:
     """The base of a dataclass that declares options for several builders at once.
 
-    Where a builder's parameter has such a type, users give the class's fields in its place. A
-    field named `span` is no option, and receives the builder's span.
+    If a builder's parameter has such a type, users pass the class's fields as options instead. A
+    field named `span` is not an option: it receives the builder's span.
     """
 
 
@@ -90,7 +89,7 @@ class Parameters:
 
     @cached_property
     def named(self) -> dict[str, inspect.Parameter]:
-        """The options that users give, in order, with their annotations resolved."""
+        """The options that users pass, in order, with their annotations resolved."""
         named: dict[str, inspect.Parameter] = {}
         for p in self._listed:
             if p.name in self._shared:
@@ -115,52 +114,50 @@ class Parameters:
         return {name: self._accept[name](name, value) for name, value in given.items()}
 
     def keywords(self, span: Span, options: Mapping[str, Any]) -> dict[str, Any]:
-        """Give bound options as the function takes them, with the shared ones in their classes."""
+        """Return bound options as the function's keywords, with shared ones in their classes."""
         keywords = dict(options)
         for name, shared in self._shared.items():
             fields = {option: keywords.pop(option) for option in shared.named}
-            fields |= {"span": span} if "span" in shared._hints else {}
+            if "span" in shared._hints:
+                fields["span"] = span
             keywords[name] = shared._function(**fields)
         return keywords
 
     def bind(self, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> dict[str, Any]:
-        """Give every parameter its normalised value, in the order of the signature."""
+        """Return the normalised value of every parameter, in the order of the signature."""
         given = dict(zip(self.positional, args, strict=False))
         if len(args) > len(self.positional) or given.keys() & keywords.keys():
             options = ", ".join(n if n in self.positional else f"{n}=..." for n in self.named)
             raise ScheduleError(f"{self.name} got too many values. It takes ({options}).")
         given.update(keywords)
-        unknown = sorted_pairs(
-            (key, value) for key, value in given.items() if key not in self.named
-        )
+        unknown = sorted(given.keys() - self.named.keys())
         if unknown and not self.open_ended:
-            key = unknown[0][0]
             raise ScheduleError(
-                f"{self.name} has no option {brief(key)}. ",
-                suggest(key, self.named),
+                f"{self.name} has no option {brief(unknown[0])}. ",
+                suggest(unknown[0], self.named),
                 kind="refused",
-                key=key,
+                key=unknown[0],
             )
-        if missing := [
-            name for name in self.named if name not in given and name not in self.defaults
-        ]:
+        missing = [name for name in self.named if name not in given and name not in self.defaults]
+        if missing:
             raise ScheduleError(f"{self.name} needs {' and '.join(f'{n}=...' for n in missing)}.")
-        return {
+        bound = {
             name: accept(name, given[name]) if name in given else self.defaults[name]
             for name, accept in self._accept.items()
-        } | {key: nested_data(key, value) for key, value in unknown}
+        }
+        return bound | {name: nested_data(name, given[name]) for name in unknown}
 
 
 @record
 class Builder:
-    """What turns a call of a recipe, a method or another library's scheduler into a curve.
+    """Turns a call of a recipe, a method or another library's scheduler into a curve.
 
     Attributes:
         build: Takes a span, then the calls that it is made of, then its options.
         parameters: Checks those options.
         inputs: How many calls it is made of, or None for any number.
         passes: How often it places each of them, which the limit on work counts.
-        simplify: May swap a call that a user has just written for a plainer one. Saved calls
+        simplify: May replace an edit that a user has just made by a simpler call. Saved calls
             skip it, so that they mean the same in every release.
     """
 
@@ -228,7 +225,14 @@ def dialects() -> list[str]:
 
 @record
 class Call:
-    """A builder's name, the calls that it is made `of`, its normalised options, and its run."""
+    """What a user wrote, such as `cosine(3e-4).over(1000)`, as data that can be compared and saved.
+
+    Attributes:
+        name: The name of its builder.
+        of: The calls that it is made of, such as the parts of a chain.
+        args: Its normalised options, defaults included.
+        run: The facts that `over` was given on this call itself. `facts` adds those of its parts.
+    """
 
     name: str
     of: tuple[Call, ...]
@@ -241,18 +245,8 @@ class Call:
     ) -> Call:
         """Check and normalise a call."""
         builder = find_builder(name)
-        if name == "chain":  # An inner chain is flattened, unless it has a run of its own.
-            flat = (part.of if part == Call(name, part.of, Options()) else (part,) for part in of)
-            of = tuple(part for parts in flat for part in parts)
-        if name == "edited" and of and of[0].name == "edited":
-            of = (*of[0].of[:-1], of[0].last_edit, *of[1:])
-        if (len(of) != builder.inputs) if builder.inputs is not None else not of:
-            wanted = "at least 1" if builder.inputs is None else builder.inputs
-            raise ScheduleError(f"{name} is made of {wanted} other schedules, not {len(of)}.")
-        if name == "edited" and not (of[1:] and all(edit.name in EDITS for edit in of[1:])):
-            raise ScheduleError(f"edited takes a schedule and then any of {', '.join(EDITS)}.")
-        if name == "edited" and len(of) > MAX_EDITS + 1:
-            raise ScheduleError(f"The schedule is over the limit of {MAX_EDITS:,} edits.")
+        of = _flattened(name, of)
+        _check_inputs(name, of, builder.inputs)
         call = Call(name, of, Options(builder.parameters.bind(args, keywords).items()))
         if call.depth > MAX_NESTING or call.work > MAX_VISITS:
             raise ScheduleError(
@@ -263,23 +257,26 @@ class Call:
 
     def then(self, method: str, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> Call:
         """Apply one of `Schedule`'s methods, with arguments as a user writes them."""
-        of: tuple[Call, ...] = () if method in EDITS else (self,)
+        if method not in EDITS:
+            return Call.make(method, (self,), args, keywords)
+        of: tuple[Call, ...] = ()
         if option := SCHEDULE_OPTIONS.get(method):
-            others = dict(keywords)
-            given = args[1] if args[1:] else others.pop(option, None)
+            keywords = dict(keywords)
+            given = args[1] if args[1:] else keywords.pop(option, None)
             if not isinstance(given, Call):
                 raise ScheduleError(
                     f"{method} needs a schedule to follow, as in {option}=constant(1e-4)."
                 )
-            of, args, keywords = (given,), args[:1] + args[2:], others
-        call = Call.make(method, of, args, keywords)
-        if method in EDITS:
-            for length in filter(None, map(call.args.get, ("at", "total", "over", "blend"))):
+            of = (given,)
+            args = args[:1] + args[2:]
+        edit = Call.make(method, of, args, keywords)
+        for name in ("at", "total", "over", "blend"):
+            if length := edit.args.get(name):
                 self.require_one_count(duration(str(length).removeprefix("+")).unit)
-        return find_builder(method).simplify(self.edited(call) if method in EDITS else call)
+        return find_builder(method).simplify(self.edited(edit))
 
     def edited(self, edit: Call) -> Call:
-        """Add an edit to the list. The run of the last edit is always that of the whole list."""
+        """Append an edit. The edit's run is stored on the whole list of edits."""
         call = Call.make("edited", (self, replace(edit, run=NOTHING_KNOWN)), (), {})
         return replace(call, run=edit.run)
 
@@ -290,7 +287,7 @@ class Call:
 
     @property
     def before_last_edit(self) -> Call:
-        """What an edited call was before its last edit."""
+        """An edited call as it was before its last edit."""
         *earlier, last, _ = self.of
         if not earlier:
             return last
@@ -308,7 +305,7 @@ class Call:
 
     @cached_property
     def facts(self) -> Run:
-        """This call's run, with its inputs' facts other than their lengths. Inner facts win."""
+        """This call's run, with its parts' facts other than their lengths. A part's facts win."""
         facts = NOTHING_KNOWN
         for call in self.of:
             if call.facts != NOTHING_KNOWN:
@@ -317,14 +314,14 @@ class Call:
 
     @cached_property
     def _batch_sizes(self) -> frozenset[object]:
-        """The batch sizes that its parts run on. Inner facts win."""
+        """The batch sizes that its parts state, or else the one that its own run states."""
         inner = frozenset[object]().union(*(call._batch_sizes for call in self.of))
         states_one = self.run.batch_size is not None and self.name not in EDITS
         return inner or frozenset([self.run.batch_size] if states_one else [])
 
     @property
     def has_mixed_batches(self) -> bool:
-        """Whether its parts state different batch sizes, so that no one run counts its data."""
+        """Whether its parts state different batch sizes, so that its data cannot be counted."""
         return len(self._batch_sizes) > 1
 
     def require_one_count(self, unit: str) -> None:
@@ -354,6 +351,7 @@ class Call:
         return self._build(span, span.timeline, curve)
 
     def _build(self, span: Span, outer: Timeline, *so_far: Curve) -> Curve:
+        """Call the builder, and settle the curve's total. `outer` is the caller's timeline."""
         if self.run.length is not None:
             span = span.with_total(self.run.length)
         curve = BUILDERS[self.name].curve(span, self.args, *so_far, *self.of)
@@ -378,3 +376,27 @@ class Call:
         if curve.total == 0:
             raise ScheduleError("The schedule's total rounds to 0 steps. Use at least 1 step.")
         return curve
+
+
+def _flattened(name: str, of: tuple[Call, ...]) -> tuple[Call, ...]:
+    """Merge an inner list of edits into the outer one, and likewise a chain that has no run."""
+    if name == "chain":
+        flat = (part.of if part == Call(name, part.of, Options()) else (part,) for part in of)
+        return tuple(part for parts in flat for part in parts)
+    if name == "edited" and of and of[0].name == "edited":
+        return (*of[0].of[:-1], of[0].last_edit, *of[1:])
+    return of
+
+
+def _check_inputs(name: str, of: tuple[Call, ...], wanted: int | None) -> None:
+    if wanted is None and not of:
+        raise ScheduleError(f"{name} is made of at least 1 other schedules, not 0.")
+    if wanted is not None and len(of) != wanted:
+        raise ScheduleError(f"{name} is made of {wanted} other schedules, not {len(of)}.")
+    if name != "edited":
+        return
+    edits = of[1:]
+    if not edits or any(edit.name not in EDITS for edit in edits):
+        raise ScheduleError(f"edited takes a schedule and then any of {', '.join(EDITS)}.")
+    if len(edits) > MAX_EDITS:
+        raise ScheduleError(f"The schedule is over the limit of {MAX_EDITS:,} edits.")

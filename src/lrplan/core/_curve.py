@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -41,25 +42,26 @@ class Curve:
     breakpoints: Sequence[int] = ()
     """Steps where the curve may jump or turn. Plots and comparisons always evaluate them."""
     floor: float | None = None
-    """The value that it ends on and keeps, if there is one."""
+    """The value that the curve ends on and keeps, if there is one."""
     length: Duration | None = None
-    """Its exact length, if it has one that the run cannot change."""
+    """The curve's exact length, if it has one that the run cannot change."""
     horizon: Duration | None = None
-    """The length that its options plan for. It is the total only if the run has no length."""
+    """The length that the options plan for. It becomes the total if the run has no length."""
     total: int | None = None
+    """The length in steps, which is filled in after the builder returns."""
     preview_steps: int = 0
     """How many steps a plot should cover when there is no total."""
     first_peak: float | None = None
     """The peak that the run began with, if an edit may have raised it."""
     latest_peak: float | None = None
-    """The peak of what it follows now, if a `scale` or a new stage has set that apart."""
+    """The peak of the last part of the curve, if `scale` or `new_stage` has changed it."""
     relative: bool = False
     """Whether its values multiply rates that are set elsewhere."""
     stride: int = 1
     """How many steps pass between two changes, for a scheduler that is stepped once an epoch."""
     notes: tuple[str, ...] = ()
     missing_facts: tuple[str, ...] = ()
-    """Facts of the run that it was built without, and that would change it."""
+    """Facts of the run that were unknown when the curve was built, and that would change it."""
     plateau: Callable[[], Any] | None = None
     """Makes the `Plateau` of a scheduler that follows a metric."""
 
@@ -83,9 +85,8 @@ class Curve:
         plateau = next((part.plateau for part in parts if part.plateau), None)
         notes = (note for part in parts for note in part.notes)
         relative = any(part.relative for part in parts)
-        return self.replace(missing_facts=missing, plateau=plateau, relative=relative).with_notes(
-            *notes
-        )
+        derived = self.replace(missing_facts=missing, plateau=plateau, relative=relative)
+        return derived.with_notes(*notes)
 
     def level(self, name: str, value: float | str) -> float:
         """Resolve a value, or a percentage of the peak."""
@@ -107,13 +108,14 @@ class Curve:
         )
 
     def as_later_part(self) -> Curve:
-        """Call its warm-up a rise. Only a rise that the run opens with is a warm-up."""
+        """Rename the warm-up to a rise, since only the rise that opens a run is a warm-up."""
         phases = tuple((at, RISE if kind == WARMUP else kind) for at, kind in self.phase_starts)
         return self.replace(phase_starts=phases)
 
     def phases(self) -> tuple[Phase, ...]:
         """List the phases that the run reaches."""
-        rate, total = self.value, self.total
+        rate = self.value
+        total = self.total
         phases = [
             (start, kind) for start, kind in self.phase_starts if total is None or start < total
         ]
@@ -137,21 +139,18 @@ def join_phases(*pieces: Piece, peak: float, floor: float | None = None, **more:
 
     A piece that ends before it could begin is left out. `more` sets other fields of the curve.
     """
-    start, starts, nodes, breakpoints = 0, [], [], []
+    start = 0
+    starts = []
+    nodes = []
+    breakpoints = []
     phases: list[tuple[int, PhaseKind]] = []
     for kind, end, part in pieces:
         if end is not None and end <= start:
             continue
         inner = part if isinstance(part, Curve) else Curve(part, peak, ())
-        for step, phase in inner.phase_starts if kind is None else [(start, kind)]:
-            if step <= start and phases and phases[-1][0] == start:
-                phases.pop()  # That phase was over before this piece began.
-            if (end is None or step < end) and not (phases and phases[-1][1].label == phase.label):
-                phases.append((max(step, start), phase))
-        breakpoints += [
-            start,
-            *(m for m in inner.breakpoints if start < m and (end is None or m < end)),
-        ]
+        stop = math.inf if end is None else end
+        _add_phases(phases, inner.phase_starts if kind is None else [(start, kind)], start, stop)
+        breakpoints += [start, *(step for step in inner.breakpoints if start < step < stop)]
         starts.append(start)
         nodes.append(inner.node)
         if end is None:
@@ -160,6 +159,21 @@ def join_phases(*pieces: Piece, peak: float, floor: float | None = None, **more:
         start = end
     node = Chain(tuple(starts), tuple(nodes)) if len(nodes) > 1 else nodes[0]
     return Curve(node, peak, tuple(phases), tuple(breakpoints), floor, **more)
+
+
+def _add_phases(
+    phases: list[tuple[int, PhaseKind]],
+    new: Sequence[tuple[int, PhaseKind]],
+    start: int,
+    stop: float,
+) -> None:
+    """Append the phases of a piece that lasts from `start` to `stop`. Equal neighbours merge."""
+    for step, phase in new:
+        if step <= start and phases and phases[-1][0] == start:
+            phases.pop()  # That phase was over before this piece began.
+        continues = phases and phases[-1][1].label == phase.label
+        if step < stop and not continues:
+            phases.append((max(step, start), phase))
 
 
 def drops(peak: float, steps: Sequence[int], factor: float, floor: float = 0.0) -> Curve:

@@ -21,14 +21,14 @@ class Cycles(ABC):
 
     @abstractmethod
     def locate(self, t: Moment, ops: Ops) -> tuple[Value, Moment]:
-        """Give the number of the cycle, from 0, and the position inside it."""
+        """Return the number of the cycle, from 0, and the position inside it."""
 
 
 @record
 class Every(Cycles):
     """Cycle `k` starts at `phase + k * period`, rounded half up, so that no error builds up.
 
-    The period is at least a step, and the phase rounds to 0.
+    The period must be at least one step, and the phase must round to 0.
     """
 
     period: Fraction | int
@@ -65,7 +65,8 @@ class Listed(Cycles):
         if self.tail:
             more, inside = self.tail.locate(Moment(n), ops)
             listed = index < len(self.starts) - 1
-            cycle, n = ops.where(listed, index, index + more), ops.where(listed, n, inside.n)
+            cycle = ops.where(listed, index, index + more)
+            n = ops.where(listed, n, inside.n)
         part = t.part
         if self.leads:
             part = ops.take(self.leads, index) + (0.0 if part is None else part)
@@ -81,7 +82,7 @@ class Listed(Cycles):
 
 @record
 class Widening(Cycles):
-    """In cycle `k`, from 1, which ends on `k * period`, the inner clock shows `t / k`."""
+    """Cycles where the inner clock shows `t / k` until step `k * period`, for k = 1, 2, ..."""
 
     period: Fraction | int
 

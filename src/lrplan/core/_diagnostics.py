@@ -20,14 +20,15 @@ MistakeKind = Literal[
 
 
 class Note(str):
-    """A note that has a `kind`, and perhaps the `key` that it is about. It passes for text."""
+    """A string that also has a `kind`, and perhaps the `key` of the option that it is about."""
 
     kind: str
     key: str
 
     def __new__(cls, message: str, kind: str = "", key: str = "") -> Note:
         note = super().__new__(cls, message)
-        note.kind, note.key = kind, key
+        note.kind = kind
+        note.key = key
         return note
 
 
@@ -37,14 +38,14 @@ def mistake(kind: MistakeKind, key: str, message: str) -> Note:
 
 
 def kind_of(note: str) -> str:
-    """Give a note's kind. Plain text has none."""
+    """Return a note's kind, or an empty string for plain text."""
     return note.kind if isinstance(note, Note) else ""
 
 
 class Argument(NamedTuple):
-    """An argument that would mend an error. The command line words it as its own flag.
+    """An argument that an error recommends. The command line prints its own flag in its place.
 
-    `keys` are for `overrides`, which takes a mapping.
+    `keys` is set only for the argument `overrides`, which takes a mapping.
     """
 
     name: str
@@ -82,14 +83,16 @@ class ScheduleError(ValueError):
     def __init__(self, *parts: object, kind: str = "", key: str | None = None) -> None:
         """Join the parts of a message. If `suggest` found a near miss, the kind is "misspelt"."""
         super().__init__("".join(map(str, parts)))
-        self.parts, self.key = parts, key
+        self.parts = parts
+        self.key = key
         if self.kind in ("invalid", "refused"):
             self.kind = next((p.kind for p in parts if isinstance(p, Note)), kind or self.kind)
 
     def at(self, file: object, line: int | None = None) -> ScheduleError:
         """Record where the error was found, unless that is known already."""
         if self.file is None:
-            self.file, self.line = str(file), line
+            self.file = str(file)
+            self.line = line
         return self
 
     def message(self, word: Callable[[Argument], str] = str) -> str:
@@ -112,7 +115,7 @@ class ScheduleError(ValueError):
 
 
 class UnreadableError(ScheduleError):
-    """A config that may well be sound. It needs a value, another file, or code to be run."""
+    """A config that may be valid, but cannot be read without a value, a file or running code."""
 
     kind = "unreadable"
 
@@ -128,7 +131,7 @@ _HOW_TO_SUPPLY = {
 
 
 class UnresolvedError(ScheduleError):
-    """The schedule is sound, but cannot be placed on steps until its `needs` are known."""
+    """The schedule is valid, but cannot be placed on steps until its `needs` are known."""
 
     kind = "unresolved"
 
@@ -138,7 +141,7 @@ class UnresolvedError(ScheduleError):
         self.needs = needs
 
     def final(self) -> ScheduleError:
-        """Give the same error in a form that no enclosing schedule catches to try again."""
+        """Return the same error in a form that no enclosing schedule catches to try again."""
         error = ScheduleError(*self.parts, kind=self.kind)
         error.needs = self.needs
         return error
@@ -172,7 +175,7 @@ def brief(value: object, width: int = 60) -> str:
 
 
 def suggest(word: object, known: Iterable[str]) -> str:
-    """Name the nearest known word, in a note of the kind "misspelt", or else list them all."""
+    """Return a "misspelt" note that names the nearest known word, or else list all the words."""
     from difflib import get_close_matches
 
     names = list(known)

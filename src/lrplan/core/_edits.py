@@ -23,7 +23,7 @@ from lrplan.core._units import period_or_more
 NewTotal = Annotated[float | str, period_or_more]
 
 _LOW = 0.2
-"""With less than this share of a decay's height left, extending it is worth a warning."""
+"""`extend` warns if less than this share of the decay's height is left."""
 
 _RECENT: deque[tuple[tuple[Call, ...], Any, Curve]] = deque(maxlen=8)
 """The last few lists of edits and their curves, so that one more edit need not redo them all."""
@@ -34,23 +34,25 @@ def _edited(span: Span, *calls: Call) -> Curve:
     """Place the schedule as it first ran, and apply each edit in turn."""
     past = replace(span, length=None, whole=None)  # Only the last edit may take the run's length.
     where = replace(span.timeline.run, length=None), span.origin, span.previous
-    count, curve = 1, None
-    for done, at, placed in [*_RECENT]:
-        if count < len(done) < len(calls) and (done, at) == (calls[: len(done)], where):
-            count, curve = len(done), placed
+    done = 1  # The number of calls that `curve` covers.
+    curve = None
+    for known, known_where, known_curve in list(_RECENT):
+        if done < len(known) < len(calls) and (known, known_where) == (calls[: len(known)], where):
+            done = len(known)
+            curve = known_curve
     try:
         curve = curve or calls[0].place(past)
-        for edit in calls[count:-1]:
+        for edit in calls[done:-1]:
             curve = edit.apply(past, curve)
     except UnresolvedError as error:
         raise ScheduleError(f"Only a schedule that can run can be edited. {error}") from None
-    if count < len(calls) - 1:
+    if done < len(calls) - 1:
         _RECENT.append((calls[:-1], where, curve))
     return calls[-1].apply(span, curve)
 
 
 def _position(span: Span, curve: Curve, at: float | str) -> tuple[Span, Point]:
-    """Give the span of the run before the edit, which percentages refer to, and `at` in it."""
+    """Return the span of the run before the edit, which percentages refer to, and `at` in it."""
     span = span.with_length(None).with_total(curve.length)
     return span, span.whole_step(span.after(span.start, at))
 
@@ -58,7 +60,8 @@ def _position(span: Span, curve: Curve, at: float | str) -> tuple[Span, Point]:
 def _then(curve: Curve, end: int, *pieces: Piece, **fields: Any) -> Curve:
     """Keep a curve's steps before `end`, and go on with pieces, in one flat chain."""
     joined = join_phases((None, end, curve), *pieces, **fields)
-    old, new = curve.node, joined.node
+    old = curve.node
+    new = joined.node
     if not (end and isinstance(old, Chain) and isinstance(new, Chain)):
         return joined
     kept = old.index(end - 1) + 1
@@ -70,26 +73,23 @@ def _then(curve: Curve, end: int, *pieces: Piece, **fields: Any) -> Curve:
 def _extend(span: Span, curve: Curve, at: Length, total: NewTotal) -> Curve:
     span, now = _position(span, curve, at)
     end = span.after(span.start, total)
-    step, steps = span.step(now), span.step(end)
-    if steps <= step:
+    step = span.step(now)
+    new_total = span.step(end)
+    if new_total <= step:
         raise ScheduleError(
             f"total={total} is not after at={at}. It counts from the run's start.", key="total"
         )
-    holds = (
-        curve.phase_starts[-1][1] == STABLE and curve.floor
-    )  # Holding a rate longer makes sense.
-    if step >= (curve.total or 0) or (step >= decay_end(curve) and not holds):
+    ends_on_a_hold = curve.phase_starts[-1][1] == STABLE and curve.floor  # A hold can be longer.
+    if step >= (curve.total or 0) or (step >= decay_end(curve) and not ends_on_a_hold):
         raise ScheduleError(
             f"By step {step} the schedule has run its course, so there is nothing to extend. "
             "Resume from an earlier checkpoint, or add a second stage with a warm-up of its own, "
-            f'as in new_stage({step}, cosine(warmup="10%", total={steps - step})).'
+            f'as in new_stage({step}, cosine(warmup="10%", total={new_total - step})).'
         )
-    origin, ends = span.whole_step(span.start).at, map(span.whole_step, (span.end, end))
-    warp = Warp(span.timeline, origin, now.at, now.at, *ends)
-    rate, last = curve.value(step), curve.value(curve.total or 0)
-    peak = curve.latest_peak or curve.peak
-    low = steps > (curve.total or 0) and 0 < rate - last < _LOW * (peak - last)
-    breakpoints = (step, steps, *warp.moved(curve.breakpoints[:10_000]))
+    origin = span.whole_step(span.start).at
+    old_end, new_end = map(span.whole_step, (span.end, end))
+    warp = Warp(span.timeline, origin, now.at, now.at, old_end, new_end)
+    breakpoints = (step, new_total, *warp.moved(curve.breakpoints[:10_000]))
     starts, phases = zip(*curve.phase_starts, strict=True)
     return curve.replace(
         node=stretched(curve.node, warp),
@@ -97,14 +97,21 @@ def _extend(span: Span, curve: Curve, at: Length, total: NewTotal) -> Curve:
         breakpoints=tuple(dict.fromkeys(breakpoints)),
         length=span.between(span.start, end),
         notes=tuple(note for note in curve.notes if kind_of(note) != "late-extension"),
-    ).with_notes(
-        low
-        and Note(
-            f"Step {step} is late in the decay, so the rest of the run will be at a low rate, from "
-            f"{rate / peak:.1%} of the peak down. Consider extending from an earlier "
-            "checkpoint.",
-            "late-extension",
-        )
+    ).with_notes(_late_extension(curve, step, new_total))
+
+
+def _late_extension(curve: Curve, step: int, new_total: int) -> Note | None:
+    """Return a warning if a run is lengthened when little of its decay is left."""
+    old_total = curve.total or 0
+    rate = curve.value(step)
+    last = curve.value(old_total)
+    peak = curve.latest_peak or curve.peak
+    if new_total <= old_total or not 0 < rate - last < _LOW * (peak - last):
+        return None
+    return Note(
+        f"Step {step} is late in the decay, so the rest of the run will be at a low rate, from "
+        f"{rate / peak:.1%} of the peak down. Consider extending from an earlier checkpoint.",
+        "late-extension",
     )
 
 
@@ -118,8 +125,10 @@ def _cooldown(
     shape: ShapeName = "linear",
 ) -> Curve:
     span, now = _position(span, curve, at)
-    step, end = span.step(now), span.after(now, over)
-    rate, low = curve.value(step), curve.level("floor", floor)
+    step = span.step(now)
+    end = span.after(now, over)
+    rate = curve.value(step)
+    low = curve.level("floor", floor)
     if low > rate:
         raise ScheduleError(
             f"floor={floor} is above the rate of {format_number(rate)} at step {step}. Lower it.",
@@ -138,7 +147,7 @@ def _cooldown(
         floor=low,
         length=span.between(span.start, end),
     )
-    # Step `at` keeps its old formula, and so its every digit, but it opens the cooldown.
+    # Step `at` keeps its old formula, so that no digit changes, but it is listed as cooldown.
     phases = [(start, kind) for start, kind in curve.phase_starts if start < step]
     phases += [(step, COOLDOWN), (span.step(end), FLOOR)]
     return cooled.replace(phase_starts=tuple(phases)).derived_from(curve)
@@ -159,7 +168,8 @@ def _on_rates_of(curve: Curve, new: Curve, peak: float) -> Curve:
 @register("switch", inputs=1)
 def _switch(span: Span, curve: Curve, to: Call, at: Length, blend: Length = 0) -> Curve:
     old, now = _position(span, curve, at)
-    step, end = old.step(now), old.after(now, blend)
+    step = old.step(now)
+    end = old.after(now, blend)
     still_running = curve.total is not None and step < curve.total
     new = to.place(span if span.length or not still_running else old)
     new = _on_rates_of(curve, new, curve.peak)
@@ -194,7 +204,8 @@ def _switch(span: Span, curve: Curve, to: Call, at: Length, blend: Length = 0) -
 @register("new_stage", inputs=1)
 def _new_stage(span: Span, curve: Curve, stage: Call, at: Length) -> Curve:
     old, now = _position(span, curve, at)
-    step, run = old.step(now), span if span.length else old
+    step = old.step(now)
+    run = span if span.length else old
     is_running = run.length is not None and step < run.step(run.end)
     left = run.between(now, run.end) if is_running else None
     try:
@@ -224,7 +235,8 @@ def _new_stage(span: Span, curve: Curve, stage: Call, at: Length) -> Curve:
 @register("scale")
 def _scale(span: Span, curve: Curve, at: Length, by: Positive, blend: Length = 0) -> Curve:
     span, now = _position(span, curve, at)
-    step, end = span.step(now), span.after(now, blend)
+    step = span.step(now)
+    end = span.after(now, blend)
     fading = Combine("*", _times_from(curve.node, step, 1.0), span.ramp(1.0, by, now, end))
     pieces = (BLEND, span.step(end), fading), (STABLE, None, _times_from(curve.node, step, by))
     return curve.replace(
@@ -236,7 +248,7 @@ def _scale(span: Span, curve: Curve, at: Length, by: Positive, blend: Length = 0
 
 
 def _times_from(node: Node, step: int, by: float) -> Node:
-    """Multiply what a node has from a step on. Factors merge, so edits add no levels."""
+    """Return the parts of a node from `step` on, times `by`. Factors merge rather than nest."""
     if isinstance(node, Chain):
         now = node.index(step)
         parts = tuple(_times_from(part, step, by) for part in node.parts[now:])

@@ -82,7 +82,7 @@ def decode(data: Any, version: int, depth: int = 0) -> Call:
 
 
 def write_json(call: Call, earlier: tuple[Call, ...]) -> str:
-    """Save a schedule, with the earlier plans that it has taken the place of."""
+    """Return the JSON of a schedule, with the earlier plans that it has replaced."""
     history = {"earlier": [*map(encode, earlier)]} if earlier else {}
     return dump(SCHEDULE_FORMAT, _VERSION, schedule=encode(call), **history)
 
@@ -90,7 +90,8 @@ def write_json(call: Call, earlier: tuple[Call, ...]) -> str:
 def read_json(text: str | bytes) -> tuple[Call, tuple[Call, ...]]:
     """Read what `write_json` wrote."""
     document = load(text, SCHEDULE_FORMAT, _VERSION)
-    version, earlier = document["version"], document.get("earlier", [])
+    version = document["version"]
+    earlier = document.get("earlier", [])
     if not isinstance(earlier, list):
         raise ScheduleError(f"The saved schedule is damaged: earlier={brief(earlier)}.")
     return decode(document.get("schedule"), version), tuple(decode(c, version) for c in earlier)

@@ -1,4 +1,4 @@
-"""The only imports that point down the layers: dialects, plots and resuming, found by name."""
+"""Imports by name, of the modules that the core needs and that are themselves built on it."""
 
 from __future__ import annotations
 
@@ -22,10 +22,10 @@ def library(name: str) -> Any:
 
 
 def plots() -> Any:
-    """Give the module behind `Schedule.plot` and a schedule's picture in a notebook."""
+    """Return the module behind `Schedule.plot` and a schedule's picture in a notebook."""
     return import_module("lrplan.render._plots")
 
 
 def resuming() -> Any:
-    """Give the module behind `Schedule.resume`, which is built on `Schedule` itself."""
+    """Return the module behind `Schedule.resume`, which is built on `Schedule` itself."""
     return import_module("lrplan.core._resume")

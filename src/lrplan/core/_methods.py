@@ -25,7 +25,7 @@ def _warmup(span: Span, inner: Call, length: Length, mode: Mode = "shift") -> Cu
     check_fits(None, ("length", length))
     own = own_length(inner, span)
     if own is not None and span.whole is None:
-        inner.place(span)  # Its length may be a share of a run that is not known yet.
+        inner.place(span)  # This raises if its length is a share of a run that is not known yet.
     whole = span.with_total(own)
     warm = whole.after(span.start, length)
     steps = span.step(warm)
@@ -63,15 +63,17 @@ def _staircase(span: Span, inner: Call, every: Period) -> Curve:
 
 @register("clip", inputs=1)
 def _clip(span: Span, inner: Call, low: Level | None = None, high: Level | None = None) -> Curve:
-    if isinstance(low, float) and isinstance(high, float):
+    if isinstance(low, float) and isinstance(high, float):  # Refuse even if the run is unknown.
         _check_order(low, high)
     curve = inner.place(span)
-    node, bottom, top = curve.node, 0.0, float("inf")
-    if low is not None:
-        node = Combine("max", node, Const(bottom := curve.level("low", low)))
-    if high is not None:
-        node = Combine("min", node, Const(top := curve.level("high", high)))
+    bottom = 0.0 if low is None else curve.level("low", low)
+    top = float("inf") if high is None else curve.level("high", high)
     _check_order(bottom, top)
+    node = curve.node
+    if low is not None:
+        node = Combine("max", node, Const(bottom))
+    if high is not None:
+        node = Combine("min", node, Const(top))
     floor = None if curve.floor is None else min(max(curve.floor, bottom), top)
     return curve.replace(node=node, peak=min(max(curve.peak, bottom), top), floor=floor)
 
@@ -121,14 +123,13 @@ def scaled(curve: Curve, by: float) -> Curve:
 def _product(span: Span, left: Call, right: Call) -> Curve:
     try:
         first = left.place(span)
-    except UnresolvedError:  # One factor's total serves the other, if the run has none.
+    except UnresolvedError:  # If the run has no length, one factor takes the other's total.
         second = right.place(span)
         first = left.place(span if span.length else span.with_total(second.length))
     else:
         second = right.place(span if span.length else span.with_total(first.length))
-    lead, other = (
-        (second, first) if len(second.phase_starts) > len(first.phase_starts) else (first, second)
-    )
+    # The product takes its phases from the factor that has more of them.
+    lead, other = sorted((first, second), key=lambda curve: -len(curve.phase_starts))
     length = max(first, second, key=lambda curve: curve.total or 0).length
     product = _times(lead, other).replace(length=length).derived_from(first, second)
     # A factor that peaks at 1 is a shape as well. Any other peak is a rate, and so is the product.

@@ -1,4 +1,4 @@
-"""The nodes that every curve is made of. Each holds one formula on an integer clock from 0."""
+"""The nodes that every curve is made of. Each is a formula of the step, counted from 0."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class Const(Node):
 class Ramp(Node):
     """From `start` at step 0 to `end` at step `length`, which need not be whole, and flat after.
 
-    A shape can miss `start` in the last digit. A `pinned` ramp gives it exactly at step 0.
+    A shape can miss `start` in the last digit. A `pinned` ramp returns it exactly at step 0.
     """
 
     start: float
@@ -121,7 +121,7 @@ class Chain(Node):
 
 @record
 class Shift(Node):
-    """`inner`, delayed by `by` steps. It belongs in a `Chain` that gives it no earlier step."""
+    """`inner`, delayed by `by` steps. A `Chain` must keep earlier steps away from it."""
 
     inner: Node
     by: int

@@ -13,9 +13,10 @@ from lrplan.core._diagnostics import bad_value
 MAX_STEP = 2**53
 """Beyond this, float64 cannot tell neighbouring steps apart."""
 MAX_PARTS = 10_000
-"""The parts of a chain, the points of `piecewise`, and the sizes of a batch-size ramp."""
+"""The most parts in a chain, points in `piecewise`, and sizes in a batch-size ramp."""
 
 SUFFIXES = {"T": 10**12, "B": 10**9, "M": 10**6, "k": 10**3}
+_LARGEST = int(1e300)  # A fraction is slow to compare with a float.
 _NUMBER = re.compile(
     r"\s*([-+]?(?:\d[\d_]{0,40}\.?\d{0,400}|\.\d{1,400})(?:[eE][-+]?\d{1,3})?)([kKMBT]?)\s*",
     re.ASCII,
@@ -40,9 +41,11 @@ def as_fraction(value: Any) -> Fraction | None:
 
 
 def real(name: str, value: Any) -> float:
-    """Accept any finite number. As in all such checks, `name` is the option to name in errors."""
+    """Accept any finite number, also when written as text."""
+    if type(value) is float and abs(value) <= 1e300:  # Making a fraction is slow.
+        return value + 0.0  # This turns -0.0 into 0.0.
     number = as_fraction(value)
-    if number is None or abs(number) > 1e300:
+    if number is None or abs(number) > _LARGEST:
         raise bad_value(name, value, "is not a finite number. Write one like 3e-4.")
     return float(number)
 
@@ -65,7 +68,7 @@ def count(name: str, value: Any, least: int = 1) -> int:
 
 
 def round_half_up(number: Fraction) -> int:
-    """Round half up."""
+    """Round to the nearest integer, and a tie upwards, where `round` goes to the even one."""
     return (2 * number.numerator + number.denominator) // (2 * number.denominator)
 
 
@@ -87,7 +90,7 @@ def rate_label(rate: float, digits: int = 4) -> str:
 
 
 def format_decimal(number: Fraction, *, suffix: bool = False) -> str:
-    """Write a decimal fraction in full, or as 2B or 1.5M where `suffix` loses nothing."""
+    """Write a decimal fraction in full, or with `suffix` as 2B or 1.5M if that is exact."""
     for letter, size in SUFFIXES.items() if suffix else ():
         if number >= size and number * 100 % size == 0:
             return format_decimal(number / size) + letter

@@ -62,7 +62,10 @@ class Progress:
 
 
 class Ops(ABC):
-    """Operations in float64. A namespace with less precision overrides the last three."""
+    """The operations that a formula may use, on Python numbers, arrays or a framework's tensors.
+
+    The defaults suit float64. For float32, override `left`, `half_cosine` and `compound`.
+    """
 
     largest: int | None
     """The largest integer that the namespace can hold, if there is one."""
@@ -116,7 +119,7 @@ class Ops(ABC):
         return factor**times
 
     def fit(self, ratio: Fraction) -> Fraction:
-        """Return `ratio`, or the nearest one whose terms leave `scale` room to work."""
+        """Return `ratio`, or the nearest fraction that `scale` can use without an overflow."""
         if self.largest is None:
             return ratio
         room = (self.largest + 1) // 4
@@ -125,12 +128,13 @@ class Ops(ABC):
         return 1 / max((1 / ratio).limit_denominator(room), Fraction(1, room))
 
     def scale(self, n: Value, ratios: Sequence[Fraction], index: Value = None) -> tuple[Value, ...]:
-        """Multiply by `ratios[index]`, giving whole part, remainder and denominator exactly.
+        """Multiply by `ratios[index]`, and return the whole part, remainder and denominator.
 
         The product `n * numerator` would overflow int32 within a few thousand steps, so this is
         long multiplication, as many bits at a time as fit. Usually one round is enough.
         """
-        tops, bottoms = [r.numerator for r in ratios], [r.denominator for r in ratios]
+        tops = [ratio.numerator for ratio in ratios]
+        bottoms = [ratio.denominator for ratio in ratios]
         top = tops[0] if len(set(tops)) == 1 else self.take(tops, index)
         bottom = bottoms[0] if len(set(bottoms)) == 1 else self.take(bottoms, index)
         if set(tops) == {1}:
@@ -139,10 +143,13 @@ class Ops(ABC):
             n = n * top
             return n // bottom, n % bottom, bottom
         width = ((self.largest + 1) // (2 * max(bottoms))).bit_length() - 1
-        base, small, quotient, rest = 2**width, n % bottom, 0, 0
+        base = 2**width
+        small = n % bottom
+        quotient = rest = 0
         for shift in reversed(range(0, max(tops).bit_length(), width)):
             rest = rest * base + small * (top // 2**shift % base)
-            quotient, rest = quotient * base + rest // bottom, rest % bottom
+            quotient = quotient * base + rest // bottom
+            rest = rest % bottom
         return n // bottom * top + quotient, rest, bottom
 
 

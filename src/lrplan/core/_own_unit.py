@@ -1,4 +1,4 @@
-"""The unit that a plan is written in, and positions in it, which outlast a change of batch size."""
+"""Positions in a schedule's own unit, such as tokens, which hold at any batch size."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def position_at(schedule: Schedule, step: int) -> int | str:
 
 
 def data_seen(schedule: Schedule, step: int) -> dict[str, int | None]:
-    """Count the samples and tokens before a step. Each is None if the run does not tell."""
+    """Count the samples and tokens before a step. Each is None if the run lacks the facts."""
     seen: dict[str, int | None] = {"samples": None, "tokens": None}
     for unit in seen:
         with contextlib.suppress(ScheduleError):

@@ -1,4 +1,4 @@
-"""Parts that chain into any other schedule, and schedules given point by point."""
+"""`chain` with its parts `ramp` and `hold`, and the schedules that are listed point by point."""
 
 from __future__ import annotations
 
@@ -60,9 +60,10 @@ def ramp(
     over: Length | None = None,
     shape: ShapeName = "linear",
 ) -> Curve:
-    """Go from `start` to `to`, and stay there.
+    """Move from the value `start` to the value `to` during `over`, and then stay there.
 
-    In a chain, `start` defaults to where the last part ended. `over` defaults to the steps left.
+    In a chain, `start` defaults to the value that the previous part ended on. Without `over`, the
+    ramp takes all the steps that are left. `shape` takes the same names as in `wsd`.
 
     >>> lp.ramp(0, 1.0, over=4).values(6)
     array([0.  , 0.25, 0.5 , 0.75, 1.  , 1.  ])
@@ -70,7 +71,8 @@ def ramp(
     if to is None:
         raise ScheduleError("ramp needs a value to go to, as in ramp(0, 1e-3) or ramp(to=0).")
     SHAPES[shape].check(to if start is None else start, to)
-    first, span = _or_previous(span, start), span.with_total(over)
+    first = _or_previous(span, start)
+    span = span.with_total(over)
     kind = _direction(first, to, opening=True)
     node = span.ramp(first, to, span.start, span.end, SHAPES[shape])
     pieces = (kind, span.step(span.end), node), (STABLE, None, Const(to))
@@ -79,7 +81,10 @@ def ramp(
 
 @recipe
 def hold(span: Span, value: Rate | None = None, *, over: Length | None = None) -> Curve:
-    """Keep a value. In a chain, it defaults to where the last part ended.
+    """Keep one value during `over`.
+
+    In a chain, `value` defaults to the value that the previous part ended on. Without `over`, it is
+    held for all the steps that are left.
 
     >>> lp.chain(lp.hold(1.0, over=2), lp.hold(0.1)).values(4)
     array([1. , 1. , 0.1, 0.1])
@@ -91,9 +96,10 @@ def hold(span: Span, value: Rate | None = None, *, over: Length | None = None) -
 
 
 def chain(*parts: Schedule) -> Schedule:
-    """Run schedules one after another. One may leave its length open, and takes what remains.
+    """Run schedules one after another, each counting its steps from 0.
 
-    A part of length 0 drops out, though the next part still starts from its value.
+    One part may have no length, and then takes the steps that the others leave. A part of length 0
+    takes no steps, but the next part can still start from its value.
 
     >>> s = lp.chain(lp.ramp(0, 1.0, over="10%"), lp.hold(), lp.ramp(to=0, over="20%")).over(100)
     >>> s(5), s(50), s(90)
@@ -104,7 +110,7 @@ def chain(*parts: Schedule) -> Schedule:
 
 
 def own_length(call: Call, span: Span) -> Duration | None:
-    """Give the length that a schedule has by itself, or None if it takes what the run leaves."""
+    """Return a schedule's own length, or None if it takes the steps that the run leaves."""
     # Made-up values for `whole` and `previous`, so that only a missing length can fail.
     probe = replace(span, length=None, whole=span.whole or Duration(Fraction(10**12)), previous=1.0)
     try:
@@ -117,55 +123,80 @@ def own_length(call: Call, span: Span) -> Duration | None:
 
 @register("chain", inputs=None, passes=2)
 def _chain(span: Span, *parts: Call) -> Curve:
-    given = [(k, part.args[k]) for part in parts for k in ("over", "total") if part.args.get(k)]
-    check_fits(None, *given)
+    stated = [(k, part.args[k]) for part in parts for k in ("over", "total") if part.args.get(k)]
+    check_fits(None, *stated)
+    curves, starts, end = _place_in_turn(span, parts)
+    _refuse_rates_among_factors(parts, curves)
+    pieces: list[Piece] = [
+        (None, stop, curve.after(start))
+        for curve, start, stop in zip(curves, starts, [*starts[1:], None], strict=True)
+    ]
+    # Parts that are shares of the run have no total without it, so the run's length is the total.
+    has_shares = any(duration(value).unit == "%" for _, value in stated)
+    ends_early = has_shares and span.length and span.end.at > end.at
+    own = None if curves[-1].length is None or ends_early else span.between(span.start, end)
+    peak = max((curve.peak for curve in curves if curve.total != 0), default=0.0)
+    joined = join_phases(*pieces, peak=peak, floor=curves[-1].floor, length=own)
+    return joined.derived_from(*curves)
+
+
+def _own_lengths(span: Span, parts: Sequence[Call]) -> list[Duration | None]:
+    """Return the length of each part of a chain. At most one may be None, for an open length."""
     lengths = [own_length(part, span) for part in parts]
     if lengths.count(None) > 1:
         which = " and ".join(str(i) for i, size in enumerate(lengths, 1) if size is None)
         raise ScheduleError(
             f"Parts {which} of the chain have no length. Give all but one a length."
         )
-    point, previous, warmed = span.start, span.previous, 0
-    curves: list[Curve] = []
-    pieces: list[Piece] = []
+    return lengths
+
+
+def _place_in_turn(span: Span, parts: Sequence[Call]) -> tuple[list[Curve], list[int], Point]:
+    """Return the curves of a chain's parts, the steps that they start on, and the chain's end."""
+    lengths = _own_lengths(span, parts)
     while parts[1:] and (last := lengths[len(parts) - 1]) and not last.amount:
         parts = parts[:-1]  # An empty last part would supply the value after the end.
+    point = span.start
+    previous = span.previous
+    warmup_steps = 0
+    curves = []
+    starts = []
     for i, part in enumerate(parts):
         place = span.starting_at(point, previous)
         if lengths[i] is None and (span.length or i + 1 < len(parts)):
             place = place.with_length(_remaining(span, point, lengths[i + 1 :]))
         curve = part.place(place)
         start = span.step(point)
-        if start != warmed:
+        if start != warmup_steps:  # Something other than a warm-up came before this part.
             curve = curve.as_later_part()
-        warmed += curve.warmup
+        warmup_steps += curve.warmup
         curves.append(curve)
+        starts.append(start)
         if curve.length is not None:
-            point, previous = span.after(point, curve.length), curve.value(curve.total or 0)
-        pieces.append((None, span.step(point) if i + 1 < len(parts) else None, curve.after(start)))
-    rated = [i for i, part in enumerate(parts) if _states_rate(part, curves[i])]
-    if rated and any(curve.relative for curve in curves):
-        raise ScheduleError(
-            f"Part {rated[0] + 1} of the chain states a rate, and another part has no peak. Give "
-            "every part a peak, or none: a stage at a tenth of the rate is cosine(...) * 0.1."
-        )
-    # Parts that are shares of the run have no total without it, so the run's length is the total.
-    shares = any(duration(value).unit == "%" for _, value in given)
-    short = shares and span.length and span.end.at > point.at
-    own = None if curves[-1].length is None or short else span.between(span.start, point)
-    peak = max((curve.peak for curve in curves if curve.total != 0), default=0.0)
-    whole = join_phases(*pieces, peak=peak, floor=curves[-1].floor, length=own)
-    return whole.derived_from(*curves)
+            point = span.after(point, curve.length)
+            previous = curve.value(curve.total or 0)
+    return curves, starts, point
+
+
+def _refuse_rates_among_factors(parts: Sequence[Call], curves: Sequence[Curve]) -> None:
+    if not any(curve.relative for curve in curves):
+        return
+    for number, (part, curve) in enumerate(zip(parts, curves, strict=False), 1):
+        if _states_rate(part, curve):
+            raise ScheduleError(
+                f"Part {number} of the chain states a rate, and another part has no peak. Give "
+                "every part a peak, or none: a stage at a tenth of the rate is cosine(...) * 0.1."
+            )
 
 
 def _states_rate(part: Call, curve: Curve) -> bool:
-    """Tell whether a part has a rate of its own. `hold()` and `ramp(to=0)` have none."""
+    """Return whether a part has a rate of its own. `hold()` and `ramp(to=0)` have none."""
     while len(part.of) == 1:
         (part,) = part.of
-    goes_on = part.name in ("hold", "ramp") and not any(
-        map(part.args.get, ("value", "start", "to"))
-    )
-    return bool(curve.peak) and not (curve.relative or goes_on)
+    has_value = any(part.args.get(name) for name in ("value", "start", "to"))
+    if part.name in ("hold", "ramp") and not has_value:
+        return False
+    return bool(curve.peak) and not curve.relative
 
 
 def _remaining(span: Span, start: Point, later: Sequence[Duration | None]) -> Duration:
@@ -183,9 +214,10 @@ def _remaining(span: Span, start: Point, later: Sequence[Duration | None]) -> Du
 
 @recipe
 def piecewise(span: Span, points: Points, *, shape: ShapeName = "linear") -> Curve:
-    """Pass through `{position: value}`. Before the first point and after the last, it is flat.
+    """Interpolate between points, written as `{position: value}`.
 
-    Without a run, its total is the last position.
+    The value is constant before the first point and after the last. Until the schedule is placed
+    on a run with `over`, its total is the last position.
 
     >>> lp.piecewise({0: 0.0, 2: 1.0, 6: 0.0}).values()
     array([0.  , 0.5 , 1.  , 0.75, 0.5 , 0.25])
@@ -195,7 +227,8 @@ def piecewise(span: Span, points: Points, *, shape: ShapeName = "linear") -> Cur
     knots = sorted(
         ((span.after(span.start, at), v) for at, v in points.items()), key=lambda k: k[0].at
     )
-    (first, opening), (last, closing) = knots[0], knots[-1]
+    first, opening = knots[0]
+    last, closing = knots[-1]
     pieces: list[Piece] = [(STABLE, span.step(first), Const(opening))]
     rising = not span.step(first)
     for (a, start), (b, end) in pairwise(knots):
@@ -213,14 +246,15 @@ def piecewise(span: Span, points: Points, *, shape: ShapeName = "linear") -> Cur
 
 @recipe
 def table(span: Span, values: Values) -> Curve:
-    """Use one listed value at each step, and the last one after that.
+    """Use `values[n]` at step `n`, and keep the last value after the list ends.
 
     >>> lp.table([0.1, 0.3, 0.2]).values(4)
     array([0.1, 0.3, 0.2, 0.2])
     """
     if not values:
         raise ScheduleError("values is empty. List at least one value.")
-    node, steps = Table(tuple(values)), len(values)
+    node = Table(tuple(values))
+    steps = len(values)
     return Curve(
         node, max(values), ((0, TABLE),), range(steps), values[-1], Duration(Fraction(steps))
     )

@@ -15,7 +15,7 @@ class PhaseKind:
     label: str = field(compare=False)
 
     def labelled(self, label: str) -> PhaseKind:
-        """Give the same kind under another label, such as "cycle 2"."""
+        """Return the same kind under another label, such as "cycle 2"."""
         return PhaseKind(self.kind, label)
 
 

@@ -17,7 +17,7 @@ from lrplan.core._schedule import Schedule, curve_of
 class Plateau:
     """A factor on a schedule that falls when a metric stops improving.
 
-    Hand it to an adapter, or drive it yourself with `observe` and `value`. Metrics seen during
+    Pass it to an adapter, or call `observe` and `value` from your own loop. Metrics seen during
     the warm-up, up to and including its last update, are ignored.
 
     Args:
@@ -65,29 +65,33 @@ class Plateau:
         return self._scale
 
     def observe(self, metric: float, schedule: Schedule, step: int) -> bool:
-        """Take a metric measured after `step` updates, and tell whether it caused a cut.
+        """Record a metric measured after `step` updates, and return whether it caused a cut.
 
         A metric that is not finite counts as no improvement.
         """
-        metric, warmup = as_metric(metric), curve_of(schedule).warmup
+        metric = as_metric(metric)
+        warmup = curve_of(schedule).warmup
         if warmup and step <= warmup:
             return False
         if math.isfinite(metric) and (self._best is None or self._improves(metric, self._best)):
-            self._best, self._stalled = metric, 0
+            self._best = metric
+            self._stalled = 0
         else:
             self._stalled += 1
         if self._resting:
-            self._resting, self._stalled = self._resting - 1, 0
+            self._resting -= 1
+            self._stalled = 0
         if self._stalled <= self.patience:
             return False
-        self._resting, self._stalled = self.cooldown, 0
+        self._resting = self.cooldown
+        self._stalled = 0
         if not self._worth_cutting(schedule, step):
             return False
         self._scale *= self.factor
         return True
 
     def value(self, schedule: Schedule, step: int) -> float:
-        """Give the schedule's value at a step, after the cuts so far."""
+        """Return the schedule's value at a step, after the cuts so far."""
         planned = schedule(step)
         if self._scale == 1:
             return planned
@@ -104,7 +108,7 @@ class Plateau:
         return schedule.peak * self._scale > floor_of(schedule, self.floor)
 
     def state_dict(self) -> dict[str, Any]:
-        """Give what has been observed so far, in built-in types, without the settings."""
+        """Return what has been observed so far, in built-in types, without the settings."""
         return {
             "scale": self._scale,
             "best": self._best,
@@ -121,12 +125,10 @@ class Plateau:
                 "stalled": int(stalled),
                 "resting": int(resting),
             } if 0 <= scale <= 1 and min(stalled, resting) >= 0 and math.isfinite(best or 0):
-                self._scale, self._best, self._stalled, self._resting = (
-                    scale,
-                    best,
-                    stalled,
-                    resting,
-                )
+                self._scale = scale
+                self._best = best
+                self._stalled = stalled
+                self._resting = resting
             case _:
                 raise ScheduleError(f"{brief(state)} is not the state of a Plateau.")
 
@@ -139,7 +141,8 @@ def lowered(
     schedule: Schedule, planned: Any, scale: Any, floor: float | str, minimum: Any, maximum: Any
 ) -> Any:
     """Apply the cuts to a planned value, with any framework's `minimum` and `maximum`."""
-    low, phases = floor_of(schedule, floor), curve_of(schedule).phase_starts[-2:]
+    low = floor_of(schedule, floor)
+    phases = curve_of(schedule).phase_starts[-2:]
     # A cooldown takes the floor down with it, or the rate would stay there until the last steps.
     cooled = [schedule(start) for start, kind in phases if kind == COOLDOWN]
     share = low / max([low, *cooled]) if low else 1.0
@@ -155,7 +158,7 @@ def floor_of(schedule: Schedule, floor: float | str) -> float:
 
 
 def as_plateau(value: Any) -> Plateau:
-    """Accept a plateau, and give a copy to work on."""
+    """Accept a plateau, and return a copy, so that the user's own is not changed."""
     if not isinstance(value, Plateau):
         raise bad_value("plateau", value, "is not a Plateau. Pass lrplan.Plateau(...).")
     return copy.copy(value)

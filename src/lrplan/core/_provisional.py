@@ -18,17 +18,18 @@ from lrplan.core._run import Run
 Number = TypeVar("Number", int, float)
 
 _SIZES = (1000, 100, 10_000, 10, 100_000, 1, 1_000_000, 2, 3)
+"""The batch size and sequence length of each made-up run. Each run is ten times the last."""
 
 
 class ProvisionalCurve(NamedTuple):
-    """A `curve` placed with made-up facts, `assumed`, and an `other` one with different ones."""
+    """A `curve` placed with the made-up facts in `assumed`, and an `other` with different facts."""
 
     curve: Curve
     other: Curve
     assumed: dict[str, int]
 
     def certain(self, fact: Callable[[Curve], Number | None]) -> Number | None:
-        """Give a figure of the curve, or None if it depends on what was assumed."""
+        """Return a figure of the curve, or None if it depends on what was assumed."""
         one = fact(self.curve)
         if self.other is self.curve or one is None:
             return one
@@ -38,10 +39,8 @@ class ProvisionalCurve(NamedTuple):
     @property
     def fixed_steps(self) -> set[int]:
         """The phases' first steps that do not depend on what was assumed."""
-        return (
-            {start for start, _ in self.curve.phase_starts}
-            & {s for s, _ in self.other.phase_starts}
-        ) - {0}
+        others = {start for start, _ in self.other.phase_starts}
+        return {start for start, _ in self.curve.phase_starts if start and start in others}
 
 
 def provisional_curve(call: Call) -> ProvisionalCurve:
@@ -60,9 +59,11 @@ def provisional_curve(call: Call) -> ProvisionalCurve:
     for i, curve, facts in placements(range(len(_SIZES))):
         # The first is compared with the longest run, and each later one with the one before.
         longer = (other for _, other, _ in placements(range(len(_SIZES) - 1, i, -1)))
-        if (other := options[-1].curve if options else next(longer, None)) is None:
+        other = options[-1].curve if options else next(longer, None)
+        if other is None:
             break
-        options.append(option := ProvisionalCurve(curve, other, facts))
+        option = ProvisionalCurve(curve, other, facts)
+        options.append(option)
         if curve.total is None or curve.total >= max(1000, 5 * max(option.fixed_steps, default=0)):
             return option
     if not options:
@@ -71,6 +72,7 @@ def provisional_curve(call: Call) -> ProvisionalCurve:
 
 
 def _place(call: Call, offer: dict[str, int]) -> tuple[Curve, dict[str, int]]:
+    """Return the curve of a call, and those facts of `offer` that it needed."""
     assumed: dict[str, int] = {}
     while True:
         facts = {name.replace("total_steps", "length"): value for name, value in assumed.items()}

@@ -11,14 +11,15 @@ from lrplan.core._span import Amount, Span, check_fits, too_long
 
 
 def peak_or_1(peak: float | None) -> float:
-    """Give a recipe's highest value."""
+    """Return a recipe's highest value, which is 1 if the recipe is relative."""
     return 1.0 if peak is None else peak
 
 
 class RecipeBuilder:
     """Checks a recipe's shared options and builds its warm-up. Its methods build the rest.
 
-    Without a peak, the curve is relative, and peaks at 1.
+    Without a peak, the curve is relative, and peaks at 1. `rise` is the warm-up's shape, and
+    `called` is the name of its option, for errors.
     """
 
     def __init__(
@@ -60,7 +61,9 @@ class RecipeBuilder:
 
     def decay(self, shape: Shape, over: float | str | None = None) -> Curve:
         """Reach the floor at the total, starting `over` before it or right after the warm-up."""
-        span, first, last = self.span, self.warmup_end, self.span.end
+        span = self.span
+        first = self.warmup_end
+        last = span.end
         if over is not None:
             first = span.before(last, over)
             last = last._replace(unit=first.unit)

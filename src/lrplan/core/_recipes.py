@@ -1,8 +1,8 @@
 """The schedules that most runs use, each in one call.
 
-All count `total` with the warm-up. The warm-up is a line from `start` that reaches the peak at
-step `warmup`. For `start` and `floor`, a percentage is of the peak. Without a peak, a recipe is
-relative: it multiplies the rates that the optimizer has.
+In every recipe, `total` includes the warm-up. The warm-up is a line from `start` that reaches the
+peak at step `warmup`. For `start` and `floor`, a percentage is a share of the peak. A recipe
+without a peak is relative: it multiplies the rates that the optimizer has.
 """
 
 from __future__ import annotations
@@ -56,6 +56,9 @@ def constant(
 ) -> Curve:
     """Warm up, then hold the peak.
 
+    As in the other recipes, the rate at step `n` of the warm-up is
+    `start + (peak - start) * n / warmup`.
+
     >>> lp.constant(1.0, warmup=4).values(6)
     array([0.  , 0.25, 0.5 , 0.75, 1.  , 1.  ])
     """
@@ -73,7 +76,10 @@ def linear(
     floor: Level = 0,
     total: Period | None = None,
 ) -> Curve:
-    """Warm up, then fall in a line to the floor at `total`.
+    """Warm up, then fall in a straight line to the floor at step `total`.
+
+    After the warm-up, the rate is `floor + (peak - floor) * (1 - x)`, where `x` goes from 0 at the
+    end of the warm-up to 1 at `total`. From then on it stays at the floor.
 
     >>> lp.linear(1.0, warmup=2, total=6).values()
     array([0.  , 0.5 , 1.  , 0.75, 0.5 , 0.25])
@@ -91,7 +97,10 @@ def cosine(
     floor: Level = 0,
     total: Period | None = None,
 ) -> Curve:
-    """Warm up, then follow `floor + (peak - floor) * (1 + cos(pi * x)) / 2`, with x from 0 to 1.
+    """Warm up, then fall along half a cosine wave to the floor at step `total`.
+
+    After the warm-up, the rate is `floor + (peak - floor) * (1 + cos(pi * x)) / 2`, where `x` goes
+    from 0 at the end of the warm-up to 1 at `total`. From then on it stays at the floor.
 
     >>> s = lp.cosine(1.0, warmup=100, total=1100, floor="20%")
     >>> s(100), s(600), s(1100)
@@ -111,7 +120,10 @@ def polynomial(
     floor: Level = 0,
     total: Period | None = None,
 ) -> Curve:
-    """Warm up, then follow `floor + (peak - floor) * (1 - x) ** power`, with x from 0 to 1.
+    """Warm up, then fall along a power curve to the floor at step `total`.
+
+    After the warm-up, the rate is `floor + (peak - floor) * (1 - x) ** power`, where `x` goes from
+    0 at the end of the warm-up to 1 at `total`. From then on it stays at the floor.
 
     >>> lp.polynomial(1.0, total=10)(5)
     0.25
@@ -131,13 +143,17 @@ def wsd(
     floor: Level = 0,
     total: Period | None = None,
 ) -> Curve:
-    """Warm up, stay at the peak, then fall to the floor over the last `decay`.
+    """Warm up, stay at the peak, then fall to the floor (warm-up, stable, decay).
+
+    `decay` is the length of the fall, which ends at step `total`. Its `shape` is `"linear"`,
+    `"cosine"`, `"1-sqrt"`, `"exponential"`, `"1-square"` or `"rex"`.
 
     >>> s = lp.wsd(1.0, warmup=10, total=100)
     >>> s(80), s(90), s(100)
     (1.0, 0.5, 0.0)
     """
-    SHAPES[shape].check(top := peak_or_1(peak), level_of(top, floor))
+    top = peak_or_1(peak)
+    SHAPES[shape].check(top, level_of(top, floor))
     check_fits(total, ("warmup", warmup), ("decay", decay))
     return RecipeBuilder(span, peak, warmup, start, floor, total).decay(SHAPES[shape], over=decay)
 
@@ -154,7 +170,9 @@ def step(
     floor: Level = 0,
     total: Period | None = None,
 ) -> Curve:
-    """Warm up, then multiply by `factor` after each `every`, but never go below the floor.
+    """Warm up, then multiply the rate by `factor` at regular intervals.
+
+    At `t` steps after the warm-up, the rate is `max(floor, peak * factor ** (t // every))`.
 
     >>> lp.step(1.0, every=2, factor=0.5).values(6)
     array([1.  , 1.  , 0.5 , 0.5 , 0.25, 0.25])
@@ -179,12 +197,15 @@ def exponential(
     floor: Level = 0,
     total: Period | None = None,
 ) -> Curve:
-    """Warm up, then follow `peak * factor ** (steps since / every)`, never below the floor.
+    """Warm up, then fall by the same factor at every step.
 
-    Without `factor`, it falls at the rate that reaches `floor` at `total`.
+    At `t` steps after the warm-up, the rate is `max(floor, peak * factor ** (t / every))`. If you
+    leave out `factor`, it is chosen so that the rate reaches `floor` at step `total`.
 
-    >>> lp.exponential(1.0, factor=0.25, every=10)(5), lp.exponential(1.0, floor=0.25, total=10)(5)
-    (0.5, 0.5)
+    >>> lp.exponential(1.0, factor=0.25, every=10)(5)
+    0.5
+    >>> lp.exponential(1.0, floor=0.25, total=10)(5)
+    0.5
     """
     if factor is None and not level_of(peak_or_1(peak), floor):
         raise ScheduleError('exponential needs a factor, or a floor above 0 such as floor="1%".')
@@ -213,7 +234,10 @@ def multistep(
     floor: Level = 0,
     total: Period | None = None,
 ) -> Curve:
-    """Warm up, and multiply by `factor` from each position in `at`, counted from step 0.
+    """Warm up, then multiply the rate by `factor` at each of the positions in `at`.
+
+    After `k` of the positions, the rate is `max(floor, peak * factor ** k)`. Positions count from
+    the start of the run, and not from the end of the warm-up.
 
     >>> lp.multistep(1.0, at=[2, "75%"], factor=0.5, total=4).values()
     array([1.  , 1.  , 0.5 , 0.25])
@@ -236,9 +260,10 @@ def inverse_sqrt(
     floor: Level = 0,
     total: Period | None = None,
 ) -> Curve:
-    """Warm up, then follow `peak * sqrt(timescale / (timescale + steps since))`.
+    """Warm up, then fall with the inverse square root of the step.
 
-    The timescale defaults to the warm-up, and to 1 step if there is none.
+    At `t` steps after the warm-up, the rate is `peak * sqrt(timescale / (timescale + t))`, but at
+    least `floor`. `timescale` defaults to the length of the warm-up, or to 1 step without one.
 
     >>> lp.inverse_sqrt(1.0, warmup=100)(400)
     0.5
@@ -263,7 +288,10 @@ def one_cycle(
     shape: ShapeName = "cosine",
     total: Period | None = None,
 ) -> Curve:
-    """Rise from `start` to the peak over `rise`, then fall to the floor at `total`.
+    """Rise from `start` to the peak, then fall to the floor at step `total`.
+
+    `rise` is the length of the rise. Both the rise and the fall follow `shape`, which takes the
+    same names as in `wsd`.
 
     >>> s = lp.one_cycle(1.0, total=100)
     >>> s(0), s(30), s(65), s(102)
@@ -291,14 +319,16 @@ def cyclic(
 ) -> Curve:
     """Rise from the floor to the peak and fall back, once every `period`.
 
-    `rise` is of the period. Each cycle's height above the floor is `shrink` times the last one's.
+    `rise` is the length of the rise, and as a percentage it is a share of the period. Each cycle
+    peaks `shrink` times as far above the floor as the one before.
 
     >>> lp.cyclic(1.0, period=4, shrink=0.5).values(8)
     array([0.  , 0.5 , 1.  , 0.5 , 0.  , 0.25, 0.5 , 0.25])
     """
     if peak is None:
         require_share("floor", floor)
-    low, form = below_peak("floor", floor, peak_or_1(peak)), SHAPES[shape]
+    low = below_peak("floor", floor, peak_or_1(peak))
+    form = SHAPES[shape]
     form.check(peak_or_1(peak), low)
     check_fits(None, ("rise", rise))
 
@@ -323,20 +353,23 @@ def restarts(
     shape: ShapeName = "cosine",
     total: Period | None = None,
 ) -> Curve:
-    """Warm up and fall to the floor, once every `period`.
+    """Warm up and fall to the floor, and start again after every `period` (warm restarts).
 
-    Each cycle is `grow` times as long as the last, and its height above the floor is `shrink` times
-    the last one's. The warm-up is equally long in all, and after the first rises from the floor.
+    Each cycle is `grow` times as long as the one before, and peaks `shrink` times as far above the
+    floor. Every cycle has a warm-up of the same length. The first warm-up rises from `start`, and
+    the later ones from the floor.
 
     >>> lp.restarts(1.0, period=3, warmup=1, shrink=0.5, shape="linear").values(6)
     array([0.  , 1.  , 0.5 , 0.  , 0.5 , 0.25])
     """
     if grow < 1:
         raise bad_value("grow", grow, "would shorten the cycles to nothing. Use 1 or more.")
-    SHAPES[shape].check(top := peak_or_1(peak), level_of(top, floor))
+    top = peak_or_1(peak)
+    SHAPES[shape].check(top, level_of(top, floor))
     builder = RecipeBuilder(span, peak, warmup, start, floor, total)
     span = builder.span
-    rise, length = span.absolute(warmup), span.absolute(period)
+    rise = span.absolute(warmup)
+    length = span.absolute(period)
     if builder.warmup >= span.step(span.after(span.start, length)):
         raise ScheduleError(
             f"warmup={warmup} leaves no step of period={period} for the decay. Shorten it.",
@@ -345,7 +378,8 @@ def restarts(
 
     def cycle(where: Span) -> Curve:
         where = where.with_total(length)
-        low, top_at = builder.floor, where.after(where.start, rise)
+        low = builder.floor
+        top_at = where.after(where.start, rise)
         return join_phases(
             (WARMUP, where.step(top_at), where.ramp(low, top, where.start, top_at)),
             (DECAY, None, where.ramp(top, low, top_at, where.end, SHAPES[shape])),

@@ -29,9 +29,10 @@ def decay_end(curve: Curve) -> float:
 
 
 def simplified_extension(extension: Call) -> Call:
-    """Turn a total with a plus into the whole total, and then plan again where that is possible."""
-    inner, edit = extension.before_last_edit, extension.last_edit
+    """Resolve a total such as "+1B tokens", and then simplify the extension with `replanned`."""
+    edit = extension.last_edit
     if has_plus(asked := edit.args["total"]):
+        inner = extension.before_last_edit
         extension = inner.edited(with_options(edit, {"total": _total_after(inner, asked)}))
     return replanned(extension)
 
@@ -58,23 +59,19 @@ def replanned(extension: Call) -> Call:
     """Turn an extension into the same recipe with the new total, if the past stays the same."""
     from lrplan.core._sampling import first_difference
 
-    inner, asked = extension.before_last_edit, extension.last_edit.args
-    total = asked["total"]
+    inner = extension.before_last_edit
+    asked = extension.last_edit.args
     try:
         old = inner.resolve()
-        whole = stated_total(inner, old)
-        span = Span(Timeline(inner.facts)).with_total(whole)
-        at, steps = (span.step(span.after(span.start, x)) for x in (asked["at"], total))
+        span = Span(Timeline(inner.facts)).with_total(stated_total(inner, old))
+        at = span.step(span.after(span.start, asked["at"]))
+        steps = span.step(span.after(span.start, asked["total"]))
         kept = _keeping_warmup(inner, span, old.warmup)
-        call = with_total(kept, _rounded(span.absolute(total), steps), old.total)
+        call = with_total(kept, _rounded(span.absolute(asked["total"]), steps), old.total)
         new = call.resolve()
     except ScheduleError:
         return extension
-    idles = decay_end(new) < steps and decay_end(old) >= (
-        old.total or 0
-    )  # Its decay has not moved.
-    cut_off = steps < decay_end(new) < math.inf and decay_end(old) <= (old.total or 0)
-    if new.total != steps or steps <= at or idles or cut_off:
+    if new.total != steps or steps <= at or not _decay_follows_total(old, new):
         return extension
     if old.value(at) != new.value(at) or first_difference(old, new, at + 1, 0) is not None:
         return extension
@@ -82,11 +79,20 @@ def replanned(extension: Call) -> Call:
     return replanned(call) if extends and call.run == extension.run else call
 
 
+def _decay_follows_total(old: Curve, new: Curve) -> bool:
+    """Return whether the new total has moved the end of the decay along with it."""
+    old_total = old.total or 0
+    new_total = new.total or 0
+    ends_early = decay_end(new) < new_total and decay_end(old) >= old_total
+    is_cut_off = new_total < decay_end(new) < math.inf and decay_end(old) <= old_total
+    return not (ends_early or is_cut_off)
+
+
 def with_total(call: Call, total: int | str, old: int | None, *, outermost: bool = True) -> Call:
     """Replace the `old` total by another, wherever the call or its run states it."""
     under, scales = _under_scales(call)
     if scales:
-        return _with_edits(with_total(under, total, old, outermost=outermost), scales)
+        return reduce(Call.edited, scales, with_total(under, total, old, outermost=outermost))
     if call.name == "edited":
         last = with_total(call.last_edit, total, old, outermost=outermost)
         return call.before_last_edit.edited(last)
@@ -99,31 +105,30 @@ def with_total(call: Call, total: int | str, old: int | None, *, outermost: bool
     parts = call.of
     if call.name in _WRAPPERS:
         parts = tuple(with_total(part, total, old, outermost=False) for part in parts)
-    changed = with_options(replace(call, of=parts), options) if options else replace(call, of=parts)
+    changed = replace(call, of=parts)
+    if options:
+        changed = with_options(changed, options)
     if call.run.length is not None or (outermost and changed == call):
         return replace(changed, run=replace(call.run, length=total))
     return changed
 
 
 def _under_scales(call: Call) -> tuple[Call, tuple[Call, ...]]:
-    """Split off the last edits that are a `scale`, and that another total would not move."""
+    """Split a call from its trailing `scale` edits, as far as they do not depend on the total."""
     scales: tuple[Call, ...] = ()
     while call.name == "edited" and (last := call.last_edit).name == "scale":
         if last.run.length or any(str(value).endswith("%") for value in last.args.values()):
             break
-        call, scales = call.before_last_edit, (last, *scales)
+        call = call.before_last_edit
+        scales = (last, *scales)
     return call, scales
 
 
-def _with_edits(call: Call, edits: tuple[Call, ...]) -> Call:
-    return reduce(Call.edited, edits, call)
-
-
 def _keeping_warmup(call: Call, span: Span, steps: int) -> Call:
-    """Fix a warm-up that is a share of the run at the length that it has now."""
+    """Replace a warm-up that is a percentage of the run by its present length."""
     under, scales = _under_scales(call)
     if scales:
-        return _with_edits(_keeping_warmup(under, span, steps), scales)
+        return reduce(Call.edited, scales, _keeping_warmup(under, span, steps))
     if call.name == "edited":  # Inside an edit, shares are of the run before it.
         return call
     key = _WARMUPS.get(call.name, "warmup")
@@ -133,7 +138,7 @@ def _keeping_warmup(call: Call, span: Span, steps: int) -> Call:
 
 
 def stated_total(call: Call, curve: Curve) -> int | str | None:
-    """Give the total in the user's own unit."""
+    """Return the total in the unit that the user wrote it in."""
     under, _ = _under_scales(call)
     last = under.last_edit if under.name == "edited" else under
     stated = last.args.get("total") or last.run.length
@@ -175,7 +180,7 @@ def with_options(call: Call, options: Mapping[str, Any]) -> Call:
 
 
 def with_peak(call: Call, peak: Any) -> Call:
-    """Give a peak to each recipe that has none. In a product, one factor takes it."""
+    """Set the peak of each recipe that has none. In a product, only one factor gets it."""
     if "peak" in call.args and call.args["peak"] is None:
         return with_options(call, {"peak": peak})
     parts = tuple(with_peak(part, peak) for part in call.of)

@@ -24,9 +24,16 @@ def resume_schedule(
 ) -> tuple[Schedule, Schedule, bool]:
     """Choose between a saved schedule and the script's, by `on_change`.
 
-    The run `began` with one schedule, which edits had turned into `saved` by `step`. Usually the
-    `script` has built the first one again. The result is the new `began`, the schedule to follow,
-    and whether that is the saved one.
+    Args:
+        name: What the schedule sets, such as "lr", for errors.
+        began: The schedule that the run began with.
+        saved: That schedule with the edits that were made up to `step`.
+        script: The schedule that the script builds today, which usually equals `began`.
+        step: The number of updates done.
+        on_change: What to do if the script's schedule has another past than the saved one.
+
+    Returns:
+        The new value for `began`, the schedule to follow, and whether that is the saved one.
     """
     began, saved, script = with_common_seq_len(began, saved, script)
     (first, saved, new), is_same_plan = _on_new_batches(began, saved, script, step)
@@ -54,9 +61,9 @@ def resume_schedule(
 def _on_new_batches(
     began: Schedule, saved: Schedule, script: Schedule, step: int
 ) -> tuple[list[Schedule], bool]:
-    """Give all three the batch sizes that the run has had, and from `step` on the script's.
+    """Return the three schedules with the run's batch sizes up to `step`, and then the script's.
 
-    Also tell whether the script has built the plan that the run began with.
+    Also return whether the script has built the plan that the run began with.
     """
     three = [began, saved, script]
     try:
@@ -67,7 +74,7 @@ def _on_new_batches(
 
 
 def resume_from(saved: Schedule, script: Schedule, step: int, on_change: str) -> Schedule:
-    """Do as `resume_schedule`, where only the saved schedule tells what the run began with."""
+    """Implement `Schedule.resume`, which has to recover the first plan from the saved schedule."""
     on_change = one_of(*ON_CHANGE)("on_change", on_change)
     if saved.relative != script.relative:  # The same rates can be written with a peak or without.
         peak = (script if saved.relative else saved).peak
@@ -114,9 +121,9 @@ def continue_smoothly(began: Schedule, saved: Schedule, new: Schedule, step: int
     only_length = False
     with contextlib.suppress(ScheduleError):  # The old schedule may not fit the new length.
         only_length = _same_curve(Schedule(with_total(call_of(began), length, began.total)), new)
-    return (
-        saved.extend(step, length) if only_length else saved.switch(step, new, blend=total - step)
-    )
+    if only_length:
+        return saved.extend(step, length)
+    return saved.switch(step, new, blend=total - step)
 
 
 def _same_curve(first: Schedule, second: Schedule) -> bool:

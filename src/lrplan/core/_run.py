@@ -18,11 +18,15 @@ BatchSize = int | str | tuple[tuple[int | str, int | str], ...]
 
 @dataclass(frozen=True, init=False, repr=False)
 class Run:
-    """What is known about a training run. Every fact is optional.
+    """The facts of a training run, which convert epochs, samples and tokens into steps.
+
+    Pass a run to `Schedule.over`. Every fact is optional: if a schedule needs one that is missing,
+    the error names it.
 
     Args:
-        length: In steps or any unit but percent.
-        steps_per_epoch: Optimizer updates in one epoch. It wins over `dataset_size`.
+        length: The length of the run, in steps or in any unit but percent.
+        steps_per_epoch: Optimizer updates in one epoch. If it is set, epochs are counted by it
+            and not by `dataset_size`.
         dataset_size: Samples in one epoch.
         batch_size: Samples in one update, over all devices and after accumulation, or its
             tokens, as in `"4M tokens"`. A list of `(position, size)` pairs gives the size from
@@ -89,7 +93,7 @@ def merge_runs(run: Run, other: Run) -> Run:
     knows_epochs = filled.steps_per_epoch or (filled.dataset_size and filled.batch_size)
     if isinstance(run.length, str) and isinstance(other.length, int) and not knows_epochs:
         amount, unit = duration(run.length)
-        if unit == "epochs":  # "3 epochs" that last 3000 steps tell how long an epoch is.
+        if unit == "epochs":  # "3 epochs" that last 3000 steps show how long an epoch is.
             return replace(filled, steps_per_epoch=float(other.length / amount))
     return filled
 
@@ -109,7 +113,7 @@ def _steps_per_epoch(name: str, value: Any) -> int | float:
 
 
 def _size(name: str, value: Any) -> int:
-    """Accept a count, but no suffix: in this field, "8k" tokens are as often 8192 as 8000."""
+    """Accept a count without a suffix, since "8k" tokens mean 8192 as often as 8000."""
     number = count(name, value)
     if isinstance(value, str) and (suffix := value.strip()[-1].upper()) in "KMBT":
         binary = round(number * 1.024 ** ("KMBT".index(suffix) + 1))

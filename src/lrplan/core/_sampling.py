@@ -22,14 +22,19 @@ def _spread(first: int, last: int, count: int = _SAMPLES) -> NDArray[np.int64]:
 
 
 def sample(stop: int, *curves: Curve, count: int = _SAMPLES) -> NDArray[np.int64]:
-    """Choose rising steps below `stop` that show the curves, both sides of each jump included."""
+    """Return sorted steps below `stop`: an even spread, and those around each breakpoint."""
     breakpoints = np.concatenate(
         [np.asarray(curve.breakpoints, dtype=np.int64) for curve in curves]
     )
     steps = np.concatenate(
         [_spread(0, stop - 1, count), breakpoints - 1, breakpoints, breakpoints + 1]
     )
-    steps = np.sort(steps[(steps >= 0) & (steps < stop)], kind="stable")  # They are nearly sorted.
+    return distinct_steps(steps[(steps >= 0) & (steps < stop)])
+
+
+def distinct_steps(steps: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Sort steps and drop repeats. `np.unique` is slower, and imports `numpy.ma`."""
+    steps = np.sort(steps, kind="stable")  # They are nearly sorted.
     return steps[np.diff(steps, prepend=-1) > 0]
 
 
@@ -47,11 +52,11 @@ def highest_step(curve: Curve, stop: int) -> int:
         low, high = int(steps[max(best - 1, 0)]), int(steps[min(best + 1, len(steps) - 1)])
         if high - low <= 2:
             return int(steps[best])
-        steps = np.union1d(_spread(low, high), steps[best])
+        steps = distinct_steps(np.append(_spread(low, high), steps[best]))
 
 
 def first_difference(a: Curve, b: Curve, stop: int, tolerance: float = 1e-12) -> int | None:
-    """Find the first step before `stop` where two curves are over a share of the peak apart."""
+    """Find the first step before `stop` where two curves differ by over `tolerance` of the peak."""
     if stop <= 0 or a.node == b.node:
         return None
 
@@ -79,7 +84,7 @@ def narrow(
 
 def changing_steps(curve: Curve, start: int, stop: int) -> list[int]:
     """List `start`, and each later step before `stop` whose value differs from the one before."""
-    steps = np.union1d(np.arange(min(stop, 10**6)), sample(stop, curve))
+    steps = distinct_steps(np.append(np.arange(min(stop, 10**6)), sample(stop, curve)))
     steps = steps[steps >= start]
     changes: list[int] = steps[np.diff(values_at(curve.node, steps), prepend=-1) != 0].tolist()
     return changes

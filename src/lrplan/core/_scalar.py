@@ -20,7 +20,7 @@ VARIABLE = re.compile(r"\b(v\d+)_\d+\b")
 """A variable that is set in one place. Those with the same first number can share a name."""
 _MAX_INDENT = 50  # Python's compiler stops at 100.
 _MOST_BRANCHES = 8
-"""The parts of a longer chain are generated on first use, or each edit would redo all before it."""
+"""The parts of a longer chain are generated on first use, so that an edit need not redo them."""
 _FUNCTIONS = {
     **{name: getattr(math, name) for name in ("cos", "sin", "sqrt", "exp", "log", "floor")},
     **{f.__name__: f for f in (bisect_right, type, int, OverflowError)},
@@ -44,7 +44,7 @@ class _Symbol:
     def __init__(self, writer: _Writer, name: str, most: float = math.inf) -> None:
         self.writer = writer
         self.name = name
-        self.most = most  # What the branches around it tell about a step, which saves clamping it.
+        self.most = most  # A step's upper bound in this branch, which can save clamping it.
 
     def __sub__(self, other: Value) -> _Symbol:
         difference = self.writer.emit("{0} - {1}", self, other)
@@ -83,6 +83,8 @@ def _compact(lines: list[str]) -> str:
 
 
 class _Writer(Ops):
+    """Operations that write a line of Python each, instead of computing."""
+
     largest = None
 
     def __init__(self, scope: dict[str, Any]) -> None:
@@ -139,13 +141,14 @@ class _Writer(Ops):
         return self.emit("bisect_right({}, {}) - 1", self.constant(starts), n)
 
     def choose(self, t: Moment, starts: Sequence[int], parts: Sequence[Evaluable]) -> Value:
-        result, taken = self.variable(), self.variables
+        result = self.variable()
+        taken = self.variables
 
         def branch(low: int, high: int) -> None:
             if high - low == 1:
                 n = _Symbol(self, _source(t.n), starts[high] - 1 if high < len(parts) else math.inf)
                 self.write(f"{result.name} = {_source(self.nested(parts[low], Moment(n, t.part)))}")
-                # Every call clears every variable, so branches with their own would all cost time.
+                # Branches share their variables, since every call pays for each local variable.
                 self.variables = taken
                 return
             middle = (low + high) // 2
@@ -166,7 +169,7 @@ class _Writer(Ops):
         return self.emit("{}({}, {})", function, t.n, 0 if t.part is None else t.part)
 
     def function_of(self, formula: Evaluable, t: Moment) -> Callable[..., float]:
-        """Generate a function of a clock's two numbers."""
+        """Generate a separate function for a formula, which takes `n` and `part`."""
         inner = type(self)(self.scope)
         clock = Moment(_Symbol(inner, "n"), None if t.part is None else _Symbol(inner, "part"))
         return inner.define(formula, clock, "def rate(n, part):\n{}")
@@ -176,7 +179,8 @@ class _OnFirstUse(dict[int, Callable[..., float]]):
     """The functions of a chain's parts, by their index."""
 
     def __init__(self, parts: Sequence[Evaluable], t: Moment) -> None:
-        self._parts, self._clock = parts, t
+        self._parts = parts
+        self._clock = t
 
     def __missing__(self, index: int) -> Callable[..., float]:
         writer = _LazyWriter({"__builtins__": {}, **_FUNCTIONS})
@@ -184,6 +188,8 @@ class _OnFirstUse(dict[int, Callable[..., float]]):
 
 
 class _LazyWriter(_Writer):
+    """A writer that generates the parts of a long chain only when a step reaches them."""
+
     def choose(self, t: Moment, starts: Sequence[int], parts: Sequence[Evaluable]) -> Value:
         if len(parts) <= _MOST_BRANCHES:
             return super().choose(t, starts, parts)
@@ -193,7 +199,7 @@ class _LazyWriter(_Writer):
 
 
 def source_of(formula: Evaluable) -> tuple[str, dict[str, Any]]:
-    """Give the text of a function `schedule(step)`, and the tables that it refers to."""
+    """Return the text of a function `schedule(step)`, and the tables that it refers to."""
     writer = _Writer({})
     writer.write(f"return {_source(formula.at(Moment(_Symbol(writer, 'step')), writer))}")
     return "def schedule(step):\n" + "\n".join(writer.lines), writer.scope

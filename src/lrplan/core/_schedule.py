@@ -38,8 +38,8 @@ _MAX_VALUES = 2**31
 class Schedule:
     """The value of a hyperparameter at every update. It is immutable, hashable and picklable.
 
-    `s(n)` is the value that update `n` uses, counted from 0. An array of steps gives an array.
-    Make one with a recipe such as `cosine`, or with `chain`, `dialect`, `parse` or `load`.
+    `s(n)` is the value that update `n` uses, counted from 0. An array of steps returns an array.
+    Make a schedule with a recipe such as `cosine`, or with `chain`, `dialect`, `parse` or `load`.
 
     >>> s = lp.cosine(3e-4, warmup=100, total=1000, floor="10%")
     >>> s(0), s(100), s(1000), s(5000)
@@ -53,8 +53,9 @@ class Schedule:
     __slots__ = ("__call__", "__weakref__", "_call", "_earlier", "_placed", "_provisional")
     _call: Call
     _earlier: tuple[Call, ...]
-    """The plans that it continues and that its edits do not show, which `resume` needs."""
+    """The plans that this schedule replaced without recording an edit. `resume` needs them."""
     _placed: Curve | tuple[str, ...]
+    """The curve, or else the names of the missing facts that it needs."""
     _provisional: ProvisionalCurve | None
     __array_ufunc__ = None  # NumPy scalars then leave `number * schedule` to us.
 
@@ -96,7 +97,7 @@ class Schedule:
         return values_at(curve_of(self).node, n)
 
     def values(self, count: int | None = None) -> NDArray[np.float64]:
-        """Give the values of the first `count` updates, by default of the whole run.
+        """Return a NumPy array of the first `count` values, by default those of the whole run.
 
         >>> lp.linear(1.0, total=4).values()
         array([1.  , 0.75, 0.5 , 0.25])
@@ -113,7 +114,12 @@ class Schedule:
 
     @property
     def total(self) -> int | None:
-        """The planned number of updates, warm-up included, or None while it is unknown."""
+        """The planned number of updates, warm-up included, or None while it is unknown.
+
+        >>> s = lp.cosine(1.0, total="3 epochs")
+        >>> s.total, s.over(lp.Run(steps_per_epoch=500)).total
+        (None, 1500)
+        """
         try:
             return provisional_of(self).certain(lambda curve: curve.total)
         except ScheduleError:
@@ -121,12 +127,17 @@ class Schedule:
 
     @property
     def peak(self) -> float:
-        """The nominal rate. The highest value used can differ, as under a masked warm-up."""
+        """The nominal peak rate. The highest value can differ, as under a masked warm-up.
+
+        >>> s = lp.linear(1.0, total=4).warmup(2, mode="mask")
+        >>> s.peak, float(s.values().max())
+        (1.0, 0.5)
+        """
         return provisional_of(self).curve.peak
 
     @property
     def relative(self) -> bool:
-        """Whether it has no peak, so that its values multiply the rates that an optimizer has.
+        """Whether the schedule has no peak, so that its values multiply an optimizer's rates.
 
         >>> s = lp.linear(total=4)
         >>> s.relative, s(1), s.peak
@@ -145,22 +156,36 @@ class Schedule:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """The quirks of another library that touch this curve."""
+        """Sentences about what may surprise you in this curve, such as another library's quirks.
+
+        >>> lp.cosine(1.0, total=100).notes
+        ()
+        """
         return provisional_of(self).curve.notes
 
     @property
     def plateau(self) -> Plateau | None:
-        """A fresh `Plateau` with the settings of a plateau dialect, which adapters apply."""
+        """A new `Plateau` if this is a dialect that follows a metric, or else None.
+
+        Adapters apply it by themselves.
+
+        >>> lp.dialect("torch.ReduceLROnPlateau", lr=0.1, patience=3).plateau.patience
+        3
+        """
         make = provisional_of(self).curve.plateau
         return make() if make else None
 
     @property
     def run(self) -> Run:
-        """The facts that `over` has supplied."""
+        """The facts of the run that `over` has supplied.
+
+        >>> lp.cosine(1.0).over(1000).run
+        Run(1000)
+        """
         return self._call.facts
 
     def step_at(self, position: float | str) -> int:
-        """Give the step at a position in any unit. A percentage is of the total.
+        """Return the step at a position in any unit. A percentage is a share of the total.
 
         >>> run = lp.Run("1T tokens", batch_size="4M tokens")
         >>> lp.cosine().over(run).step_at("500B tokens")
@@ -173,7 +198,10 @@ class Schedule:
         return span.step(span.after(span.start, amount))
 
     def batch_size_at(self, step: int) -> int | float:
-        """Give the samples in an update. Where only the epochs tell, it may be a fraction.
+        """Return the number of samples in update `step`.
+
+        If the run has no `batch_size`, this is `dataset_size / steps_per_epoch`, which may be a
+        fraction.
 
         >>> s = lp.constant().over(lp.Run(batch_size=[(0, 32), ("640 samples", 64)]))
         >>> s.batch_size_at(19), s.batch_size_at(20)
@@ -188,7 +216,10 @@ class Schedule:
         return int(size) if size.denominator == 1 else float(size)
 
     def over(self, run: Run | float | str) -> Schedule:
-        """Place the schedule on a run, or on a length. What it knows already is kept.
+        """Return the schedule placed on a `Run`, or on a run of the given length.
+
+        This supplies what percentages, epochs, samples and tokens need to become steps. It only
+        fills gaps: the schedule's own `total`, and the facts of an earlier `over`, are kept.
 
         >>> lp.cosine(1.0, warmup="10%").over(2000).phases[0].end
         200
@@ -199,9 +230,10 @@ class Schedule:
         return placed
 
     def replace(self, **changes: Any) -> Schedule:
-        """Change some arguments of the recipe or dialect, and keep its run, methods and edits.
+        """Return a copy with some arguments of its recipe or dialect changed.
 
-        A chain or product has no one recipe. If it is relative, it can be given a `peak`.
+        The run, methods and edits are kept. A chain or a product has several recipes, so the only
+        change that it accepts is a `peak`, and only if it has none yet.
 
         >>> lp.cosine(warmup="2%").over(1000).replace(peak=3e-4, floor="10%")
         cosine(3e-4, warmup=2%, floor=10%).over(1000)
@@ -211,10 +243,13 @@ class Schedule:
         return Schedule(with_arguments(self._call, changes))
 
     def warmup(self, length: float | str, mode: str = "shift") -> Schedule:
-        """Add a linear warm-up from 0.
+        """Return the schedule with a linear warm-up from 0, which lasts for `length`.
 
-        `"shift"` delays the schedule. `"overlay"` replaces its first steps by a line up to where
-        it then is. `"mask"` multiplies its first steps by a line up to 1.
+        `mode` says what happens to the schedule `s` during the warm-up:
+
+        - `"shift"` delays it, so that the warm-up rises to `s(0)`.
+        - `"overlay"` replaces its first steps, so that the warm-up rises to `s(length)`.
+        - `"mask"` multiplies its first steps, so that step `n` has `s(n) * n / length`.
 
         >>> s = lp.linear(1.0, total=4)
         >>> [s.warmup(2, mode)(1) for mode in ("shift", "overlay", "mask")]
@@ -223,7 +258,9 @@ class Schedule:
         return self._then("warmup", length, mode)
 
     def staircase(self, every: float | str) -> Schedule:
-        """Hold the value through each `every`.
+        """Return a schedule that changes its value only once per `every`.
+
+        If `every` is in steps, step `n` has the value `s(n - n % every)`.
 
         >>> lp.linear(1.0, total=4).staircase(2).values()
         array([1. , 1. , 0.5, 0.5])
@@ -231,7 +268,7 @@ class Schedule:
         return self._then("staircase", every)
 
     def clip(self, low: float | str | None = None, high: float | str | None = None) -> Schedule:
-        """Keep the value within bounds. A percentage is of the peak.
+        """Return the schedule limited to `low` and `high`. A percentage is a share of the peak.
 
         >>> lp.linear(1.0, total=4).clip(low="40%", high=0.9).values()
         array([0.9 , 0.75, 0.5 , 0.4 ])
@@ -239,9 +276,10 @@ class Schedule:
         return self._then("clip", low, high)
 
     def repeat(self, times: int | None = None, *, grow: float = 1, shrink: float = 1) -> Schedule:
-        """Start again after each total: `grow` times as long and `shrink` times as high.
+        """Return a schedule that runs this one `times` times, and then keeps its last value.
 
-        After `times` cycles the last value stays. Without `times` there is no end.
+        Each cycle is `grow` times as long as the one before, and `shrink` times as high. Without
+        `times`, the cycles never end.
 
         >>> lp.linear(1.0, total=2).repeat(2, grow=2, shrink=0.5).values()
         array([1.   , 0.5  , 0.5  , 0.375, 0.25 , 0.125])
@@ -249,11 +287,14 @@ class Schedule:
         return self._then("repeat", times, grow=grow, shrink=shrink)
 
     def extend(self, at: float | str, total: float | str) -> Schedule:
-        """Lengthen or shorten a run that has reached `at`, with the same past and no jump.
+        """Return the schedule with a new `total`, for a run that has already reached `at`.
 
-        If the plan for the new total has the same past, with the warm-up kept, that is the
-        result. Otherwise the rest of the curve is stretched. Late in a decay, it warns. A `total`
-        with a leading plus, such as "+1B tokens", means that much more.
+        The values up to `at` stay the same, and there is no jump. If the same recipe with the new
+        total and the same warm-up has those values, as WSD does in its stable phase, that recipe
+        is returned. Otherwise the rest of the curve is stretched or squeezed to the new total.
+
+        A `total` with a leading plus, such as `"+1B tokens"`, is added to the present total. If
+        you lengthen a run late in its decay, you get a warning that the rate will stay low.
 
         >>> lp.wsd(1.0, warmup="10%", total=100).extend(at=50, total=200)
         wsd(1, warmup=10, total=200)
@@ -265,7 +306,10 @@ class Schedule:
     def cooldown(
         self, at: float | str, over: float | str, floor: float | str = 0, shape: str = "linear"
     ) -> Schedule:
-        """Branch off at `at`, and fall from the value there to `floor`. The total is `at + over`.
+        """Return a schedule that follows this one until `at`, and then falls to `floor`.
+
+        The fall starts from the value at `at` and lasts for `over`, so the new total is
+        `at + over`. `shape` takes the same names as in `wsd`.
 
         >>> lp.constant(1.0).cooldown(at=2, over=4).values()
         array([1.  , 1.  , 1.  , 0.75, 0.5 , 0.25])
@@ -273,10 +317,11 @@ class Schedule:
         return self._edited("cooldown", at, over, floor, shape)
 
     def switch(self, at: float | str, to: Schedule | str, blend: float | str = 0) -> Schedule:
-        """Follow `to` after step `at`, fading over to it from the value at `at` during `blend`.
+        """Return a schedule that follows this one up to step `at`, and `to` after it.
 
-        `to` counts its steps from the start of the run. Without a length or a peak, it takes this
-        one's.
+        `to` counts its steps from the start of the run. To have it count from `at`, use
+        `new_stage`. If `to` has no length or no peak, it takes this schedule's. During `blend`,
+        the value fades linearly from the one at `at` to that of `to`.
 
         >>> lp.constant(1.0).switch(at=1, to=lp.constant(0.2), blend=2).values(5)
         array([1. , 1. , 0.6, 0.2, 0.2])
@@ -285,9 +330,9 @@ class Schedule:
         return self._warning_of("missed-warmup", switched)
 
     def scale(self, at: float | str, by: float, blend: float | str = 0) -> Schedule:
-        """Multiply the rest of the plan by a factor, from step `at` on, as after a loss spike.
+        """Return the schedule multiplied by `by` from step `at` on, as after a loss spike.
 
-        With a `blend`, the factor takes that long to get from 1 to `by`. The nominal `peak` stays.
+        During `blend`, the factor moves linearly from 1 to `by`. The nominal `peak` is unchanged.
 
         >>> lp.linear(1.0, total=4).scale(at=2, by=0.5).values()
         array([1.   , 0.75 , 0.25 , 0.125])
@@ -295,10 +340,11 @@ class Schedule:
         return self._edited("scale", at, by, blend)
 
     def new_stage(self, at: float | str, stage: Schedule | str) -> Schedule:
-        """Follow `stage` from step `at` on, which is its own step 0, so its warm-up is ahead.
+        """Return a schedule that follows this one before step `at`, and `stage` from there on.
 
-        Without a total, it fills what is left of this plan. Without a peak, it takes the one that
-        the run began with.
+        Step `at` is step 0 of `stage`, so the stage runs its own warm-up. If it has no total, it
+        fills what is left of this schedule. If it has no peak, it takes the peak that the run
+        began with.
 
         >>> lp.constant(1.0).new_stage(at=2, stage=lp.linear(0.5, warmup=2, total=4)).values()
         array([1.  , 1.  , 0.  , 0.25, 0.5 , 0.25])
@@ -306,11 +352,16 @@ class Schedule:
         return self._edited("new_stage", at, as_schedule("stage", stage)._call)
 
     def resume(self, saved: Schedule | str | bytes, at: int, on_change: str = "error") -> Schedule:
-        """Give the schedule to go on with after `at` updates, where a framework keeps no state.
+        """Return the schedule to continue with after `at` updates.
 
-        This schedule is the one that the script builds today. `saved` is the one that the run
-        followed, or its `to_json()`. The rules and `on_change` are those of a scheduler's load: the
-        saved edits are kept, and a new batch size applies from `at` on.
+        Use this in a framework that saves no scheduler state, such as JAX. Call it on the schedule
+        that your script builds today. `saved` is the schedule that the run followed, or its
+        `to_json()`. As when a scheduler loads its state, the saved edits are kept, and a new batch
+        size applies from `at` on.
+
+        If your script now builds another schedule, which has other values for the updates already
+        done, `on_change` decides. `"error"` refuses, `"saved"` keeps the saved schedule, `"new"`
+        jumps to the new one, and `"continue"` moves to the new one without a jump.
 
         >>> plan = lp.linear(1.0, total="8000 tokens")
         >>> saved = plan.over(lp.Run(batch_size="100 tokens")).to_json()
@@ -337,7 +388,11 @@ class Schedule:
         return edited
 
     def __mul__(self, other: Schedule | float) -> Schedule:
-        """Multiply by a number, or step by step by another schedule."""
+        """Multiply by a number, or step by step by another schedule.
+
+        >>> (lp.linear(1.0, total=4) * 0.5).values()
+        array([0.5  , 0.375, 0.25 , 0.125])
+        """
         if isinstance(other, Schedule):
             return Schedule(Call.make("product", (self._call, other._call), (), {}))
         return self._then("times", other)
@@ -348,11 +403,19 @@ class Schedule:
         return Schedule(self._call.then(name, args, keywords))
 
     def to_json(self) -> str:
-        """Write the versioned form that `from_json` reads, in this and every later release."""
+        """Return the schedule as JSON, which `from_json` reads in this and every later release.
+
+        >>> s = lp.cosine(3e-4, warmup="2%")
+        >>> lp.from_json(s.to_json()) == s
+        True
+        """
         return write_json(self._call, self._earlier)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the schedule with Matplotlib, on `ax` or a new figure, and return the axes."""
+        """Draw the schedule with Matplotlib, on `ax` or a new figure, and return the axes.
+
+        For example, `lp.cosine(3e-4, total=1000).plot().figure.savefig("lr.png")` saves a picture.
+        """
         axes: Axes = _lazy.plots().plot_schedule(self, ax)
         return axes
 
@@ -384,17 +447,17 @@ class Schedule:
 
 
 def call_of(schedule: Schedule) -> Call:
-    """Give the call behind a schedule."""
+    """Return the call behind a schedule."""
     return schedule._call
 
 
 def earlier_of(schedule: Schedule) -> tuple[Call, ...]:
-    """Give the plans that a schedule continues, and that its edits do not show."""
+    """Return the plans that a schedule replaced without recording an edit."""
     return schedule._earlier
 
 
 def curve_of(schedule: Schedule) -> Curve:
-    """Give a schedule's curve, or name the facts that it lacks."""
+    """Return a schedule's curve, or raise an error that names the facts that it lacks."""
     if isinstance(schedule._placed, Curve):
         return schedule._placed
     try:
@@ -405,14 +468,14 @@ def curve_of(schedule: Schedule) -> Curve:
 
 
 def trainable_curve(schedule: Schedule) -> Curve:
-    """Give a curve to train on, which must not depend on any fact that is missing."""
+    """Return a curve to train on, which must not depend on any fact that is missing."""
     if (curve := curve_of(schedule)).missing_facts:
         raise UnresolvedError(*curve.missing_facts).final()
     return curve
 
 
 def provisional_of(schedule: Schedule) -> ProvisionalCurve:
-    """Give a schedule's curve, on a made-up run if its own is not fully known."""
+    """Return a schedule's curve, on a made-up run if its own is not fully known."""
     if isinstance(schedule._placed, Curve):
         return ProvisionalCurve(schedule._placed, schedule._placed, {})
     made = schedule._provisional or provisional_curve(schedule._call)
@@ -421,7 +484,7 @@ def provisional_of(schedule: Schedule) -> ProvisionalCurve:
 
 
 def function_of(schedule: Schedule) -> Callable[[int], float]:
-    """Give the generated function itself, which is quicker to call but cannot be pickled."""
+    """Return the generated function itself, which is quicker to call but cannot be pickled."""
     schedule(0)
     return schedule.__call__
 
@@ -434,20 +497,23 @@ def as_schedule(name: str, value: Any) -> Schedule:
 
 
 def recipe(build: Callable[Concatenate[Span, P], Curve]) -> Callable[P, Schedule]:
-    """Register a builder as a recipe, and give the public function, which takes no `span`."""
+    """Register a builder as a recipe, and return the public function, which takes no `span`."""
     register(build.__name__)(build)
 
     @functools.wraps(build)
-    def record(*args: P.args, **keywords: P.kwargs) -> Schedule:
+    def make(*args: P.args, **keywords: P.kwargs) -> Schedule:
         return Schedule(Call.make(build.__name__, (), args, keywords))
 
     public = list(inspect.signature(build).parameters.values())[1:]
-    vars(record)["__signature__"] = inspect.Signature(public, return_annotation="Schedule")
-    return record
+    vars(make)["__signature__"] = inspect.Signature(public, return_annotation="Schedule")
+    return make
 
 
 def dialect(name: str, /, **params: Any) -> Schedule:
-    """Build another library's scheduler, under its own name and options and with its quirks.
+    """Return the schedule that another library's scheduler produces, quirks included.
+
+    `name` is `"library.scheduler"`, and `params` are that scheduler's options under their own
+    names.
 
     >>> s = lp.dialect("fairseq.inverse_sqrt", lr=[5e-4], warmup_updates=4000)
     >>> s(4000), s(16000)
@@ -462,7 +528,7 @@ def dialect(name: str, /, **params: Any) -> Schedule:
 
 
 def parse(text: str) -> Schedule:
-    """Read the text form, which is what `str(schedule)` gives. Nothing in it is executed.
+    """Read the text form, which `str(schedule)` returns. Nothing in it is executed.
 
     >>> lp.parse("cosine(3e-4, warmup=2%, floor=10%)") == lp.cosine(3e-4, warmup="2%", floor="10%")
     True
@@ -473,7 +539,7 @@ def parse(text: str) -> Schedule:
 
 
 def from_json(text: str | bytes) -> Schedule:
-    """Read what `Schedule.to_json` wrote.
+    """Return the schedule that `Schedule.to_json` saved.
 
     >>> lp.from_json(lp.linear(0.1).over(500).to_json())
     linear(0.1).over(500)

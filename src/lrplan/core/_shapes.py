@@ -1,4 +1,4 @@
-"""The shapes of a ramp, kept apart from its length and its ends."""
+"""The shapes of a ramp, which are independent of its length and of the values at its ends."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Linear(Shape):
 
 @dataclass(frozen=True)
 class Polynomial(Shape):
-    """The distance to the end shrinks with the share left, to a power."""
+    """The distance to the end value shrinks as `(1 - x) ** power`."""
 
     power: float
 

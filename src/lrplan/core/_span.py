@@ -84,12 +84,12 @@ class Span:
         return self.timeline.measure(self.absolute(amount))
 
     def after(self, point: Point, amount: Amount) -> Point:
-        """Give the position that lies an amount after a point."""
+        """Return the position that lies an amount after a point."""
         length = self.measure(amount)
         return Point(self.timeline.advance(point.at, length), length.unit)
 
     def before(self, point: Point, amount: Amount) -> Point:
-        """Give the position that lies an amount before a point."""
+        """Return the position that lies an amount before a point."""
         return self.after(point, self.measure(amount).times(-1))
 
     def between(self, first: Point, last: Point) -> Duration:
@@ -132,8 +132,8 @@ class Span:
     ) -> Node:
         """Build `make(timescale in steps)`, and start it at a position.
 
-        Under a batch-size ramp, a timescale in samples runs on samples: the node sees the steps
-        that the last batch size would have taken.
+        If the timescale is in samples and the batch size changes, the node's clock counts samples,
+        in units of the last batch size.
         """
         if not self.measure(timescale).amount:
             raise ScheduleError(f"No steps are left to take {timescale} of. Lengthen the run.")
@@ -142,11 +142,14 @@ class Span:
     def _with_timescale(
         self, make: Callable[[float], Node], first: Point, timescale: Amount
     ) -> Node:
-        (amount, unit), timeline = self.measure(timescale), self.timeline
+        amount, unit = self.measure(timescale)
         if unit == "steps":
             return make(float(amount)).after(self.step(first))
-        origin, size = round_half_up(first.at), timeline.stages[-1].size
-        node, parts = make(float(amount / size)), {}
+        timeline = self.timeline
+        origin = round_half_up(first.at)
+        size = timeline.stages[-1].size
+        node = make(float(amount / size))
+        parts = {}
         for step in [origin, *(stage.step for stage in timeline.stages if stage.step > origin)]:
             lead = (timeline.samples_at(step) - timeline.samples_at(origin)) / size
             start = self.step(Point(Fraction(step)))
@@ -155,10 +158,12 @@ class Span:
 
     def boundaries(self, first: Point, every: Amount, grow: Fraction | int = 1) -> Iterator[Point]:
         """Yield `first`, then the end of each cycle, where each is `grow` times the one before."""
-        length, point = self.measure(every), first
+        length = self.measure(every)
+        point = first
         while True:
             yield point
-            point, before = self.after(point, length), point
+            before = point
+            point = self.after(before, length)
             if point.at - before.at < 1:
                 shown = every.written if isinstance(every, Duration) else every
                 raise ScheduleError(
@@ -177,8 +182,9 @@ class Span:
 
     def cycles(self, first: Point, every: Amount) -> Cycles:
         """Divide the steps from `first` on into cycles of one length."""
-        unit, starts = self.measure(every).unit, []
-        steady = 0 if unit == "steps" else self.timeline.stages[-1].step
+        # From this step on, the batch size is constant, so all cycles take equally many steps.
+        steady = 0 if self.measure(every).unit == "steps" else self.timeline.stages[-1].step
+        starts = []
         points = self.boundaries(first, every)
         for point in points:
             starts.append(round_half_up(point.at) - round_half_up(first.at))

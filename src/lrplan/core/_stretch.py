@@ -37,7 +37,7 @@ class Warp:
     new_end: Point
 
     def old(self, new: Fraction) -> Fraction:
-        """Find the old position that a new one shows, from the start on."""
+        """Map a position of the new run, at or after `new_start`, to the old run."""
         if new >= self.new_end.at:
             return new - self.new_end.at + self.old_end.at
         between = self.timeline.between
@@ -47,21 +47,21 @@ class Warp:
         return self.timeline.advance(self.old_start, rest.times(share))
 
     def new(self, old: Fraction) -> Fraction:
-        """Find the new position that shows an old one."""
-        timeline, origin = self.timeline, self.origin
-        back = Warp(timeline, origin, self.new_start, self.old_start, self.new_end, self.old_end)
-        return back.old(old)
+        """Map a position of the old run to the new run."""
+        swapped = self.new_start, self.old_start, self.new_end, self.old_end
+        return Warp(self.timeline, self.origin, *swapped).old(old)
 
     def moved(self, steps: Iterable[int]) -> list[int]:
-        """Find where the old curve's steps have gone."""
-        origin, start = int(self.origin), int(self.old_start - self.origin)
+        """Map steps of the old curve to steps of the new one."""
+        origin = int(self.origin)
+        start = int(self.old_start - self.origin)
         return [
             step if step <= start else math.ceil(self.new(Fraction(origin + step))) - origin
             for step in steps
         ]
 
     def clock(self, first: Fraction) -> Listed:
-        """Give the map from `first` on as a table of speeds, one for each linear part of it."""
+        """Return the map from `first` on as a table of speeds, one for each linear part of it."""
         bends = {first, self.new_end.at}
         in_steps = self.old_end.unit == self.new_end.unit == "steps"
         for stage in () if in_steps else self.timeline.stages:
@@ -90,10 +90,10 @@ _UNCHANGED = Listed((0,), (Fraction(1),), offsets=(0,))
 
 
 def stretched(node: Node, warp: Warp) -> Node:
-    """Keep a node up to the warp's start, and show the rest of it through the warp."""
+    """Keep a node's values up to the warp's start, and stretch the rest by the warp."""
     step = int(warp.new_start - warp.origin)
     if isinstance(node, Stretched) and node.warp.new_start <= warp.new_start:
-        # The step of the edit keeps its entry in the table, and so its every digit.
+        # The step of the edit keeps its entry in the table, so that no digit of its value changes.
         start = node.warp.old(warp.new_start).limit_denominator(_FINEST)
         both = replace(warp, old_start=start, old_end=node.warp.old_end)
         clock = _joined(node.cycles, both.clock(warp.new_start + 1))

@@ -104,6 +104,8 @@ def read_text(text: str) -> Call:
 
 
 class _Reader:
+    """A recursive-descent parser. Its rules are `product`, `with_methods` and `primary`."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         self.matches = _TOKEN.finditer(text)
@@ -111,7 +113,9 @@ class _Reader:
         self.advance()
 
     def advance(self) -> str:
-        passed, match = self.token, next(self.matches, None)
+        """Move to the next token, and return the one that was passed."""
+        passed = self.token
+        match = next(self.matches, None)
         self.kind = match.lastgroup if match else None
         self.token = match[self.kind] if match and self.kind else ""
         self.position = match.start(self.kind) if match and self.kind else len(self.text)
@@ -135,18 +139,17 @@ class _Reader:
             raise ScheduleError(f"The schedule is nested over the limit of {MAX_NESTING} levels.")
         value = self.with_methods(depth)
         while self.take("*"):
-            factors = value, self.with_methods(depth)
-            calls = tuple(factor for factor in factors if isinstance(factor, Call))
+            calls, numbers = _calls_and_others((value, self.with_methods(depth)))
             if not calls:
                 raise ScheduleError("The text form does no arithmetic. Write the product itself.")
-            numbers = tuple(factor for factor in factors if not isinstance(factor, Call))
             value = Call.make("times" if numbers else "product", calls, numbers, {})
         return value
 
     def with_methods(self, depth: int) -> Any:
         value = self.primary(depth)
         while isinstance(value, Call) and self.take("."):
-            name, known = self.advance(), (*_METHODS, "over")
+            name = self.advance()
+            known = (*_METHODS, "over")
             if name not in known:
                 raise ScheduleError(f"There is no method {brief(name)}. ", suggest(name, known))
             self.expect("(")
@@ -191,13 +194,12 @@ class _Reader:
             return run_from(args, keywords)
         if name == "dialect" and args and isinstance(args[0], str):
             name, args = args[0], args[1:]
-        takes_schedules = find_builder(name).inputs != 0
-        of = tuple(arg for arg in args if takes_schedules and isinstance(arg, Call))
-        return Call.make(
-            name, of, tuple(a for a in args if not (of and isinstance(a, Call))), keywords
-        )
+        if find_builder(name).inputs == 0:
+            return Call.make(name, (), args, keywords)
+        return Call.make(name, *_calls_and_others(args), keywords)
 
     def more(self, closer: str, started: bool) -> bool:
+        """Pass a comma or the closing bracket, and return whether another item follows."""
         if started and self.token != closer and not self.take(","):
             raise self.unexpected(f"',' or {closer!r}")
         return not self.take(closer)
@@ -230,6 +232,11 @@ class _Reader:
             else:
                 args.append(value)
         return tuple(args), keywords
+
+
+def _calls_and_others(values: tuple[Any, ...]) -> tuple[tuple[Call, ...], tuple[Any, ...]]:
+    calls = tuple(value for value in values if isinstance(value, Call))
+    return calls, tuple(value for value in values if not isinstance(value, Call))
 
 
 def _store(pairs: dict[Any, Any], key: Any, value: Any) -> None:

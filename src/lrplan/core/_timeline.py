@@ -30,7 +30,7 @@ class Timeline:
 
     @cached_property
     def unit(self) -> str:
-        """What the stages count: "samples", or "tokens" if nothing tells how long a sample is."""
+        """What the stages count: "samples", or "tokens" if the length of a sample is unknown."""
         in_tokens = any(isinstance(size, str) for _, size in self.sizes)
         return "tokens" if in_tokens and not self.run.seq_len else "samples"
 
@@ -45,7 +45,7 @@ class Timeline:
         return self._plain(duration(size) if is_tokens else Duration(Fraction(size), "samples"))[0]
 
     def require_whole_samples(self) -> None:
-        """Refuse a batch whose tokens do not fill its samples, as when "4M" stands for 2**22."""
+        """Check that a batch in tokens is a whole number of samples. "4M" often means 2**22."""
         seq_len = self.run.seq_len
         for _, size in self.sizes:
             if seq_len and isinstance(size, str) and (samples := self._size(size)).denominator > 1:
@@ -62,14 +62,16 @@ class Timeline:
     @cached_property
     def stages(self) -> list[BatchStage]:
         """The stretches of constant batch size."""
-        run, zero = self.run, Fraction(0)
+        run = self.run
+        zero = Fraction(0)
         if run.batch_size is None:
             if not (run.dataset_size and run.steps_per_epoch):
                 raise UnresolvedError("batch_size")
             return [BatchStage(0, zero, run.dataset_size / Fraction(str(run.steps_per_epoch)))]
         stages = [BatchStage(0, zero, self._size(self.sizes[0][1]))]
         for position, size in self.sizes[1:]:
-            last, (amount, unit) = stages[-1], self._plain(duration(position))
+            last = stages[-1]
+            amount, unit = self._plain(duration(position))
             at = amount if unit == "steps" else last.step + (amount - last.samples) / last.size
             if (step := round_half_up(at)) <= last.step:
                 raise ScheduleError(
@@ -118,8 +120,9 @@ class Timeline:
         return Duration(self.samples_at(last) - self.samples_at(first), unit)
 
     def _plain(self, length: Duration) -> Duration:
-        """Turn epochs and tokens into steps or samples, or say which facts that needs."""
-        run, (amount, unit) = self.run, length
+        """Turn epochs and tokens into steps or samples, or raise an error for the missing facts."""
+        run = self.run
+        amount, unit = length
         if unit == "epochs":
             if run.steps_per_epoch:
                 return Duration(amount * Fraction(str(run.steps_per_epoch)))

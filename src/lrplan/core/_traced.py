@@ -37,7 +37,7 @@ class Traced(Ops):
         return self.real(formula.at(Moment(n), self)) + self._module.zeros_like(self.real(n))
 
     def _tensor(self, value: Value) -> Value:
-        """Give Python numbers our types, which frameworks would otherwise guess."""
+        """Cast a Python number to our integer or float type, which a framework would guess."""
         if isinstance(value, int):
             return self._cast(min(value, self.largest), self._integer)
         return self.real(value) if isinstance(value, float) else value
@@ -84,7 +84,8 @@ class Traced(Ops):
 
     def left(self, progress: Progress) -> Value:
         # Subtract as integers. Compilers multiply by 1/length, so `1 - done` may miss 0 at the end.
-        (n, part), length = progress.t, progress.length
+        n, part = progress.t
+        length = progress.length
         steps = min(math.floor(length), self.largest)
         ahead = self.real(steps - n) + float(length - steps)
         if progress.overshoots:

@@ -54,7 +54,8 @@ def _read(value: Any, name: str) -> Duration:
         raise bad_value(
             name, value, "has a plus, which means 'more' only in the total of extend. Leave it out."
         )
-    number, unit = value, "steps"
+    number = value
+    unit = "steps"
     if isinstance(value, str) and (match := _WITH_UNIT.fullmatch(value.strip()[:100])):
         number, word = match.groups()
         unit = word if word == "%" else word.lower().removesuffix("s") + "s"
@@ -82,7 +83,7 @@ _read_remembered = lru_cache(maxsize=1024)(_read)
 
 
 def order(written: float | str) -> tuple[bool, str, Fraction]:
-    """Give a key that sorts positions within each unit, steps first."""
+    """Return a key that sorts positions within each unit, steps first."""
     amount, unit = duration(written)
     return unit != "steps", unit, amount
 
@@ -103,7 +104,7 @@ def period(name: str, value: Any) -> int | str:
 
 
 def has_plus(value: Any) -> bool:
-    """Tell whether a length is written with a leading plus, as in "+1B tokens"."""
+    """Return whether a length is written with a leading plus, as in "+1B tokens"."""
     return isinstance(value, str) and value.lstrip().startswith("+")
 
 

@@ -1,4 +1,5 @@
 import json
+import re
 
 import jax
 import numpy as np
@@ -298,3 +299,15 @@ def test_a_plateau_without_its_cuts_is_not_exact(to):
     assert not nearest.exact
     assert nearest.code
     assert lp.convert(s, "torch").exact
+
+
+def test_the_way_out_for_optax_works_under_jit():
+    import jax
+
+    plan = lp.wsd(3e-4, warmup=10, shape="1-sqrt", total=100)
+    table, lookup = re.search(
+        r"(rates = .*)\. Then give optax (.*)\.", lp.convert(plan, "optax").notes[-1]
+    ).groups()
+    names = {"jnp": jax.numpy, "steps": 100}
+    exec(f"{lp.convert(plan, 'python').code}\n{table}\nrate = {lookup}", names)
+    assert jax.jit(names["rate"])(85) == pytest.approx(3e-4 * (1 - 0.25**0.5), rel=1e-6)

@@ -145,6 +145,7 @@ def _to_library(
     if not found.same:
         notes.append(f"{to} cannot express this schedule. {_departure(name, curve, theirs, found)}")
         if not approximate:
+            notes += [target.function_note] if target.function_note else []
             return _conversion(found, None, None, None, notes)
     elif curve.total and _error(curve, theirs, sample(2 * stop, curve, theirs)) > _TOLERANCE:
         notes.append(f"The two part after the run's {stop:,} steps, so do not train longer.")

@@ -41,6 +41,8 @@ class Target:
             Without a rate, that key is left out.
         from_function: Writes the library's scheduler for a function `schedule(step)`, given its
             peak, or None for a relative schedule. It is used when no proposal is exact.
+        function_note: What a user must know to train on the plain function of the target `python`
+            in this library. It is shown when no proposal is exact.
     """
 
     proposals: Callable[[CurveFeatures], Iterator[Proposal]]
@@ -49,6 +51,7 @@ class Target:
     lacks: tuple[str, ...] = ()
     config: Callable[[str, dict[str, Any], int | None], dict[str, Any]] | None = None
     from_function: Callable[[float | None], FunctionCall] | None = None
+    function_note: str = ""
 
 
 class Code(str):

@@ -79,4 +79,10 @@ def _call(name: str, params: dict[str, Any]) -> kit.Code:
     return kit.python_call(f"optax.schedules.{name}", **options)
 
 
-TARGET = kit.Target(_proposals, _code)
+_AS_A_TABLE = (
+    "jax.jit cannot trace the plain Python function, so fill a table from it: "
+    "rates = jnp.array([schedule(n) for n in range(steps)]). Then give optax "
+    "lambda n: rates[jnp.minimum(n, steps - 1)]."
+)
+
+TARGET = kit.Target(_proposals, _code, function_note=_AS_A_TABLE)

@@ -309,5 +309,5 @@ def test_the_way_out_for_optax_works_under_jit():
         r"(rates = .*)\. Then give optax (.*)\.", lp.convert(plan, "optax").notes[-1]
     ).groups()
     names = {"jnp": jax.numpy, "steps": 100}
-    exec(f"{lp.convert(plan, 'python').code}\n{table}\nrate = {lookup}", names)
+    exec(f"{lp.convert(plan, 'python').code}\n{table}\nrate = {lookup}", names)  # noqa: S102
     assert jax.jit(names["rate"])(85) == pytest.approx(3e-4 * (1 - 0.25**0.5), rel=1e-6)

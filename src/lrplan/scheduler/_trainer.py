@@ -125,7 +125,9 @@ def missing_facts(schedule: Schedule) -> set[str]:
 
 def _warn_of_difference(difference: str) -> None:
     warnings.warn(
-        f"{difference} The schedule's own holds. Leave it out to take the trainer's.", stacklevel=4
+        f"{difference} The schedule's own holds. To take the trainer's, leave it out of the "
+        'schedule, and resume with on_change="continue".',
+        stacklevel=4,
     )
 
 

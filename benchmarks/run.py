@@ -289,7 +289,11 @@ def commands() -> Iterator[Row]:
 
     fairseq = str(Path(__file__).parent.parent / "examples" / "fairseq.yaml")
     with tempfile.TemporaryDirectory() as folder:
-        lines = {"show": ["show", fairseq], "check": ["check", fairseq], "--help": ["--help"]}
+        lines = {
+            "show": ["show", fairseq],
+            "check": ["check", fairseq, "--ignore=decay-cut-short"],
+            "--help": ["--help"],
+        }
         for name, text in CONFIGS.items():
             Path(folder, name).write_text(text)
             lines[f"show {name}"] = ["show", str(Path(folder, name))]

@@ -150,7 +150,16 @@ def test_every_public_name_exists():
     assert not hasattr(lp, "recipe")
 
 
-def test_the_first_value_waits_for_no_parser():
+def test_the_first_value_waits_for_neither_parsers_nor_edits():
     code = "import sys, lrplan; lrplan.cosine(1, total=5)(1); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"json", "lrplan.core._text"} & set(loaded)
+    assert not {"json", "lrplan.core._text", "lrplan.core._edits"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    "text", ["chain(hold(2, over=1))", "constant(4) * 0.5", "constant(4).scale(at=0, by=0.5)"]
+)
+def test_a_fresh_process_finds_every_builder_of_a_saved_schedule(text):
+    code = "import sys, lrplan; print(lrplan.from_json(sys.argv[1])(0))"
+    command = [sys.executable, "-c", code, lp.parse(text).to_json()]
+    assert float(subprocess.check_output(command)) == 2

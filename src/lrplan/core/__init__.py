@@ -1,13 +1,12 @@
 """Schedules, and what the other packages build them from. Users import from `lrplan`.
 
 The names under `TYPE_CHECKING` load on first use, so that the first value of a schedule does not
-wait for NumPy or for the text parser.
+wait for modules that it does not need, such as NumPy and the text parser.
 """
 
 from typing import TYPE_CHECKING
 
 from lrplan._door import lazy_door
-from lrplan.core import _edits, _methods  # They register Schedule's methods.
 from lrplan.core import _json as json_format
 from lrplan.core import _recipes as recipes
 from lrplan.core._arguments import (
@@ -57,7 +56,6 @@ from lrplan.core._diagnostics import (
     suggest,
 )
 from lrplan.core._lazy import libraries, library
-from lrplan.core._methods import scaled
 from lrplan.core._nodes import (
     Chain,
     Combine,
@@ -88,7 +86,6 @@ from lrplan.core._numbers import (
     whole,
 )
 from lrplan.core._ops import Moment, Ops, Progress, Value, value_at
-from lrplan.core._parts import chain, hold, piecewise, ramp, table
 from lrplan.core._phases import (
     BLEND,
     COOLDOWN,
@@ -152,7 +149,9 @@ from lrplan.core._units import Duration, duration, has_plus, length, period
 
 if TYPE_CHECKING:
     from lrplan.core._arrays import values_at, values_between
+    from lrplan.core._methods import scaled
     from lrplan.core._own_unit import amount_at, data_seen, own_unit, position_at, units_of
+    from lrplan.core._parts import chain, hold, piecewise, ramp, table
     from lrplan.core._plateau import Plateau, as_metric, as_plateau, floor_of, lowered
     from lrplan.core._resume import HOW_TO_CHOOSE, ON_CHANGE, continue_smoothly, resume_schedule
     from lrplan.core._sampling import (

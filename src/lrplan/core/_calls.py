@@ -18,7 +18,7 @@ from lrplan.core._arguments import (
 )
 from lrplan.core._curve import Curve
 from lrplan.core._diagnostics import ScheduleError, UnresolvedError, brief, suggest
-from lrplan.core._lazy import libraries, library
+from lrplan.core._lazy import libraries, library, register_own_builders
 from lrplan.core._numbers import MAX_PARTS
 from lrplan.core._record import record
 from lrplan.core._run import NOTHING_KNOWN, Run, merge_runs
@@ -198,9 +198,13 @@ def register(
 
 
 def find_builder(name: str) -> Builder:
-    """Look a builder up, importing its library if need be."""
+    """Look a builder up, importing the module that registers it if need be."""
+    if name in BUILDERS:
+        return BUILDERS[name]
     dialect, dot, _ = name.partition(".")
-    if name not in BUILDERS and dot and not schedulers_of(dialect):
+    if not dot:
+        register_own_builders()
+    elif not schedulers_of(dialect):
         raise ScheduleError(f"There is no dialect {brief(dialect)}. ", suggest(dialect, dialects()))
     if name not in BUILDERS:
         known = [k for k in BUILDERS if (k.startswith(f"{dialect}.") if dot else "." not in k)]

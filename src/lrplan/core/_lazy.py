@@ -21,6 +21,12 @@ def library(name: str) -> Any:
     return import_module(f"lrplan.libraries.{name}")
 
 
+def register_own_builders() -> None:
+    """Import the builders of chains, methods and edits, which a plain recipe does not need."""
+    for name in ("_parts", "_methods", "_edits"):
+        import_module(f"lrplan.core.{name}")
+
+
 def plots() -> Any:
     """Return the module behind `Schedule.plot` and a schedule's picture in a notebook."""
     return import_module("lrplan.render._plots")

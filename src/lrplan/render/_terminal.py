@@ -141,10 +141,7 @@ def _braille_cells(
     """Yield the row, column and character of each cell that a series touches."""
     width, height = 2 * columns, 4 * rows  # A cell has 2 by 4 dots.
     canvas = Canvas(columns, rows, xmax=width, ymax=height)
-    x, y = chart.x.share(series.x), chart.y.share(series.y)
-    visible = (y >= 0) & (y <= 1)
-    dots = np.rint([x.clip(0, 1) * (width - 1), y.clip(0, 1) * (height - 1)]).astype(int).T
-    points = list(zip(map(tuple, dots.tolist()), visible.tolist(), strict=True))
+    points = _dots(series, chart, width, height)
     if series.style == "dots":
         for dot in {dot for dot, shown in points if shown}:
             canvas.point(*dot)
@@ -156,6 +153,20 @@ def _braille_cells(
         for column, character in enumerate(text):
             if ord(character) > _EMPTY_BRAILLE:
                 yield row, column, character
+
+
+def _dots(
+    series: DataSeries, chart: Chart, width: int, height: int
+) -> list[tuple[tuple[int, int], bool]]:
+    """Return the dot that is nearest to each point, and whether the point is inside the chart."""
+    x = chart.x.share(series.x)
+    y = chart.y.share(series.y)
+    visible = (y >= 0) & (y <= 1)
+    dots = np.rint([x.clip(0, 1) * (width - 1), y.clip(0, 1) * (height - 1), visible]).astype(int)
+    # Thousands of points share a few hundred dots. Keep both ends, and the first point on each dot.
+    keep = np.ones(len(x), dtype=bool)
+    keep[1:-1] = np.diff(dots).any(axis=0)[:-1]
+    return [((column, row), bool(shown)) for column, row, shown in dots.T[keep].tolist()]
 
 
 def _as_ascii(braille: str) -> str:

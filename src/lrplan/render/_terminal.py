@@ -165,7 +165,7 @@ def _dots(
     dots = np.rint([x.clip(0, 1) * (width - 1), y.clip(0, 1) * (height - 1), visible]).astype(int)
     # Thousands of points share a few hundred dots. Keep both ends, and the first point on each dot.
     keep = np.ones(len(x), dtype=bool)
-    keep[1:-1] = np.diff(dots).any(axis=0)[:-1]
+    keep[1:-1] = np.diff(dots[:, :-1]).any(axis=0)
     return [((column, row), bool(shown)) for column, row, shown in dots.T[keep].tolist()]
 
 

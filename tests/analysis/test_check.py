@@ -302,3 +302,17 @@ def test_accumulation_cuts_a_decay_of_mlx_lm_short(name, arguments, accumulation
     found = lp.check(path)
     assert [each.id for each in found] == rules
     assert all("ends at step 250, but the decay only at step 1,000" in f.message for f in found)
+
+
+def test_a_setting_for_one_file_of_a_folder_leaves_the_others_checked(tmp_path, check, capsys):
+    trainer = "learning_rate: 1.0e-3\nlr_scheduler_type: linear\nmax_steps: 50\n"
+    (tmp_path / "long.yaml").write_text(trainer + "warmup_steps: 100")
+    (tmp_path / "own.yaml").write_text(trainer + "use_wsd: true")
+    assert check(tmp_path)[1]["unread_configs"] == [str(tmp_path / "own.yaml")]
+    main(["check", str(tmp_path)])
+    assert "1 mistake in 1 schedule. 1 config could not be read." in capsys.readouterr().out
+
+    status, report = check(tmp_path, "--set", "use_wsd=null")
+    assert (status, report["checked"]) == (1, 2)
+    assert [found["id"] for found in report["findings"]] == ["warmup-too-long"]
+    assert check(tmp_path, "--set", "use_wsd=null", "--set", "max_stpes=9")[0] == 2

@@ -20,7 +20,7 @@ from lrplan.analysis._folders import (
 from lrplan.analysis._logs import open_schedule
 from lrplan.analysis._rules import RULES, CheckedCurve
 from lrplan.analysis._summary import ScheduleSummary
-from lrplan.configs import IncompleteError, Key
+from lrplan.configs import IncompleteError, Key, UnusedOverrideError
 from lrplan.core import Argument, Call, Curve, Note, Schedule, ScheduleError, call_of, one_of
 from lrplan.sources import Source, SourceOptions, is_log, read_all
 
@@ -91,6 +91,7 @@ class Review:
         read: Each schedule, with its source, and whether the user named that source.
         unbuilt: How many configs had a mistake that left no schedule to read.
         unread_scripts: The training scripts that were found, but could not be followed.
+        unread_configs: The other files that may hold a schedule, but could not be read.
     """
 
     request: SourceOptions
@@ -100,6 +101,9 @@ class Review:
     read: list[tuple[str, Source, bool]] = field(default_factory=list)
     unbuilt: int = 0
     unread_scripts: list[str] = field(default_factory=list)
+    unread_configs: list[str] = field(default_factory=list)
+    _used_overrides: set[str] = field(default_factory=set)
+    _unused_overrides: dict[str, ScheduleError] = field(default_factory=dict)
     # A project's configs share few schedules, and reviewing a curve costs more than reading it.
     _curves: Callable[..., _CurveReview] = field(default_factory=lambda: cache(_review_curve))
 
@@ -129,7 +133,7 @@ class Review:
                 self.errors.append(error)
 
     def _add_file(self, source: str, named: bool) -> None:
-        results = list(read_all(source, self.request))
+        results = self._read(source, self.request)
         for result in results:
             if isinstance(result, Source):
                 self._add_schedule(source, result, named)
@@ -140,8 +144,28 @@ class Review:
                 self.errors.append(result)
             elif _may_hold_a_schedule(source, result, named):
                 self._add_error(source, result, "unreadable")
-                if is_script(source) and source not in self.unread_scripts:
-                    self.unread_scripts.append(source)
+                unread = self.unread_scripts if is_script(source) else self.unread_configs
+                if source not in unread:
+                    unread.append(source)
+
+    def _read(self, source: str, request: SourceOptions) -> list[Source | ScheduleError]:
+        """Read a file with those overrides that apply to it. The others may be for other files."""
+        results = list(read_all(source, request))
+        for result in results:
+            if isinstance(result, UnusedOverrideError):
+                self._unused_overrides.setdefault(result.override, result)
+                kept = {k: v for k, v in request.overrides.items() if not _same(k, result.override)}
+                if len(kept) < len(request.overrides):
+                    return self._read(source, replace(request, overrides=kept))
+        if any(isinstance(each, Source) or each.kind in _MISTAKES for each in results):
+            self._used_overrides.update(request.overrides)
+        return results
+
+    def require_overrides_used(self) -> None:
+        """Record an error for each override that has had no effect on any source."""
+        for key, error in self._unused_overrides.items():
+            if not any(_same(used, key) for used in self._used_overrides):
+                self.errors.append(error)
 
     def _add_schedule(self, text: str, source: Source, named: bool) -> None:
         self.read.append((text, source, named))
@@ -176,6 +200,11 @@ class Review:
         run_by = source if rule == "unreadable" and is_script(source) and file != source else None
         finding = Finding(rule, RULES[rule].severity, message, file, error.line, run_by=run_by)
         self.findings.append(finding)
+
+
+def _same(key: str, other: str) -> bool:
+    """Return whether two keys differ at most in dashes, as a flag and its option do."""
+    return key.lstrip("-").replace("-", "_") == other.lstrip("-").replace("-", "_")
 
 
 def _may_hold_a_schedule(source: str, error: ScheduleError, named: bool) -> bool:

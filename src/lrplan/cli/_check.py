@@ -46,6 +46,7 @@ def run(args: argparse.Namespace) -> int:
     review = Review(_sources.request(args), _flags.as_flag)
     for source in args.sources:
         review.add(source, named=not args.skip_unknown)
+    review.require_overrides_used()
     if not args.skip_unknown:
         review.require_a_schedule(*args.sources)
     found = review.distinct_findings(ignored)
@@ -81,6 +82,7 @@ def _print_json(review: Review, found: list[Finding]) -> None:
         "findings": [*map(asdict, found)],
         "checked": len(review.read),
         "unread_scripts": review.unread_scripts,
+        "unread_configs": review.unread_configs,
         "needs": _needs(review),
         "notes": _notes(review, with_source=True),
     }
@@ -113,6 +115,8 @@ def _print_verdict(review: Review, mistakes: int) -> None:
     if review.schedule_count:
         schedules = _counted(review.schedule_count, "schedule")
         verdict = f"{_counted(mistakes, 'mistake') if mistakes else 'No mistakes'} in {schedules}."
+    if configs := review.unread_configs:
+        verdict += f" {_counted(len(configs), 'config')} could not be read."
     if not (scripts := review.unread_scripts):
         print(verdict)
         return

@@ -6,7 +6,15 @@ The reader of Python is slow to import, so its names load on first use.
 from typing import TYPE_CHECKING
 
 from lrplan._door import lazy_door
-from lrplan.configs._config import REQUIRED, ChoiceError, Config, IncompleteError, Key, NotSetError
+from lrplan.configs._config import (
+    REQUIRED,
+    ChoiceError,
+    Config,
+    IncompleteError,
+    Key,
+    NotSetError,
+    UnusedOverrideError,
+)
 from lrplan.configs._documents import read_document, read_tree, without_trailing_commas
 from lrplan.configs._files import DATA_FILES, PYTHON_FILES, detect_encoding, read_text, tidy
 from lrplan.configs._hydra import compose

@@ -55,6 +55,15 @@ class NotSetError(UnreadableError):
         super().__init__(f"{key} is not set. Add it, or pass ", override(key), ".", key=key)
 
 
+class UnusedOverrideError(UnreadableError):
+    """An `override` of the user's that has no effect on a config."""
+
+    def __init__(self, override: str, known: Iterable[str]) -> None:
+        cause = f"Setting {brief(override)} has no effect on the schedule. "
+        super().__init__(cause, suggest(override, known))
+        self.override = override
+
+
 class Key(NamedTuple):
     """A key that was read. It has no line if it was overridden, and a file if it was inherited.
 
@@ -301,9 +310,7 @@ class Config:
                 f"{a}.".startswith(f"{b}.") for k in self.keys for a, b in ((k, key), (key, k))
             ):
                 known = dict.fromkeys((*self.keys, *self.unset))
-                raise UnreadableError(
-                    f"Setting {brief(key)} has no effect on the schedule. ", suggest(key, known)
-                )
+                raise UnusedOverrideError(key, known)
 
     def _count_removals(self, tree: Mapping[str, Any]) -> None:
         """Count an override of None as used if it takes a key of this tree away."""

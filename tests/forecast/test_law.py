@@ -172,7 +172,7 @@ def changed(change):
         ([run(COSINE), run(COSINE * 2), run(CONSTANT * 4)], "At 4e-3: Too little data"),
         (RUNS * 34, "limit of 100"),
         (RUNS[0], "Give a list of runs"),
-        ("a.csv", "not a list of runs"),
+        (3, "not a list of runs"),
     ],
 )
 def test_runs_that_cannot_be_fitted_are_refused_by_name(runs, words):

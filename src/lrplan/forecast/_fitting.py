@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from lrplan.forecast._law import Law, warn
 from lrplan.forecast._least_squares import FormulaFitter
 from lrplan.forecast._logs import as_run
 from lrplan.forecast._runs import MAX_RUNS, PastRun, PreparedRun, prepare_runs, without_duplicates
+from lrplan.logs import runs_under
 
 # Priors: the mean and deviation of each parameter.
 _MULTI_POWER = {
@@ -60,7 +62,7 @@ def _multi_power(fitter: FormulaFitter) -> Formula:
     return fitter.robust(_MULTI_POWER, 1e-5, counts_warmup=True)
 
 
-def fit(runs: Iterable[Any], law: str = "ensemble") -> Law:
+def fit(runs: Iterable[Any] | str | os.PathLike[str], law: str = "ensemble") -> Law:
     """Fit a law of the loss to runs of one model that differ only in their schedules.
 
     The runs usually share one peak. If they have three or more peaks, the law can also forecast
@@ -69,16 +71,15 @@ def fit(runs: Iterable[Any], law: str = "ensemble") -> Law:
     Args:
         runs: Each is `(schedule, steps, losses)`, where the loss at step n is measured after
             update n. A run may also be a log, as a path or from `read_log`, and its schedule is
-            then identified from its rates. To state the schedule, pass `(schedule, log)`.
+            then identified from its rates. To state the schedule, pass `(schedule, log)`. A
+            sweep's parent folder, alone or in the list, stands for all the runs in it.
         law: `"ensemble"`, or `"mpl"` for the Multi-Power Law of Luo et al. as a baseline.
 
     Raises:
         ScheduleError: If a run diverged, or there is too little data.
     """
     name = one_of("ensemble", "mpl")("law", law)
-    if isinstance(runs, (str, os.PathLike)) or not isinstance(runs, Iterable):
-        raise bad_value("runs", runs, "is not a list of runs. Put it in one.")
-    given = list(runs)
+    given = _listed_runs(runs)
     if not given:
         raise ScheduleError("Too little data: there are no runs. Give two or three.")
     check_run_count(len(given))
@@ -96,6 +97,21 @@ def fit(runs: Iterable[Any], law: str = "ensemble") -> Law:
         found = _fit_several_peaks(groups, name)
     warn(notes := (*repeats, *found.notes))
     return replace(found, notes=notes)
+
+
+def _listed_runs(runs: Any) -> list[Any]:
+    """Return the runs as a list, in which each folder is replaced by the runs that it holds."""
+    if isinstance(runs, (str, os.PathLike)):
+        runs = [runs]
+    if not isinstance(runs, Iterable):
+        raise bad_value("runs", runs, "is not a list of runs. Put it in one.")
+    listed: list[Any] = []
+    for run in runs:
+        if isinstance(run, (str, os.PathLike)):
+            listed += [place.path for place in runs_under(Path(run))]
+        else:
+            listed.append(run)
+    return listed
 
 
 def _by_peak(runs: Sequence[PastRun]) -> dict[float, list[PastRun]]:

@@ -23,7 +23,8 @@ from lrplan.logs._settings import (
     one_swept_rate,
     plain_words,
     settings_in_folder,
-    settings_in_name,
+    settings_in_names,
+    settings_in_path,
     swept_rates,
 )
 from lrplan.logs._sweep_folder import RunPlace, runs_under

@@ -117,9 +117,9 @@ def _read_usual_file(root: Path, file: Path, named: ColumnNames) -> list[LogTabl
 
 
 def _read_wandb_runs(files: list[Path], named: ColumnNames) -> list[LogTable]:
-    """Read each run under its id. Its folder is named by when it began."""
+    """Read a table for each run, the oldest first, and name it by the run's id."""
     tables = []
-    for file in sorted(files, key=lambda file: file.parent.name.removeprefix("offline-")):
+    for file in sorted(files, key=_wandb.oldest_first):
         tables += read_path(file, named)
         tables[-1].run = file.stem.removeprefix("run-")
     return tables

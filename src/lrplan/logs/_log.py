@@ -1,4 +1,4 @@
-"""`Log`, and the way to it from tables: number their rows, then select one run."""
+"""`Log`, and how tables become one: their rows are numbered, and then one run is selected."""
 
 from __future__ import annotations
 
@@ -108,13 +108,26 @@ def _choose_clock(table: LogTable, named: ColumnNames, rate: str) -> StepColumn:
     return read_clock(table, step, rate, rows)
 
 
+def selected_table(tables: list[NumberedTable], select: int | str | None) -> LogTable:
+    """Return the table that holds the run that `select_run` chooses."""
+    runs = _all_runs(tables)
+    return runs[_run_index(runs, select)][0].table
+
+
+def _all_runs(tables: list[NumberedTable]) -> list[tuple[NumberedTable, slice]]:
+    return [(each, run) for each in tables for run in _runs.split_runs(each.steps[each.rate_rows])]
+
+
 def select_run(tables: list[NumberedTable], select: int | str | None) -> Log:
     """Return the run with this number or name, or else the last."""
-    runs = [(each, run) for each in tables for run in _runs.split_runs(each.steps[each.rate_rows])]
-    numbered, run = runs[_run_index([each.table.run for each, _ in runs], select)]
-    table, columns, unit = numbered.table, numbered.columns, numbered.clock.unit
+    runs = _all_runs(tables)
+    numbered, run = runs[_run_index(runs, select)]
+    table = numbered.table
+    columns = numbered.columns
+    unit = numbered.clock.unit
     run_steps = numbered.steps[numbered.rate_rows[run]]
-    kept, resumes = _runs.rows_not_replaced(run_steps), _runs.resume_steps(run_steps)
+    kept = _runs.rows_not_replaced(run_steps)
+    resumes = _runs.resume_steps(run_steps)
     rows = numbered.rate_rows[run][kept]
 
     notes = table.notes + [
@@ -142,7 +155,7 @@ def select_run(tables: list[NumberedTable], select: int | str | None) -> Log:
     scale = float(found[1]) if (found := _UNIT_IN_NAME.search(columns["rate"])) else 1
     rates = all_rates[rows] * scale
     total = _planned_total(numbered, rows, is_last_run=run.stop == len(numbered.rate_rows))
-    if total and "train_runtime" in table.names:  # The Trainer's last words
+    if total and "train_runtime" in table.names:  # The Trainer logs this when it has finished.
         notes += _ended_early(numbered.steps[rows], rates, total)
 
     losses = np.full(len(rows), np.nan)
@@ -182,8 +195,9 @@ def _ended_early(steps: Floats, rates: Floats, total: int) -> list[str]:
     ]
 
 
-def _run_index(names: list[str], select: int | str | None) -> int:
+def _run_index(runs: list[tuple[NumberedTable, slice]], select: int | str | None) -> int:
     """Find a run by its name, a folder in its name, or its number from 1."""
+    names = [numbered.table.run for numbered, _ in runs]
     if select is None:
         return len(names) - 1
     text = str(select).strip().rstrip("/")
@@ -205,8 +219,10 @@ def _run_index(names: list[str], select: int | str | None) -> int:
 
 def _planned_total(numbered: NumberedTable, rows: Indices, *, is_last_run: bool) -> int | None:
     """Return the planned length from the run's latest row, or else from the rest of the file."""
-    table, last_step = numbered.table, numbered.steps[rows[-1]]
-    unit, counter = numbered.clock.unit, numbered.columns["step"]
+    table = numbered.table
+    last_step = numbered.steps[rows[-1]]
+    unit = numbered.clock.unit
+    counter = numbered.columns["step"]
     same_unit = (unit == "epoch") == (role_of(counter) == "epoch") and unit != "row"
     columns = [table.counter_totals.get(counter)] if same_unit else []
     if unit == "step":

@@ -8,7 +8,8 @@ from __future__ import annotations
 import re
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -25,6 +26,11 @@ _METRICS = """
     SELECT COALESCE(runs.name, run_uuid), run_uuid, key, step, IIF(is_nan, 'nan', value)
     FROM metrics JOIN runs USING (run_uuid) WHERE lifecycle_stage = 'active'
     ORDER BY start_time, run_uuid, timestamp, step, metrics.rowid
+"""
+_PARAMS = "SELECT key, value FROM params WHERE run_uuid = ?"
+_LAST_RUN = """
+    SELECT run_uuid FROM runs WHERE lifecycle_stage = 'active'
+    ORDER BY start_time DESC, run_uuid DESC LIMIT 1
 """
 
 Point = tuple[str, object, object]
@@ -64,7 +70,14 @@ def read_folder(folder: Path, named: ColumnNames) -> LogTable:
     table = read_files(files, named)
     name = folder.parent / "tags" / "mlflow.runName"
     table.run = name.read_text("utf-8", "replace") if name.is_file() else folder.parent.name
+    table.read_arguments = partial(read_folder_params, folder.parent / "params")
     return table
+
+
+def read_folder_params(folder: Path) -> dict[str, str]:
+    """Read a run's `params` folder, which has a file for each parameter."""
+    files = (file for file in sorted(folder.glob("*")) if file.is_file())
+    return {file.name: file.read_text("utf-8", "replace") for file in files}
 
 
 def read_files(files: dict[str, Path], named: ColumnNames) -> LogTable:
@@ -81,7 +94,8 @@ def read_files(files: dict[str, Path], named: ColumnNames) -> LogTable:
 
     wanted = {name: path for name, path in files.items() if named.role(name) in ("rate", "loss")}
     table = _table((point for item in wanted.items() for point in points(*item)), named)
-    table.names, table.notes = ["step", *files], notes
+    table.names = ["step", *files]
+    table.notes = notes
     return table
 
 
@@ -89,13 +103,28 @@ def read_database(path: Path, named: ColumnNames) -> list[LogTable]:
     """Read a table for each run, the oldest first."""
     tables = []
     try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
-            for (name, _), rows in groupby(database.execute(_METRICS), key=lambda row: row[:2]):
-                tables.append(_table((row[2:] for row in rows), named))
-                tables[-1].run = name
+        with _read_only(path) as database:
+            for (name, run), rows in groupby(database.execute(_METRICS), key=lambda row: row[:2]):
+                table = _table((row[2:] for row in rows), named)
+                table.run = name
+                table.read_arguments = partial(read_database_params, path, run)
+                tables.append(table)
     except sqlite3.Error as error:
         raise ScheduleError(f"Cannot read it as MLflow's database: {error}.") from None
     return tables or [_table((), named)]
+
+
+def read_database_params(path: Path, run: str | None = None) -> dict[str, str]:
+    """Return the parameters of the run with this id, or else of the last run."""
+    # Damage is reported when the database is read as the log.
+    with suppress(sqlite3.Error), _read_only(path) as database:
+        if found := (run,) if run else database.execute(_LAST_RUN).fetchone():
+            return {key: str(value) for key, value in database.execute(_PARAMS, found)}
+    return {}
+
+
+def _read_only(path: Path) -> closing[sqlite3.Connection]:
+    return closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True))
 
 
 def _table(points: Iterable[Point], named: ColumnNames) -> LogTable:

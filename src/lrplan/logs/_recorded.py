@@ -15,10 +15,11 @@ from lrplan.core import ScheduleError
 from lrplan.logs._columns import logged_rates
 from lrplan.logs._files import read_path, trainer_state_in
 from lrplan.logs._formats import has_rates
-from lrplan.logs._log import Log, select_run
+from lrplan.logs._log import Log, select_run, selected_table
 from lrplan.logs._names import ColumnNames, as_words
 from lrplan.logs._read import number_tables, reading
 from lrplan.logs._run_folder import with_trainers_total
+from lrplan.logs._settings import as_number
 from lrplan.logs._table import Floats, LogTable
 
 _TOKENS_SO_FAR = re.compile(
@@ -36,6 +37,8 @@ class RecordedRun:
         losses: The loss at each of them.
         highest_rates: The highest value of each rate that it logged, the log's own first.
         tokens_column: The name of a column that may count the tokens seen so far.
+        name: The run's name, if its log holds several runs.
+        arguments: The numbers among its arguments in a tracker, if its log holds several runs.
     """
 
     log: Log
@@ -43,6 +46,8 @@ class RecordedRun:
     losses: Floats
     highest_rates: dict[str, float] = field(default_factory=dict)
     tokens_column: str | None = None
+    name: str = ""
+    arguments: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def from_log(cls, log: Log) -> RecordedRun:
@@ -95,12 +100,15 @@ def _select(tables: list[LogTable], named: ColumnNames, select: int | None) -> R
     has_no_rate = not named.rate and not any(has_rates(table, named) for table in tables)
     for table in tables if has_no_rate else ():  # Only rows with a rate are kept, so give each one.
         table.columns["lr"] = np.zeros(max(map(len, table.columns.values()), default=0))
-    log = select_run(number_tables(tables, named), select)
+    numbered = number_tables(tables, named)
+    log = select_run(numbered, select)
     if has_no_rate:
         del log.columns["rate"]
     run = _with_all_losses(RecordedRun.from_log(log), tables, select)
     if log.runs > 1:
-        return run
+        own = selected_table(numbered, select)
+        numbers = {k: v for k, v in own.read_arguments().items() if as_number(v) is not None}
+        return replace(run, name=own.run, arguments=numbers)
     rates = {name: rate for table in tables for name, rate in logged_rates(table).items()}
     names = (name for table in tables for name in table.names)
     tokens = next((name for name in names if _TOKENS_SO_FAR.fullmatch(as_words(name))), None)
@@ -108,7 +116,7 @@ def _select(tables: list[LogTable], named: ColumnNames, select: int | None) -> R
 
 
 def _with_all_losses(run: RecordedRun, tables: list[LogTable], select: int | None) -> RecordedRun:
-    """Add the losses between the rates. A log has a row for each rate, so the loss stands in."""
+    """Add the losses at steps that have no rate, by reading the loss as if it were the rate."""
     if not (loss := run.log.columns.get("loss")):
         return run
     with suppress(ScheduleError):

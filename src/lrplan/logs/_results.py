@@ -17,8 +17,9 @@ from lrplan.configs import read_text
 from lrplan.core import Argument, ScheduleError, brief, suggest
 from lrplan.logs._columns import quote_names
 from lrplan.logs._delimited import find_header, split_cells
-from lrplan.logs._json import parse_object, strict_json, without_leading_comments
+from lrplan.logs._json import LOG_HISTORY, parse_object, strict_json, without_leading_comments
 from lrplan.logs._names import COUNTERS, EVALUATION, ColumnNames, role_of
+from lrplan.logs._read import is_log
 from lrplan.logs._settings import (
     as_number,
     as_setting,
@@ -35,7 +36,20 @@ Row = Mapping[str, Any]
 _LARGEST_TABLE = 64 * 2**20
 _NOT_THE_LOSS = re.compile(r"\b(?:scale|weight|std|max|type|fn|function)\b")
 _SUMMARIES = ("total", "totals", "sum", "mean", "average")
-_LABELS = ("name", "run", "run name", "run id", "trial", "trial name", "experiment", "id")
+_LABELS = (
+    "name",
+    "run",
+    "run name",
+    "tags mlflow run name",
+    "run id",
+    "trial",
+    "trial name",
+    "experiment",
+)
+_NUMBERS = ("id", "number")
+"""These label the runs of a table too, but a log may number its rows with them."""
+_FENCED_JSON = re.compile(r"^```\w*\s+([\[{].*?)^```", re.MULTILINE | re.DOTALL)
+_FIRST_ROWS = 20
 
 
 class ResultColumns(NamedTuple):
@@ -54,21 +68,45 @@ class ResultColumns(NamedTuple):
 def read_results(path: Path, named: ColumnNames) -> list[Row] | None:
     """Read a file that has a row for each run. Return None for anything else, such as a log."""
     rows: list[Row] = []
-    is_table = path.suffix.lower() in (".csv", ".tsv", ".json", ".jsonl")
     with suppress(OSError, ValueError, RecursionError, csv.Error):
-        if is_table and path.stat().st_size < _LARGEST_TABLE:
-            text = read_text(path).strip()
-            body = without_leading_comments(text)
-            rows = _json_rows(body) if body[:1] in "[{" else _delimited_rows(text, named)
-    return rows if rows and (_names_its_runs(rows) or not _counts_steps(rows)) else None
+        rows = _rows_in_file(path, named)
+    if rows and _names_its_runs(rows):
+        return rows
+    return None if not rows or _counts_steps(rows) or _begins_as_a_log(rows) else rows
+
+
+def _rows_in_file(path: Path, named: ColumnNames) -> list[Row]:
+    suffix = path.suffix.lower()
+    if path.stat().st_size >= _LARGEST_TABLE:
+        return []
+    if suffix in (".csv", ".tsv", ".json", ".jsonl"):
+        return _rows_in_text(read_text(path), named)
+    if suffix in (".txt", ".md") and not is_log(path):
+        rows = _rows_in_text(read_text(path), named)
+        return rows if named.rate or any(map(names_a_peak, column_names(rows))) else []
+    return []
+
+
+def _rows_in_text(text: str, named: ColumnNames) -> list[Row]:
+    if fenced := _FENCED_JSON.search(text):
+        text = fenced[1]
+    body = without_leading_comments(text)
+    return _json_rows(body) if body[:1] in "[{" else _delimited_rows(text.strip(), named)
 
 
 def _json_rows(text: str) -> list[Row]:
-    """Read a list of objects, or several lines that each hold one."""
+    """Read a list of objects, a line for each object, or the one list that an object holds."""
     if text.startswith("["):
-        return [flattened(item) for item in json.loads(strict_json(text)) if isinstance(item, dict)]
-    objects = [*filter(None, map(parse_object, text.split("\n")))]
-    return [flattened(each) for each in objects] if len(objects) > 1 else []
+        items = json.loads(strict_json(text))
+    elif LOG_HISTORY.search(text):
+        return []
+    elif whole := parse_object(text):
+        lists = [value for value in whole.values() if isinstance(value, list)]
+        items = lists[0] if len(lists) == 1 else []
+    else:
+        items = [*filter(None, map(parse_object, text.split("\n")))]
+        items = items if len(items) > 1 else []
+    return [flattened(item) for item in items if isinstance(item, dict)]
 
 
 def _delimited_rows(text: str, named: ColumnNames) -> list[Row]:
@@ -82,7 +120,8 @@ def _delimited_rows(text: str, named: ColumnNames) -> list[Row]:
         return cell.strip()
 
     lines = split_cells(text.split("\n")[header.line + 1 :], header.delimiter)
-    rows = (cells for cells in lines if any(map(str.strip, cells)) and cells != header.names)
+    filled = (cells for cells in lines if "".join(cells).strip(" \t\r-:`"))  # Not Markdown's rules
+    rows = (cells for cells in filled if cells != header.names)
     runs = (cells for cells in rows if cells[0].strip(" :").lower() not in _SUMMARIES)
     return [dict(zip(header.names, map(value, cells), strict=False)) for cells in runs]
 
@@ -97,8 +136,8 @@ def _first_named(names: Sequence[str], wanted: Iterable[str]) -> str:
 
 
 def _names_its_runs(rows: Sequence[Row]) -> bool:
-    """Return whether each row has a name of its own. A log may number its rows under "id"."""
-    label = _first_named(column_names(rows[:100]), _LABELS[:-1])
+    """Return whether each row has a name of its own."""
+    label = _first_named(column_names(rows[:100]), _LABELS)
     return len({as_setting(row.get(label)) for row in rows} - {None}) == len(rows)
 
 
@@ -118,6 +157,18 @@ def _counts_steps(rows: Sequence[Row]) -> bool:
     return False
 
 
+def _begins_as_a_log(rows: Sequence[Row]) -> bool:
+    """Detect several runs' logs in one table: the first rows count on, and their rate changes."""
+    first = rows[:_FIRST_ROWS]
+    if len(first) < _FIRST_ROWS:
+        return False
+    columns = {name: [as_number(row.get(name)) or 0 for row in first] for name in first[0]}
+    counters = (values for name, values in columns.items() if role_of(name) in COUNTERS)
+    rates = (values for name, values in columns.items() if role_of(name) == "rate")
+    counts_on = any(all(a < b for a, b in pairwise(values)) for values in counters)
+    return counts_on and any(len(set(values)) > 1 for values in rates)
+
+
 def result_columns(rows: Sequence[Row], named: ColumnNames) -> ResultColumns:
     """Find the columns of a table of results, where the user did not name them."""
     names = column_names(rows)
@@ -131,7 +182,7 @@ def result_columns(rows: Sequence[Row], named: ColumnNames) -> ResultColumns:
     else:
         raise _choose_one("rate", "no rate, only", names)
     loss = _look_up(named.loss, names) if named.loss else _loss_column(rows, names)
-    label = _first_named(names, _LABELS)
+    label = _first_named(names, (*_LABELS, *_NUMBERS))
     return ResultColumns(rate, loss, label, _first_named(names, ("state", "status")), rates)
 
 

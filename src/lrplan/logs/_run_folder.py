@@ -4,33 +4,22 @@ from __future__ import annotations
 
 import json
 import re
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lrplan.configs import read_text, read_tree
-from lrplan.core import ScheduleError, requires_extra
+from lrplan.core import ScheduleError
 from lrplan.logs import _mlflow, _tensorboard, _wandb
 from lrplan.logs._files import logs_in, trainer_state_in
 from lrplan.logs._log import Log
 from lrplan.logs._read import is_log, read_log
-from lrplan.logs._stream import no_progress
 
 _LOG_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".log", ".out", ".txt"}
-_FIRST_EVENTS = 20
-"""The Trainer writes its arguments before its first step, so they are among these."""
-_LAST_RUNS_PARAMS = """
-    SELECT key, value FROM params WHERE run_uuid = (
-        SELECT run_uuid FROM runs WHERE lifecycle_stage = 'active'
-        ORDER BY start_time DESC, run_uuid DESC LIMIT 1
-    )
-"""
 _CARD_SECTION = re.compile(r"^### Training hyperparameters$(.*?)(?=^#|\Z)", re.M | re.DOTALL)
 _CARD_NAMES = {
     "learning_rate": "learning_rate",
@@ -78,7 +67,7 @@ def tracked_arguments(folder: Path) -> Iterator[RunArguments]:
     """Yield the arguments of the folder's last run in TensorBoard, in MLflow and in W&B."""
     for read in (_in_tensorboard, _in_mlflow_folder, _in_mlflow_database, _in_wandb):
         # Damage in these files is reported when they are read as the log.
-        with suppress(OSError, sqlite3.Error):
+        with suppress(OSError):
             if (found := read(folder)) and found.values:
                 yield found
 
@@ -95,49 +84,35 @@ def model_card_arguments(folder: Path) -> RunArguments | None:
 
 
 def _in_tensorboard(folder: Path) -> RunArguments | None:
-    newest = (files[-1] for files in _tensorboard.event_files_by_folder(folder))
-    for path in sorted(newest, key=_tensorboard.oldest_first)[-1:]:
-        for event in islice(_tensorboard._events(path, no_progress, []), _FIRST_EVENTS):
-            for value in event.summary.value:
-                if value.tag == "args/text_summary" and value.tensor.string_val:
-                    values = _parsed(value.tensor.string_val[0].decode(errors="replace"))
-                    return RunArguments(path, values) if isinstance(values, dict) else None
-    return None
+    if not (newest := [files[-1] for files in _tensorboard.event_files_by_folder(folder)]):
+        return None
+    path = max(newest, key=_tensorboard.oldest_first)
+    values = _parsed(_tensorboard.read_trainer_arguments(path))
+    return RunArguments(path, values) if isinstance(values, dict) else None
 
 
 def _in_mlflow_folder(folder: Path) -> RunArguments | None:
     if not (runs := _mlflow.metric_folders(folder)):
         return None
-    params = runs[-1].parent / "params"
-    files = (file for file in sorted(params.glob("*")) if file.is_file())
-    values = {file.name: _parsed(file.read_text("utf-8", "replace")) for file in files}
-    return RunArguments(params, values)
+    path = runs[-1].parent / "params"
+    return _from_text(path, _mlflow.read_folder_params(path))
 
 
 def _in_mlflow_database(folder: Path) -> RunArguments | None:
-    if not (path := folder / "mlflow.db").is_file():
-        return None
-    with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
-        rows = database.execute(_LAST_RUNS_PARAMS)
-        return RunArguments(path, {key: _parsed(str(value)) for key, value in rows})
+    path = folder / "mlflow.db"
+    return _from_text(path, _mlflow.read_database_params(path)) if path.is_file() else None
 
 
 def _in_wandb(folder: Path) -> RunArguments | None:
-    """Read the config in the run's own file, since an offline run has no config.yaml."""
     runs = {run.resolve() for pattern in _wandb.RUN_FILES for run in folder.glob(pattern)}
     if not runs:
         return None
-    with requires_extra("wandb"):
-        from wandb.proto.wandb_internal_pb2 import Record  # type: ignore[attr-defined]
+    path = max(runs, key=_wandb.oldest_first)
+    return _from_text(path, _wandb.read_config(path))
 
-    path = max(runs, key=lambda run: run.parent.name.removeprefix("offline-"))
-    values = {}
-    with path.open("rb") as file:
-        for record in map(Record.FromString, filter(None, _wandb._records(file, no_progress))):
-            for item in (*record.run.config.update, *record.config.update):
-                if item.key and item.key != "_wandb":
-                    values[item.key] = _parsed(item.value_json)
-    return RunArguments(path, values)
+
+def _from_text(path: Path, values: dict[str, str]) -> RunArguments:
+    return RunArguments(path, {key: _parsed(text) for key, text in values.items()})
 
 
 def _parsed(text: str) -> Any:

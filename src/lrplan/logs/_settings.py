@@ -102,9 +102,14 @@ def one_swept_rate(runs: Sequence[Mapping[str, Any]], names: Sequence[str]) -> s
     return first
 
 
-def settings_in_name(path: Path) -> dict[str, str]:
-    """Read pairs such as "lr=1e-3,wd=0.1" from the names of a log and the two folders above it."""
+def settings_in_path(path: Path) -> dict[str, str]:
+    """Read the settings in the names of a log and of the two folders above it."""
     parts = path.parts[-2:] if path.is_dir() else (*path.parent.parts[-2:], path.stem)
+    return settings_in_names(*parts)
+
+
+def settings_in_names(*parts: str) -> dict[str, str]:
+    """Read pairs such as "lr=1e-3,wd=0.1"."""
     pairs = (pair for part in parts for pair in _NAMED_VALUE.findall(part))
     return dict(pairs) | dict(pair for part in parts for pair in _NAMED_WORD.findall(part))
 

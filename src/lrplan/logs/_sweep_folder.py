@@ -30,7 +30,10 @@ def runs_under(path: Path) -> list[RunPlace]:
     with reading(path) as expanded:
         found = _runs_in(expanded, 0) if expanded.is_dir() else [RunPlace(expanded, str(path))]
         if not found:
-            raise ScheduleError("The folder holds no runs. Give the paths of their logs.")
+            raise ScheduleError(
+                "The folder holds no runs. Give the paths of their logs, in which each row has a "
+                "step."
+            )
     return found
 
 

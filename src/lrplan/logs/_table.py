@@ -6,7 +6,7 @@ import math
 import re
 import unicodedata
 from array import array
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, SupportsFloat
 
@@ -60,6 +60,7 @@ class LogTable:
         printed: Some cells of each rate, as they were written.
         notes: The choices made and the rows left out.
         column_notes: Notes that apply only if their column is chosen.
+        read_arguments: Returns the arguments that a tracker recorded for the run, as text.
     """
 
     format: str
@@ -75,6 +76,7 @@ class LogTable:
     printed: dict[str, list[str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     column_notes: dict[str, str] = field(default_factory=dict)
+    read_arguments: Callable[[], dict[str, str]] = dict
 
     def __post_init__(self) -> None:
         for name in [name for name in self.columns if name.endswith(OUT_OF)]:

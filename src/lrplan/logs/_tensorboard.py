@@ -12,13 +12,15 @@ from typing import Any
 
 from lrplan.core import requires_extra
 from lrplan.logs._names import ColumnNames, as_words, role_of
-from lrplan.logs._stream import OnProgress, damaged
+from lrplan.logs._stream import OnProgress, damaged, no_progress
 from lrplan.logs._table import LogTable, TableBuilder
 
 MAX_FOLDERS = 10_000
 
 _RECORD_HEADER = struct.Struct("<QI")
 _TIMESTAMP = re.compile(r"tfevents\.(\d+)")
+_FIRST_EVENTS = 20
+"""The Trainer writes its arguments before its first step, so they are among these."""
 
 
 def is_event_file(path: Path) -> bool:
@@ -66,6 +68,15 @@ def read_events(files: list[Path], named: ColumnNames, on_progress: OnProgress) 
     if named.step is None:
         _number_keras_by_epoch(table, named)
     return table
+
+
+def read_trainer_arguments(path: Path) -> str:
+    """Return the JSON of the arguments that Hugging Face's Trainer wrote to a file, or ""."""
+    for event in islice(_events(path, no_progress, []), _FIRST_EVENTS):
+        for value in event.summary.value:
+            if value.tag == "args/text_summary" and value.tensor.string_val:
+                return str(value.tensor.string_val[0].decode(errors="replace"))
+    return ""
 
 
 def _number_keras_by_epoch(table: LogTable, named: ColumnNames) -> None:

@@ -17,6 +17,8 @@ _PRETRAINED = re.compile(r"(?:.* )?name or path|base model|pretrained(?: model| 
 _METHOD = re.compile(r"parametri[sz]ation|parameteri[sz]ation|adapter|method|finetuning type")
 """Settings whose value names the method, as in `parametrization: mup`."""
 _SWITCH = re.compile(r"(?:use |enable )?(?:mup|mu p|lora|peft)(?: enabled?)?")
+_CLEAREST = re.compile(r"\b(?:r|rank|type|width)\b")
+"""The settings that a note names first, such as `lora_rank`, `peft_type` and `base_width`."""
 _OFF = (None, 0, "false", "no", "off", "none", "null", "{}", "[]")
 
 
@@ -56,9 +58,9 @@ def _in_use(method: re.Pattern[str], stated: Mapping[str, Any]) -> str | None:
     own = {key: value for key, value in stated.items() if method.search(plain_words(key))}
     if any(_SWITCH.fullmatch(plain_words(key)) and not _is_on(own[key]) for key in own):
         return None
+    if used := [key for key, value in own.items() if _is_on(value)]:
+        return next((key for key in used if _CLEAREST.search(plain_words(key))), used[0])
     for key, value in stated.items():
-        if key in own and _is_on(value):
-            return key
         if _METHOD.fullmatch(plain_words(key)) and method.search(str(value).lower()):
             return key
     return None

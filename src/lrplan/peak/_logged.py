@@ -25,7 +25,8 @@ from lrplan.logs import (
     rate_columns,
     read_run,
     settings_in_folder,
-    settings_in_name,
+    settings_in_names,
+    settings_in_path,
     swept_rates,
     tokens_per_step,
 )
@@ -69,9 +70,9 @@ class LoggedRun:
 
 
 def runs_at(place: RunPlace, named: ColumnNames) -> list[LoggedRun]:
-    """Read a log or a run's folder. A log that holds several runs gives each of them."""
+    """Read a log or a run's folder. If it holds several runs, return each of them."""
     path = place.path
-    stated = {key: value for key, value in settings_in_name(path).items() if _is_known(key)}
+    stated = _known(settings_in_path(path))
     stated |= settings_in_folder(path if path.is_dir() else path.parent, SAVED_CONFIGS)
     with expecting_a_log(str(path)):
         named, record = _read_any_rate(path, named, stated)
@@ -79,13 +80,26 @@ def runs_at(place: RunPlace, named: ColumnNames) -> list[LoggedRun]:
         runs = [LoggedRun(place.name, record, path, None, stated, saved_schedule(path))]
     else:
         numbers = range(1, record.log.runs + 1)
-        runs = [LoggedRun(f"{place.name} #{n}", read_run(path, named, n), path, n) for n in numbers]
+        runs = [_one_of_several(place, named, n) for n in numbers]
     return [checked(run) for run in runs]
 
 
-def _is_known(key: str) -> bool:
-    """Return whether a word in a run's name is that of a setting, unlike "run" in "run3"."""
-    return is_surely_setting(key) or names_a_peak(key) or any(scale_of({key: 1}))
+def _one_of_several(place: RunPlace, named: ColumnNames, number: int) -> LoggedRun:
+    record = read_run(place.path, named, number)
+    name = f"{place.name} #{number}" + (f" ({record.name})" if record.name else "")
+    is_random_id = record.log.format == "wandb"
+    stated = {} if is_random_id else _known(settings_in_names(record.name))
+    stated |= record.arguments
+    return LoggedRun(name, record, place.path, number, stated)
+
+
+def _known(pairs: dict[str, str]) -> dict[str, Any]:
+    """Keep the pairs from a run's name that are settings, unlike "run" in "run3"."""
+    return {
+        key: value
+        for key, value in pairs.items()
+        if is_surely_setting(key) or names_a_peak(key) or any(scale_of({key: 1}))
+    }
 
 
 def _read_any_rate(
@@ -118,6 +132,7 @@ def trials_of_logs(runs: Sequence[LoggedRun], named: ColumnNames, notes: list[st
     """Return a trial for each run, with the rate that was swept and a loss that all runs have."""
     if not named.loss:
         _use_validation_loss(runs, notes)
+    _check_losses_have_steps(runs)
     rates = [run.stated_rates | run.record.highest_rates for run in runs]
     logged = column_names(run.record.highest_rates for run in runs)
     swept = swept_rates(rates, dict.fromkeys([*logged, *column_names(rates)]))
@@ -177,11 +192,27 @@ def _use_validation_loss(runs: Sequence[LoggedRun], notes: list[str]) -> None:
         return
     with suppress(ScheduleError):
         records = [run.read_again(loss=column) for run in alive]
-        for run, record in zip(alive, records, strict=True):
-            run.record = record
-        notes.append(f"The runs are compared by {brief(column)}.")
-        return
-    notes.append(f"Not all runs give {brief(column)}, so they are compared by the training loss.")
+        if any(len(record.steps) for record in records):
+            for run, record in zip(alive, records, strict=True):
+                run.record = record
+            notes.append(f"The runs are compared by {brief(column)}.")
+            return
+    notes.append(
+        f"Not all runs log {brief(column)} at their steps, so they are compared by the training "
+        "loss."
+    )
+
+
+def _check_losses_have_steps(runs: Sequence[LoggedRun]) -> None:
+    """Refuse a loss that another counter numbers. Its runs would all seem to have diverged."""
+    columns = runs[0].record.log.columns
+    if "loss" in columns and not any(len(run.record.steps) for run in runs):
+        raise ScheduleError(
+            f"No row has both {brief(columns['loss'])} and {brief(columns['step'])}, which counts "
+            "the steps. Log them together, or name another loss with ",
+            Argument("loss"),
+            ".",
+        )
 
 
 def _before_overflow(losses: Any) -> Any:

@@ -44,7 +44,7 @@ def trials_of_rows(rows: Sequence[Row], named: ColumnNames, notes: list[str]) ->
     notes += note_on_rates(columns.rate, columns.rates)
     trials = []
     for number, row in enumerate(rows, 1):
-        name = _name(row.get(columns.label), number)
+        name = _name(row, columns.label, number)
         if row.get(columns.loss) in (None, ""):
             notes.append(_left_out(name, as_rate(row.get(columns.rate)), "has no final loss"))
         else:
@@ -52,10 +52,12 @@ def trials_of_rows(rows: Sequence[Row], named: ColumnNames, notes: list[str]) ->
     return _finished_or_diverged(trials, columns.state, notes)
 
 
-def _name(label: object, number: int) -> str:
+def _name(row: Row, column: str, number: int) -> str:
+    label = row.get(column)
     if as_setting(label) is None:
         return f"row {number}"
-    return f"{label:.15g}" if isinstance(label, float) else str(label)
+    text = f"{label:.15g}" if isinstance(label, float) else str(label)
+    return f"trial {text}" if column == "number" else text  # Optuna's column
 
 
 def _trial(name: str, row: Row, columns: ResultColumns, settings: list[str]) -> Trial:

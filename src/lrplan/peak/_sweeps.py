@@ -175,7 +175,8 @@ def _best_slice(trials: list[Trial], preferred: Mapping[str, Any]) -> list[Trial
     if rank(best)[0] == -1:
         raise ScheduleError(
             f"Runs with different rates also differ in {_listed(keys)}, so none shows what the "
-            "rate does. Give runs that share their other settings."
+            "rate does. Give runs that share their other settings. To ignore a setting, as after a "
+            "random search, give a table without its column."
         )
     kept = []
     for trial in trials:  # A run that diverged early may not show all of its settings.

@@ -128,3 +128,11 @@ def test_fit_takes_a_parent_folder(tmp_path):
         (tmp_path / f"{number}" / "metrics.csv").write_text(text)
     expected = fit(sorted(tmp_path.glob("*/metrics.csv"))).to_json()
     assert fit(tmp_path).to_json() == fit([str(tmp_path)]).to_json() == expected
+
+
+def test_logs_whose_counter_the_user_names_are_not_tables(tmp_path):
+    for number, result in enumerate(RESULTS):
+        text = "tick,lr,loss\n" + lines("{n},{lr},{loss}", log_rows(**result))
+        (tmp_path / f"{number}.csv").write_text(text)
+    advice = best_peak(sorted(tmp_path.iterdir()), step="tick")
+    assert tuple(run.lr for run in advice.runs) == RATES

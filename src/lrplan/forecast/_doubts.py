@@ -19,7 +19,10 @@ RISES_AGAIN = Note(
     "rises-again",
 )
 _FAR_HORIZON = 4
-_PEAK_ERROR, _WARMUP_ERROR, _WARMUP_SHARE_ERROR, _EARLY_ERROR = 0.05, 3e-3, 0.02, 0.1
+_PEAK_ERROR = 0.05
+_WARMUP_ERROR = 3e-3
+_WARMUP_SHARE_ERROR = 0.02
+_EARLY_ERROR = 0.1
 
 
 def require_same_peak(peak: float, fitted: float) -> None:

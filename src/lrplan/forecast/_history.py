@@ -22,7 +22,8 @@ _MIN_SHARE = 1e-6
 """Lower shares of the peak count as this, because the laws take the rate's logarithm."""
 _MAX_TURNS = 2000
 """Each change of direction needs a bin of its own, for every row."""
-FINE_BINS, COARSE_BINS = 1.11, 1.4
+FINE_BINS = 1.11
+COARSE_BINS = 1.4
 """The factor by which bins widen with age: in a forecast, and while fitting."""
 
 _ROUNDING = 1e-9
@@ -99,7 +100,9 @@ class RateHistory:
         for row in rows:
             at = moved[: moved.searchsorted(row, "right")]
             before, after = self._log_shares[at - 1], self._log_shares[at]
-            index, fraction, in_warmup = np.zeros_like(at), np.zeros(len(at)), at <= self.warmup
+            index = np.zeros_like(at)
+            fraction = np.zeros(len(at))
+            in_warmup = at <= self.warmup
             yield RateChanges(np.array([row]), index, at, fraction, before, after, after, in_warmup)
 
     def binned(self, rows: Steps, growth: float = FINE_BINS) -> Iterator[RateChanges]:
@@ -115,7 +118,8 @@ class RateHistory:
         # The laws weigh a change by a power of the rate, which is between 0.5 and 1.
         sizes = np.abs(np.diff(np.exp(0.65 * self._log_shares), prepend=0))
         sizes[self._differences == 0] = 0
-        weight, moment = np.cumsum(sizes), np.cumsum(sizes * np.arange(len(sizes)))
+        weight = np.cumsum(sizes)
+        moment = np.cumsum(sizes * np.arange(len(sizes)))
         for chunk in np.split(rows, range(chunk_rows, len(rows), chunk_rows)):
             ends = chunk[:, None]
             edges = np.hstack([np.maximum(ends - ages, 0), np.minimum(breaks, ends)])
@@ -126,7 +130,8 @@ class RateHistory:
             # Rounding must not move a jump off its step, where the rate is already the new one.
             mean = np.clip(mean.round(4), first + 1, last)
             at = mean.astype(np.intp)
-            fraction, logs = mean - at, self._log_shares
+            fraction = mean - at
+            logs = self._log_shares
             during = logs[at] + fraction * (logs[np.minimum(at + 1, last)] - logs[at])
             in_warmup = last <= self.warmup
             yield RateChanges(chunk, row, at, fraction, logs[first], logs[last], during, in_warmup)

@@ -26,7 +26,8 @@ _BOUNDS = {
 }
 _USUAL_STEPS = 24_000
 """S0's prior and bounds are for runs of this length, and are scaled to others."""
-_HUBER_DELTA, _REWEIGHTINGS = 1e-3, 4
+_HUBER_DELTA = 1e-3
+_REWEIGHTINGS = 4
 _TYPICAL_NOISE = 2.3e-4
 """The noise of a good validation set, as a share of the loss."""
 

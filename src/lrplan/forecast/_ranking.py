@@ -31,7 +31,7 @@ class FittedLaw(NamedTuple):
 class Candidate(NamedTuple):
     """A schedule, and its forecast at `steps`, which end with its last update.
 
-    `ties` holds the indices, in the ranking, of those that it cannot be told apart from.
+    `ties` holds the ranking's indices of the candidates whose loss is not significantly different.
     """
 
     name: str
@@ -59,7 +59,8 @@ class Ranking(NamedTuple):
 
 def named_schedules(sources: Iterable[Source]) -> tuple[dict[str, Schedule], list[str]]:
     """Return the sources' schedules by name, and notes. Refuse one that cannot be forecast."""
-    schedules, notes = {}, []
+    schedules = {}
+    notes = []
     for source in sources:
         name = str(source.path or source.schedule)
         if "counts-epochs" in map(kind_of, source.notes):
@@ -93,7 +94,7 @@ def rank_schedules(
 def rank_design(fitted: FittedLaw, total: int) -> Ranking:
     """Design a decay, and rank it among the usual ones with the same peak and warm-up.
 
-    If the best plain WSD cannot be told from it, that is offered in its place.
+    If the best plain WSD ties with the design or beats it, the WSD is offered instead.
     """
     with without_warnings():
         design = fitted.law.design(total)

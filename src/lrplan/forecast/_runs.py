@@ -13,8 +13,10 @@ from lrplan.forecast._history import COARSE_BINS, Floats, RateChanges, RateHisto
 MAX_STEPS = 10**7
 MAX_RUNS = 100
 
-_MIN_ROWS, _MIN_ROWS_PER_RUN = 20, 3
-_FITTED_ROWS, _FITTED_ROWS_PER_RUN = 1200, 250
+_MIN_ROWS = 20
+_MIN_ROWS_PER_RUN = 3
+_FITTED_ROWS = 1200
+_FITTED_ROWS_PER_RUN = 250
 """More rows than this are averaged in groups."""
 
 
@@ -60,7 +62,8 @@ def without_duplicates(runs: Sequence[PastRun]) -> tuple[list[PastRun], list[str
     """Drop each run that is the start of another, and return the rest with a note for each."""
     for run in runs:
         _check_numbers(run)
-    kept, notes = dict(enumerate(runs)), []
+    kept = dict(enumerate(runs))
+    notes = []
     for i, run in reversed(list(kept.items())):
         if whole := next((b for j, b in kept.items() if j != i and _starts_with(b, run)), None):
             del kept[i]

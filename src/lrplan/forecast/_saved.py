@@ -10,9 +10,11 @@ from lrplan.core import MAX_STEP, Note, ScheduleError, bad_value, brief, json_fo
 from lrplan.forecast._calibration import Calibration
 from lrplan.forecast._formula import Formula, Member
 
-FORMAT, _VERSION = "lrplan.law", 3
+FORMAT = "lrplan.law"
+_VERSION = 3
 
-_NOT_NEGATIVE, _ANY = (0, 1e60), (-1e60, 1e60)
+_NOT_NEGATIVE = (0, 1e60)
+_ANY = (-1e60, 1e60)
 _RANGES = {
     "peak": (1e-100, 1e12),
     "warmup": (0, MAX_STEP),

@@ -1,4 +1,4 @@
-"""Finding the step of each row, when a log's counter is not simply that.
+"""Finding the step of each row, when a log's counter is not the step itself.
 
 The counter may start again in each epoch, be a fraction of an epoch, or include skipped updates.
 """
@@ -73,10 +73,14 @@ def _across_epochs(table: LogTable, step: str, rate: str, rows: Indices) -> Step
     steps, rates = table.columns[step], table.columns[rate][rows]
     if not (epoch := _epoch_that_resets(table, step, rows) or _unnamed_epochs(table, step, rate)):
         return None
-    epochs, printed = table.columns[epoch], table.counter_totals.pop(step, np.zeros_like(steps))
-    rows, rates = rows[known := np.isfinite(epochs[rows])], rates[known]
+    epochs = table.columns[epoch]
+    printed = table.counter_totals.pop(step, np.zeros_like(steps))
+    known = np.isfinite(epochs[rows])
+    rows = rows[known]
+    rates = rates[known]
     inside = np.diff(epochs[rows]) == 0
-    length, about = float(np.median(printed[rows])), ""
+    length = float(np.median(printed[rows]))
+    about = ""
     if not length > 0:
         if not np.diff(rates)[inside].any():
             table.notes.append(
@@ -84,7 +88,8 @@ def _across_epochs(table: LogTable, step: str, rate: str, rows: Indices) -> Step
                 "log is read by epoch."
             )
             return StepColumn(epoch, epochs, "epoch")
-        length, about = _epoch_length(steps[rows], rates, inside), "an estimated "
+        length = _epoch_length(steps[rows], rates, inside)
+        about = "an estimated "
     first = min(epochs[rows].min(), 1)
     count = table.counter_totals.get(epoch, np.full_like(steps, table.total_epochs or np.nan))
     if epochs[rows].min() > 1 and not steps[rows].min() and not (epochs == count).any():
@@ -99,7 +104,7 @@ def _across_epochs(table: LogTable, step: str, rate: str, rows: Indices) -> Step
 
 
 def _epoch_that_resets(table: LogTable, step: str, rows: Indices) -> str | None:
-    """Name the column of epochs, if the steps start again with each epoch."""
+    """Return the column of epochs, if the steps start again with each epoch."""
     for name, values in table.columns.items():
         epochs = values[rows]
         if name != step and role_of(name) == "epoch" and not (epochs % 1 > 0).any():
@@ -128,7 +133,7 @@ def _unnamed_epochs(table: LogTable, step: str, rate: str) -> str | None:
 
 
 def _epoch_length(steps: Floats, rates: Floats, inside: np.ndarray) -> float:
-    """Estimate it by how far the rate moves from one epoch's last row to the next one's first."""
+    """Estimate an epoch's steps from how far the rate moves between two epochs' rows."""
     gap = float(np.median(np.diff(steps)[inside]))
     shortest = steps.max() + (steps.min() == 0)
     ends = np.flatnonzero(~inside[1:-1] & inside[:-2] & inside[2:]) + 1
@@ -140,10 +145,10 @@ def _epoch_length(steps: Floats, rates: Floats, inside: np.ndarray) -> float:
 
 
 def _from_epochs(table: LogTable, epoch: str, rate: str, rows: Indices) -> StepColumn | None:
-    """Number rows that are a fixed count of steps apart, and say only which epoch they are in.
+    """Number evenly spaced rows that state only an epoch, as the Trainer's console prints them.
 
-    That is the Trainer's console. Its epochs are too coarse to be multiplied into steps, and its
-    bar lags. So the rows are counted, and the bar only shows how far apart they are.
+    Its epochs are too coarse to be multiplied into steps, and its bar lags. So the rows are
+    counted, and the bar only shows how far apart they are.
     """
     epochs = table.columns[epoch][rows]
     if len(rows) < 2 or not (table.bar or (epochs % 1 > 0).any()):
@@ -167,7 +172,8 @@ def _from_epochs(table: LogTable, epoch: str, rate: str, rows: Indices) -> StepC
 
 def _count_rows(epochs: Floats, repeats: np.ndarray) -> tuple[Floats, float] | None:
     """Return each row's place among evenly spaced ones, and their distance in epochs."""
-    moves, rounding = np.diff(epochs), last_place(epochs[epochs >= epochs.max() / 10])
+    moves = np.diff(epochs)
+    rounding = last_place(epochs[epochs >= epochs.max() / 10])
     plain = ~repeats & (moves >= 0)
     if not plain.any():
         return None
@@ -181,7 +187,8 @@ def _count_rows(epochs: Floats, repeats: np.ndarray) -> tuple[Floats, float] | N
         return None
     first = round(epochs[0] / spacing) if epochs[0] > spacing + rounding else 1
     if epochs[0] + rounding / 2 < 0.75 * spacing or (not epochs[0] and rounding <= spacing):
-        first, places[0] = 0, round(epochs[1] / spacing)
+        first = 0
+        places[0] = round(epochs[1] / spacing)
     return np.cumsum([first, *places.round()]), spacing
 
 
@@ -191,7 +198,8 @@ def _rows_as_steps(
     """Find how many steps lie between two rows. A bar may also correct the rows' numbers."""
     reached: float = table.total or 0 if "train_runtime" in table.names else 0
     if table.bar:
-        reached, readings = table.bar.reached, []
+        reached = table.bar.reached
+        readings = []
         for shown in (table.bar.after[rows], table.bar.before[rows]):
             moves = (np.diff(shown) / np.diff(numbers))[np.diff(numbers) > 0]
             apart = np.median(moves[np.isfinite(moves)]) if np.isfinite(moves).any() else 0

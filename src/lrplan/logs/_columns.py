@@ -77,7 +77,8 @@ def rate_column(table: LogTable, named: ColumnNames) -> str:
     def preference(name: str) -> tuple[bool, bool, float, float]:
         present = np.isfinite(table.columns[name])
         values = table.columns[name][present]
-        frequent, beside_loss = 2 * counts[name] > highest_count, bool((present & has_loss).any())
+        frequent = 2 * counts[name] > highest_count
+        beside_loss = bool((present & has_loss).any())
         late = float(values[len(values) // 2 :].max())
         if table.format == "ultralytics-csv":  # MuSGD runs every other group at a multiple.
             late = -late

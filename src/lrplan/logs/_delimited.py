@@ -69,7 +69,8 @@ def read_delimited(text: LogText, named: ColumnNames) -> LogTable | None:
 def find_header(head: str, named: ColumnNames) -> CsvHeader | None:
     """Find a line of names above rows of numbers. The one with the most known names wins."""
     lines = head.split("\n")[:300]
-    best, best_score = None, (0, 0)
+    best = None
+    best_score = (0, 0)
     for index, line in enumerate(lines[:200]):
         for delimiter in filter(line.__contains__, _DELIMITERS):
             try:
@@ -129,7 +130,8 @@ class _CsvReader:
     """Turns rows into columns, a batch at a time, which is much faster than a cell at a time."""
 
     def __init__(self, header: CsvHeader, named: ColumnNames) -> None:
-        self.header, self.named = header, named
+        self.header = header
+        self.named = named
         self.row_count = self.too_wide = self.cut_off = 0
         self.usual_widths: set[int] = set()
         self.chunks: dict[str, list[tuple[int, Floats]]] = {}
@@ -194,7 +196,8 @@ class _CsvReader:
             rows = [row for row in rows if not EVALUATION.match(row[self.split_at].lower())]
         if not rows:
             return
-        names, cells = self.names, list(zip(*rows, strict=True))
+        names = self.names
+        cells = list(zip(*rows, strict=True))
         used: dict[str, Sequence[str]] = {names[at]: cells[at] for at in self.used_at}
         for at in self.counters_at:
             if "/" in cells[at][0]:
@@ -202,7 +205,8 @@ class _CsvReader:
                 used[names[at]], _, used[names[at] + OUT_OF] = parts
         columns = {name: self._floats(name, column) for name, column in used.items()}
         if self.tag_at is not None and self.value_at is not None:
-            values, tags = columns.pop(names[self.value_at]), np.array(cells[self.tag_at], object)
+            values = columns.pop(names[self.value_at])
+            tags = np.array(cells[self.tag_at], object)
             for tag in dict.fromkeys(cells[self.tag_at]):
                 self.all_names[tag] = None
                 if self.named.role(tag) in ("rate", "loss"):

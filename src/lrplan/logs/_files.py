@@ -1,4 +1,4 @@
-"""Finding the logs in a file or a run's folder, and giving each to its reader."""
+"""Finding the logs in a file or a run's folder, and passing each to its reader."""
 
 from __future__ import annotations
 

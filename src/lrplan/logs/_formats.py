@@ -19,7 +19,7 @@ from lrplan.logs._text import read_text_log
 from lrplan.logs._wandb import STEP_NOTE
 
 READERS: list[Callable[[LogText, ColumnNames], LogTable | None]] = [read_json_log, read_delimited]
-"""Tried in order. Each looks at `text.head`, and gives None if the log is not in its format."""
+"""Tried in order. Each looks at `text.head`, and returns None for another format."""
 
 _OTHER_METRIC = re.compile(r"\b(?:tag|loss|acc|accuracy|norm|perplexity|ppl)\b")
 
@@ -94,7 +94,7 @@ def _split_wandb_chart(table: LogTable, named: ColumnNames) -> list[LogTable]:
 
 
 def _with_value_as_rate(table: LogTable, filename: str, named: ColumnNames) -> LogTable:
-    """Take the "Value" of a TensorBoard export as the rate, unless the file's name says not."""
+    """Take the "Value" of a TensorBoard export as the rate, unless it is another metric's file."""
     value = next((name for name in table.columns if name.lower() == "value"), None)
     if value is None or named.rate is not None or "rate" in map(role_of, table.columns):
         return table

@@ -65,7 +65,7 @@ def _read_lines(text: LogText, builder: TableBuilder) -> LogTable:
 
 
 def _read_list(text: LogText, builder: TableBuilder) -> LogTable:
-    """Read a list a row at a time, so that a file that is cut short gives the rows it has."""
+    """Read a list a row at a time, so that the rows of a file that is cut short are kept."""
     blocks = text.blocks()
     head = next(blocks)
     history = LOG_HISTORY.search(head)
@@ -83,7 +83,8 @@ def _read_list(text: LogText, builder: TableBuilder) -> LogTable:
 def _add_list_items(builder: TableBuilder, text: str, blocks: Iterator[str]) -> str:
     """Add the rows in `text` and the blocks that follow it. Return the text after the last."""
     decode = json.JSONDecoder().raw_decode
-    text, position = strict_json(text), 0
+    text = strict_json(text)
+    position = 0
     while True:
         separator = _SEPARATOR.match(text, position)
         position = separator.end() if separator else position
@@ -97,7 +98,8 @@ def _add_list_items(builder: TableBuilder, text: str, blocks: Iterator[str]) -> 
                 raise ScheduleError(
                     f"A row is damaged, or over the limit of {MAX_LINE // 2**20} MiB."
                 ) from None
-            text, position = strict_json(rest + block), 0
+            text = strict_json(rest + block)
+            position = 0
             continue
         if isinstance(row, dict):
             _add_object(builder, row)

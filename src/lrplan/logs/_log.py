@@ -82,7 +82,7 @@ class NumberedTable:
 
 
 def number_rows(table: LogTable, named: ColumnNames) -> NumberedTable:
-    """Choose a table's columns, and give each row its step."""
+    """Choose a table's columns, and find each row's step."""
     rate = _columns.rate_column(table, named)
     clock = _choose_clock(table, named, rate)
     rates = table.columns[rate]

@@ -19,7 +19,7 @@ from lrplan.logs._stream import LogText, progress_bar
 from lrplan.logs._table import LogTable, TableBuilder
 
 _METRIC_FOLDERS = ("metrics", "*/metrics", "*/*/metrics", "mlruns/*/*/metrics")
-"""Where they lie under a run's folder, an experiment's, the store's, or a job's."""
+"""Patterns that find metrics under the folder of a run, an experiment, a store or a job."""
 _METRIC_LINE = re.compile(rb"\d{12,14} \S+ -?\d+\s")
 _DELETED = re.compile(rb"^lifecycle_stage: *[\"']?deleted", re.MULTILINE)
 _METRICS = """

@@ -12,7 +12,7 @@ Role = Literal["step", "epoch", "rate", "loss", "total", "skipped"]
 
 COUNTERS: frozenset[Role] = frozenset({"step", "epoch"})
 ROW = "row"
-"""Given as the step's column, it numbers the rows themselves, unless a column has this name."""
+"""`step=ROW` numbers the rows in their order, unless a column has this name."""
 LONGEST_NAME = 300
 EVALUATION = re.compile(r"(?<![a-z])(?:val|valid|validation|eval|evaluation|test|dev)(?![a-z])")
 SPLIT_COLUMNS = frozenset({"mode", "split", "phase", "stage"})

@@ -24,7 +24,7 @@ def rounding_errors(rates: Floats, cells: Sequence[str] = (), scale: float = 1) 
 
 
 def last_place(values: Floats) -> float:
-    """Return the worth of the last decimal place that any of the values uses."""
+    """Return the smallest decimal place that the values use, such as 0.01 for 0.25."""
     return 10.0 ** min((int(each.exponent) for each in _decimals(values)), default=0)
 
 
@@ -40,9 +40,9 @@ def _to_digits(rates: Floats, digits: int) -> Floats:
 
 
 def _by_format(rates: Floats, cells: Sequence[str]) -> Floats | None:
-    """Read off a fixed format. It shows in a final zero, which a plain number would not have.
+    """Return the errors of a fixed format, which is detected by final zeros, as in "0.0100".
 
-    Keras has two: four decimals for large rates, and an exponent for small ones.
+    Keras uses two formats: four decimals for large rates, and an exponent for small ones.
     """
     matches = [found for cell in cells if (found := _FIXED.fullmatch(cell.strip()))]
     formats = Counter((len(found[1]), bool(found[2])) for found in matches)
@@ -69,10 +69,8 @@ def _are_rounded(rates: Floats, errors: Floats) -> Mask:
 
 def _by_values(rates: Floats) -> Floats:
     """Infer from the values how they were rounded, as a spreadsheet drops final zeros."""
-    digits, place = (
-        max((len(each.digits) for each in _decimals(rates)), default=0),
-        last_place(rates),
-    )
+    digits = max((len(each.digits) for each in _decimals(rates)), default=0)
+    place = last_place(rates)
     errors = np.maximum(_to_digits(rates, max(digits, 1)), place / 2)
     # One or two digits are round numbers, unless the rate creeps through them one by one.
     moves = abs(np.diff(rates))

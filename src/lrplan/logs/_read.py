@@ -40,7 +40,8 @@ _NEVER_LOGS = frozenset(
     {".yaml", ".yml", ".toml", ".ini", ".cfg", ".gin", ".py", ".ipynb", ".md"}
     | {".sh", ".bash", ".zsh", ".slurm", ".sbatch", ".bat", ".ps1"}
 )
-_SHORT_SAMPLE, _LONG_SAMPLE = 2**16, 2**21
+_SHORT_SAMPLE = 2**16
+_LONG_SAMPLE = 2**21
 
 
 def read_log(
@@ -110,7 +111,8 @@ def reading(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 def number_tables(tables: list[LogTable], named: ColumnNames) -> list[NumberedTable]:
     """Number the rows of each table. Skip any with no rate, such as one of validation scores."""
-    numbered, errors = [], []
+    numbered = []
+    errors = []
     for table in tables:
         try:
             numbered.append(number_rows(table, named))
@@ -143,7 +145,8 @@ def is_log(path: Path) -> bool:
 
 
 def _starts_a_log(start: bytes, filename: str) -> bool:
-    head, named = LogText(io.BytesIO(start)).head, ColumnNames()
+    head = LogText(io.BytesIO(start)).head
+    named = ColumnNames()
     if head.startswith("#!"):
         return False
     if LOG_HISTORY.search(head):
@@ -160,7 +163,8 @@ def _starts_a_log(start: bytes, filename: str) -> bool:
         return "quoted-rates" in map(kind_of, tables[-1].notes)
     except ScheduleError:  # A column is ambiguous, and reading the log will say so.
         return any(len(values) > 2 for values in tables[-1].columns.values())
-    table, step_count = numbered.table, len(set(numbered.steps[numbered.rate_rows].tolist()))
+    table = numbered.table
+    step_count = len(set(numbered.steps[numbered.rate_rows].tolist()))
     if "loss" in numbered.columns or table.rate:
         return step_count > 1 or table.format != "json"
     # A config may list a few stages, each with a step and a rate.

@@ -98,8 +98,9 @@ def tokens_per_step(path: Path, run: RecordedRun) -> float | None:
 
 def _select(tables: list[LogTable], named: ColumnNames, select: int | None) -> RecordedRun:
     has_no_rate = not named.rate and not any(has_rates(table, named) for table in tables)
-    for table in tables if has_no_rate else ():  # Only rows with a rate are kept, so give each one.
-        table.columns["lr"] = np.zeros(max(map(len, table.columns.values()), default=0))
+    if has_no_rate:  # A log keeps only the rows that have a rate, so each gets a rate of 0.
+        for table in tables:
+            table.columns["lr"] = np.zeros(max(map(len, table.columns.values()), default=0))
     numbered = number_tables(tables, named)
     log = select_run(numbered, select)
     if has_no_rate:

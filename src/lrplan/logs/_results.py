@@ -72,7 +72,9 @@ def read_results(path: Path, named: ColumnNames) -> list[Row] | None:
         rows = _rows_in_file(path, named)
     if rows and _names_its_runs(rows):
         return rows
-    return None if not rows or _counts_steps(rows) or _begins_as_a_log(rows) else rows
+    if not rows or _counts_steps(rows) or _begins_as_a_log(rows):
+        return None
+    return None if named.step else rows  # Only a log has a column of steps to name.
 
 
 def _rows_in_file(path: Path, named: ColumnNames) -> list[Row]:

@@ -28,7 +28,8 @@ def one_rank(steps: Floats, rates: Floats) -> Indices:
 def why_mostly_dropped(steps: Floats, rates: Floats) -> str | None:
     """Say why the rows that are kept cannot stand for the log, if they cannot."""
     runs = split_runs(steps)
-    last, first_rates = runs[-1], {rates[run.start] for run in runs}
+    last = runs[-1]
+    first_rates = {rates[run.start] for run in runs}
     if len(first_rates) > 3 and 2 * (last.stop - last.start) < len(steps):
         return (
             f"starts afresh {len(runs)} times, at other rates, so these may be epochs or runs. "
@@ -66,7 +67,8 @@ def split_runs(steps: Floats) -> list[slice]:
     """Split where the numbering starts afresh. Going back to a later step is only a resume."""
     starts = [0]
     for row in (np.flatnonzero(np.diff(steps) < 0) + 1).tolist():
-        first, step = steps[starts[-1]], steps[row]
+        first = steps[starts[-1]]
+        step = steps[row]
         # The step that an earlier row would have had, at this run's logging interval.
         previous_step = 2 * step - steps[row + 1] if row + 1 < len(steps) else step
         if step <= first or previous_step <= 0 < first:

@@ -66,7 +66,8 @@ def read_blocks(
     unpack = next((f for start, f in _DECOMPRESSORS.items() if magic.startswith(start)), None)
     source = unpack(file) if unpack else file
     size = position = 0
-    block, ended = io.BytesIO(), False
+    block = io.BytesIO()
+    ended = False
     while not ended:
         try:  # `read` would lose what it had gathered when it met the damage.
             ended = not block.write(source.read1(BLOCK - block.tell()))  # type: ignore[union-attr]
@@ -79,7 +80,8 @@ def read_blocks(
             _check_bytes(size := size + block.tell())
             on_progress(file.tell() - position)
             yield block.getvalue()
-            block, position = io.BytesIO(), file.tell()
+            block = io.BytesIO()
+            position = file.tell()
 
 
 @contextmanager
@@ -119,7 +121,8 @@ class LogText:
         head = next(decoded, "")
         if head[:4096].count("\0") > 4 and _CONTROL_CODE.search(head[:4096]):
             raise ScheduleError("This is neither a text file nor a TensorBoard event file.")
-        self.head, self._rest = tidy(head), map(tidy, decoded)
+        self.head = tidy(head)
+        self._rest = map(tidy, decoded)
 
     def blocks(self) -> Iterator[str]:
         """Yield the whole text, in pieces that are not empty."""

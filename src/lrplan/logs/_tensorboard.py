@@ -61,7 +61,8 @@ def read_events(files: list[Path], named: ColumnNames, on_progress: OnProgress) 
                     if row and (tag in row or row["step"] != event.step):
                         builder.add_row(row)
                         row = {}
-                    row["step"], row[tag] = event.step, scalar
+                    row["step"] = event.step
+                    row[tag] = scalar
     builder.add_row(row)
     table = builder.build("tfevents")
     table.notes = notes
@@ -96,7 +97,8 @@ def _events(path: Path, on_progress: OnProgress, notes: list[str]) -> Iterator[A
         from tensorboard.compat.proto.event_pb2 import Event
     from google.protobuf.message import DecodeError
 
-    bytes_left, unreported = path.stat().st_size, 0
+    bytes_left = path.stat().st_size
+    unreported = 0
     with path.open("rb") as file:
         while len(header := file.read(_RECORD_HEADER.size)) == _RECORD_HEADER.size:
             length = _RECORD_HEADER.unpack(header)[0]

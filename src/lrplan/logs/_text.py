@@ -35,12 +35,13 @@ _REMEMBERED = 20_000
 
 
 def read_text_log(text: LogText, named: ColumnNames) -> LogTable:
-    """Read the lines that give a rate or a loss."""
+    """Read the lines that hold a rate or a loss."""
     scanner = _Scanner(named)
     for lines in text.lines_by_block():
         scanner.add(lines)
     table = _Lines(scanner, named).table()
-    table.total, table.total_epochs = table.total or scanner.total, scanner.total_epochs
+    table.total = table.total or scanner.total
+    table.total_epochs = scanner.total_epochs
     return table
 
 
@@ -65,7 +66,8 @@ class _Scanner:
         skeletons = text.encode("ascii", "replace").translate(_DIGITS_AS_ZEROS).split(b"\n")
         if len(self._layouts) > _REMEMBERED:
             self._layouts.clear()
-        first, layouts = self.builder.row_count, self._layouts
+        first = self.builder.row_count
+        layouts = self._layouts
         kept: list[str] = []
         rows: defaultdict[Layout, list[int]] = defaultdict(list)
         for line, skeleton in zip(text.split("\n"), skeletons, strict=True):
@@ -113,8 +115,10 @@ class _Lines:
         nothing = np.full(len(self._pattern_of_line), np.nan)
         self._bar = self._all.columns.pop(BAR, nothing)
         self._bar_total = self._all.counter_totals.pop(BAR, nothing)
-        self._rate, self._loss = self._having("rate"), self._having("loss")
-        self._step, self._epoch = self._having("step"), self._having("epoch")
+        self._rate = self._having("rate")
+        self._loss = self._having("loss")
+        self._step = self._having("step")
+        self._epoch = self._having("epoch")
 
     def _where(self, test: Callable[[Pattern], bool]) -> Mask:
         passed: Mask = np.array([*map(test, self._patterns)], bool)[self._pattern_of_line]
@@ -227,7 +231,8 @@ class _Lines:
         rates = own & self._rate & ~self._step & ~self._where(lambda p: p.in_bar)
         if 2 * rates.sum() <= self._rate.sum():
             return None
-        passed, lines = np.cumsum(rates), np.flatnonzero(np.isfinite(self._bar_total))
+        passed = np.cumsum(rates)
+        lines = np.flatnonzero(np.isfinite(self._bar_total))
         totals, starts = np.unique(self._bar_total[lines], return_index=True)
         ends = len(lines) - 1 - np.unique(self._bar_total[lines][::-1], return_index=True)[1]
         fractional = (self._sum_of("epoch")[rates] % 1 > 0).any()

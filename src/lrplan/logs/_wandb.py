@@ -16,11 +16,13 @@ from lrplan.logs._table import LogTable, TableBuilder
 
 STEP_NOTE = "W&B's Step counts calls of log(), which may be fewer or more than the updates."
 RUN_FILES = ("run-*.wandb", "*run-*/run-*.wandb", "wandb/*run-*/run-*.wandb")
-"""Where they lie under a run's folder, W&B's folder, or a job's."""
+"""Patterns that find runs' files under the folder of a run, of W&B or of a job."""
 
-_MAGIC, _BLOCK = b":W&B", 32768
+_MAGIC = b":W&B"
+_BLOCK = 32768
 _HEADER = struct.Struct("<IHB")
-_WHOLE, _LAST = 1, 4
+_WHOLE = 1
+_LAST = 4
 
 
 def is_run_file(path: Path) -> bool:
@@ -77,7 +79,8 @@ def _frames(file: IO[bytes], on_progress: OnProgress) -> Iterator[bytes | None]:
 
     wandb itself reads this framing only in its compiled service.
     """
-    start, record = _HEADER.size, b""  # The file's own header is as long as a record's.
+    start = _HEADER.size  # The file's own header is as long as a record's.
+    record = b""
     while block := file.read(_BLOCK):
         on_progress(len(block))
         while start + _HEADER.size <= len(block):

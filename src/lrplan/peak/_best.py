@@ -19,7 +19,8 @@ from lrplan.peak._scaling import Kind
 from lrplan.peak._sweeps import as_sweeps, note_on_settings, selected
 from lrplan.peak._trials import Scale, Trial
 
-MAX_TRIALS, MAX_SWEEPS = 100_000, 2000
+MAX_TRIALS = 100_000
+MAX_SWEEPS = 2000
 
 
 def best_peak(

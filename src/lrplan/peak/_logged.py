@@ -256,7 +256,8 @@ def _scale(run: LoggedRun) -> Scale:
 
 
 def _planned_tokens(plan: Schedule) -> float | None:
-    length, batch = str(plan.run.length), str(plan.run.batch_size)
+    length = str(plan.run.length)
+    batch = str(plan.run.batch_size)
     if length.endswith("tokens"):
         return float(duration(length)[0])
     if batch.endswith("tokens") and plan.total:
@@ -265,7 +266,7 @@ def _planned_tokens(plan: Schedule) -> float | None:
 
 
 def _drop_labels(trials: list[Trial]) -> None:
-    """Forget the settings that are another word in every run, as an experiment's name is."""
+    """Remove the settings that have a different word in every run, such as a run's name."""
     for key in [*trials[0].settings] if trials[2:] else []:
         words = {value for t in trials if isinstance(value := t.settings.get(key), str)}
         if len(words) == len(trials) and not is_surely_setting(key):

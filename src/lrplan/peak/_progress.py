@@ -27,7 +27,8 @@ def average_noisy_losses(trials: Sequence[Trial], notes: list[str]) -> None:
             "averaged. A validation loss would tell more."
         )
         for trial, steps, _ in alive:
-            trial.averaged, trial.noise = 0.2, noise / math.sqrt(max(len(steps) // 5, 1))
+            trial.averaged = 0.2
+            trial.noise = noise / math.sqrt(max(len(steps) // 5, 1))
             trial.loss = trial.loss_at(steps[-1])
 
 

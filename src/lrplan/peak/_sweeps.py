@@ -20,7 +20,8 @@ _WORD_OR_SIZE = re.compile(r"(\d+(?:\.\d+)?[MBb](?![a-z])|[^\W\d_]+)|[\d.]+(?:e[
 _SAME_LENGTH = 1.03
 _KAPPA = (0, 0.3, 0.5, 0.8, 1), (0.012, 0.012, 0.026, 0.026, 0)
 """By a run's progress: the share of its loss that a rate of 1e-3 will give back as it decays."""
-_TOO_EARLY, _UNFINISHED_MARGIN = 0.2, 0.3
+_TOO_EARLY = 0.2
+_UNFINISHED_MARGIN = 0.3
 
 
 class Sweep(NamedTuple):
@@ -142,7 +143,8 @@ def _by_scale(trials: list[Trial]) -> dict[Scale, list[Trial]]:
     groups: dict[Scale, list[Trial]] = defaultdict(list)
     longer: dict[Scale, Scale] = {}
     for trial in sorted(trials, key=lambda t: -(t.scale.tokens or t.scale.steps or 0)):
-        model, own = trial.scale._replace(tokens=None, steps=None), trial.scale
+        model = trial.scale._replace(tokens=None, steps=None)
+        own = trial.scale
         near = longer.setdefault(model, own)
         ratio = (near.tokens or near.steps or 1) / (own.tokens or own.steps or 1)
         if ratio > _SAME_LENGTH and (math.isfinite(trial.loss) or _has_peers(trial, trials)):

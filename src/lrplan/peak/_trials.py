@@ -37,7 +37,7 @@ class Trial:
     """The steps at which the log has a loss, and those losses."""
     path: Path | None = None
     status: str = "finished"
-    """Or else "diverged", "running", "can stop" or "left out"."""
+    """One of "finished", "diverged", "running", "can stop" and "left out"."""
     noise: float = 0
     """The deviation of its loss, as a share, if that is large."""
     averaged: float = 0.03

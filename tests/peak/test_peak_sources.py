@@ -136,3 +136,15 @@ def test_logs_whose_counter_the_user_names_are_not_tables(tmp_path):
         (tmp_path / f"{number}.csv").write_text(text)
     advice = best_peak(sorted(tmp_path.iterdir()), step="tick")
     assert tuple(run.lr for run in advice.runs) == RATES
+
+
+@pytest.mark.parametrize("step", [0, 10, 300])
+def test_runs_that_were_evaluated_only_early_have_not_diverged(tmp_path, step):
+    for number, result in enumerate(RESULTS):
+        text = f"step,lr,loss,val_loss\n{step},,,9\n"
+        (tmp_path / f"{number}.csv").write_text(
+            text + lines("{n},{lr},{loss},", log_rows(**result))
+        )
+    advice = best_peak(tmp_path)
+    assert advice.peak == 1e-3
+    assert {run.status for run in advice.runs} == {"finished"}

@@ -192,14 +192,14 @@ def _use_validation_loss(runs: Sequence[LoggedRun], notes: list[str]) -> None:
         return
     with suppress(ScheduleError):
         records = [run.read_again(loss=column) for run in alive]
-        if any(len(record.steps) for record in records):
+        if not all(record.loses_its_loss for record in records):
             for run, record in zip(alive, records, strict=True):
                 run.record = record
             notes.append(f"The runs are compared by {brief(column)}.")
             return
     notes.append(
-        f"Not all runs log {brief(column)} at their steps, so they are compared by the training "
-        "loss."
+        f"Not all runs log {brief(column)} up to their last steps, so they are compared by the "
+        "training loss."
     )
 
 

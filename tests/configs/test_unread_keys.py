@@ -35,6 +35,14 @@ def show(capsys, *words):
         (LINEAR + "lr_policy: poly", "lr_policy"),
         (LINEAR + "final_lr: 1.0e-5", "final_lr"),
         (LINEAR + "my_scheduler: {shape: 2}", "my_scheduler.shape"),
+        (LINEAR + "cooldown_frac: 0.2", "cooldown_frac"),
+        (LINEAR + "stable_ratio: 0.7", "stable_ratio"),
+        (LINEAR + "lr_constant_iters: 30", "lr_constant_iters"),
+        (LINEAR + "lr_decay_steps: 50", "lr_decay_steps"),
+        (LINEAR + "num_cycles: 4", "num_cycles"),
+        (LINEAR + "lr_milestones: [30, 60]", "lr_milestones"),
+        (LINEAR + "rampup_steps: 20", "rampup_steps"),
+        (LINEAR + "warmup_steps: 10\nwarmup_type: exp", "warmup_type"),
         (TRAINER + "flat_then_cosine: true", "flat_then_cosine"),
         (TRAINER + "lr_milestones: [30, 60]", "lr_milestones"),
         (TITAN + "solver: {stages: [{lr: 2.0e-4}]}", "solver.stages.0.lr"),
@@ -67,6 +75,10 @@ def test_the_refusal_names_the_key_that_the_trainer_reads(tmp_path, capsys):
         "use_wsd: false",
         "ramp_warmup: 0",
         "ema_warmup: 10",
+        "curriculum_learning: {schedule_type: fixed_linear}",
+        "agent: {exploration_schedule: linear, replay_warmup: 100}",
+        "slurm: {scheduler: backfill}",
+        "cosine_min_value_wrong: -0.5",
         "noise_scheduler: ddim",
         "profiler: {warmup_steps: 3}",
         "save_every_epochs: 2",
@@ -159,3 +171,64 @@ def test_show_prints_that_version(tmp_path, capsys):
     assert show(capsys, path)["checked_against"] == [version]
     main(["show", str(path)])
     assert f"checked against {version}." in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.yaml", TRAINER + "deepspeed: lost.json"),
+        ("a.sh", "python a.py --do_train --learning_rate 1e-3 --max_steps 100 --deepspeed $FILE"),
+    ],
+)
+def test_a_missing_deepspeed_file_may_hold_the_shape(tmp_path, capsys, name, text):
+    held = {"type": "WarmupLR", "params": {"warmup_max_lr": "auto", "warmup_num_steps": 10}}
+    files = {"held.json": json.dumps({"scheduler": held}), "plain.json": '{"bf16": {}}'}
+    path = write(tmp_path, {name: text, **files})
+    assert re.search("--set deepspeed=VALUE.*--set deepspeed=null", show(capsys, path))
+    for value, rate in [("null", 5e-4), ("plain.json", 5e-4), ("held.json", 1e-3)]:
+        drawn = show(capsys, path, "--set", f"deepspeed={value}", "--at", 50)
+        assert drawn["at"]["50"] == pytest.approx(rate)
+
+
+@pytest.mark.parametrize(
+    ("line", "key"),
+    [
+        ("lr_config = dict(policy='step')", "lr_config.policy"),
+        ("param_schedulers = [dict(type='LinearLR')]", "param_schedulers.0.type"),
+    ],
+)
+def test_a_python_config_with_its_scheduler_under_another_name(tmp_path, capsys, line, key):
+    text = "optim_wrapper = dict(optimizer=dict(lr=0.1))\ntrain_cfg = dict(max_iters=10)\n"
+    path = write(tmp_path, {"a.py": text + line})
+    assert f"--set {key}=null" in show(capsys, path)
+    assert show(capsys, path, "--set", f"{key}=null", "--at", 9)["at"]["9"] == 0.1
+
+
+def test_verl_ignores_cycles_under_a_constant_rate(tmp_path, capsys):
+    text = "python -m verl.trainer.main_ppo trainer.total_training_steps=10"
+    path = write(tmp_path, {"a.sh": f"{text} actor_rollout_ref.actor.optim.num_cycles=0.5"})
+    assert show(capsys, path, "--at", 9)["at"]["9"] == 1e-6
+
+
+def test_a_limit_on_steps_does_not_shorten_the_cosine_of_verls_older_fine_tuning(tmp_path, capsys):
+    text = (
+        "python -m verl.trainer.fsdp_sft_trainer optim.lr=1e-4 optim.lr_warmup_steps_ratio=0 "
+        "trainer.total_epochs=1 trainer.total_training_steps=60"
+    )
+    drawn = show(capsys, write(tmp_path, {"a.sh": text}), "--steps-per-epoch", 100, "--at", 50)
+    assert drawn["at"]["50"] == pytest.approx(5e-5)
+    assert any("total_training_steps" in note for note in drawn["notes"])
+
+
+def test_paddledetection_leaves_out_a_warm_up_that_its_decay_turns_off(tmp_path, capsys):
+    text = """
+epoch: 10
+use_warmup: true
+LearningRate:
+  base_lr: 0.01
+  schedulers:
+  - !CosineDecay {max_epochs: 10, use_warmup: false}
+  - !LinearWarmup {start_factor: 0.001, epochs: 3}
+"""
+    drawn = show(capsys, write(tmp_path, {"a.yml": text}), "--steps-per-epoch", 10, "--at", 0)
+    assert drawn["at"]["0"] == pytest.approx(0.01)

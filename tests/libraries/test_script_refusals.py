@@ -244,3 +244,70 @@ def test_an_exit_at_a_fixed_step_ends_the_run_whatever_its_status(tmp_path):
 def test_a_keras_model_whose_optimizer_may_change_is_refused(line, tmp_path):
     text = "import keras\nmodel = keras.Sequential()" + KERAS.format(f"{line}\nmodel.fit(data)")
     assert "The curve is not known" in str(refusal(tmp_path, {"a.py": text}))
+
+
+SHARED = {
+    "train.py": LOOP.format(
+        "import config, project\n" + OPTIMIZER.format("config.LR * config.run['scale']"), 2
+    ),
+    "config.py": "LR = 0.1\nrun = {'scale': 2}\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("file", "code"),
+    [
+        ("project/setup.py", "import config\ndef prepare(): config.LR = 0.5"),
+        ("project/deep/setup.py", "import os, config as c\ndef prepare(): c.LR *= 2"),
+        ("project/setup.py", "import config\ndef put(key): setattr(config, key, 1)"),
+        ("project/setup.py", "from config import run\ndef prepare(): run['scale'] = 4"),
+        ("project.py", "import config\nconfig.LR = 0.5"),
+    ],
+)
+def test_code_beside_the_script_may_change_its_config_module(tmp_path, file, code):
+    assert f"{file}:2" in str(refusal(tmp_path, {**SHARED, file: code}))
+
+
+@pytest.mark.parametrize(
+    ("file", "code"),
+    [
+        ("project/setup.py", "import config\ndef prepare(): config.DEVICE = config.LR"),
+        ("project/setup.py", "from config import run\ndef prepare(): run['name'] = 'a'"),
+        ("project/setup.py", "def prepare(config): config.LR = 0.5"),
+        ("project.py", "import config\ndef never_called(): config.LR = 0.5"),
+        ("unused/setup.py", "import config\nconfig.LR = 0.5"),
+    ],
+)
+def test_code_that_leaves_the_rate_in_the_config_module_alone(tmp_path, capsys, file, code):
+    assert main(["show", str(write(tmp_path, {**SHARED, file: code})), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["peak"] == approx(0.2)
+
+
+def test_a_config_module_that_changes_its_base_is_followed(tmp_path, capsys):
+    files = {
+        "train.py": LOOP.format("from mine import run\n" + OPTIMIZER.format("run['lr']"), 2),
+        "mine.py": "from base import run\nrun['lr'] = 0.5\n",
+        "base.py": "run = {'lr': 0.1}\n",
+    }
+    assert main(["show", str(write(tmp_path, files)), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["peak"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("code", "is_drawn"),
+    [
+        ("from .config import run\ndef prepare(new): run.update(new)", False),
+        ("from . import config\ndef prepare(): config.run['lr'] = 0.5", False),
+        ("from project.config import run\nrun['lr'] = 0.5  # Another job's config.", True),
+    ],
+)
+def test_a_config_module_inside_the_package(tmp_path, code, is_drawn):
+    lines = "from project.config import run\n" + OPTIMIZER.format("run['lr']")
+    files = {
+        "train.py": LOOP.format(lines, 2),
+        "project/config.py": "run = {'lr': 0.1}",
+        "project/other.py": code,
+    }
+    words = ["show", str(write(tmp_path, files))]
+    assert main(words) == (0 if is_drawn else 2)
+    assert is_drawn or main([*words, "--set", "lr=0.5"]) == 0

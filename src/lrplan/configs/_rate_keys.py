@@ -22,14 +22,16 @@ _OTHER_SCHEDULE = re.compile(
     r"(^|[._])(ema|kl|wd|weight_decay|momentum|beta\d?|noise|timestep|temp|temperature|dropout|loss"
     r"|pipeline|pp|profiler?|profiling|augment|aug|eval|val|valid|cuda_graph|clip|critic_warmup"
     r"|splash|turn|diloco|distill|chord|load|sampling|sampler|rollout(?!_ref)|inference|hydra|mask|data"
-    r"|dataset|dataloader|defaults|tag)([._]|$)"
+    r"|dataset|dataloader|defaults|tag|curriculum|exploration|epsilon|entropy|replay|reward|slurm"
+    r"|vllm|pruning|sparsity|cosine_(margin|sim|similarity|(min|max)_len)|value_(wrong|correct)"
+    r")([._]|$)"
 )
 """Words which show that a key schedules something other than the rate."""
 
 _SHAPE = "shape"
 _LENGTH_OF_RUN = "length"
 _MEANINGS = {
-    "warm-up": re.compile(r"warm_?up"),
+    "warm-up": re.compile(r"warm_?up|^(lr_)?(ramp_?up|burn_?in)(_(st|it|ep|ra|fr)|$)"),
     "floor": re.compile(
         r"(min|minimum|end|final)_(decay_)?(lr|learning_rate)|(lr|learning_rate)_(min|end|final)|eta_min"
         r"|^lrf$"
@@ -45,6 +47,18 @@ _MEANINGS = {
     ),
 }
 """What a key may stand for. The first pattern that is found in its name counts."""
+_SPAN = r"(steps|iters|updates|epochs|samples|tokens|ratio|frac|fraction|start)"
+_DETAILS = {
+    "cool-down": re.compile(rf"^(lr_|num_)?(cool_?down|warm_?down|anneal(ing)?)(_{_SPAN})?$"),
+    "time at a constant rate": re.compile(rf"^(lr_|num_)?(hold|stable|flat|constant)_{_SPAN}$"),
+    "length of the decay": re.compile(rf"^(lr_|num_)?(wsd_)?decay_{_SPAN}$"),
+    "restarts": re.compile(r"^(lr_)?(num_(cycles|restarts)|restart_(every|interval|steps))$"),
+    "drops": re.compile(r"^(lr_)?(decay_)?milestones$|^lr_(decay_)?(multi_?step|drop)"),
+    "form of the warm-up": re.compile(
+        r"^(lr_)?warm_?up_(type|style|shape|method|(init|start)(_lr|_factor)?|lr)$"
+    ),
+}
+"""Parts of a curve that the name of a shape and the length of a warm-up leave open."""
 _SHAPE_WORD = re.compile(
     r"(^|_)(cosine|wsd|one_?cycle|plateau|noam|inv(erse)?_sqrt|(cos|linear|constant|flat|decay)_lr"
     r"|use_(lr_)?sched(uler?)?)(_|$)"
@@ -54,7 +68,7 @@ _CHOOSES_A_SHAPE = re.compile(
     r"|decay_(style|type|shape))$"
 )
 """A key that chooses the shape if its value is a name."""
-_IN_A_SCHEDULER = re.compile(r"(^|[._])(sched(uler?)?|annealing)\.")
+_IN_A_SCHEDULER = re.compile(r"(^|[._])(sched(ulers?|ule)?|annealing|lr_config)\.")
 _OFF: tuple[object, ...] = (0, "0", "", [], "false", "False", "none", "None")
 """Values that set nothing, such as a warm-up of 0."""
 _SHOWN = 4
@@ -117,7 +131,8 @@ def _refusal(config: Config, keys: list[Key], own_key: str | None) -> Unreadable
     first = keys[0]
     meaning = _meaning(first)
     if meaning and not own_key:
-        alike = (key for key in config.unset if _meaning_of_name(_last_name(key)) == meaning)
+        meaning_of = _detail_of_name if meaning in _DETAILS else _meaning_of_name
+        alike = (key for key in config.unset if meaning_of(_last_name(key)) == meaning)
         own_key = next(alike, None)
     effect = "shape the curve" if meaning == _SHAPE else f"set the {meaning or 'curve'}"
     config.keys[first.key] = first  # The error then has its line.
@@ -184,6 +199,7 @@ def _may_matter(key: str) -> bool:
     return bool(
         is_about_the_rate(key, or_length=True)
         or _meaning_of_name(name)
+        or _detail_of_name(name)
         or _SHAPE_WORD.search(name)
         or _CHOOSES_A_SHAPE.search(key)
         or _IN_A_SCHEDULER.search(key)
@@ -201,23 +217,29 @@ def _meaning(key: Key) -> str | None:
         return _SHAPE
     if isinstance(key.value, str) and _CHOOSES_A_SHAPE.search(path) and "warm" not in name:
         return _SHAPE
-    return _meaning_of_name(name) or ("decay" if _SHAPE_WORD.search(name) else None)
+    meaning = _detail_of_name(name) or _meaning_of_name(name)
+    return meaning or ("decay" if _SHAPE_WORD.search(name) else None)
 
 
 def _meanings_read(config: Config) -> set[str | None]:
     """List the parts of the curve that came from the file, or from the user's settings."""
-    names = (
+    names = {
         name
         for key in config.keys.values()
         if key.value is not None
         for name in (*_plain(key.key).split("."), _plain(key.option))
-    )
-    return set(map(_meaning_of_name, names))
+    }
+    return {*map(_meaning_of_name, names), *map(_detail_of_name, names)}
 
 
 @lru_cache(maxsize=4096)
 def _meaning_of_name(name: str) -> str | None:
     return next((meaning for meaning, words in _MEANINGS.items() if words.search(name)), None)
+
+
+@lru_cache(maxsize=4096)
+def _detail_of_name(name: str) -> str | None:
+    return next((detail for detail, words in _DETAILS.items() if words.search(name)), None)
 
 
 def _plain(key: str) -> str:

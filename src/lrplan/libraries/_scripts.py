@@ -17,6 +17,7 @@ from lrplan.configs import (
     Unfollowed,
     Unknown,
     folders_above,
+    parts_left_to_defaults,
 )
 from lrplan.libraries import kit
 from lrplan.libraries._index import most_specific, trainer_for, trainers
@@ -211,6 +212,17 @@ def _schedule(
         raise
 
 
+def _ignore_helper_variables(config: Config) -> None:
+    """Ignore the variables of a Python config that the trainer never reads, as they feed others.
+
+    If no scheduler was read, a section such as `lr_config` may be meant as one, so it counts.
+    """
+    sections = {re.escape(key.partition(".")[0]) for key in config.keys}
+    if "decay" in parts_left_to_defaults(config):
+        sections.add(r"lr_\w+|\w*schedul\w+")
+    config.ignored.append(rf"^(?!({'|'.join(sections)})\.)")
+
+
 def _read(config: Config, script: Script) -> tuple[str, kit.Schedule]:
     found = schedules_in(script)
     if not found:
@@ -233,9 +245,8 @@ def _read(config: Config, script: Script) -> tuple[str, kit.Schedule]:
     config.is_command = False
     config.enter(name, tree)
     schedule = _schedule(config, script, trainer, is_config=is_config)
-    if is_config:  # A variable that the trainer never reads only feeds other keys.
-        read = "|".join({re.escape(key.partition(".")[0]) for key in config.keys})
-        config.ignored.append(rf"^(?!({read})\.)")
+    if is_config:
+        _ignore_helper_variables(config)
     if script.state.arguments and not script.state.flags:
         config.notes.append(
             "This is with the defaults of the script's arguments. --set changes one."

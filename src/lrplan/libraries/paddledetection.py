@@ -109,6 +109,7 @@ TRAINER = kit.Trainer(
     "paddledetection",
     _read,
     checked_against="PaddleDetection at 666f597",
-    ignores=r"^(?!LearningRate)[A-Z]\w*\.",  # Other modules only scale some layers' rates.
+    # Other modules only scale some layers' rates, and only the decay's use_warmup turns that on.
+    ignores=r"^(?!LearningRate)[A-Z]\w*\.|^use_warmup$|^LearningRate\.schedulers\.1\.",
     matches=_matches,
 )

@@ -128,6 +128,8 @@ def _share(config: Config, share: float, length: kit.RunLength) -> dict[str, Any
 def _older_fine_tuning(config: Config) -> kit.SchedulerCall:
     """Read the options of `fsdp_sft_trainer`, which verl 0.6 has and 0.9 does not."""
     length = kit.read_epochs(config, "trainer.total_epochs", 4)
+    if stop := config.get(key := "trainer.total_training_steps", None):  # The schedule ignores it.
+        kit.stop_early(config, key, kit.count(key, stop), length)
     ratio = kit.first_set(config, "optim.lr_warmup_steps_ratio", "optim.warmup_steps_ratio")
     options = {"lr": config.get("optim.lr", 1e-5)}
     options |= _share(config, kit.rate(ratio, config.get(ratio, 0.1)), length)
@@ -165,7 +167,7 @@ TRAINER = kit.Trainer(
     _read,
     checked_against="verl 0.9.1",
     ignores=r"^(actor_rollout_ref\.ref|reward_model|algorithm|global_profiler)\.|ppo_epochs"
-    r"|(^|\.)optim\.(min_lr|lr_wsd_|lr_decay_style|lr_warmup_init|warmup_style"
+    r"|(^|\.)optim\.(min_lr|lr_wsd_|lr_decay_style|lr_warmup_init|warmup_style|num_cycles"
     "|lr_scheduler_type|total_training_steps|use_checkpoint_)",
     epoch=math.floor,
     matches=_matches,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from lrplan.configs._includes import Includes, folders_above
 from lrplan.configs._python._access import loaded
 from lrplan.configs._python._escapes import escape
 from lrplan.configs._python._library import as_number
+from lrplan.configs._python._shared import forget_changes
 from lrplan.configs._python._source import parse_python
 from lrplan.configs._python._state import ScriptState
 from lrplan.configs._python._statements import Statements
@@ -48,6 +50,8 @@ class Interpreter(Statements):
         self._includes = includes
         self._open: list[Path] = []
         self._modules: dict[Path, Any] = {}
+        self._neighbours: set[Path] = set()
+        """The packages and modules that are imported from beside a file."""
         self.lost: list[Unknown] = []
         """The files that a config builds on, and that are not there."""
         self.missing: list[Unknown] = []
@@ -122,6 +126,8 @@ class Interpreter(Statements):
 
     def _loader(self, name: str, level: int, scope: Scope) -> Callable[[], Any]:
         """Return a function that reads a module once, or names it if it is not the project's."""
+        if scope.path and not level:
+            self._note_neighbour(scope.path.parent / name.partition(".")[0])
 
         @cache
         def load() -> Any:
@@ -134,9 +140,20 @@ class Interpreter(Statements):
                 return self._file(path)
             if path not in self._modules:
                 self._modules[path] = self._file(path)
+                for neighbour in sorted(self._neighbours):
+                    if neighbour.resolve() not in self._open:
+                        forget_changes(self.state, neighbour, self._modules[path])
             return self._modules[path]
 
         return load
+
+    def _note_neighbour(self, name: Path) -> None:
+        """Note an import from beside a file, whose code may change a module that is read."""
+        for path in (name, Path(f"{name}.py")):
+            if path not in self._neighbours and os.path.exists(path):  # noqa: PTH110
+                self._neighbours.add(path)
+                for module in self._modules.values():
+                    forget_changes(self.state, path, module)
 
     def imports(self, node: ast.Import | ast.ImportFrom, scope: Scope) -> None:
         if isinstance(node, ast.Import):

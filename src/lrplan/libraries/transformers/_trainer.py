@@ -92,14 +92,30 @@ def _read(config: Config) -> kit.SchedulerCall:
     length = _length(config)
     options = {"lr": lr, **_warmup(config, name), **kwargs}
     call = kit.SchedulerCall("transformers", name, options, length, config.key("lr_scheduler_type"))
-    if config.expand("deepspeed") and config.peek("deepspeed.scheduler"):
-        call.replaced_by = lambda call: _deepspeeds_scheduler(config, call)
+    if config.expand("deepspeed"):
+        config.used.add(config.key("deepspeed"))
+        if config.peek("deepspeed.scheduler"):
+            call.replaced_by = lambda call: _deepspeeds_scheduler(config, call)
     elif str(config.peek("deepspeed")).endswith((".json", "unknown")):
-        config.notes.append(
-            "The deepspeed config is not found. If it has a scheduler, that replaces this one."
-        )
+        _account_for_missing_deepspeed(config)
     _review(config, call)
     return call
+
+
+def _account_for_missing_deepspeed(config: Config) -> None:
+    """Refuse to draw the default shape, because the missing file may hold the job's scheduler."""
+    cause = "The deepspeed config is not found. If it has a scheduler, that replaces"
+    if config.peek("lr_scheduler_type"):
+        config.notes.append(f"{cause} this one.")
+        return
+    key = config.key("deepspeed")
+    raise kit.UnreadableError(
+        f"{cause} the trainer's default. Pass its path with ",
+        kit.override(key),
+        ". If it has no scheduler, pass ",
+        kit.override(key, "None"),
+        ".",
+    )
 
 
 def _rate(config: Config) -> float:

@@ -19,15 +19,15 @@ from lrplan.configs._documents import read_document, read_tree, without_trailing
 from lrplan.configs._files import DATA_FILES, PYTHON_FILES, detect_encoding, read_text, tidy
 from lrplan.configs._hydra import compose
 from lrplan.configs._includes import Includes, folders_above
-from lrplan.configs._rate_keys import (
-    account_for_unread_keys,
-    describe_rate_keys,
-    is_about_the_rate,
-    parts_left_to_defaults,
-)
+from lrplan.configs._rate_keys import is_about_the_rate
 from lrplan.configs._shell._flags import Flags, FlagSyntax, read_commands
 from lrplan.configs._spelling import misspelt, refuse_misspelt, report_misspelt
 from lrplan.configs._tree import MalformedError, Tree, Unknown, UnrecognisedError, nested, sections
+from lrplan.configs._unread_keys import (
+    account_for_unread_keys,
+    describe_rate_keys,
+    parts_left_to_defaults,
+)
 
 if TYPE_CHECKING:
     from lrplan.configs._python._script import Script, Unfollowed, UnfollowedError

@@ -1,15 +1,11 @@
-"""Recognising keys about the rate by their words, and the rule for those that were not read."""
+"""Recognising keys about the rate by their words, and what each of them could stand for."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache, partial
-from typing import Any
+from functools import lru_cache
 
 from lrplan.configs._config import Config, Key
-from lrplan.configs._tree import sections
-from lrplan.core import UnreadableError, brief, override
 
 _RATE = re.compile(
     r"(^|_)lr[sf0]?(_|$)|learning_?ra|warm_?up|(^|_)sched(ule|uler)?(_|$)|decay_(ep|it|mi|ra|st)"
@@ -28,8 +24,8 @@ _OTHER_SCHEDULE = re.compile(
 )
 """Words which show that a key schedules something other than the rate."""
 
-_SHAPE = "shape"
-_LENGTH_OF_RUN = "length"
+SHAPE = "shape"
+LENGTH_OF_RUN = "length"
 _MEANINGS = {
     "warm-up": re.compile(r"warm_?up|^(lr_)?(ramp_?up|burn_?in)(_(st|it|ep|ra|fr)|$)"),
     "floor": re.compile(
@@ -41,7 +37,7 @@ _MEANINGS = {
         r"|(^|(lr|rate|num)_)decay_(ep|it|ra|st|ty)|(lr|rate)_(decay|drop|gamma|policy|step)"
     ),
     "peak rate": re.compile(r"(^|_)(b?lr[s0]?|learning_?rate)$|^lr_(max|peak|base|init|float)$"),
-    _LENGTH_OF_RUN: re.compile(
+    LENGTH_OF_RUN: re.compile(
         r"^((n|num|number_of|max|total)_?)?(train_|training_)?(epochs?|steps|iter(ation)?s|updates)$"
         r"|^(max|total|train)_(iter|update|duration)$|^train_samples$"
     ),
@@ -71,7 +67,6 @@ _CHOOSES_A_SHAPE = re.compile(
 _IN_A_SCHEDULER = re.compile(r"(^|[._])(sched(ulers?|ule)?|annealing|lr_config)\.")
 _OFF: tuple[object, ...] = (0, "0", "", [], "false", "False", "none", "None")
 """Values that set nothing, such as a warm-up of 0."""
-_SHOWN = 4
 
 
 @lru_cache(maxsize=4096)
@@ -82,101 +77,8 @@ def is_about_the_rate(key: str, *, or_length: bool = False) -> bool:
     return bool(found) and not _OTHER_SCHEDULE.search(_plain(key))
 
 
-def describe_rate_keys(tree: Mapping[str, Any]) -> str:
-    """Write a sentence on the keys of an unknown trainer that seem to be about the rate."""
-    keys = list(_keys_set_in(tree, partial(is_about_the_rate, or_length=True)))
-    keys.sort(key=lambda key: not is_about_the_rate(key.key))
-    return f" It has {_listed(keys)}." if keys else ""
-
-
-def account_for_unread_keys(config: Config, *, has_own_length: bool) -> None:
-    """Refuse a curve that an unread key may change, and name the other unread keys in a note.
-
-    A key may change the curve if it could choose the shape, or if it could stand for something
-    that the reader did not find, so that the curve has a default in its place.
-
-    Args:
-        config: A config whose reader has finished.
-        has_own_length: Whether the curve has a length that the user did not supply.
-    """
-    missing = {_signature(key): key for key in reversed(config.unset)}
-    unread = _unread_keys(config, lambda key: _may_matter(key) or _signature(key) in missing)
-    if not unread:
-        return
-    settled = {None, *_meanings_read(config)}
-    if not has_own_length:
-        settled.add(_LENGTH_OF_RUN)
-    doubtful = [
-        key for key in unread if _signature(key.key) in missing or _meaning(key) not in settled
-    ]
-    if doubtful and config.has_defaults:
-        raise _refusal(config, doubtful, missing.get(_signature(doubtful[0].key)))
-    _note(config, unread)
-
-
-def parts_left_to_defaults(config: Config) -> list[str]:
-    """List the main parts of a curve for which no key was read, and the user supplied nothing."""
-    settled = _meanings_read(config)
-    if config.facts.length:
-        settled.add(_LENGTH_OF_RUN)
-    parts = ("peak rate", "warm-up", "decay", _LENGTH_OF_RUN)
-    return [part for part in parts if part not in settled]
-
-
-def _refusal(config: Config, keys: list[Key], own_key: str | None) -> UnreadableError:
-    """Name the first of the keys that may change the curve, and the ways to settle all of them.
-
-    `own_key` is the trainer's key that the first one looks like, if there is such a key.
-    """
-    first = keys[0]
-    meaning = _meaning(first)
-    if meaning and not own_key:
-        meaning_of = _detail_of_name if meaning in _DETAILS else _meaning_of_name
-        alike = (key for key in config.unset if meaning_of(_last_name(key)) == meaning)
-        own_key = next(alike, None)
-    effect = "shape the curve" if meaning == _SHAPE else f"set the {meaning or 'curve'}"
-    config.keys[first.key] = first  # The error then has its line.
-    parts = [
-        f"{_listed([first._replace(line=None)])} may {effect}, and lrplan does not read that key "
-        "for this trainer. If it has no effect, pass ",
-        override([key.key for key in keys[: 2 * _SHOWN]], "None"),
-        ".",
-    ]
-    if own_key:
-        parts += [f" If it stands for {own_key}, pass ", override(own_key), " too."]
-    return UnreadableError(*parts, key=first.key)
-
-
-def _note(config: Config, unread: list[Key]) -> None:
-    """Name the unread keys about the rate, a few in each note, and any flags about the length."""
-    keys = [key for key in unread if is_about_the_rate(key.key, or_length=key.key in config.flags)]
-    for start in range(0, min(len(keys), 5 * _SHOWN), _SHOWN):
-        listed = _listed(keys[start : start + _SHOWN if start < 4 * _SHOWN else None])
-        config.notes.append(f"Not read, and so not in this curve: {listed}.")
-
-
-def _unread_keys(config: Config, is_wanted: Callable[[str], bool]) -> list[Key]:
-    """List the wanted keys that the trainer neither read nor declares to be harmless."""
-    read = tuple(f"{key}." for key in config.keys)
-    return [
-        key
-        for key in _keys_set_in(config.tree, is_wanted)
-        if key.key.startswith(config.prefix)
-        and not f"{key.key}.".startswith(read)
-        and not any(re.search(pattern, key.key) for pattern in config.ignored)
-    ]
-
-
-def _keys_set_in(tree: Mapping[str, Any], is_wanted: Callable[[str], bool]) -> Iterator[Key]:
-    for prefix, section in sections(tree, in_lists=True):
-        for name, value in section.items():
-            if is_wanted(prefix + name) and _is_set(value):
-                line = getattr(section, "lines", {}).get(name)
-                yield Key(prefix + name, value, line, getattr(section, "files", {}).get(name))
-
-
 @lru_cache(maxsize=4096)
-def _signature(key: str) -> str:
+def signature(key: str) -> str:
     """Return the part of a key that stays the same if the key is put in the wrong section.
 
     That is its name if the name is about the rate. A name such as `gamma` needs its section too.
@@ -186,12 +88,9 @@ def _signature(key: str) -> str:
     return ".".join(_plain(key).split(".")[-2:])
 
 
-def _is_set(value: object) -> bool:
-    return value is not None and value is not False and not isinstance(value, dict)
-
-
 @lru_cache(maxsize=4096)  # A project's configs share most of their keys.
-def _may_matter(key: str) -> bool:
+def may_matter(key: str) -> bool:
+    """Return whether a key's words are about any part of the curve, or about the run's length."""
     key = _plain(key)
     if _OTHER_SCHEDULE.search(key):
         return False
@@ -206,7 +105,7 @@ def _may_matter(key: str) -> bool:
     )
 
 
-def _meaning(key: Key) -> str | None:
+def meaning_of(key: Key) -> str | None:
     """Return what an unread key could set, judged by its name and its value."""
     path = _plain(key.key)
     name = path.rpartition(".")[2]
@@ -214,14 +113,14 @@ def _meaning(key: Key) -> str | None:
         return None
     is_switch = key.value in (True, "true", "True")
     if _IN_A_SCHEDULER.search(path) or (is_switch and _SHAPE_WORD.search(name)):
-        return _SHAPE
+        return SHAPE
     if isinstance(key.value, str) and _CHOOSES_A_SHAPE.search(path) and "warm" not in name:
-        return _SHAPE
+        return SHAPE
     meaning = _detail_of_name(name) or _meaning_of_name(name)
     return meaning or ("decay" if _SHAPE_WORD.search(name) else None)
 
 
-def _meanings_read(config: Config) -> set[str | None]:
+def meanings_read(config: Config) -> set[str | None]:
     """List the parts of the curve that came from the file, or from the user's settings."""
     names = {
         name
@@ -250,11 +149,7 @@ def _last_name(key: str) -> str:
     return _plain(key).rpartition(".")[2]
 
 
-def _listed(keys: list[Key]) -> str:
-    """Write a few keys with their values and lines."""
-    shown = [
-        f"{brief(key.key)[1:-1]} = {brief(str(key.value), 26)[1:].removesuffix(chr(39))}"
-        + (f" (line {key.line})" if key.line else "")
-        for key in keys[:_SHOWN]
-    ]
-    return ", ".join(shown) + (f" and {len(keys) - _SHOWN} more" if len(keys) > _SHOWN else "")
+def could_mean(key: str, meaning: str) -> bool:
+    """Return whether the name of a trainer's own key has this meaning."""
+    meaning_of_name = _detail_of_name if meaning in _DETAILS else _meaning_of_name
+    return meaning_of_name(_last_name(key)) == meaning

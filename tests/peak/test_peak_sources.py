@@ -117,6 +117,28 @@ def test_a_grid_in_one_tracker_is_not_pooled(tmp_path):
         assert advice.low < 1e-3 < advice.high
 
 
+def test_optimizers_in_one_tracker_are_not_taken_for_seeds(tmp_path, monkeypatch):
+    monkeypatch.setenv("DO_NOT_TRACK", "true")
+    import mlflow
+
+    client = mlflow.MlflowClient(f"sqlite:///{tmp_path}/mlflow.db")
+    for optimizer, best in (("adam", 1e-3), ("lion", 1e-4)):
+        for lr in (1e-5, 1e-4, 1e-3, 1e-2):
+            loss = 2 + 0.01 * math.log(lr / best) ** 2
+            points = [
+                (key, value, 0, n) for n in range(9) for key, value in (("lr", lr), ("loss", loss))
+            ]
+            settings = {"optimizer": optimizer, "output_dir": f"out/{optimizer}{lr}"}
+            client.log_batch(
+                client.create_run("0").info.run_id,
+                [mlflow.entities.Metric(*point) for point in points],
+                [mlflow.entities.Param(*pair) for pair in settings.items()],
+            )
+    with pytest.raises(lp.ScheduleError, match="optimizer"):
+        best_peak(tmp_path / "mlflow.db")
+    assert best_peak(tmp_path / "mlflow.db", select={"optimizer": "lion"}).peak == 1e-4
+
+
 def test_fit_takes_a_parent_folder(tmp_path):
     plans = (lp.cosine(1e-3, warmup=50, total=1000), lp.linear(1e-3, warmup=50, total=1000))
     for number, s in enumerate(plans):

@@ -19,7 +19,7 @@ from lrplan.logs._log import Log, select_run, selected_table
 from lrplan.logs._names import ColumnNames, as_words
 from lrplan.logs._read import number_tables, reading
 from lrplan.logs._run_folder import with_trainers_total
-from lrplan.logs._settings import as_number
+from lrplan.logs._settings import tracked_settings
 from lrplan.logs._table import Floats, LogTable
 
 _TOKENS_SO_FAR = re.compile(
@@ -38,7 +38,7 @@ class RecordedRun:
         highest_rates: The highest value of each rate that it logged, the log's own first.
         tokens_column: The name of a column that may count the tokens seen so far.
         name: The run's name, if its log holds several runs.
-        arguments: The numbers among its arguments in a tracker, if its log holds several runs.
+        arguments: Its settings in a tracker, if its log holds several runs.
     """
 
     log: Log
@@ -108,8 +108,7 @@ def _select(tables: list[LogTable], named: ColumnNames, select: int | None) -> R
     run = _with_all_losses(RecordedRun.from_log(log), tables, select)
     if log.runs > 1:
         own = selected_table(numbered, select)
-        numbers = {k: v for k, v in own.read_arguments().items() if as_number(v) is not None}
-        return replace(run, name=own.run, arguments=numbers)
+        return replace(run, name=own.run, arguments=tracked_settings(own.read_arguments()))
     rates = {name: rate for table in tables for name, rate in logged_rates(table).items()}
     names = (name for table in tables for name in table.names)
     tokens = next((name for name in names if _TOKENS_SO_FAR.fullmatch(as_words(name))), None)

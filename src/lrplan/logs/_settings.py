@@ -24,6 +24,7 @@ _NAMED_VALUE = re.compile(
     r"(?<![A-Za-z])([A-Za-z]+(?:[_.][A-Za-z]+)*)[=_]?(\d+\.?\d*(?:e-?\d+|[kMBT](?![a-z]))?)"
 )
 _NAMED_WORD = re.compile(r"(?<![A-Za-z])([A-Za-z]+(?:[_.][A-Za-z]+)*)=([A-Za-z][A-Za-z\d]*)")
+_NAMES_A_METHOD = re.compile(r"(?:opt|optim|optimizer|(?:lr )?sched(?:uler?)?)(?: name| type)?")
 _MODEL_CONFIGS = ("config.json", "hparams.yaml", "adapter_config.json")
 _NEEDS_ITS_SECTION = ("name", "type", "_target_", "enabled", "r", "rank", "lr", "learning_rate")
 """Keys that say too little alone, unlike `optimizer.name` and `muon.lr`."""
@@ -115,11 +116,11 @@ def settings_in_names(*parts: str) -> dict[str, str]:
 
 
 def settings_in_folder(folder: Path, configs: Iterable[str]) -> dict[str, Any]:
-    """Read the numbers that a tracker or a model card recorded, and the configs with these names.
+    """Read the settings that a tracker or a model card recorded, and the configs with these names.
 
     A file that cannot be read is passed over, since the log alone is enough to compare a run.
     """
-    values = _recorded_numbers(folder)
+    values = _recorded_settings(folder)
     for each in (*sorted(folder.glob("checkpoint-*"))[:1], folder):
         for name in (*configs, *_MODEL_CONFIGS):
             values |= _config_values(each / name)
@@ -130,12 +131,24 @@ def settings_in_folder(folder: Path, configs: Iterable[str]) -> dict[str, Any]:
     return values
 
 
-def _recorded_numbers(folder: Path) -> dict[str, Any]:
+def _recorded_settings(folder: Path) -> dict[str, Any]:
     values: dict[str, Any] = {}
     with suppress(ScheduleError):
         for record in filter(None, (model_card_arguments(folder), *tracked_arguments(folder))):
             values |= record.values
-    return {key: value for key, value in values.items() if as_number(value) is not None}
+    return tracked_settings(values)
+
+
+def tracked_settings(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep a tracker's numbers, and the names of the optimizer and the scheduler.
+
+    Its other text is mostly paths and labels, which differ between runs that are alike.
+    """
+    return {
+        key: value
+        for key, value in arguments.items()
+        if as_number(value) is not None or _NAMES_A_METHOD.fullmatch(plain_words(key))
+    }
 
 
 def _config_values(file: Path) -> dict[str, Any]:

@@ -27,6 +27,7 @@ from lrplan.configs import (
     UnrecognisedError,
     account_for_unread_keys,
     describe_rate_keys,
+    option_name,
     read_document,
     read_text,
     refuse_misspelt,
@@ -284,7 +285,7 @@ def _read(text: str, request: SourceOptions, path: Path | None) -> Source:
         kind, tree = _parsed(text, kind, path)
         overrides = request.overrides
         if kind in ("command", "python"):
-            overrides = {key.lstrip("-").replace("-", "_"): v for key, v in overrides.items()}
+            overrides = {option_name(key): v for key, v in overrides.items()}
         config = Config(tree, overrides, request.select, request.facts, path)
         script = libraries.open_script(config, text, path, {}) if kind == "python" else None
         if script and not libraries.schedules_in(script) and script.commands.strip():

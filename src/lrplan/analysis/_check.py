@@ -20,7 +20,7 @@ from lrplan.analysis._folders import (
 from lrplan.analysis._logs import open_schedule
 from lrplan.analysis._rules import RULES, CheckedCurve
 from lrplan.analysis._summary import ScheduleSummary
-from lrplan.configs import IncompleteError, Key, UnusedOverrideError
+from lrplan.configs import IncompleteError, Key, UnusedOverrideError, option_name
 from lrplan.core import Argument, Call, Curve, Note, Schedule, ScheduleError, call_of, one_of
 from lrplan.sources import Source, SourceOptions, is_log, read_all
 
@@ -154,17 +154,18 @@ class Review:
         for result in results:
             if isinstance(result, UnusedOverrideError):
                 self._unused_overrides.setdefault(result.override, result)
-                kept = {k: v for k, v in request.overrides.items() if not _same(k, result.override)}
+                unused = option_name(result.override)
+                kept = {k: v for k, v in request.overrides.items() if option_name(k) != unused}
                 if len(kept) < len(request.overrides):
                     return self._read(source, replace(request, overrides=kept))
         if any(isinstance(each, Source) or each.kind in _MISTAKES for each in results):
-            self._used_overrides.update(request.overrides)
+            self._used_overrides.update(map(option_name, request.overrides))
         return results
 
     def require_overrides_used(self) -> None:
         """Record an error for each override that has had no effect on any source."""
         for key, error in self._unused_overrides.items():
-            if not any(_same(used, key) for used in self._used_overrides):
+            if option_name(key) not in self._used_overrides:
                 self.errors.append(error)
 
     def _add_schedule(self, text: str, source: Source, named: bool) -> None:
@@ -200,11 +201,6 @@ class Review:
         run_by = source if rule == "unreadable" and is_script(source) and file != source else None
         finding = Finding(rule, RULES[rule].severity, message, file, error.line, run_by=run_by)
         self.findings.append(finding)
-
-
-def _same(key: str, other: str) -> bool:
-    """Return whether two keys differ at most in dashes, as a flag and its option do."""
-    return key.lstrip("-").replace("-", "_") == other.lstrip("-").replace("-", "_")
 
 
 def _may_hold_a_schedule(source: str, error: ScheduleError, named: bool) -> bool:

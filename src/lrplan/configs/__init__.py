@@ -22,7 +22,15 @@ from lrplan.configs._includes import Includes, folders_above
 from lrplan.configs._rate_keys import is_about_the_rate
 from lrplan.configs._shell._flags import Flags, FlagSyntax, read_commands
 from lrplan.configs._spelling import misspelt, refuse_misspelt, report_misspelt
-from lrplan.configs._tree import MalformedError, Tree, Unknown, UnrecognisedError, nested, sections
+from lrplan.configs._tree import (
+    MalformedError,
+    Tree,
+    Unknown,
+    UnrecognisedError,
+    nested,
+    option_name,
+    sections,
+)
 from lrplan.configs._unread_keys import (
     account_for_unread_keys,
     describe_rate_keys,

@@ -83,6 +83,11 @@ class Tree(dict[str, Any]):
             self.lines[key] = line
 
 
+def option_name(flag: str) -> str:
+    """Return the key that a flag sets, such as `max_steps` for `--max-steps`."""
+    return flag.lstrip("-").replace("-", "_")
+
+
 def nested(tree: Tree) -> Tree:
     """Put each dotted key, such as `adam.lr`, where a config has it: as `lr` under `adam`."""
     for dotted in [key for key in tree if 0 < key.count(".") < MAX_DEPTH // 10]:

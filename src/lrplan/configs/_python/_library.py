@@ -27,7 +27,7 @@ from lrplan.configs._python._values import (
     is_whole_list,
     same,
 )
-from lrplan.configs._tree import MAX_DEPTH, Tree, Unknown
+from lrplan.configs._tree import MAX_DEPTH, Tree, Unknown, option_name
 
 _NUMERIC_MODULES = ("", "math", "numpy", "torch", "jax.numpy", "bisect")
 _MAKE_MAPPINGS = (
@@ -257,7 +257,7 @@ def _add_argument(state: ScriptState, names: list[Any], options: Tree, line: int
     """Record an argument's default, under the name that argparse gives it."""
     flags = [name for name in names if isinstance(name, str)]
     written = next((flag for flag in flags if flag.startswith("--")), flags[0])
-    name = options.get("dest") or written.lstrip("-").replace("-", "_")
+    name = options.get("dest") or option_name(written)
     if not isinstance(name, str):
         return
     action = options.get("action")
@@ -267,7 +267,7 @@ def _add_argument(state: ScriptState, names: list[Any], options: Tree, line: int
         value = Unknown(f"{state.place(line)} gives it a second default")
     if options.get("required") is True or not written.startswith("-"):
         value = Unknown("the command line gives it")
-    given = [flag.lstrip("-").replace("-", "_") for flag in flags]
+    given = [option_name(flag) for flag in flags]
     if flag := next((flag for flag in given if flag in state.flags), None):
         state.used.add(flag)
         value = state.flags[flag] if switch is None else not switch

@@ -11,7 +11,7 @@ from lrplan.configs._files import DATA_FILES
 from lrplan.configs._includes import Includes
 from lrplan.configs._shell._script import commands_of
 from lrplan.configs._shell._words import HIDDEN, Text, spelt
-from lrplan.configs._tree import Tree, Unknown
+from lrplan.configs._tree import Tree, Unknown, option_name
 
 _FLAG = re.compile(r"--[A-Za-z][\w.-]*(=|$)|-([A-Za-z]|c[npd])$")
 _TAKES_VALUE = re.compile(
@@ -98,7 +98,7 @@ def _add(flags: Flags, words: list[Text], syntax: FlagSyntax) -> None:
     _add_loose(flags, groups[0])
     for flag, *values in groups[1:]:
         name, equals, _ = spelt(flag).partition("=")
-        key = name.lstrip("-").replace("-", "_")
+        key = option_name(name)
         key = syntax.aliases.get(key) or _HYDRA_FLAGS.get(key, key)
         if key == "m" and values and _SETTING.match(spelt(values[0])):
             key = "multirun"

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
-from lrplan.configs import Config, NotSetError, Tree, report_misspelt
+from lrplan.configs import Config, NotSetError, Tree, option_name, report_misspelt
 from lrplan.libraries import kit
 from lrplan.libraries.megatron._batches import Batches
 
@@ -50,7 +50,7 @@ def _flags_in(tree: Mapping[str, Any]) -> Tree | None:
         if isinstance(section, Tree) and "--lr" in section:
             flags = Tree()
             for key, value in section.items():
-                flags.put(key.lstrip("-").replace("-", "_"), value, section.lines.get(key))
+                flags.put(option_name(key), value, section.lines.get(key))
             return flags if _matches(flags) else None
     return None
 

@@ -93,7 +93,8 @@ class ScheduleSummary:
 
     def _with_most_steps(self, provisional: ProvisionalCurve) -> ProvisionalCurve:
         """Assume a batch of 1 if the data is so small that whole steps would distort the shares."""
-        if (provisional.curve.total or 1000) < 1000:
+        total = provisional.curve.total
+        if total and total < 1000:
             with suppress(ScheduleError):
                 finest = provisional_of(self.schedule.over(Run(batch_size=1)))
                 return ProvisionalCurve(finest.curve, provisional.curve, {"batch_size": 1})

@@ -70,8 +70,10 @@ def _plan_and_log(plan_text: str | None, log_text: str, args: argparse.Namespace
 
     `--select PLAN,RUN` names the config and the log's run. A number alone names the run.
     """
-    select = args.select or ""
-    name, _, run = f",{select}".partition(",") if select.isdecimal() else select.partition(",")
+    name, comma, run = (args.select or "").partition(",")
+    if name.isdecimal() and not comma:
+        run = name
+        name = ""
     flags = _sources.changed(args, select=name or None)
     for_log = _sources.request(_sources.changed(args, select=run or None))
     if plan_text is None:

@@ -92,13 +92,13 @@ def _jobs_by_line(config: Config) -> dict[str, list[_Job]]:
     alike: dict[str, list[_Job]] = {}
     for flags in config.file.values():
         if job := _job(config, flags):
-            alike.setdefault(_signature(job), []).append(job)
+            alike.setdefault(_schedule_key(job), []).append(job)
     if not alike:
         raise _no_training_command(config, list(config.file.values()))
     return {f"line-{jobs[0].flags.line}": jobs for jobs in alike.values()}
 
 
-def _signature(job: _Job) -> str:
+def _schedule_key(job: _Job) -> str:
     """Return a text that is the same for any two commands with the same schedule."""
     about_rate = [
         (prefix + key, value)
@@ -202,14 +202,14 @@ def _named_config(
 ) -> tuple[Tree, Path] | None:
     """Read the files that a command names. Those that are not found stay in `flags.configs`."""
     merged: tuple[Tree, Path] | None = None
-    own_configs = trainer.command.own_configs if trainer and trainer.command else ""
-    _add_hydra_config(flags, is_hydra=bool(own_configs))
+    bundled_configs = trainer.command.bundled_configs if trainer and trainer.command else ""
+    _add_hydra_config(flags, is_hydra=bool(bundled_configs))
     for name in list(flags.configs):
         # Hydra's --config-path starts at the folder of the program's file.
         scripts = [Path(word).parent for word in flags.program if word.endswith(".py")]
         paths = (config.includes.locate(folder / name) for folder in (Path(), *scripts[:1]))
         if not (path := next(filter(None, paths), None)):
-            if own_configs and re.search(own_configs, name):
+            if bundled_configs and re.search(bundled_configs, name):
                 flags.configs.remove(name)
             continue
         flags.configs.remove(name)

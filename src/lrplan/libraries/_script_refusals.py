@@ -20,8 +20,7 @@ def way_forward(script: Script) -> str:
     modules += [node.module or "" for node in script.written(ast.ImportFrom) if not node.level]
     modules += [call.target for call in script.events(PythonCall) if "." in call.target]
     packages = {module.removeprefix("lrplan.adapters.").partition(".")[0] for module in modules}
-    is_on_torch = kit.way_out(" ".join(packages)) == kit.TRACE_IT
-    return kit.TRACE_IT if is_on_torch else kit.IDENTIFY_IT
+    return kit.TRACE_IT if kit.is_on_torch(" ".join(packages)) else kit.IDENTIFY_IT
 
 
 def missing_file_in(script: Script) -> kit.UnreadableError | None:

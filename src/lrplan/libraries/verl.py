@@ -172,7 +172,7 @@ TRAINER = kit.Trainer(
     epoch=math.floor,
     matches=_matches,
     command=kit.CommandLine(
-        _is_command, own_configs=r"\b(ppo(_megatron)?_trainer|sft_trainer(_engine)?)\.yaml$"
+        _is_command, bundled_configs=r"\b(ppo(_megatron)?_trainer|sft_trainer(_engine)?)\.yaml$"
     ),
     refines=("transformers",),
 )

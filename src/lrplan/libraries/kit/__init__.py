@@ -66,7 +66,7 @@ from lrplan.libraries.kit._reading import read_choice, read_options, read_or_def
 from lrplan.libraries.kit._reading import required_steps, steps_in, with_length
 from lrplan.libraries.kit._limits import limit_epoch, stop_early
 from lrplan.libraries.kit._ways_out import IDENTIFY_IT, TRACE_IT, ask_to_set, ask_to_trace
-from lrplan.libraries.kit._ways_out import not_drawn, way_out
+from lrplan.libraries.kit._ways_out import not_drawn, is_on_torch, way_out
 from lrplan.libraries.kit._classes import NOT_OPTIONS, counts_by_itself
 from lrplan.libraries.kit._classes import optimizer_rate, read_interval, scheduler_from_class
 from lrplan.libraries.kit._classes import dialect_of, trainer_length

@@ -62,8 +62,8 @@ class CommandLine:
         aliases: Short forms, and the abbreviations that argparse completes.
         switches: The flags that take no value.
         lists: The flags that take several numbers.
-        own_configs: A pattern of the Hydra configs that come with the trainer. Its reader knows
-            their values, so they need not be found.
+        bundled_configs: A pattern of the Hydra configs that come with the trainer. Its reader
+            knows their values, so they need not be found.
     """
 
     matches: Callable[[Flags], bool]
@@ -71,7 +71,7 @@ class CommandLine:
     aliases: Mapping[str, str] = field(default_factory=dict)
     switches: tuple[str, ...] = ()
     lists: tuple[str, ...] = ()
-    own_configs: str = ""
+    bundled_configs: str = ""
 
 
 @dataclass(frozen=True)

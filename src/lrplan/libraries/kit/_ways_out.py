@@ -37,13 +37,18 @@ def not_drawn(key: str, effect: str, neutral: str = "None") -> UnreadableError:
     return ask_to_set(lead, key, neutral, key=key)
 
 
+def is_on_torch(names: str) -> bool:
+    """Return whether a job's modules or programs name torch, and no other framework."""
+    return bool(_ON_TORCH.search(names)) and not _NOT_ON_TORCH.search(names)
+
+
 def way_out(names: str) -> str:
     """Return the advice for a job, given the modules or programs that it names.
 
     Only torch's jobs can be traced. Any job's log can be identified.
     """
+    if is_on_torch(names):
+        return TRACE_IT
     if _NOT_ON_TORCH.search(names):
         return IDENTIFY_IT
-    if _ON_TORCH.search(names):
-        return TRACE_IT
     return f"{IDENTIFY_IT}. A torch job needs no log: lrplan trace --preview -- YOUR COMMAND"

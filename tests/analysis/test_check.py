@@ -316,3 +316,14 @@ def test_a_setting_for_one_file_of_a_folder_leaves_the_others_checked(tmp_path, 
     assert (status, report["checked"]) == (1, 2)
     assert [found["id"] for found in report["findings"]] == ["warmup-too-long"]
     assert check(tmp_path, "--set", "use_wsd=null", "--set", "max_stpes=9")[0] == 2
+
+
+def test_a_setting_for_one_of_a_files_schedules_leaves_the_others_checked(tmp_path, check):
+    optimizer = "{optimizer: {_target_: torch.optim.SGD, lr: 0.1}}"
+    path = tmp_path / "gan.yaml"
+    path.write_text(f"gen: {optimizer}\ndisc: {optimizer}\ntrainer: {{max_steps: 100}}")
+    status, report = check(path, "--set", "gen.optimizer.lr=0.3")
+    assert (status, report["checked"]) == (0, 2)
+    status, report = check(path, "--set", "gen.optimizer.lr=-1")
+    assert (status, [found["id"] for found in report["findings"]]) == (1, ["invalid"])
+    assert check(path, "--set", "gen.optimiser.lr=0.3")[0] == 2

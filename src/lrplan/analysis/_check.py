@@ -133,7 +133,7 @@ class Review:
                 self.errors.append(error)
 
     def _add_file(self, source: str, named: bool) -> None:
-        results = self._read(source, self.request)
+        results = list(self._read(source, self.request))
         for result in results:
             if isinstance(result, Source):
                 self._add_schedule(source, result, named)
@@ -148,19 +148,20 @@ class Review:
                 if source not in unread:
                     unread.append(source)
 
-    def _read(self, source: str, request: SourceOptions) -> list[Source | ScheduleError]:
-        """Read a file with those overrides that apply to it. The others may be for other files."""
-        results = list(read_all(source, request))
-        for result in results:
+    def _read(self, source: str, request: SourceOptions) -> Iterator[Source | ScheduleError]:
+        """Read each config of a file with those overrides that have an effect on it."""
+        for result in read_all(source, request):
             if isinstance(result, UnusedOverrideError):
                 self._unused_overrides.setdefault(result.override, result)
                 unused = option_name(result.override)
                 kept = {k: v for k, v in request.overrides.items() if option_name(k) != unused}
                 if len(kept) < len(request.overrides):
-                    return self._read(source, replace(request, overrides=kept))
-        if any(isinstance(each, Source) or each.kind in _MISTAKES for each in results):
-            self._used_overrides.update(map(option_name, request.overrides))
-        return results
+                    again = replace(request, select=result.selected, overrides=kept)
+                    yield from self._read(source, again)
+                    continue
+            if isinstance(result, Source) or result.kind in _MISTAKES:
+                self._used_overrides.update(map(option_name, request.overrides))
+            yield result
 
     def require_overrides_used(self) -> None:
         """Record an error for each override that has had no effect on any source."""

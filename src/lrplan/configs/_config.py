@@ -56,12 +56,13 @@ class NotSetError(UnreadableError):
 
 
 class UnusedOverrideError(UnreadableError):
-    """An `override` of the user's that has no effect on a config."""
+    """An `override` that has no effect on a config, or on the named one that was `selected`."""
 
-    def __init__(self, override: str, known: Iterable[str]) -> None:
+    def __init__(self, override: str, known: Iterable[str], selected: str | None) -> None:
         cause = f"Setting {brief(override)} has no effect on the schedule. "
         super().__init__(cause, suggest(override, known))
         self.override = override
+        self.selected = selected
 
 
 class Key(NamedTuple):
@@ -310,7 +311,7 @@ class Config:
                 f"{a}.".startswith(f"{b}.") for k in self.keys for a, b in ((k, key), (key, k))
             ):
                 known = dict.fromkeys((*self.keys, *self.unset))
-                raise UnusedOverrideError(key, known)
+                raise UnusedOverrideError(key, known, self.selected)
 
     def _count_removals(self, tree: Mapping[str, Any]) -> None:
         """Count an override of None as used if it takes a key of this tree away."""
